@@ -1,0 +1,22 @@
+"""The one kind of error that users are expected to meet."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The user's input is at fault. The message says what, where, and how to fix it."""
+
+
+def suggest(given: object, known: Iterable[str]) -> str:
+    """Advice for an unknown name: the nearest known one, or else all of them."""
+    names = sorted(known)
+    if near := difflib.get_close_matches(str(given), names, n=1):
+        return f"Did you mean '{near[0]}'?"
+    return f"Choose from: {', '.join(names)}."
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise InputError(f"{purpose} needs the '{extra}' extra. Install it with: pip install 'omop-plp[{extra}]'")
