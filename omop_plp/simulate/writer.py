@@ -1,0 +1,117 @@
+"""Writes simulated sites as DuckDB files."""
+
+import logging
+import os
+import tempfile
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from omop_plp.errors import InputError
+from omop_plp.simulate import schema
+from omop_plp.simulate.care import add_routine_care, add_treated_depression
+from omop_plp.simulate.chart import Chart
+from omop_plp.simulate.events import add_outcomes
+from omop_plp.simulate.population import Site
+from omop_plp.simulate.risk import RiskModel
+from omop_plp.simulate.tables import Tabulator, site_tables
+from omop_plp.simulate.vocabulary import vocabulary_tables
+
+log = logging.getLogger("omop_plp")
+
+CHUNK_PERSONS = 25_000  # bounds memory; the packed keys of eras allow up to 65,536
+MAX_PERSONS = 20_000_000  # beyond this, record ids outgrow the CDM's 32-bit integers
+NULL_WHEN_ZERO = ("unit_concept_id", "value_as_concept_id")
+
+
+def simulate(persons: int, sites: int, out: str | Path, seed: int = 0) -> list[Path]:
+    """Write `site1.duckdb`, `site2.duckdb` and so on into the folder `out`, and return their paths.
+
+    Each is a CDM 5.4 database of `persons` people treated for depression, with ready-made cohorts and each person's
+    true risk of 21 outcomes. A site's data depend only on `persons`, `seed` and its number. No file is overwritten.
+    """
+    _check_whole_number("persons", persons, 1, MAX_PERSONS)
+    _check_whole_number("sites", sites, 1)
+    _check_whole_number("seed", seed, 0)
+    if not isinstance(out, str | os.PathLike):
+        raise InputError(f"simulate: out must be the path of a folder, but got {out!r}.")
+    paths = [Path(out) / f"site{number}.duckdb" for number in range(1, sites + 1)]
+    for path in paths:
+        _refuse_existing(path)
+    with _scratch_folder(Path(out)) as scratch:
+        for number, path in enumerate(paths, start=1):
+            draft = Path(scratch).resolve() / f"{path.stem}.partial"
+            _write_site(draft, number, int(persons), int(seed))
+            _refuse_existing(path)
+            draft.rename(path)
+            log.info("Simulated %s persons in %s", f"{persons:,}", path)
+    return paths
+
+
+def _check_whole_number(name: str, value: object, least: int, most: int | None = None) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least or (most and int(value) > most):
+        allowed = f"from {least} to {most:,}" if most else f"of {least} or more"
+        raise InputError(f"simulate: {name} must be a whole number {allowed}, but got {value!r}.")
+
+
+def _refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path} already exists, and simulate never overwrites. Remove it or choose another folder.")
+
+
+def _scratch_folder(out: Path) -> tempfile.TemporaryDirectory[str]:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(prefix=".simulate-", dir=out)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write sites into {out}: {error.strerror}. Choose a folder you can write to."
+        ) from None
+
+
+def _write_site(path: Path, number: int, persons: int, seed: int) -> None:
+    rng = np.random.default_rng([number, seed])
+    site = Site(number, rng)
+    model = RiskModel(site, rng)
+    with duckdb.connect(config={"memory_limit": "1GB", "temp_directory": str(path.with_suffix(".spill"))}) as database:
+        # The old storage format keeps the file readable by every DuckDB since 1.0.
+        database.execute(f"ATTACH {_quoted(str(path))} AS site (TYPE duckdb, STORAGE_VERSION 'v1.0.0'); USE site")
+        database.begin()
+        for table in schema.COLUMNS:
+            database.execute(schema.create_table(table))
+        for table, frame in vocabulary_tables().items():
+            _insert(database, table, dict(frame.items()))
+        for table, columns in site_tables(f"site{number}", seed):
+            _insert(database, table, columns)
+        tabulator = Tabulator()
+        for done in range(0, persons, CHUNK_PERSONS):
+            chart = Chart(site.draw_people(min(CHUNK_PERSONS, persons - done), rng), rng)
+            add_routine_care(chart, site)
+            risk = model.yearly_risk(chart)
+            add_treated_depression(chart)
+            for table, columns in tabulator.tables(chart, add_outcomes(chart, risk)):
+                _insert(database, table, columns)
+        database.commit()
+        database.execute("CHECKPOINT site")
+
+
+def _insert(database: duckdb.DuckDBPyConnection, table: str, columns: dict[str, Any]) -> None:
+    """Append rows, given as arrays and constants. Other columns stay NULL."""
+    selected = []
+    for name, values in columns.items():
+        expression = name if np.ndim(values) else _quoted(values) if isinstance(values, str) else str(values)
+        if name.endswith("_date"):
+            expression = f"DATE '1970-01-01' + CAST({expression} AS INTEGER)"
+        selected.append(f"NULLIF({expression}, 0)" if name in NULL_WHEN_ZERO else expression)
+    arrays = {name: values for name, values in columns.items() if np.ndim(values)}
+    database.register("batch", pd.DataFrame(arrays, copy=False))
+    database.execute(f"INSERT INTO {table} ({', '.join(columns)}) SELECT {', '.join(selected)} FROM batch")
+    database.unregister("batch")
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
