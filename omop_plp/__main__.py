@@ -1,0 +1,3 @@
+from omop_plp.cli import command
+
+command()

@@ -1,0 +1,92 @@
+"""The verbs of the package. The command is a thin layer over them."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from omop_plp import bundled
+from omop_plp.catalogue import StudyLike, load_study
+from omop_plp.cdm.site import Location, locate
+from omop_plp.cores import available_cores
+from omop_plp.dataset.dataset import Dataset
+from omop_plp.errors import InputError
+from omop_plp.extraction import extract_dataset
+from omop_plp.modelling.model import Model
+from omop_plp.modelling.model_file import model_from_bytes
+from omop_plp.progress import narrating
+from omop_plp.results import Results
+from omop_plp.runner.run import run_study
+
+PathLike = str | os.PathLike[str]
+
+_DEMO_PERSONS = 6_000
+
+
+def extract(study: StudyLike, database: Location) -> Dataset:
+    """The target entries of one database, their covariates, and each outcome's population."""
+    return extract_dataset(load_study(study), locate(database), available_cores())
+
+
+def run(
+    study: StudyLike,
+    databases: Mapping[str, Location],
+    out: PathLike = "results",
+    *,
+    jobs: int | None = None,
+    report: bool = True,
+    scheduler: str | None = None,
+    quiet: bool = False,
+) -> Results:
+    """Develop every model on each database and validate it on the others. Run again, it does only what is missing.
+
+    `jobs` is the number of cores to use, all by default. `scheduler` is the address of a Dask cluster.
+    """
+    if not isinstance(databases, Mapping) or not databases:
+        raise InputError("Name each database, as in {'hospital': 'hospital.duckdb'}.")
+    if bad := [name for name in databases if not (isinstance(name, str) and name.strip() and name.isprintable())]:
+        raise InputError(f"{bad[0]!r} cannot name a database. Use a short word, such as 'hospital'.")
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs is {jobs}. Give 1 or more, or leave it out to use every core.")
+    loaded, sites = load_study(study), {name: locate(location) for name, location in databases.items()}
+    with narrating(quiet) as narrator:
+        return run_study(loaded, sites, Path(out), jobs or available_cores(), report, scheduler, narrator)
+
+
+def load_model(path: PathLike) -> Model:
+    """One entry of a results folder's `models/`."""
+    try:
+        return model_from_bytes(Path(path).read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}. Give one file of a models folder.") from None
+
+
+def simulate_sites(persons: int, sites: int, out: PathLike, seed: int = 0) -> list[Path]:
+    """Write `site1.duckdb` and so on: synthetic OMOP databases with a known true risk."""
+    from omop_plp.simulate import simulate
+
+    return simulate(persons, sites, Path(out), seed)
+
+
+def demo(out: PathLike = "demo", *, quiet: bool = False) -> Results:
+    """Simulate two sites, and run a small version of Yang et al.'s study on them."""
+    folder = Path(out) / "sites"
+    sites = {name: folder / f"{name}.duckdb" for name in ("site1", "site2")}
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        # Under another name until both sites are whole, so that an interrupted demo can be run again.
+        with narrating(quiet), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            simulate_sites(_DEMO_PERSONS, len(sites), Path(scratch) / "sites")
+            (Path(scratch) / "sites").rename(folder)
+    return run(bundled.STUDIES / "demo.yaml", sites, out, quiet=quiet)
+
+
+def init(path: PathLike = "study.yaml") -> Path:
+    """Write a commented study file to start from."""
+    try:
+        with Path(path).open("xb") as new, (bundled.STUDIES / "starter.yaml").open("rb") as starter:
+            shutil.copyfileobj(starter, new)
+    except OSError as error:
+        raise InputError(f"Cannot create {path}: {error.strerror}. Give another name.") from None
+    return Path(path)

@@ -1,0 +1,34 @@
+"""Joins the study file to the rooms that declare what its lists may hold."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from omop_plp import bundled
+from omop_plp.covariates.settings import MENU as COVARIATES
+from omop_plp.modelling.learners import MENU as LEARNERS
+from omop_plp.modelling.samplers import MENU as SAMPLERS
+from omop_plp.study.document import Document
+from omop_plp.study.reading import parse_study
+from omop_plp.study.schema import json_schema
+from omop_plp.study.settings import Study
+
+MENUS = {"covariates": COVARIATES, "learners": LEARNERS, "samplers": SAMPLERS}
+
+StudyLike = Study | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def load_study(study: StudyLike) -> Study:
+    """A study from a YAML file, the name of a bundled study, or a dictionary of the same form."""
+    if isinstance(study, Study):
+        return study
+    if isinstance(study, Mapping):
+        return parse_study(Document(dict(study), "The study"), MENUS)
+    path, shipped = Path(study), bundled.STUDIES / f"{study}.yaml"
+    return parse_study(Document.read(shipped if not path.is_file() and shipped.is_file() else path), MENUS)
+
+
+def study_schema() -> dict[str, Any]:
+    """The JSON Schema of a study file."""
+    return json_schema(MENUS)

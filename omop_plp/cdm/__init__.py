@@ -1,0 +1,1 @@
+"""Connections, dialects and extracts. The only room that talks to a database."""

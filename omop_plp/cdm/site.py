@@ -1,0 +1,67 @@
+"""Where a site's data are. Schemas and credentials live here, never in a study."""
+
+import os
+import re
+from itertools import chain
+from pathlib import Path
+
+from pydantic import Field
+
+from omop_plp.cdm.extracts import table_files
+from omop_plp.errors import InputError
+from omop_plp.study.base import Settings, Text
+from omop_plp.study.document import Document
+
+
+class Site(Settings):
+    location: str = Field(min_length=1, repr=False)  # a URL may hold a password
+    cdm_schema: Text | None = None
+    vocabulary_schema: Text | None = None
+    cohort_schema: Text | None = None
+    # The site's own name for a cohort table that a study names.
+    cohort_tables: dict[Text, Text] = Field(default_factory=dict)
+    # The environment variable that holds the password.
+    password_env: Text | None = None
+
+    @property
+    def is_server(self) -> bool:
+        return re.match(r"[\w+]{2,}:/", self.location) is not None
+
+    @property
+    def path(self) -> Path:
+        return Path(self.location)
+
+    def file_identity(self) -> list[tuple[str, int, int]] | None:
+        """Changes whenever the data do. A server has no such thing to trust."""
+        if self.is_server:
+            return None
+        path = self.path.resolve()
+        # DuckDB keeps its latest changes in a log beside the file.
+        files = [path, Path(f"{path}.wal")]
+        if path.is_dir():
+            folders = {
+                path / (schema or "") for schema in (self.cdm_schema, self.vocabulary_schema, self.cohort_schema)
+            }
+            tables = [table_files(folder).values() for folder in sorted(folders) if folder.is_dir()]
+            files = [file for table in chain(*tables) for file in table]
+        return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
+
+
+Location = str | os.PathLike[str] | Site
+
+
+def locate(location: Location) -> Site:
+    site = location if isinstance(location, Site) else Site(location=os.fspath(location) or ".")
+    if not site.is_server and site.path.suffix.lower() in (".yaml", ".yml"):
+        document = Document.read(site.path)
+        site = document.parse(Site, document.content)
+        if not site.is_server:
+            site = site.model_copy(update={"location": str(document.folder / site.path.expanduser())})
+    if site.is_server:
+        return site
+    if re.search(r"@|\b(password|pwd)\s*=", site.location, re.IGNORECASE) and not site.path.exists():
+        # It looks like a mistyped connection string, so it is not repeated.
+        raise InputError("A location is neither a file nor a URL. Write a server as postgresql://user@host/database.")
+    if not site.path.exists():
+        raise InputError(f"There is no file or folder {site.path}. Give a DuckDB file, a folder of tables or a URL.")
+    return site

@@ -1,0 +1,1 @@
+"""From cohort definitions to rows."""

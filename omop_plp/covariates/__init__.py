@@ -1,0 +1,1 @@
+"""From entries to a sparse matrix, with FeatureExtraction's ids and names."""

@@ -1,0 +1,128 @@
+"""Builds compressed rows from (row, code) pairs, in time that follows the number of cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from omop_plp.dataset.sparse import NO_VALUES, SparseRows
+from omop_plp.jit import kernel
+
+
+def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys, in no particular order, and each key's place among them."""
+    keys, bits = keys.astype(np.int64, copy=False), 16
+    while True:
+        distinct, codes, fitted = _factorize(keys, bits)
+        if fitted:
+            return distinct, codes
+        bits += 3
+
+
+def flags(
+    height: int, rows: np.ndarray, codes: np.ndarray, link_codes: np.ndarray, link_columns: np.ndarray, code_count: int
+) -> SparseRows:
+    """The boolean product of (row, code) pairs and (code, column) links."""
+    links = _group(link_codes.astype(np.int32), link_columns.astype(np.int32), code_count)
+    width = int(link_columns.max(initial=-1)) + 1
+    starts, columns = _boolean_product(*_group(rows.astype(np.int32, copy=False), codes, height), *links, width)
+    return SparseRows(starts, columns, NO_VALUES, width)
+
+
+def side_by_side(blocks: Sequence[SparseRows]) -> SparseRows:
+    starts = np.sum([block.starts for block in blocks], axis=0)
+    columns = np.empty(starts[-1], np.int32)
+    values = np.ones(starts[-1]) if any(len(block.values) for block in blocks) else NO_VALUES
+    next_free, width = starts[:-1].copy(), 0
+    for block in blocks:
+        _append(block.starts, block.indices, block.values, width, next_free, columns, values)
+        width += block.width
+    return SparseRows(starts, columns, values, width)
+
+
+@kernel
+def _factorize(keys: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray, bool]:
+    size = 1 << bits
+    slots = np.full(size, -1, np.int32)
+    distinct = np.empty(size // 2, np.int64)
+    codes = np.empty(len(keys), np.int32)
+    count = 0
+    for position, key in enumerate(keys):
+        slot = ((key * 0x2545F4914F6CDD1D) >> (64 - bits)) & (size - 1)
+        while slots[slot] >= 0 and distinct[slots[slot]] != key:
+            slot = (slot + 1) & (size - 1)
+        if slots[slot] < 0:
+            if count == len(distinct):
+                return distinct, codes, False
+            slots[slot], distinct[count] = count, key
+            count += 1
+        codes[position] = slots[slot]
+    return distinct[:count], codes, True
+
+
+@kernel
+def _group(groups: np.ndarray, items: np.ndarray, group_count: int) -> tuple[np.ndarray, np.ndarray]:
+    starts = np.zeros(group_count + 1, np.int64)
+    for group in groups:
+        starts[group + 1] += 1
+    for group in range(group_count):
+        starts[group + 1] += starts[group]
+    next_free = starts.copy()
+    grouped = np.empty(len(items), np.int32)
+    for position, group in enumerate(groups):
+        grouped[next_free[group]] = items[position]
+        next_free[group] += 1
+    return starts, grouped
+
+
+@kernel
+def _boolean_product(
+    row_starts: np.ndarray, codes: np.ndarray, link_starts: np.ndarray, links: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A row's columns are set in a two-level bitmap, which yields them sorted and distinct."""
+    most = 0
+    for code in codes:
+        most += link_starts[code + 1] - link_starts[code]
+    columns = np.empty(most, np.int32)  # pages that stay untouched cost no memory
+    starts = np.zeros(len(row_starts), np.int64)
+    words = np.zeros(width // 64 + 1, np.int64)
+    used_words = np.zeros(len(words) // 64 + 1, np.int64)
+    filled = 0
+    for row in range(len(row_starts) - 1):
+        for code in codes[row_starts[row] : row_starts[row + 1]]:
+            for link in range(link_starts[code], link_starts[code + 1]):
+                column = np.int64(links[link])
+                words[column >> 6] |= 1 << (column & 63)
+                used_words[column >> 12] |= 1 << ((column >> 6) & 63)
+        for page in range(len(used_words)):
+            used, used_words[page] = used_words[page], 0
+            while used:
+                word = page * 64 + trailing_zeros(used)
+                used &= used - 1
+                bits, words[word] = words[word], 0
+                while bits:
+                    columns[filled] = word * 64 + trailing_zeros(bits)
+                    bits &= bits - 1
+                    filled += 1
+        starts[row + 1] = filled
+    return starts, columns[:filled]
+
+
+@kernel
+def _append(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    first_column: int,
+    next_free: np.ndarray,
+    all_columns: np.ndarray,
+    all_values: np.ndarray,
+) -> None:
+    for row in range(len(next_free)):
+        shift = next_free[row] - starts[row]
+        for cell in range(starts[row], starts[row + 1]):
+            all_columns[cell + shift] = columns[cell] + first_column
+        if len(values):
+            for cell in range(starts[row], starts[row + 1]):
+                all_values[cell + shift] = values[cell]
+        next_free[row] += starts[row + 1] - starts[row]

@@ -1,0 +1,1 @@
+"""A matrix, its rows and columns, and the population of each outcome."""

@@ -1,0 +1,95 @@
+"""A compressed sparse matrix that stores no values when it is binary."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from omop_plp.jit import kernel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+NO_VALUES = np.empty(0)
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    starts: np.ndarray  # int64, one more than there are rows
+    indices: np.ndarray  # int32, ascending within a row
+    values: np.ndarray  # float64; empty where every cell is 1
+    width: int
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "SparseRows":
+        """From a CSR matrix, or the transpose of a CSC one."""
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        values = NO_VALUES if (matrix.data == 1).all() else matrix.data.astype(np.float64)
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), values, matrix.shape[1])
+
+    @property
+    def height(self) -> int:
+        return len(self.starts) - 1
+
+    def to_scipy(self, dtype: Any = None) -> "csr_matrix":
+        from scipy.sparse import csr_matrix
+
+        values = self.values if len(self.values) else np.ones(len(self.indices), np.float32)
+        return csr_matrix((values, self.indices, self.starts), shape=(self.height, self.width), dtype=dtype)
+
+    def take(self, rows: np.ndarray, columns: np.ndarray) -> "SparseRows":
+        """Some rows of some columns. `columns` ascends, apart from any -1, which gives an empty column."""
+        place = np.full(self.width + 1, -1, np.int32)
+        place[columns] = np.arange(len(columns))
+        return SparseRows(*_take(self.starts, self.indices, self.values, rows, place), len(columns))
+
+    def transposed(self) -> "SparseRows":
+        return SparseRows(*_transpose(self.starts, self.indices, self.values, self.width), self.height)
+
+
+@kernel
+def _take(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, rows: np.ndarray, place: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    most = 0
+    for row in rows:
+        most += starts[row + 1] - starts[row]
+    new_starts = np.zeros(len(rows) + 1, np.int64)
+    new_indices = np.empty(most, np.int32)
+    new_values = np.empty(most if len(values) else 0)
+    filled = 0
+    for position, row in enumerate(rows):
+        # Writing every cell and keeping some is faster than a branch that cannot be predicted.
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = place[np.uint32(indices[cell])]
+            new_indices[np.uint64(filled)] = column
+            if len(values):
+                new_values[filled] = values[cell]
+            filled += column >= 0
+        new_starts[position + 1] = filled
+    return new_starts, new_indices[:filled], new_values[:filled]
+
+
+@kernel
+def _transpose(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    new_starts = np.zeros(width + 1, np.int64)
+    for column in indices:
+        new_starts[np.uint32(column + 1)] += 1
+    for column in range(width):
+        new_starts[column + 1] += new_starts[column]
+    next_free = new_starts.copy()
+    new_indices = np.empty(len(indices), np.int32)
+    new_values = np.empty(len(values))
+    for row in range(len(starts) - 1):
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = np.uint32(indices[cell])
+            target = np.uint64(next_free[column])
+            next_free[column] += 1
+            new_indices[target] = row
+            if len(values):
+                new_values[target] = values[cell]
+    return new_starts, new_indices, new_values

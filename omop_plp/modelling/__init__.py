@@ -1,0 +1,1 @@
+"""Splits, preprocessing, samplers, learners, tuning and the saved model."""

@@ -1,0 +1,89 @@
+"""The path solver as a scikit-learn estimator that works alone."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from omop_plp.dataset.sparse import SparseRows
+from omop_plp.evaluation.calibration import expit
+from omop_plp.modelling.solver.losses import LogisticLoss
+from omop_plp.modelling.solver.path import TOLERANCE, Columns, PathSolver
+
+# Penalties this far apart share most of their solution.
+_STEP = 0.85
+
+
+class LassoClassifier(ClassifierMixin, BaseEstimator):
+    """Logistic regression with glmnet's elastic-net penalty, on sparse or dense columns.
+
+    `penalty` is glmnet's lambda, or a falling sequence of them: the model is the last. `l1_ratio` is glmnet's
+    alpha. Columns are standardised within the penalty, so `coef_` (1, columns) is on their own scale.
+    `coef_path_` (penalties, columns) and `intercept_path_` hold every solution, and `optimality_` how far each
+    is from the optimum, which is at most `tol`.
+
+    >>> LassoClassifier(penalty=0.01).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).predict([[3]])
+    array([1])
+    """
+
+    def __init__(self, penalty: Any = 0.01, l1_ratio: float = 1.0, tol: float = TOLERANCE) -> None:
+        self.penalty = penalty
+        self.l1_ratio = l1_ratio
+        self.tol = tol
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        penalties = np.atleast_1d(np.asarray(self.penalty, float))
+        if not (len(penalties) and (penalties > 0).all() and (np.diff(penalties) < 0).all()):
+            raise ValueError(f"penalty must be a positive number or a falling sequence of them, not {self.penalty!r}.")
+        if not 0 <= self.l1_ratio <= 1:
+            raise ValueError(f"l1_ratio must be from 0 to 1, not {self.l1_ratio!r}.")
+        X, y = validate_data(self, X, y, accept_sparse=("csc", "csr"), dtype=(np.float64, np.float32))
+        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        if len(self.classes_) > 2:
+            raise ValueError(f"Only binary classification is supported, and y has {len(self.classes_)} classes.")
+        if len(np.unique(y[weights > 0])) < 2:
+            raise ValueError("y has only one class among the rows with weight. It needs two.")
+
+        loss = LogisticLoss(y == self.classes_[1], weights)
+        solver = PathSolver(Columns(_by_column(X)), loss, self.l1_ratio, self.tol)
+        approach = solver.largest_penalty * _STEP
+        while approach > penalties[0]:
+            solver.solve(approach)
+            approach *= _STEP
+        solutions = list(solver.path(penalties))
+        self.coef_path_ = np.zeros((len(solutions), X.shape[1]))
+        for coefficients, solution in zip(self.coef_path_, solutions, strict=True):
+            coefficients[solution.columns] = solution.coefficients
+        self.intercept_path_ = np.array([solution.intercept for solution in solutions])
+        self.optimality_ = np.array([solution.optimality for solution in solutions])
+        self.coef_, self.intercept_ = self.coef_path_[-1:], self.intercept_path_[-1:]
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse=("csr", "csc"), reset=False) @ self.coef_[0] + self.intercept_[0]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        log_odds = self.decision_function(X)
+        return np.column_stack([expit(-log_odds), expit(log_odds)])
+
+    def predict(self, X: Any) -> np.ndarray:
+        is_event = self.decision_function(X) > 0
+        return self.classes_[is_event.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _by_column(X: Any) -> SparseRows:
+    if sparse.issparse(X) and X.format == "csr":
+        return SparseRows.from_scipy(X).transposed()
+    return SparseRows.from_scipy(sparse.csc_matrix(X).T)

@@ -1,0 +1,167 @@
+"""Fitted models as plain arrays: they score sparse rows, and are saved as data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from omop_plp.dataset.sparse import SparseRows
+from omop_plp.jit import kernel
+
+LEAF = -1
+# A forest may give a risk of exactly 0 or 1, which has no log-odds.
+_LEAST_RISK = 1e-6
+
+
+@dataclass(frozen=True)
+class Linear:
+    kind: ClassVar[str] = "linear"
+    measure: ClassVar[str] = "coefficient"
+
+    intercept: float
+    coefficients: np.ndarray
+
+    def log_odds(self, cells: SparseRows) -> np.ndarray:
+        return self.intercept + _weighted_sums(cells.starts, cells.indices, cells.values, self.coefficients)
+
+    @property
+    def importance(self) -> np.ndarray:
+        return self.coefficients
+
+    def narrowed(self) -> tuple[Self, np.ndarray]:
+        """The same model on only the columns that it uses, and those columns."""
+        used = np.flatnonzero(self.coefficients)
+        return replace(self, coefficients=self.coefficients[used]), used
+
+    def is_sound(self, width: int) -> bool:
+        return _is_vector(self.coefficients, np.float64, width) and bool(np.isfinite(self.intercept))
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Boosted trees, whose leaves add up to a log-odds. All trees' nodes share one set of arrays."""
+
+    kind: ClassVar[str] = "boosted_trees"
+    measure: ClassVar[str] = "share of gain"
+
+    intercept: float
+    width: int
+    roots: np.ndarray
+    column: np.ndarray  # LEAF at a leaf
+    threshold: np.ndarray  # a stored value goes left if, as a float32, it is at most this
+    left: np.ndarray
+    right: np.ndarray
+    absent: np.ndarray  # the child for a row that lacks the column
+    value: np.ndarray
+    gain: np.ndarray
+
+    @classmethod
+    def joined(cls, intercept: float, width: int, trees: Sequence[dict[str, np.ndarray]]) -> Self:
+        """From trees that each number their nodes from 0, with `absent_left` in place of `absent`."""
+        sizes = [len(tree["left"]) for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]])
+        nodes = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
+        left, right = (nodes[side] + np.repeat(roots, sizes) for side in ("left", "right"))
+        return cls(
+            intercept,
+            width,
+            roots.astype(np.int32),
+            np.where(nodes["left"] < 0, LEAF, nodes["column"]).astype(np.int32),
+            nodes["threshold"].astype(np.float64),
+            left.astype(np.int32),
+            right.astype(np.int32),
+            np.where(nodes["absent_left"], left, right).astype(np.int32),
+            nodes["value"].astype(np.float64),
+            nodes["gain"].astype(np.float64),
+        )
+
+    def leaf_sums(self, cells: SparseRows) -> np.ndarray:
+        nodes = (self.column, self.threshold, self.left, self.right, self.absent, self.value)
+        return _leaf_sums(cells.starts, cells.indices, cells.values, self.width, self.roots, nodes)
+
+    def log_odds(self, cells: SparseRows) -> np.ndarray:
+        return self.intercept + self.leaf_sums(cells)
+
+    @property
+    def importance(self) -> np.ndarray:
+        """Each column's share of the gain of all splits."""
+        splits = self.column != LEAF
+        return np.bincount(self.column[splits], self.gain[splits], self.width) / max(self.gain[splits].sum(), 1e-300)
+
+    def narrowed(self) -> tuple[Self, np.ndarray]:
+        used = np.flatnonzero(np.bincount(self.column[self.column != LEAF], minlength=self.width))
+        column = np.where(self.column == LEAF, LEAF, np.searchsorted(used, self.column)).astype(np.int32)
+        return replace(self, column=column, width=len(used)), used
+
+    def is_sound(self, width: int) -> bool:
+        """Scoring does not check bounds, so every index must stay inside and lead on towards a leaf."""
+        size, children = self.column.size, (self.left, self.right, self.absent)
+        if not (
+            isinstance(self.width, int)
+            and self.width == width
+            and np.isfinite(self.intercept)
+            and self.roots.size > 0
+            and _is_vector(self.roots, np.int32, self.roots.size)
+            and all(_is_vector(array, np.int32, size) for array in (self.column, *children))
+            and all(_is_vector(array, np.float64, size) for array in (self.threshold, self.value, self.gain))
+        ):
+            return False
+        splits = np.flatnonzero(self.column != LEAF)
+        return bool(
+            ((self.roots >= 0) & (self.roots < size)).all()
+            and ((self.column >= LEAF) & (self.column < width)).all()
+            and all(((child[splits] > splits) & (child[splits] < size)).all() for child in children)
+        )
+
+
+class Forest(Trees):
+    """Trees whose leaves are risks, averaged."""
+
+    kind: ClassVar[str] = "forest"
+
+    def log_odds(self, cells: SparseRows) -> np.ndarray:
+        risk = np.clip(self.leaf_sums(cells) / len(self.roots), _LEAST_RISK, 1 - _LEAST_RISK)
+        return np.log(risk / (1 - risk))
+
+
+Predictor = Linear | Trees
+PREDICTORS: dict[str, type[Predictor]] = {kind.kind: kind for kind in (Linear, Trees, Forest)}
+
+
+def _is_vector(array: np.ndarray, dtype: type, size: int) -> bool:
+    return array.dtype == dtype and array.shape == (size,) and bool(np.isfinite(array).all())
+
+
+@kernel
+def _weighted_sums(starts: np.ndarray, indices: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(starts) - 1)
+    for row in range(len(sums)):
+        for cell in range(starts[row], starts[row + 1]):
+            sums[row] += weights[indices[cell]] * (values[cell] if len(values) else 1.0)
+    return sums
+
+
+@kernel
+def _leaf_sums(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int, roots: np.ndarray, nodes: tuple
+) -> np.ndarray:
+    column, threshold, left, right, absent, value = nodes
+    sums = np.zeros(len(starts) - 1)
+    stored_in_row = np.full(width, -1, np.int32)
+    stored = np.ones(width, np.float32)
+    for row in range(len(sums)):
+        for cell in range(starts[row], starts[row + 1]):
+            stored_in_row[indices[cell]] = row
+            if len(values):
+                stored[indices[cell]] = values[cell]
+        for root in roots:
+            node = np.uint32(root)
+            while column[node] != LEAF:
+                asked = np.uint32(column[node])
+                if stored_in_row[asked] != row:
+                    node = np.uint32(absent[node])
+                else:
+                    node = np.uint32(left[node] if stored[asked] <= threshold[node] else right[node])
+            sums[row] += value[node]
+    return sums

@@ -1,0 +1,1 @@
+"""An elastic-net path solver for sparse columns."""

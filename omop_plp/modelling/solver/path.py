@@ -1,0 +1,158 @@
+"""Minimises  loss + penalty * sum(l1_ratio * |s b| + (1 - l1_ratio) / 2 * (s b)^2),  as glmnet does.
+
+`s` is a column's weighted standard deviation, and the intercept is free. The method is proximal Newton with
+coordinate descent (Friedman, Hastie and Tibshirani 2010) on a working set chosen by the strong rule.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from omop_plp.dataset.sparse import SparseRows
+from omop_plp.modelling.solver import kernels
+from omop_plp.modelling.solver.losses import Expansion, Loss
+
+TOLERANCE = 1e-7
+_MAX_NEWTON_STEPS = 500
+_MAX_SWEEPS = 200
+
+
+class NotConverged(ArithmeticError):
+    pass
+
+
+class Solution(NamedTuple):
+    intercept: float
+    columns: np.ndarray
+    coefficients: np.ndarray  # on the columns' own scale, none of them zero
+    # What moving each coordinate alone would still gain, summed, as a share of the objective. 0 at the optimum.
+    optimality: float
+
+
+class _Point(NamedTuple):
+    intercept: float
+    coefficients: np.ndarray
+    loss: Expansion
+
+
+class Columns:
+    """A matrix in the form that the kernels take."""
+
+    def __init__(self, by_column: SparseRows) -> None:
+        self.height, self.width = by_column.width, by_column.height
+        is_binary = np.ones(self.width, bool)
+        if len(by_column.values):
+            others_before = np.r_[0, np.cumsum(by_column.values != 1)]
+            is_binary = np.diff(others_before[by_column.starts]) == 0
+        self.design = (by_column.starts, by_column.indices.view(np.uint32), by_column.values, is_binary)
+
+    def predictor(self, intercept: float, columns: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        return kernels.combine(self.design, columns, coefficients, intercept, self.height)
+
+
+class PathSolver:
+    def __init__(self, matrix: Columns, loss: Loss, l1_ratio: float = 1, tolerance: float = TOLERANCE) -> None:
+        self.matrix, self.loss, self.l1_ratio, self.tolerance = matrix, loss, l1_ratio, tolerance
+        means, variances = kernels.moments(matrix.design, np.arange(matrix.width), loss.weights)
+        is_binary = matrix.design[3]
+        self._varying = np.flatnonzero(variances > np.where(is_binary, 1e-12, 1e-24 * means**2))
+        self._spread = np.sqrt(np.maximum(variances, 0))
+        self._point = self._before = self._at(loss.null_intercept(), np.zeros(matrix.width))
+        self._pull = self._scaled_gradient()
+        self.largest_penalty = float(self._pull.max(initial=0)) / max(l1_ratio, 1e-3)
+        self._penalties = [self.largest_penalty] * 2
+        self.sweeps = self.steps = 0
+
+    def penalties(self, count: int, min_ratio: float | None = None) -> np.ndarray:
+        """glmnet's sequence: evenly spaced in the logarithm, down from the least that keeps every coefficient 0."""
+        min_ratio = min_ratio or (1e-2 if self.matrix.height < self.matrix.width else 1e-4)
+        return max(self.largest_penalty, 1e-12) * np.geomspace(1, min_ratio, count)
+
+    def path(self, penalties: Iterable[float]) -> Iterator[Solution]:
+        return map(self.solve, penalties)
+
+    def solve(self, penalty: float) -> Solution:
+        """Fastest when called with penalties that fall in small steps."""
+        last = self._point
+        bar = self.l1_ratio * min(penalty, 2 * penalty - self._penalties[-1])
+        working = last.coefficients != 0
+        working[self._varying] |= self._pull > bar
+        self._extrapolate(penalty)
+        while True:
+            optimality = self._minimise(np.flatnonzero(working), penalty)
+            self._pull = self._scaled_gradient()
+            missed = self._varying[(self._pull > self.l1_ratio * penalty) & ~working[self._varying]]
+            if not len(missed):
+                break
+            working[missed] = True
+        self._before, self._penalties = last, [self._penalties[-1], penalty]
+        columns = np.flatnonzero(self._point.coefficients)
+        return Solution(self._point.intercept, columns, self._point.coefficients[columns], optimality)
+
+    def _at(self, intercept: float, coefficients: np.ndarray) -> _Point:
+        columns = np.flatnonzero(coefficients)
+        predictor = self.matrix.predictor(intercept, columns, coefficients[columns])
+        return _Point(intercept, coefficients, self.loss.expand(predictor))
+
+    def _objective(self, point: _Point, penalty: float) -> float:
+        scaled = np.abs(point.coefficients) * self._spread
+        return point.loss.value + penalty * (self.l1_ratio * scaled.sum() + (1 - self.l1_ratio) / 2 * scaled @ scaled)
+
+    def _scaled_gradient(self) -> np.ndarray:
+        gradient = self._point.loss.gradient
+        centred = gradient - gradient.sum() * self.loss.weights
+        return np.abs(kernels.dots(self.matrix.design, self._varying, centred)) / self._spread[self._varying]
+
+    def _extrapolate(self, penalty: float) -> None:
+        """Continue the path's last step, if that lands nearer the optimum."""
+        earlier, later = self._penalties
+        if not earlier > later > penalty > 0:
+            return
+        reach = (penalty - later) / (later - earlier)
+        now, before = self._point, self._before
+        coefficients = now.coefficients + reach * (now.coefficients - before.coefficients)
+        coefficients[coefficients * now.coefficients <= 0] = 0
+        guess = self._at(now.intercept + reach * (now.intercept - before.intercept), coefficients)
+        if self._objective(guess, penalty) < self._objective(now, penalty):
+            self._point = guess
+
+    def _minimise(self, columns: np.ndarray, penalty: float) -> float:
+        design = self.matrix.design
+        l1 = penalty * self.l1_ratio * self._spread[columns]
+        l2 = penalty * (1 - self.l1_ratio) * self._spread[columns] ** 2
+        for _ in range(_MAX_NEWTON_STEPS):
+            point = self._point
+            objective = self._objective(point, penalty)
+            start = point.coefficients[columns]
+            curvature, intercept_gradient = point.loss.curvature, point.loss.gradient.sum()
+            means, squares = kernels.moments(design, columns, curvature)
+            squares = np.maximum(squares, 1e-12 * self._spread[columns] ** 2)
+            gradient = kernels.dots(design, columns, point.loss.gradient) - means * intercept_gradient
+
+            pull = squares * start - gradient
+            alone = np.sign(pull) * np.maximum(np.abs(pull) - l1, 0) / (squares + l2) - start
+            intercept_step = -intercept_gradient / curvature.sum()
+            gain = ((squares + l2) @ alone**2 - intercept_gradient * intercept_step) / 2
+            if gain <= self.tolerance * objective:
+                return float(gain / objective)
+
+            precision = max(self.tolerance * objective / 2, gain * 1e-3)
+            target, sweeps = kernels.descend(
+                design, columns, start, gradient, curvature, means, squares, l1, l2, precision, _MAX_SWEEPS
+            )
+            self.sweeps += sweeps
+            self.steps += 1
+            step = np.zeros(self.matrix.width)
+            step[columns] = target - start
+            self._advance(intercept_step - means @ step[columns], step, objective, penalty)
+        raise NotConverged(f"the solver did not converge at penalty {penalty:.3g}")
+
+    def _advance(self, intercept_step: float, step: np.ndarray, objective: float, penalty: float) -> None:
+        for halvings in range(40):
+            size = 0.5**halvings
+            trial = self._at(self._point.intercept + size * intercept_step, self._point.coefficients + size * step)
+            if self._objective(trial, penalty) <= objective * (1 + 1e-13):
+                self._point = trial
+                return
+        raise NotConverged(f"the solver found no way down at penalty {penalty:.3g}")

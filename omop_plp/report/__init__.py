@@ -1,0 +1,1 @@
+"""Results tables as HTML, figures and text."""

@@ -1,0 +1,1 @@
+"""Plans tasks, executes them and stores their results."""

@@ -1,0 +1,70 @@
+"""A piece of work, and doing it on this machine."""
+
+import importlib
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from threadpoolctl import threadpool_limits
+
+from omop_plp.cores import Cores
+from omop_plp.runner.workbench import Product, Workbench
+from omop_plp.study.settings import Study
+
+
+@dataclass(frozen=True)
+class Job:
+    key: str
+    description: str
+    kind: str  # jobs of one kind take about as long
+    workbench: Workbench
+    work: Callable[..., Product]  # a method of Workbench
+    # Called when the job starts, so that thousands of models are never in memory at once.
+    arguments: Callable[[], tuple[Any, ...]]
+
+
+class Failure(NamedTuple):
+    reason: str
+    traceback: str = ""
+
+
+Outcome = Product | Failure
+OnDone = Callable[[Job, Outcome, float], None]
+
+
+class Executor(Protocol):
+    def execute(self, jobs: Sequence[Job], on_done: OnDone) -> None: ...
+
+
+def preload(study: Study) -> None:
+    """Two threads that import one package at the same moment can each see it half loaded."""
+    for component in study.learners + study.samplers:
+        for library in component.libraries:
+            importlib.import_module(library)
+
+
+def attempt(
+    work: Callable[..., Product], workbench: Workbench, arguments: tuple[Any, ...], cores: Cores
+) -> tuple[Outcome, float]:
+    """One failed task must not stop the rest."""
+    started = time.monotonic()
+    try:
+        outcome: Outcome = work(workbench, *arguments, cores)
+    except Exception as error:
+        summary = (str(error).strip().splitlines() or [""])[0]
+        outcome = Failure(f"{type(error).__name__}: {summary}", traceback.format_exc())
+    return outcome, time.monotonic() - started
+
+
+@dataclass(frozen=True)
+class LocalExecutor:
+    core_count: int
+
+    def execute(self, jobs: Sequence[Job], on_done: OnDone) -> None:
+        preload(jobs[0].workbench.study)
+        cores = Cores(self.core_count)
+        # BLAS would add threads of its own, and its sums would depend on their number.
+        with threadpool_limits(1, user_api="blas"):
+            cores.map(lambda job: on_done(job, *attempt(job.work, job.workbench, job.arguments(), cores)), jobs)

@@ -1,0 +1,104 @@
+"""The ways to define a cohort."""
+
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from omop_plp.errors import suggest
+from omop_plp.study.base import Days, Id, OneOrMore, OpenWindow, Settings, Text, as_list
+
+Ids = Annotated[tuple[Id, ...], BeforeValidator(as_list)]
+
+DOMAINS = ("condition", "drug", "measurement", "observation")
+
+
+class TableCohort(Settings):
+    """A cohort that already exists in a cohort table of the site."""
+
+    table: Text
+    id: Id
+
+
+class ConceptSet(Settings):
+    """`include` and `exclude` take descendants too; the `_exactly` forms do not. Exclusion wins."""
+
+    include: Ids = ()
+    include_exactly: Ids = ()
+    exclude: Ids = ()
+    exclude_exactly: Ids = ()
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not self.include + self.include_exactly:
+            raise ValueError("the set includes no concept. Add 'include: [concept ids]'")
+        return self
+
+
+class Event(Settings):
+    """Records of one domain whose concept is in the named set."""
+
+    condition: Text | None = None
+    drug: Text | None = None
+    measurement: Text | None = None
+    observation: Text | None = None
+    first_ever: bool = False
+    during_visit: Text | None = None
+    provider_specialty: Ids = ()
+    value_between: tuple[float, float] | None = None
+    unit: Ids = ()
+
+    @model_validator(mode="after")
+    def _one_domain(self) -> Self:
+        if sum(getattr(self, domain) is not None for domain in DOMAINS) != 1:
+            raise ValueError(f"name a concept set under exactly one of: {', '.join(DOMAINS)}")
+        if (self.value_between or self.unit) and self.domain not in ("measurement", "observation"):
+            raise ValueError(f"a {self.domain} has no value or unit. Remove that setting")
+        if self.value_between and self.value_between[0] > self.value_between[1]:
+            raise ValueError("value_between is the wrong way round. Write [lowest, highest]")
+        return self
+
+    @property
+    def domain(self) -> str:
+        return next(domain for domain in DOMAINS if getattr(self, domain) is not None)
+
+    @property
+    def concept_set(self) -> str:
+        return getattr(self, self.domain)
+
+
+class Requirement(Event):
+    """How many such records an entry needs, starting in a window of days around it."""
+
+    days: OpenWindow
+    at_least: Days | None = None
+    at_most: Days | None = None
+    outside_observation: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_bound(self) -> Self:
+        if self.at_least is None and self.at_most is None:
+            raise ValueError("say how many records are needed, with 'at_least' or 'at_most'")
+        return self
+
+
+class RuleCohort(Settings):
+    """A cohort built from the CDM: any entry event that meets every requirement."""
+
+    name: Text | None = None
+    concepts: dict[Text, ConceptSet]
+    entry: OneOrMore[Event]
+    observed_days_before: Days = 0
+    observed_days_after: Days = 0
+    require: tuple[Requirement, ...] = Field((), max_length=50)
+    duration_days: Days = 0
+
+    @model_validator(mode="after")
+    def _sets_exist(self) -> Self:
+        for event in self.entry + self.require:
+            for name in (event.concept_set, event.during_visit):
+                if name is not None and name not in self.concepts:
+                    raise ValueError(f"there is no concept set '{name}'. {suggest(name, self.concepts)}")
+        return self
+
+
+Cohort = TableCohort | RuleCohort

@@ -1,0 +1,136 @@
+"""Reads a YAML file, and words its faults with their place in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from omop_plp.errors import InputError, suggest
+
+MAX_BYTES = 5_000_000
+
+Place = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES // 10**6} MB. Check that it is the right file.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # YAML parsers let the last of two equal keys win, which would silently drop a setting or an outcome.
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 0365 as octal, and a date that does not exist crashes it; the settings parse both from text.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int",
+    lambda _, node: int(node.value) if node.value.lstrip("+-").isdecimal() else node.value,
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    content: dict[str, Any]
+    source: str
+    folder: Path = Path()
+    root: yaml.Node | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Document":
+        text = read_bytes(path)
+        try:
+            loader = _Loader(text)
+            root = loader.get_single_node()
+            content = loader.construct_document(root) if root else None
+        except yaml.MarkedYAMLError as error:
+            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+            advice = "Indent with spaces, give each key once, and quote text that holds ':' or '#'."
+            raise InputError(f"{path}{line}: not valid YAML: {error.problem}. {advice}") from None
+        except (yaml.YAMLError, RecursionError):
+            raise InputError(f"{path} cannot be read as YAML. Save it as plain text in UTF-8.") from None
+        if not isinstance(content, dict):
+            raise InputError(f"{path} holds no settings. It needs lines of the form 'key: value'.")
+        return cls(content, str(path), path.parent, root)
+
+    def fault(self, place: Place, problem: str) -> InputError:
+        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
+        line = self._line(place)
+        return InputError(f"{self.source}{f', line {line}' if line else ''}: {f'{path}: ' if path else ''}{problem}")
+
+    def parse(self, model: type[Model], content: Any, place: Place = ()) -> Model:
+        with self.blame(model, place):
+            return model.model_validate(content)
+
+    @contextmanager
+    def blame(self, model: type[BaseModel], place: Place) -> Iterator[None]:
+        """Turn a failure to build `model` into one error at its place."""
+        try:
+            yield
+        except ValidationError as error:
+            # A misspelt key also makes the right one missing; the misspelling is the one to report.
+            fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+            raise self.fault(place + fault["loc"], _describe(model, dict(fault))) from None
+        except InputError:
+            raise
+        except ValueError as error:
+            raise self.fault(place, f"{error}.") from None
+
+    def _line(self, place: Place) -> int | None:
+        node, line = self.root, None
+        for step in place:
+            if isinstance(node, yaml.MappingNode):
+                children = {key.value: (key, value) for key, value in node.value if isinstance(key, yaml.ScalarNode)}
+            elif isinstance(node, yaml.SequenceNode):
+                children = {str(index): (item, item) for index, item in enumerate(node.value)}
+            else:
+                break
+            if str(step) in children:
+                start, node = children[str(step)]
+                line = start.start_mark.line + 1
+        return line
+
+
+def _describe(model: type[BaseModel], fault: dict[str, Any]) -> str:
+    if fault["type"] == "extra_forbidden":
+        return f"unknown key. {suggest(fault['loc'][-1], _keys_at(model, fault['loc'][:-1]))}"
+    if fault["type"] == "missing":
+        return "this is required. Add it."
+    if fault["type"] == "value_error":
+        return f"{fault['ctx']['error']}."
+    if fault["type"] in ("model_type", "dict_type"):
+        return "expected settings of the form 'key: value'."
+    if fault["type"] == "tuple_type":
+        return "expected a list, such as [1, 365]."
+    return f"{fault['msg'].replace('Tuple', 'The list').replace('Input should', 'This should')}."
+
+
+def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
+    for step in place:
+        if field := model.model_fields.get(str(step)):
+            model = next(_models_in(field.annotation), model)
+    return [field.alias or key for key, field in model.model_fields.items()]
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)
