@@ -8,7 +8,7 @@ from omop_plp.simulate.population import CLUSTERS_PER_PERSON, YEAR, Site
 from omop_plp.simulate.vocabulary import vocabulary
 
 # Care is most intense in the year that leads up to the diagnosis.
-VISITS_IN_YEAR_BEFORE, VISITS_IN_OTHER_YEARS = 8.0, 2.2
+VISITS_IN_YEAR_BEFORE, VISITS_IN_OTHER_YEARS = 8.0, 2.0
 SETTINGS = {
     concepts.OUTPATIENT: 0.92,
     concepts.EMERGENCY: 0.05,
@@ -16,8 +16,8 @@ SETTINGS = {
     concepts.EMERGENCY_THEN_INPATIENT: 0.01,
 }
 RECORDS_PER_VISIT = {
-    "Condition": 2.7,
-    "Drug": 1.8,
+    "Condition": 2.8,
+    "Drug": 1.95,
     "Procedure": 0.6,
     "Device": 0.04,
     "Measurement": 0.6,

@@ -121,7 +121,7 @@ class Vocabulary:
                     levels[level] = []
                     for _ in range(count):
                         parents = [self._pick(levels[level - 1])]
-                        if level >= 5 and self._rng.random() < 0.25:  # as in SNOMED, paths differ in length
+                        if level >= 5 and self._rng.random() < 0.12:  # as in SNOMED, paths differ in length
                             parents.append(self._pick(levels[level - 1] + levels[level - 2]))
                         children[parents[0]] += 1
                         name = f"{names[parents[0]]}.{children[parents[0]]}"
