@@ -1,0 +1,71 @@
+"""Numbers and settings as a reader would say them."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+_ANCHORS = {"cohort_start": "cohort entry", "cohort_end": "cohort exit"}
+
+
+def count(number: int, noun: str = "") -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
+
+
+def fixed(value: float, places: int = 3) -> str:
+    return f"{value:.{places}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def signed(value: float) -> str:
+    return "+" * (round(value, 3) > 0) + fixed(value if round(value, 3) else 0.0)
+
+
+def significant(value: float, digits: int = 3) -> str:
+    """For what shrinks with the event rate, where fixed places would print only zeros."""
+    if not value or not math.isfinite(value):
+        return f"{value:g}"
+    return fixed(value, min(max(digits - 1 - math.floor(math.log10(abs(value))), 0), 8))
+
+
+def share(part: float, whole: float = 1) -> str:
+    if not whole:
+        return "\N{EN DASH}"
+    percent = 100 * part / whole
+    return f"{fixed(percent, 1) if percent >= 1 else significant(percent, 2)}%"
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def risk_window(population: dict[str, Any]) -> str:
+    first, last = population["risk_window"]
+    start, end = _ANCHORS[population["start_anchor"]], _ANCHORS[population["end_anchor"]]
+    since = "" if start == end else f" after {start}"
+    cut = " (or cohort exit, if sooner)" * population["restrict_to_cohort_end"]
+    return f"from day {first}{since} to day {last} after {end}{cut}"
+
+
+def covariate_families(covariates: list[dict[str, dict[str, Any]]]) -> str:
+    names = []
+    for entry in covariates:
+        for family, settings in entry.items():
+            window = settings.get("window")
+            days = f" (days {fixed(window[0], 0)} to {fixed(window[1], 0)})" if window else ""
+            names.append(family.replace("_", " ") + days)
+    return listed(names or ["no covariates"])
+
+
+def concept_and_source(name: str) -> tuple[str, str]:
+    """FeatureExtraction's names put the table and the window before the concept."""
+    source, marker, concept = name.partition(" relative to index: ")
+    return (concept, source) if marker else (name, "")
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "counted": count,
+    **{
+        function.__name__: function
+        for function in (fixed, signed, significant, share, listed, risk_window, covariate_families, concept_and_source)
+    },
+}
