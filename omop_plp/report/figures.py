@@ -38,13 +38,16 @@ class Artist:
 
     def roc(self, lines: Lines) -> Markup:
         with self._style():
-            axes = self._square(lines, 1, "False positive rate", "Sensitivity", marker="")
+            axes = self._square(lines, (1, 1), "False positive rate", "Sensitivity", marker="")
             return _svg(axes, "ROC curves")
 
     def calibration(self, lines: Lines) -> Markup:
-        highest = min(1.08 * max(points.max() for points in lines.values()), 1) or 1
+        predicted, observed = np.minimum(1.08 * np.vstack(list(lines.values())).max(axis=0), 1)
+        highest = max(predicted, observed) or 1
+        # On equal scales, a gross overestimate would lie flat along the bottom.
+        limits = (highest, observed if 0 < observed < predicted / 5 else highest)
         with self._style():
-            axes = self._square(lines, highest, "Predicted risk", "Observed risk", marker="o")
+            axes = self._square(lines, limits, "Predicted risk", "Observed risk", marker="o")
             return _svg(axes, "Observed against predicted risk")
 
     def differences(self, effects: dict[str, dict[str, Effect]], learner: str) -> Markup:
@@ -71,19 +74,17 @@ class Artist:
             axes.xaxis.set_major_locator(MaxNLocator(4, symmetric=True))
             return _svg(axes, "Each sampler's AUROC minus the unsampled model's")
 
-    def _square(self, lines: Lines, limit: float, across: str, up: str, marker: str) -> Axes:
-        axes = Figure((_WIDTH, 3.05)).add_axes((0.2, 0.15, 0.75, 0.81))
-        ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(0, limit))
-        ticks = ticks[ticks <= limit]
-        labels = [f"{100 * tick:g}%" for tick in ticks]
-        axes.set_xticks(ticks, labels)
-        axes.set_yticks(ticks, labels)
-        axes.set(xlim=(0, limit), ylim=(0, limit))
+    def _square(self, lines: Lines, limits: tuple[float, float], across: str, up: str, marker: str) -> Axes:
+        axes = Figure((_WIDTH, 2.9)).add_axes((0.23, 0.15, 0.7, 0.81))
         # Given places spare matplotlib from measuring every label, which is most of a small plot's cost.
-        for axis, label, place in ((axes.xaxis, across, (0.5, -0.11)), (axes.yaxis, up, (-0.2, 0.5))):
+        places = (0.5, -0.11), (-0.26, 0.5)
+        for axis, limit, label, place in zip((axes.xaxis, axes.yaxis), limits, (across, up), places, strict=True):
+            ticks = [tick for tick in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, limit) if tick <= limit]
+            axis.set_ticks(ticks, [f"{100 * tick:g}%" for tick in ticks])
             axis.set_label_text(label)
             axis.set_label_coords(*place)
-        axes.plot([0, limit], [0, limit], color=_GUIDE, linewidth=0.8)
+        axes.set(xlim=(0, limits[0]), ylim=(0, limits[1]))
+        axes.plot([0, min(limits)], [0, min(limits)], color=_GUIDE, linewidth=0.8)
         for sampler, points in lines.items():
             colour, dashes = self.strokes[sampler]
             layer = 4 if sampler == UNSAMPLED else 3
