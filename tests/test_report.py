@@ -206,3 +206,9 @@ def test_fine_calibration_bins_are_pooled_by_their_rows():
 def test_rare_events_do_not_round_to_zero():
     assert wording.share(3, 10_000) == "0.030%"
     assert wording.significant(0.00029987) == "0.000300"
+
+
+@pytest.mark.parametrize(("observed", "is_flagged"), [(0.0003, True), (0.4, False)])
+def test_a_calibration_plot_says_when_its_scales_differ(observed, is_flagged):
+    figure = Artist([]).calibration({"none": np.array([[0.5, observed]])})
+    assert ("Unequal scales" in figure) == is_flagged

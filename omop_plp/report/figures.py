@@ -48,6 +48,8 @@ class Artist:
         limits = (highest, observed if 0 < observed < predicted / 5 else highest)
         with self._style():
             axes = self._square(lines, limits, "Predicted risk", "Observed risk", marker="o")
+            if limits[1] < highest:
+                axes.text(0.05, 0.96, "Unequal scales", transform=axes.transAxes, weight="bold", zorder=5)
             return _svg(axes, "Observed against predicted risk")
 
     def differences(self, effects: dict[str, dict[str, Effect]], learner: str) -> Markup:
