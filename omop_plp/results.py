@@ -93,7 +93,6 @@ class Results:
             dtype=columns,
             keep_default_na=False,
             na_values={column: [""] for column, kind in columns.items() if kind is not str},
-            float_precision="round_trip",
         )
         return table.assign(**{key: table[key].str.removeprefix("'") for key, kind in columns.items() if kind is str})
 

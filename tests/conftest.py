@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+import omop_plp as plp
+
+from .helpers import SIMULATED
 from .postgres import PostgresServer, find_binaries
 
 SHARED = Path(os.environ.get("OMOP_PLP_SHARED", Path(__file__).parents[2] / "shared"))
@@ -35,3 +38,21 @@ def on_engine(request):
     if request.param == "duckdb":
         return lambda folder: folder
     return request.getfixturevalue("postgres").load
+
+
+@pytest.fixture(scope="session")
+def gibleed(shared):
+    return shared / "data/gibleed"
+
+
+@pytest.fixture(scope="session")
+def sites(tmp_path_factory):
+    """Two small simulated sites, by name."""
+    return {path.stem: path for path in plp.simulate_sites(4_000, 2, tmp_path_factory.mktemp("sites"), seed=7)}
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """The data of a site large enough for calibration to be judged."""
+    (site,) = plp.simulate_sites(20_000, 1, tmp_path_factory.mktemp("large"), seed=3)
+    return plp.extract(SIMULATED, site)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from omop_plp.jit import kernel
+from omop_plp.jit import kernel, prefetch
 
 Design = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+_STRIDE, _AHEAD = np.uint64(8), np.uint64(512)
 
 
 @kernel
@@ -13,6 +15,14 @@ def dot(design: Design, column: int, vector: np.ndarray) -> float:
     first, last = np.uint64(starts[column]), np.uint64(starts[column + 1])
     total = 0.0
     if is_binary[column]:
+        # The solver's hottest loop. Left alone, it mostly waits for the row numbers to arrive from memory.
+        while first + _STRIDE <= last:
+            prefetch(rows, first + _AHEAD)
+            some = 0.0
+            for offset in range(_STRIDE):
+                some += vector[rows[first + offset]]
+            total += some
+            first += _STRIDE
         for cell in range(first, last):
             total += vector[rows[cell]]
     elif last - first == len(vector):
@@ -80,39 +90,67 @@ def moments(design: Design, columns: np.ndarray, weights: np.ndarray) -> tuple[n
 
 
 @kernel
+def restrict(design: Design, columns: np.ndarray, kept_rows: np.ndarray) -> Design:
+    """A compact copy of some columns, on the rows that are marked."""
+    starts, rows, values, is_binary = design
+    new_row = (np.cumsum(kept_rows) * kept_rows - 1).astype(np.int32)
+    most = (starts[columns + 1] - starts[columns]).sum()
+    new_starts = np.zeros(len(columns) + 1, np.int64)
+    new_rows = np.empty(most, np.uint32)
+    new_values = np.empty(most if len(values) else 0)
+    filled = np.uint64(0)
+    for position, column in enumerate(columns):
+        for cell in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
+            row = new_row[rows[cell]]
+            new_rows[filled] = row
+            if len(values):
+                new_values[filled] = values[cell]
+            filled += np.uint64(row >= 0)
+        new_starts[position + 1] = filled
+    return new_starts, new_rows, new_values, is_binary[columns]
+
+
+@kernel
 def descend(
     design: Design,
     columns: np.ndarray,
-    start: np.ndarray,
-    gradient: np.ndarray,
     curvature: np.ndarray,
     means: np.ndarray,
     squares: np.ndarray,
+    start: np.ndarray,
+    gradient: np.ndarray,
     l1: np.ndarray,
     l2: np.ndarray,
-    tolerance: float,
+    precision: float,
     max_sweeps: int,
-) -> tuple[np.ndarray, int]:
-    """Coordinate descent on the loss's quadratic model, with columns centred implicitly."""
+) -> np.ndarray:
+    """Coordinate descent on a quadratic model, with columns centred implicitly. Gives the coefficients' change."""
     coefficients = start.copy()
-    moved = np.zeros(len(curvature))  # curvature times the change in the uncentred predictor
-    total_curvature = curvature.sum()
-    total_moved = 0.0
-    everyone = True
+    # Side by side, so that one cache line serves both.
+    state = np.zeros((len(curvature), 2))
+    moved, weights = state[:, 0], state[:, 1]  # moved: curvature times the change in the uncentred predictor
+    weights[:] = curvature
+    total_curvature, total_moved = curvature.sum(), 0.0
+    order, random = np.arange(len(columns)), 1
     for sweep in range(max_sweeps):
+        # In a fixed order, correlated columns take very many sweeps. The shuffle is the same on every run.
+        for k in range(1, len(order)):
+            random = random * 48271 % 2147483647
+            other = random % (k + 1)
+            order[k], order[other] = order[other], order[k]
         progress = 0.0
-        for k, column in enumerate(columns):
+        for k in order:
             old = coefficients[k]
-            if old == 0 and not everyone:
+            if old == 0 and sweep > 1 and sweep % 4:
                 continue
-            pull = squares[k] * old - (gradient[k] + dot(design, column, moved) - means[k] * total_moved)
+            pull = squares[k] * old - (gradient[k] + dot(design, columns[k], moved) - means[k] * total_moved)
             new = np.sign(pull) * max(abs(pull) - l1[k], 0.0) / (squares[k] + l2[k])
-            if new != old:
+            gained = (squares[k] + l2[k]) * (new - old) ** 2
+            if gained > precision / (4 * len(order)) or new == 0 != old:
                 coefficients[k] = new
-                add_weighted(design, column, new - old, curvature, moved)
+                add_weighted(design, columns[k], new - old, weights, moved)
                 total_moved += (new - old) * means[k] * total_curvature
-                progress += (squares[k] + l2[k]) * (new - old) ** 2
-        if progress < tolerance and everyone:
+                progress += gained
+        if progress < precision:
             break
-        everyone = progress < tolerance
-    return coefficients, sweep + 1
+    return coefficients - start

@@ -12,10 +12,11 @@ import numpy as np
 from omop_plp.dataset.sparse import SparseRows
 from omop_plp.modelling.solver import kernels
 from omop_plp.modelling.solver.losses import Expansion, Loss
+from omop_plp.modelling.solver.quadratic import Quadratic
+from omop_plp.modelling.solver.screening import Screen
 
-TOLERANCE = 1e-7
+TOLERANCE = 2e-8
 _MAX_NEWTON_STEPS = 500
-_MAX_SWEEPS = 200
 
 
 class NotConverged(ArithmeticError):
@@ -26,7 +27,7 @@ class Solution(NamedTuple):
     intercept: float
     columns: np.ndarray
     coefficients: np.ndarray  # on the columns' own scale, none of them zero
-    # What moving each coordinate alone would still gain, summed, as a share of the objective. 0 at the optimum.
+    # What moving each coordinate alone would still gain, summed, as a share of the null loss. 0 at the optimum.
     optimality: float
 
 
@@ -56,13 +57,13 @@ class PathSolver:
         self.matrix, self.loss, self.l1_ratio, self.tolerance = matrix, loss, l1_ratio, tolerance
         means, variances = kernels.moments(matrix.design, np.arange(matrix.width), loss.weights)
         is_binary = matrix.design[3]
-        self._varying = np.flatnonzero(variances > np.where(is_binary, 1e-12, 1e-24 * means**2))
-        self._spread = np.sqrt(np.maximum(variances, 0))
+        self._spread = np.sqrt(np.where(variances > np.where(is_binary, 1e-12, 1e-24 * means**2), variances, 0))
+        self._screen = Screen(matrix.design, loss.weights, self._spread)
         self._point = self._before = self._at(loss.null_intercept(), np.zeros(matrix.width))
-        self._pull = self._scaled_gradient()
+        self._null_loss = self._point.loss.value
+        self._pull = self._screen.pulls(self._point.loss.gradient, 0, unwanted=self._spread == 0)
         self.largest_penalty = float(self._pull.max(initial=0)) / max(l1_ratio, 1e-3)
         self._penalties = [self.largest_penalty] * 2
-        self.sweeps = self.steps = 0
 
     def penalties(self, count: int, min_ratio: float | None = None) -> np.ndarray:
         """glmnet's sequence: evenly spaced in the logarithm, down from the least that keeps every coefficient 0."""
@@ -76,16 +77,15 @@ class PathSolver:
         """Fastest when called with penalties that fall in small steps."""
         last = self._point
         bar = self.l1_ratio * min(penalty, 2 * penalty - self._penalties[-1])
-        working = last.coefficients != 0
-        working[self._varying] |= self._pull > bar
+        working = (last.coefficients != 0) | (self._pull > max(bar, 0))
         self._extrapolate(penalty)
         while True:
             optimality = self._minimise(np.flatnonzero(working), penalty)
-            self._pull = self._scaled_gradient()
-            missed = self._varying[(self._pull > self.l1_ratio * penalty) & ~working[self._varying]]
-            if not len(missed):
+            self._pull = self._screen.pulls(self._point.loss.gradient, self.l1_ratio * penalty, unwanted=working)
+            missed = (self._pull > self.l1_ratio * penalty) & ~working
+            if not missed.any():
                 break
-            working[missed] = True
+            working |= missed
         self._before, self._penalties = last, [self._penalties[-1], penalty]
         columns = np.flatnonzero(self._point.coefficients)
         return Solution(self._point.intercept, columns, self._point.coefficients[columns], optimality)
@@ -98,11 +98,6 @@ class PathSolver:
     def _objective(self, point: _Point, penalty: float) -> float:
         scaled = np.abs(point.coefficients) * self._spread
         return point.loss.value + penalty * (self.l1_ratio * scaled.sum() + (1 - self.l1_ratio) / 2 * scaled @ scaled)
-
-    def _scaled_gradient(self) -> np.ndarray:
-        gradient = self._point.loss.gradient
-        centred = gradient - gradient.sum() * self.loss.weights
-        return np.abs(kernels.dots(self.matrix.design, self._varying, centred)) / self._spread[self._varying]
 
     def _extrapolate(self, penalty: float) -> None:
         """Continue the path's last step, if that lands nearer the optimum."""
@@ -121,34 +116,22 @@ class PathSolver:
         design = self.matrix.design
         l1 = penalty * self.l1_ratio * self._spread[columns]
         l2 = penalty * (1 - self.l1_ratio) * self._spread[columns] ** 2
-        for _ in range(_MAX_NEWTON_STEPS):
+        for number in range(_MAX_NEWTON_STEPS):
             point = self._point
-            objective = self._objective(point, penalty)
-            start = point.coefficients[columns]
-            curvature, intercept_gradient = point.loss.curvature, point.loss.gradient.sum()
-            means, squares = kernels.moments(design, columns, curvature)
-            squares = np.maximum(squares, 1e-12 * self._spread[columns] ** 2)
-            gradient = kernels.dots(design, columns, point.loss.gradient) - means * intercept_gradient
-
-            pull = squares * start - gradient
-            alone = np.sign(pull) * np.maximum(np.abs(pull) - l1, 0) / (squares + l2) - start
-            intercept_step = -intercept_gradient / curvature.sum()
-            gain = ((squares + l2) @ alone**2 - intercept_gradient * intercept_step) / 2
-            if gain <= self.tolerance * objective:
-                return float(gain / objective)
-
-            precision = max(self.tolerance * objective / 2, gain * 1e-3)
-            target, sweeps = kernels.descend(
-                design, columns, start, gradient, curvature, means, squares, l1, l2, precision, _MAX_SWEEPS
-            )
-            self.sweeps += sweeps
-            self.steps += 1
+            if number % 3 == 0:
+                model = Quadratic(design, columns, point.loss.curvature, l1, l2)
+            row_gradient = point.loss.gradient
+            place = point.coefficients[columns], kernels.dots(design, columns, row_gradient), row_gradient.sum()
+            gain, enough = model.gain(*place), self.tolerance * self._null_loss
+            if gain <= enough:
+                return gain / self._null_loss
             step = np.zeros(self.matrix.width)
-            step[columns] = target - start
-            self._advance(intercept_step - means @ step[columns], step, objective, penalty)
+            intercept_step, step[columns] = model.step(*place, precision=max(enough / 2, gain / 50))
+            self._advance(intercept_step, step, penalty)
         raise NotConverged(f"the solver did not converge at penalty {penalty:.3g}")
 
-    def _advance(self, intercept_step: float, step: np.ndarray, objective: float, penalty: float) -> None:
+    def _advance(self, intercept_step: float, step: np.ndarray, penalty: float) -> None:
+        objective = self._objective(self._point, penalty)
         for halvings in range(40):
             size = 0.5**halvings
             trial = self._at(self._point.intercept + size * intercept_step, self._point.coefficients + size * step)

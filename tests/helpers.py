@@ -1,0 +1,127 @@
+"""Small studies, hand-made databases and matrices for tests."""
+
+import hashlib
+import subprocess
+import sys
+from datetime import date, timedelta
+
+import duckdb
+import numpy as np
+import pandas as pd
+import yaml
+from scipy import sparse
+
+import omop_plp as plp
+from omop_plp.cores import Cores
+from omop_plp.dataset.population import Population
+from omop_plp.dataset.sparse import SparseRows
+from omop_plp.modelling.trainer import Trainer
+
+GI_BLEED = {"target": {"table": "cohort", "id": 4}, "outcomes": {"gi_bleed": {"table": "cohort", "id": 3}}}
+SIMULATED = {"target": "treated_depression", "outcomes": {"nausea": "nausea"}}
+SMALL_TREES = [
+    {"random_forest": {"n_estimators": 10, "max_samples": 1.0}},
+    {"xgboost": {"n_estimators": [10, 20], "max_depth": 3, "learning_rate": [0.1, 0.3]}},
+]
+DAY_0 = date(2015, 6, 1)
+
+COLUMNS = {
+    "person": "person_id year_of_birth gender_concept_id race_concept_id ethnicity_concept_id care_site_id",
+    "observation_period": "person_id observation_period_start_date observation_period_end_date",
+    "cohort": "cohort_definition_id subject_id cohort_start_date cohort_end_date",
+    "condition_occurrence": "person_id condition_concept_id condition_start_date provider_id condition_end_date",
+    "condition_era": "person_id condition_concept_id condition_era_start_date condition_era_end_date",
+    "drug_exposure": "person_id drug_concept_id drug_exposure_start_date drug_exposure_end_date days_supply",
+    "drug_era": "person_id drug_concept_id drug_era_start_date drug_era_end_date",
+    "procedure_occurrence": "person_id procedure_concept_id procedure_date",
+    "device_exposure": "person_id device_concept_id device_exposure_start_date",
+    "measurement": "person_id measurement_concept_id measurement_date value_as_number unit_concept_id "
+    "range_low range_high value_as_concept_id",
+    "observation": "person_id observation_concept_id observation_date value_as_number unit_concept_id "
+    "value_as_concept_id",
+    "visit_occurrence": "person_id visit_concept_id visit_start_date visit_end_date",
+    "provider": "provider_id specialty_concept_id",
+    "concept": "concept_id concept_name domain_id vocabulary_id concept_class_id standard_concept concept_code "
+    "invalid_reason",
+    "concept_ancestor": "ancestor_concept_id descendant_concept_id min_levels_of_separation",
+    "concept_relationship": "concept_id_1 concept_id_2 relationship_id invalid_reason",
+}
+TEXT = {*COLUMNS["concept"].split()[1:], "relationship_id"}
+REAL = {"value_as_number", "range_low", "range_high"}
+
+
+def day(number):
+    return DAY_0 + timedelta(number)
+
+
+def write_cdm(folder, **tables):
+    """A Parquet folder. Rows follow COLUMNS, may stop short, and give dates as days from DAY_0."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with duckdb.connect() as db:
+        for table, rows in tables.items():
+            columns = COLUMNS[table].split()
+            kinds = [
+                "DATE" if "_date" in name else "VARCHAR" if name in TEXT else "DOUBLE" if name in REAL else "BIGINT"
+                for name in columns
+            ]
+            db.execute(f"CREATE TABLE {table} ({', '.join(map(' '.join, zip(columns, kinds, strict=True)))})")
+            for row in rows:
+                cells = [*row, *[None] * (len(columns) - len(row))]
+                cells = [day(x) if k == "DATE" and x is not None else x for x, k in zip(cells, kinds, strict=True)]
+                db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(cells))})", cells)
+            own_id = "" if f"{table}_id" in columns else f", row_number() OVER () AS {table}_id"
+            db.sql(f"SELECT * {own_id} FROM {table}").write_parquet(str(folder / f"{table}.parquet"))
+    return folder
+
+
+def cells_of(data):
+    """A dataset in FeatureExtraction's long form."""
+    matrix = data.matrix.tocoo()
+    long = data.rows.iloc[matrix.row].assign(covariate_id=data.covariate_ids[matrix.col], value=matrix.data)
+    return tidy(long)
+
+
+def tidy(table):
+    """Comparable whatever its source: dates as text, rows sorted."""
+    dates = {name: pd.to_datetime(table[name]).dt.strftime("%Y-%m-%d") for name in table if name.endswith("_date")}
+    return table.assign(**dates).sort_values(list(table)).reset_index(drop=True)
+
+
+def assert_same_rows(found, expected):
+    pd.testing.assert_frame_equal(tidy(found), tidy(expected[list(found)]), check_dtype=False, check_exact=True)
+
+
+def trainer_for(matrix, labels, persons=None, **settings):
+    rows = np.arange(len(labels))
+    population = Population(rows, rows if persons is None else persons, labels.astype(int), *[rows] * 4, [])
+    return Trainer(SparseRows.from_scipy(sparse.csr_matrix(matrix)), population, plp.load_study(GI_BLEED | settings))
+
+
+def train(trainer, cores=1):
+    return trainer.train(trainer.study.learners[0], trainer.study.samplers[0], Cores(cores))
+
+
+def risky_matrix(seed, rows=3000, columns=80, intercept=-2.5):
+    """Binary columns, and labels that depend on the first eight."""
+    rng = np.random.default_rng(seed)
+    matrix = (rng.random((rows, columns)) < rng.uniform(0.02, 0.3, columns)).astype(float)
+    log_odds = intercept + matrix[:, :8] @ rng.normal(0.6, 0.8, 8)
+    return matrix, rng.random(rows) < 1 / (1 + np.exp(-log_odds))
+
+
+def write_yaml(path, content):
+    path.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
+    return path
+
+
+def command_line(*arguments):
+    return [sys.executable, "-m", "omop_plp", *map(str, arguments)]
+
+
+def command(*arguments, **options):
+    return subprocess.run(command_line(*arguments), capture_output=True, text=True, check=False, **options)
+
+
+def contents(folder):
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest() for file in files}

@@ -1,0 +1,92 @@
+"""Populations, covariates and metrics against what OHDSI's R packages return."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import omop_plp as plp
+from omop_plp.evaluation.metrics import evaluate
+
+from .helpers import assert_same_rows, cells_of
+
+PROBLEMS = {"nsaid_gibleed": (4, 3), "amoxicillin_sinusitis": (5, 6)}
+COVARIATES = {
+    "paper": ["gender", "age_group", {"condition_group_era": [-365, 0]}, {"drug_group_era": [-365, 0]}],
+    "paper_script": ["gender", "age_group", {"condition_occurrence": [-365, 0]}, {"drug_group_era": [-365, 0]}],
+}
+
+
+def study(target, outcome, **settings):
+    return {
+        "target": {"table": "cohort", "id": target},
+        "outcomes": {"y": {"table": "cohort", "id": outcome}},
+    } | settings
+
+
+def our_population(theirs):
+    return {
+        "first_exposure_only": theirs["firstExposureOnly"],
+        "washout_days": theirs["washoutPeriod"],
+        "exclude_prior_outcome": theirs["removeSubjectsWithPriorOutcome"],
+        "prior_outcome_lookback_days": theirs["priorOutcomeLookback"],
+        "risk_window": [theirs["riskWindowStart"], theirs["riskWindowEnd"]],
+        "start_anchor": theirs["startAnchor"].replace(" ", "_"),
+        "end_anchor": theirs["endAnchor"].replace(" ", "_"),
+        "restrict_to_cohort_end": theirs["restrictTarToCohortEnd"],
+        "min_time_at_risk": theirs["minTimeAtRisk"] if theirs["requireTimeAtRisk"] else None,
+        "keep_events_with_short_follow_up": theirs["includeAllOutcomes"],
+        "count_outcomes": not theirs["binary"],
+    }
+
+
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_populations_and_attrition_equal_r(shared, gibleed, on_engine, problem):
+    settings = json.loads((shared / "reference/population_settings.json").read_text())
+    attrition = pd.read_csv(shared / f"reference/{problem}/attrition.csv")
+    assert len(settings) == 10
+    for name, theirs in settings.items():
+        data = plp.extract(
+            study(*PROBLEMS[problem], population=our_population(theirs), covariates=["gender"]), on_engine(gibleed)
+        )
+        assert_same_rows(data.population("y"), pd.read_csv(shared / f"reference/{problem}/population_{name}.csv.gz"))
+        steps = attrition[attrition.population == name][["target_count", "unique_people", "outcomes"]][1:]
+        assert data.attrition("y").dropna()[["entries", "persons", "events"]].values.tolist() == steps.values.tolist()
+
+
+@pytest.mark.parametrize(
+    ("problem", "name"),
+    [("nsaid_gibleed", "paper"), ("nsaid_gibleed", "paper_script"), ("amoxicillin_sinusitis", "paper")],
+)
+def test_covariates_equal_r(shared, gibleed, on_engine, problem, name):
+    data = plp.extract(study(*PROBLEMS[problem], covariates=COVARIATES[name]), on_engine(gibleed))
+    reference = shared / "reference" / problem
+    assert_same_rows(data.rows, pd.read_csv(reference / "plp_cohorts.csv.gz"))
+    assert_same_rows(cells_of(data), pd.read_csv(reference / f"covariates_{name}.csv.gz"))
+    names = pd.read_csv(reference / f"covariate_ref_{name}.csv").rename(columns={"covariate_name": "name"})
+    assert_same_rows(data.covariates, names)
+
+
+def test_drug_classes_equal_r(shared, on_engine):
+    data = plp.extract(study(1, 2), on_engine(shared / "data/atc_claims/cdm"))
+    assert_same_rows(cells_of(data), pd.read_csv(shared / "data/atc_claims/covariates.csv.gz"))
+
+
+@pytest.mark.parametrize("model", ["lasso_paper", "lasso_default", "gbm_paper", "gbm_default"])
+@pytest.mark.parametrize("split", ["Test", "Train", "CV"])
+def test_metrics_equal_r(shared, model, split):
+    folder = shared / "reference/nsaid_gibleed/models" / model
+    predictions = pd.read_csv(folder / "predictions.csv.gz").query("evaluation_type == @split")
+    theirs = pd.read_csv(folder / "evaluation_statistics.csv").query("evaluation == @split").set_index("metric").value
+    scores = np.log(predictions.value / (1 - predictions.value)).to_numpy()
+    table = evaluate(predictions.outcome_count.to_numpy() > 0, scores, scores, 10)["metrics"]
+    ours = {row["metric"]: row for row in table}
+    # R ranks on a linear predictor that it does not store. In this model, a few of those differ in the last bit alone.
+    tolerance = 2e-5 if model == "lasso_default" else 1e-9
+    assert [ours["auroc"][end] for end in ("value", "lower", "upper")] == pytest.approx(
+        theirs[["AUROC", "95% lower AUROC", "95% upper AUROC"]].tolist(), abs=tolerance
+    )
+    assert ours["brier"]["value"] == pytest.approx(theirs["brier score"], abs=1e-12)
+    assert ours["auprc"]["value"] == pytest.approx(theirs["AUPRC"], abs=1e-9)
+    assert ours["calibration_slope"]["value"] == pytest.approx(theirs["weak calibration gradient"], abs=1e-6)
