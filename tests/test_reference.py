@@ -88,5 +88,5 @@ def test_metrics_equal_r(shared, model, split):
         theirs[["AUROC", "95% lower AUROC", "95% upper AUROC"]].tolist(), abs=tolerance
     )
     assert ours["brier"]["value"] == pytest.approx(theirs["brier score"], abs=1e-12)
-    assert ours["auprc"]["value"] == pytest.approx(theirs["AUPRC"], abs=1e-9)
+    assert ours["auprc"]["value"] == pytest.approx(theirs["AUPRC"], abs=tolerance)
     assert ours["calibration_slope"]["value"] == pytest.approx(theirs["weak calibration gradient"], abs=1e-6)

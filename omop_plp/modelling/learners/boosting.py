@@ -1,6 +1,7 @@
 """Gradient-boosted trees, from XGBoost."""
 
 import json
+import threading
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar
@@ -10,10 +11,45 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from omop_plp.cores import Cores
 from omop_plp.evaluation.calibration import logit
-from omop_plp.modelling.learners.base import Candidate, Sample
-from omop_plp.modelling.learners.grid import GridLearner
+from omop_plp.modelling.learners.base import Candidate, Problem, Sample
+from omop_plp.modelling.learners.grid import GridLearner, PreparedFold
 from omop_plp.modelling.predictors import Predictor, Trees
 from omop_plp.study.base import OneOrMore
+
+_SCOUT_RATE = 0.1
+# How far behind the leader's AUROC a scout or a finalist may be.
+_MARGIN = 0.005
+_FINALISTS = 2
+
+
+class Boosting:
+    """Boosts on one sample. A run that is asked for more trees goes on from where it stopped."""
+
+    def __init__(self, sample: Sample) -> None:
+        import xgboost
+
+        cells = sample.cells().to_scipy(np.float32)
+        self._matrix = xgboost.QuantileDMatrix(cells, sample.labels, weight=sample.weights, nthread=1)
+        self._event_rate = float(np.average(sample.labels, weights=sample.weights))
+        self._resumable: dict[Hashable, tuple[Any, list[dict[str, np.ndarray]]]] = {}
+        # XGBoost does not promise that two boosters can use one matrix at once.
+        self.in_use = threading.Lock()
+
+    def trees(self, count: int, seed: int, **settings: float) -> Trees:
+        import xgboost
+
+        key = tuple(sorted(settings.items()))
+        # One thread: XGBoost's sums, and so its trees, depend on how many it has.
+        fixed = {"objective": "binary:logistic", "base_score": self._event_rate, "nthread": 1, "seed": seed}
+        booster, trees = self._resumable.get(key) or (xgboost.Booster(settings | fixed, [self._matrix]), [])
+        if (done := len(trees)) < count:
+            for number in range(done, count):
+                booster.update(self._matrix, number)
+            added = json.loads(booster[done:count].save_raw("json"))["learner"]["gradient_booster"]["model"]
+            trees += map(_nodes, added["trees"])
+        if settings["learning_rate"] == _SCOUT_RATE:  # a booster's caches are large, so only scouts are kept
+            self._resumable[key] = booster, trees
+        return Trees.joined(logit(self._event_rate), self._matrix.num_col(), trees[:count])
 
 
 class XGBoost(GridLearner):
@@ -24,32 +60,52 @@ class XGBoost(GridLearner):
     learning_rate: OneOrMore[Annotated[float, Field(gt=0, le=1)]] = (0.01, 0.05, 0.1, 0.3)
     min_child_weight: OneOrMore[NonNegativeFloat] = (2.0,)
 
-    def prepare(self, sample: Sample) -> Any:
-        import xgboost
-
-        matrix = xgboost.QuantileDMatrix(
-            sample.cells().to_scipy(np.float32), sample.labels, weight=sample.weights, nthread=1
-        )
-        return matrix, float(np.average(sample.labels, weights=sample.weights))
+    def prepare(self, sample: Sample) -> Boosting:
+        return Boosting(sample)
 
     def shared_fit(self, candidate: Candidate) -> Hashable:
-        return candidate["max_depth"], candidate["learning_rate"], candidate["min_child_weight"]
+        return _shape(candidate), candidate["learning_rate"]
 
-    def fit(self, prepared: Any, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
-        import xgboost
-
-        matrix, event_rate = prepared
+    def fit(self, prepared: Boosting, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
         settings = {name: value for name, value in candidates[0].items() if name != "n_estimators"}
-        # One thread: XGBoost's sums, and so its trees, depend on how many it has.
-        settings |= {"objective": "binary:logistic", "base_score": event_rate, "nthread": 1, "seed": seed}
-        booster = xgboost.train(settings, matrix, max(candidate["n_estimators"] for candidate in candidates))
-        trees = _trees(booster, logit(event_rate), matrix.num_col())
+        with prepared.in_use:
+            trees = prepared.trees(max(candidate["n_estimators"] for candidate in candidates), seed, **settings)
         return [replace(trees, roots=trees.roots[: candidate["n_estimators"]]) for candidate in candidates]
 
+    def shortlist(self, problem: Problem, folds: list[PreparedFold]) -> list[Candidate]:
+        """How far boosting has gone depends mostly on trees times rate. So one scout for each tree shape stands in
+        for all rates, and stops once its held-out AUROC turns down."""
+        candidates = self.candidates()
+        if len(candidates) <= _FINALISTS:
+            return candidates
+        best_of = dict.fromkeys(map(_shape, candidates), 0.0)
+        promise: dict[tuple[Hashable, int], float] = {}
+        for reach in sorted(set(map(_reach, candidates))):
+            scouts = [
+                {"n_estimators": reach, "learning_rate": _SCOUT_RATE, "max_depth": depth, "min_child_weight": weight}
+                for depth, weight in best_of
+            ]
+            aurocs = [problem.pooled_auroc(scores) for scores in self.held_out_scores(problem, folds, scouts)]
+            promise |= {(shape, reach): auroc for shape, auroc in zip(best_of, aurocs, strict=True)}
+            best_of = {
+                shape: auroc
+                for (shape, best), auroc in zip(best_of.items(), aurocs, strict=True)
+                if auroc >= max(best, max(aurocs) - _MARGIN)
+            }
+            if not best_of:
+                break
+        ranked = [(promise.get((_shape(one), _reach(one)), 0.0), one) for one in candidates]
+        ranked.sort(key=lambda pair: (-pair[0], pair[1]["learning_rate"]))
+        return [one for auroc, one in ranked[:_FINALISTS] if auroc >= ranked[0][0] - _MARGIN]
 
-def _trees(booster: Any, intercept: float, width: int) -> Trees:
-    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-    return Trees.joined(intercept, width, [_nodes(tree) for tree in trees])
+
+def _shape(candidate: Candidate) -> tuple[int, float]:
+    return candidate["max_depth"], candidate["min_child_weight"]
+
+
+def _reach(candidate: Candidate) -> int:
+    """The number of a scout's trees that go as far."""
+    return max(round(candidate["n_estimators"] * candidate["learning_rate"] / _SCOUT_RATE), 1)
 
 
 def _nodes(tree: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """A random forest of scikit-learn's trees."""
 
+import math
 from collections.abc import Hashable
 from typing import Annotated, Any, ClassVar
 
@@ -8,16 +9,39 @@ from pydantic import Field, PositiveInt
 
 from omop_plp.cores import Cores
 from omop_plp.hashing import derive_seed
-from omop_plp.modelling.learners.base import Candidate, Sample
-from omop_plp.modelling.learners.grid import GridLearner
+from omop_plp.modelling.learners.base import Candidate, Problem, Sample
+from omop_plp.modelling.learners.grid import GridLearner, PreparedFold
 from omop_plp.modelling.predictors import Forest, Predictor
 from omop_plp.study.base import OneOrMore
 
-_TREES_AT_A_TIME = 25
+_SCOUT_TREES = 30
+
+
+class Nursery:
+    """Grows the trees of one sample, each once. It draws the bootstrap itself, because
+    RandomForestClassifier spends a third of its time on a weighted draw and cannot share trees between forests."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.matrix = sample.cells().transposed().to_scipy(np.float32).T
+        self._labels = sample.labels
+        self._copies = np.repeat(np.arange(len(sample.rows)), sample.weights.astype(np.int64))
+        self._grown: dict[Hashable, Any] = {}
+
+    def tree(self, seed: int, max_samples: float, **settings: int) -> Any:
+        from sklearn.tree import DecisionTreeClassifier
+
+        key = (seed, max_samples, *settings.values())
+        if key not in self._grown:
+            size = max(int(max_samples * len(self._copies)), 1)
+            drawn = self._copies[np.random.default_rng(seed).integers(len(self._copies), size=size)]
+            weights = np.bincount(drawn, minlength=len(self._labels)).astype(np.float64)
+            tree = DecisionTreeClassifier(max_features="sqrt", random_state=seed, **settings)
+            self._grown[key] = tree.fit(self.matrix, self._labels, weights, check_input=False).tree_
+        return self._grown[key]
 
 
 class RandomForest(GridLearner):
-    libraries: ClassVar[tuple[str, ...]] = ("sklearn.ensemble",)
+    libraries: ClassVar[tuple[str, ...]] = ("sklearn.tree",)
 
     n_estimators: OneOrMore[PositiveInt] = (100,)
     max_depth: OneOrMore[PositiveInt] = (17,)
@@ -25,31 +49,38 @@ class RandomForest(GridLearner):
     min_samples_leaf: OneOrMore[PositiveInt] = (1, 10)
     max_samples: OneOrMore[Annotated[float, Field(gt=0, le=1)]] = (1.0, 0.9)
 
-    def prepare(self, sample: Sample) -> Any:
-        return sample.cells().transposed().to_scipy(np.float32).T, sample
+    def prepare(self, sample: Sample) -> Nursery:
+        return Nursery(sample)
 
     def shared_fit(self, candidate: Candidate) -> Hashable:
         return candidate["max_depth"], candidate["min_samples_leaf"], candidate["max_samples"]
 
-    def fit(self, prepared: Any, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
-        from sklearn.ensemble import RandomForestClassifier
-
-        matrix, sample = prepared
-        count = max(candidate["n_estimators"] for candidate in candidates)
-        settings = {**candidates[0], "min_samples_split": min(one["min_samples_split"] for one in candidates)}
-
-        def grow(first: int) -> list[Any]:
-            forest = RandomForestClassifier(**settings, random_state=derive_seed(seed, first))
-            forest.set_params(n_estimators=min(_TREES_AT_A_TIME, count - first))
-            return [tree.tree_ for tree in forest.fit(matrix, sample.labels, sample.weights).estimators_]
-
-        trees = [tree for batch in cores.map(grow, range(0, count, _TREES_AT_A_TIME)) for tree in batch]
+    def fit(self, prepared: Nursery, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
+        settings = {name: candidates[0][name] for name in ("max_samples", "max_depth", "min_samples_leaf")}
+        settings["min_samples_split"] = min(one["min_samples_split"] for one in candidates)
+        count = max(one["n_estimators"] for one in candidates)
+        trees = cores.map(lambda number: prepared.tree(derive_seed(seed, number), **settings), range(count))
+        width = prepared.matrix.shape[1]
         return [
-            Forest.joined(
-                0.0, matrix.shape[1], [_nodes(tree, one["min_samples_split"]) for tree in trees[: one["n_estimators"]]]
-            )
+            Forest.joined(0.0, width, [_nodes(tree, one["min_samples_split"]) for tree in trees[: one["n_estimators"]]])
             for one in candidates
         ]
+
+    def shortlist(self, problem: Problem, folds: list[PreparedFold]) -> list[Candidate]:
+        """Small forests pick the tree shape, and the winner's trees are kept for the full ones."""
+        candidates = self.candidates()
+        shapes: dict[Hashable, Candidate] = {}
+        for one in candidates:
+            # Sample sizes this close differ by less than the noise between two seeds.
+            shapes.setdefault((one["max_depth"], one["min_samples_leaf"], round(math.log2(one["max_samples"]))), one)
+        full = max(self.n_estimators)
+        half = max(min(_SCOUT_TREES, full) // 2, 1)
+        scouts = [shape | {"n_estimators": count} for shape in shapes.values() for count in (half, 2 * half)]
+        aurocs = [problem.pooled_auroc(scores) for scores in self.held_out_scores(problem, folds, scouts)]
+        # Noisy trees gain most from being many. A forest's shortfall goes as one over its size.
+        smaller, larger = np.reshape(aurocs, (-1, 2)).T
+        winner = list(shapes.values())[int(np.argmax(larger + (larger - smaller) * (1 - 2 * half / full)))]
+        return [one for one in candidates if self.shared_fit(one) == self.shared_fit(winner)]
 
 
 def _nodes(tree: Any, min_samples_split: int) -> dict[str, np.ndarray]:

@@ -1,0 +1,38 @@
+"""python -m benchmarks [NAME ...]: runs each benchmark, or all, and prints its figures."""
+
+import argparse
+
+from benchmarks import accuracy, extraction, solver, studies
+from benchmarks.harness import Bench
+
+BENCHMARKS = {
+    "startup": studies.startup,
+    "solver": solver.sparse_path,
+    "dense": solver.dense_path,
+    "extraction": extraction.groups,
+    "shapes": studies.shapes,
+    "outcomes": studies.outcomes,
+    "million": studies.million,
+    "validation": studies.validation,
+    "lasso": studies.lasso,
+    "models": studies.models,
+    "accuracy": accuracy.fast_against_exhaustive,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(BENCHMARKS)}")
+    parser.add_argument("--persons", type=int, default=100_000)
+    parser.add_argument("--seed", type=int, default=11, help="of the simulated sites")
+    parser.add_argument("--samplers", nargs="+", metavar="SAMPLER", help="a subset for `models`, such as oversample:2")
+    options = parser.parse_args()
+    if unknown := set(options.names) - BENCHMARKS.keys():
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    bench = Bench(options.persons, options.seed, options.samplers)
+    for name in options.names or BENCHMARKS:
+        print(f"\n== {name}: {BENCHMARKS[name].__doc__}", flush=True)
+        BENCHMARKS[name](bench)
+
+
+main()

@@ -1,0 +1,1 @@
+"""What a Python user would otherwise run. Nothing here imports omop_plp."""

@@ -1,0 +1,13 @@
+"""The validation phase of a run, alone in a process: python -m benchmarks.validate RESULTS SITE"""
+
+import sys
+from pathlib import Path
+
+import omop_plp as plp
+from omop_plp.cores import Cores, available_cores
+from omop_plp.runner.workbench import Workbench
+
+results, site = Path(sys.argv[1]), sys.argv[2]
+study = plp.load_study(results / "resolved_study.yaml")
+workbench, cores = Workbench(study, "there", plp.extract(study, site)), Cores(available_cores())
+cores.map(lambda model: workbench.validate("gi_bleed", model.read_bytes(), cores), (results / "models").iterdir())
