@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from omop_plp.version import __version__
 
 if TYPE_CHECKING:
-    from omop_plp.api import demo, extract, init, load_model, run, simulate_sites
+    from omop_plp.api import check, demo, extract, init, load_model, run, simulate_sites, snapshot
     from omop_plp.catalogue import load_study, study_schema
     from omop_plp.cdm.site import Site
     from omop_plp.errors import InputError
@@ -19,6 +19,7 @@ __all__ = [
     "Results",
     "Site",
     "__version__",
+    "check",
     "demo",
     "extract",
     "init",
@@ -26,6 +27,7 @@ __all__ = [
     "load_study",
     "run",
     "simulate_sites",
+    "snapshot",
     "study_schema",
 ]
 

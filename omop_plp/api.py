@@ -8,15 +8,17 @@ from pathlib import Path
 
 from omop_plp import bundled
 from omop_plp.catalogue import StudyLike, load_study
-from omop_plp.cdm.site import Location, locate
+from omop_plp.cdm.site import Location, Site, locate
+from omop_plp.checking import Finding, check_site
 from omop_plp.cores import available_cores
 from omop_plp.dataset.dataset import Dataset
 from omop_plp.errors import InputError
 from omop_plp.extraction import extract_dataset
 from omop_plp.modelling.model import Model
 from omop_plp.modelling.model_file import model_from_bytes
-from omop_plp.progress import narrating
+from omop_plp.progress import narrating, silenced
 from omop_plp.results import Results
+from omop_plp.runner.plan import check_trainable
 from omop_plp.runner.run import run_study
 
 PathLike = str | os.PathLike[str]
@@ -43,15 +45,28 @@ def run(
 
     `jobs` is the number of cores to use, all by default. `scheduler` is the address of a Dask cluster.
     """
-    if not isinstance(databases, Mapping) or not databases:
-        raise InputError("Name each database, as in {'hospital': 'hospital.duckdb'}.")
-    if bad := [name for name in databases if not (isinstance(name, str) and name.strip() and name.isprintable())]:
-        raise InputError(f"{bad[0]!r} cannot name a database. Use a short word, such as 'hospital'.")
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs is {jobs}. Give 1 or more, or leave it out to use every core.")
-    loaded, sites = load_study(study), {name: locate(location) for name, location in databases.items()}
+    loaded, sites = load_study(study), _sites(databases)
     with narrating(quiet) as narrator:
         return run_study(loaded, sites, Path(out), jobs or available_cores(), report, scheduler, narrator)
+
+
+def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
+    """What would stop the study on each database, or weaken it. It extracts no matrix and writes nothing."""
+    loaded, sites = load_study(study), _sites(databases)
+    check_trainable(loaded, len(sites))
+    with silenced():
+        return [finding for name, site in sites.items() for finding in check_site(loaded, name, site, available_cores())]
+
+
+def snapshot(study: StudyLike, database: Location, to: PathLike, *, quiet: bool = False) -> Path:
+    """Copy the persons, tables and columns that the study needs into a DuckDB file. It holds patient data."""
+    from omop_plp.snapshots import write_snapshot
+
+    with narrating(quiet):
+        write_snapshot(load_study(study), locate(database), Path(to), available_cores())
+    return Path(to)
 
 
 def load_model(path: PathLike) -> Model:
@@ -90,3 +105,11 @@ def init(path: PathLike = "study.yaml") -> Path:
     except OSError as error:
         raise InputError(f"Cannot create {path}: {error.strerror}. Give another name.") from None
     return Path(path)
+
+
+def _sites(databases: Mapping[str, Location]) -> dict[str, Site]:
+    if not isinstance(databases, Mapping) or not databases:
+        raise InputError("Name each database, as in {'hospital': 'hospital.duckdb'}.")
+    if bad := [name for name in databases if not (isinstance(name, str) and name.strip() and name.isprintable())]:
+        raise InputError(f"{bad[0]!r} cannot name a database. Use a short word, such as 'hospital'.")
+    return {name: locate(location) for name, location in databases.items()}

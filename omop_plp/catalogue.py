@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from omop_plp import bundled
-from omop_plp.covariates.settings import MENU as COVARIATES
+from omop_plp.cohorts.build import check_definition
+from omop_plp.covariates.menu import MENU as COVARIATES
 from omop_plp.modelling.learners import MENU as LEARNERS
 from omop_plp.modelling.samplers import MENU as SAMPLERS
 from omop_plp.study.document import Document
@@ -24,9 +25,9 @@ def load_study(study: StudyLike) -> Study:
     if isinstance(study, Study):
         return study
     if isinstance(study, Mapping):
-        return parse_study(Document(dict(study), "The study"), MENUS)
+        return parse_study(Document(dict(study), "The study"), MENUS, check_definition)
     path, shipped = Path(study), bundled.STUDIES / f"{study}.yaml"
-    return parse_study(Document.read(shipped if not path.is_file() and shipped.is_file() else path), MENUS)
+    return parse_study(Document.read(shipped if not path.is_file() and shipped.is_file() else path), MENUS, check_definition)
 
 
 def study_schema() -> dict[str, Any]:

@@ -6,13 +6,14 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import NoReturn
 
 import omop_plp as plp
 from omop_plp.errors import InputError
 from omop_plp.version import __version__
 
-_LOCATION = "a DuckDB file, a folder of Parquet tables, a postgresql:// URL or a site file (.yaml); repeat for each"
+_LOCATION = "a DuckDB file, a folder or zip of Parquet or CSV tables, a database URL, or a site file (.yaml)"
 
 
 def command() -> NoReturn:
@@ -69,9 +70,18 @@ def _parser() -> argparse.ArgumentParser:
     init = add("init", _init, "write a commented study file to start from")
     init.add_argument("file", nargs="?", default="study.yaml", help="its name (default: study.yaml)")
 
-    run = add("run", _run, "develop models on each database and validate them on the others; resumes if run again")
-    run.add_argument("study", metavar="STUDY", help="a study file, or the name of a bundled study")
-    run.add_argument("--db", action="append", required=True, metavar="NAME=LOCATION", help=_LOCATION)
+    def add_on_study(name: str, action: object, summary: str) -> argparse.ArgumentParser:
+        added = add(name, action, summary)
+        added.add_argument("study", metavar="STUDY", help="a study file, or the name of a bundled study")
+        added.add_argument("--db", action="append", required=True, metavar="NAME=LOCATION", help=_LOCATION)
+        return added
+
+    add_on_study("check", _check, "look for what would stop or weaken a study, before any long work")
+
+    snapshot = add_on_study("snapshot", _snapshot, "copy what a study needs into a DuckDB file, for offline work")
+    snapshot.add_argument("--to", required=True, metavar="FILE.duckdb", help="the file to create")
+
+    run = add_on_study("run", _run, "develop models on each database and validate them on the others; it resumes")
     run.add_argument("--out", required=True, metavar="DIR", help="the results folder")
     run.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
     run.add_argument("--no-report", action="store_true", help="do not write report.html")
@@ -92,6 +102,21 @@ def _demo(options: argparse.Namespace) -> int:
 def _init(options: argparse.Namespace) -> None:
     path = plp.init(options.file)
     print(f"Wrote {path}. Edit it, then: omop-plp run {path} --db NAME=LOCATION --out results")
+
+
+def _check(options: argparse.Namespace) -> int:
+    findings = plp.check(options.study, _databases(options.db))
+    for database, own in groupby(findings, lambda finding: finding.database):
+        print(database)
+        for finding in own:
+            print(f"  {finding.level:<8}{finding.topic}: {finding.text}")
+    errors, warnings = (sum(finding.level == level for finding in findings) for level in ("error", "warning"))
+    print(f"{'The study cannot run yet' if errors else 'The study can run'}. Errors: {errors}. Warnings: {warnings}.")
+    return 2 if errors else 0
+
+
+def _snapshot(options: argparse.Namespace) -> None:
+    print(f"Wrote {plp.snapshot(options.study, _one_database(options.db), options.to)}. It holds patient data.")
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -124,6 +149,12 @@ def _databases(arguments: list[str]) -> dict[str, str]:
             raise InputError(f"--db names '{name}' twice. Give each database its own name.")
         databases[name] = location if "://" in location else os.path.expanduser(location)  # noqa: PTH111
     return databases
+
+
+def _one_database(arguments: list[str]) -> str:
+    if len(arguments) > 1:
+        raise InputError("This command takes one --db. Run it once for each database.")
+    return next(iter(_databases(arguments).values()))
 
 
 def _finish(results: "plp.Results") -> int:

@@ -1,48 +1,94 @@
 """From a study and a database to a dataset."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import cast
 
 import numpy as np
 
+from omop_plp.arrays import changes
 from omop_plp.cdm.connect import connect
-from omop_plp.cdm.database import QueryFailed
+from omop_plp.cdm.database import Database, QueryFailed
 from omop_plp.cdm.site import Site
 from omop_plp.cohorts.build import cohort_rows
 from omop_plp.cohorts.entries import outcome_days, select_entries
-from omop_plp.cohorts.spans import changes
+from omop_plp.cohorts.spans import Spans
 from omop_plp.covariates.assembly import side_by_side
-from omop_plp.covariates.settings import CovariateSet
+from omop_plp.covariates.blocks import Block
+from omop_plp.covariates.settings import Covariates
 from omop_plp.covariates.source import Source
 from omop_plp.dataset.dataset import Dataset
 from omop_plp.errors import InputError
+from omop_plp.hashing import digest
 from omop_plp.study.settings import Study
 
 
 def extract_dataset(study: Study, site: Site, threads: int) -> Dataset:
-    covariate_sets = cast(tuple[CovariateSet, ...], study.covariates)
-    try:
-        with connect(site, threads) as db:
-            entries, attrition = select_entries(db, cohort_rows(db, study.target), study.entries, study.seed)
-            persons = db.upload(person_id=entries.subject_id[changes(entries.subject_id)])
-            outcomes = {
-                name: outcome_days(entries, cohort_rows(db, cohort, persons)) for name, cohort in study.outcomes.items()
-            }
-            entries_table = db.upload(
-                row_id=np.arange(len(entries), dtype=np.int32),
-                person_id=entries.subject_id,
-                index_day=entries.index_day,
-            )
-            source = Source(db, entries, entries_table)
-            blocks = [chosen.family.build(source, chosen.request) for chosen in covariate_sets]
-    except QueryFailed as error:
-        raise InputError(f"A query failed: {error}. Check that the tables have the CDM's column types.") from None
+    with connect(site, threads) as db:
+        return read_dataset(study, db, target_rows(study, db))
+
+
+def target_rows(study: Study, db: Database) -> Spans:
+    if db.snapshot_of not in (None, persons_digest(study)):
+        raise InputError("This snapshot holds only the persons of another target cohort or sample. Make one for this study.")
+    with reading("the target cohort"):
+        return cohort_rows(db, study.target)
+
+
+def read_dataset(study: Study, db: Database, target: Spans) -> Dataset:
+    with reading(None):
+        entries, attrition = select_entries(db, target, study.entries, study.seed)
+        db.persons = db.upload(person_id=entries.subject_id[changes(entries.subject_id)])
+    outcomes = {}
+    for name, cohort in study.outcomes.items():
+        with reading(f"the outcome '{name}'"):
+            outcomes[name] = outcome_days(entries, cohort_rows(db, cohort))
+    source, blocks = Source(db, entries), {}
+    for chosen in covariates_of(study):
+        with reading(f"the covariates '{chosen.label}'"):
+            blocks[chosen.label] = chosen.build(source)
+    if empty := [label for label, block in blocks.items() if not len(block.ids)]:
+        db.note(f"No entry has any of these covariates: {'; '.join(empty)}. Check that their tables are filled.")
     return Dataset(
-        cells=side_by_side([block.cells for block in blocks]),
+        cells=side_by_side([block.cells for block in blocks.values()]),
         entries=entries,
-        covariate_ids=np.concatenate([block.ids for block in blocks]),
-        covariate_names=[name for block in blocks for name in block.names],
-        covariate_definitions=[chosen.as_entry() for chosen in covariate_sets],
+        covariate_ids=distinct_ids(blocks),
+        covariate_names=[name for block in blocks.values() for name in block.names],
+        absent_is_missing=np.concatenate([np.full(len(block.ids), block.absent_is_missing) for block in blocks.values()]),
+        covariate_definitions=[chosen.as_entry() for chosen in covariates_of(study)],
         outcomes=outcomes,
         rules=study.population,
         entry_attrition=attrition,
+        notes=db.notes,
     )
+
+
+def covariates_of(study: Study) -> tuple[Covariates, ...]:
+    return cast(tuple[Covariates, ...], study.covariates)
+
+
+def persons_digest(study: Study) -> str:
+    """Of the settings that decide whose records a study reads."""
+    sample = study.entries.sample_persons and (study.entries.model_dump(mode="json", exclude_defaults=True), study.seed)
+    return digest(study.target.model_dump(mode="json", exclude_defaults=True), sample)
+
+
+@contextmanager
+def reading(what: str | None) -> Iterator[None]:
+    """Says which part of the study a fault belongs to."""
+    try:
+        yield
+    except QueryFailed as error:
+        advice = "Check its SQL, if it has any, and that the tables have the CDM's columns and types."
+        raise InputError(f"A query{f' for {what}' if what else ''} failed ({error}). {advice}") from None
+    except InputError as error:
+        raise InputError(f"For {what}: {error}" if what else str(error)) from None
+
+
+def distinct_ids(blocks: dict[str, Block]) -> np.ndarray:
+    ids = np.concatenate([block.ids for block in blocks.values()])
+    ordered = np.sort(ids)
+    for shared in ordered[~changes(ordered)][:1]:
+        one, other, *_ = (label for label, block in blocks.items() if shared in block.ids)
+        raise InputError(f"The covariate id {shared} comes from both {one} and {other}. Give one of them another id.")
+    return ids

@@ -54,6 +54,14 @@ def narrating(quiet: bool = False) -> Iterator[Narrator]:
         log.propagate = propagate
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For work that reports its warnings in its result."""
+    with narrating() as narrator:
+        narrator.setLevel(logging.CRITICAL)
+        yield
+
+
 class Progress:
     """Counts tasks, and projects the time left from how long tasks of each kind have taken."""
 

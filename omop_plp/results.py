@@ -43,6 +43,7 @@ TABLES: dict[str, dict[str, Any]] = {
         **{"database": str, "outcome": str, "rows": int, "events": int, "left_early": int, "covariates": int},
         **{"training_rows": int, "training_events": int, "test_rows": int, "test_events": int},
     },
+    "notes": {"database": str, "note": str},
     "skipped": {"developed_on": str, "evaluated_on": str, **MODEL, "status": str, "reason": str},
 }
 

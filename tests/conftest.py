@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,23 @@ from .helpers import SIMULATED
 from .postgres import PostgresServer, find_binaries
 
 SHARED = Path(os.environ.get("OMOP_PLP_SHARED", Path(__file__).parents[2] / "shared"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--everything", action="store_true", help="run every comparison on Spark and in every dialect")
+
+
+def pytest_generate_tests(metafunc):
+    if "engine" in metafunc.fixturenames:
+        also_on_spark = metafunc.config.getoption("everything") or metafunc.definition.get_closest_marker("spark_too")
+        metafunc.parametrize("engine", ["duckdb", "postgresql", *["spark"] * bool(also_on_spark)])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark" in item.name:  # one process, so that Java starts once
+            item.add_marker(pytest.mark.xdist_group("spark"))
 
 
 def unavailable(reason):
@@ -32,12 +50,34 @@ def postgres():
         yield server
 
 
-@pytest.fixture(scope="session", params=["duckdb", "postgresql"])
-def on_engine(request):
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        unavailable("Java is not installed")
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": "3g",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.ui.enabled": "false",
+    }
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
+        yield session
+
+
+@pytest.fixture
+def on_engine(request, engine):
     """Turns a folder of Parquet tables into a location on the engine under test."""
-    if request.param == "duckdb":
-        return lambda folder: folder
-    return request.getfixturevalue("postgres").load
+    if engine == "spark":
+        request.getfixturevalue("spark")
+        return lambda folder: plp.Site(location="spark://", cdm_schema=str(folder))
+    return request.getfixturevalue("postgres").load if engine == "postgresql" else lambda folder: folder
 
 
 @pytest.fixture(scope="session")

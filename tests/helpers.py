@@ -12,7 +12,11 @@ import yaml
 from scipy import sparse
 
 import omop_plp as plp
+from omop_plp.cdm.connect import connect
+from omop_plp.cdm.site import locate
+from omop_plp.cohorts.build import cohort_rows
 from omop_plp.cores import Cores
+from omop_plp.dataset.design import Design
 from omop_plp.dataset.population import Population
 from omop_plp.dataset.sparse import SparseRows
 from omop_plp.modelling.trainer import Trainer
@@ -38,15 +42,17 @@ COLUMNS = {
     "measurement": "person_id measurement_concept_id measurement_date value_as_number unit_concept_id "
     "range_low range_high value_as_concept_id",
     "observation": "person_id observation_concept_id observation_date value_as_number unit_concept_id "
-    "value_as_concept_id",
-    "visit_occurrence": "person_id visit_concept_id visit_start_date visit_end_date",
+    "value_as_concept_id value_as_string visit_occurrence_id",
+    "visit_occurrence": "person_id visit_concept_id visit_start_date visit_end_date care_site_id",
+    "visit_detail": "person_id care_site_id visit_detail_start_date visit_detail_end_date",
+    "cohort_definition": "cohort_definition_id",
     "provider": "provider_id specialty_concept_id",
     "concept": "concept_id concept_name domain_id vocabulary_id concept_class_id standard_concept concept_code "
     "invalid_reason",
     "concept_ancestor": "ancestor_concept_id descendant_concept_id min_levels_of_separation",
     "concept_relationship": "concept_id_1 concept_id_2 relationship_id invalid_reason",
 }
-TEXT = {*COLUMNS["concept"].split()[1:], "relationship_id"}
+TEXT = {*COLUMNS["concept"].split()[1:], "relationship_id", "value_as_string"}
 REAL = {"value_as_number", "range_low", "range_high"}
 
 
@@ -74,11 +80,23 @@ def write_cdm(folder, **tables):
     return folder
 
 
+def one_person(folder, **tables):
+    usual = {"person": [(1, 1970, 8507)], "observation_period": [(1, -900, 900)], "cohort": [(4, 1, 0, 0)]}
+    return write_cdm(folder, **usual | {"concept": []} | tables)
+
+
 def cells_of(data):
     """A dataset in FeatureExtraction's long form."""
     matrix = data.matrix.tocoo()
     long = data.rows.iloc[matrix.row].assign(covariate_id=data.covariate_ids[matrix.col], value=matrix.data)
     return tidy(long)
+
+
+def rows_of(cohort, location):
+    with connect(locate(location)) as db:
+        spans = cohort_rows(db, plp.load_study(GI_BLEED | {"target": cohort}).target)
+    start, end = (days.astype("datetime64[D]") for days in (spans.start, spans.end))
+    return pd.DataFrame({"subject_id": spans.person, "cohort_start_date": start, "cohort_end_date": end})
 
 
 def tidy(table):
@@ -94,7 +112,8 @@ def assert_same_rows(found, expected):
 def trainer_for(matrix, labels, persons=None, **settings):
     rows = np.arange(len(labels))
     population = Population(rows, rows if persons is None else persons, labels.astype(int), *[rows] * 4, [])
-    return Trainer(SparseRows.from_scipy(sparse.csr_matrix(matrix)), population, plp.load_study(GI_BLEED | settings))
+    design = Design.of(SparseRows.from_scipy(sparse.csr_matrix(matrix)), np.zeros(matrix.shape[1], bool))
+    return Trainer(population, plp.load_study(GI_BLEED | settings), design)
 
 
 def train(trainer, cores=1):

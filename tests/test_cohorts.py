@@ -9,7 +9,7 @@ from omop_plp.cdm.connect import connect
 from omop_plp.cdm.site import locate
 from omop_plp.cohorts.build import cohort_rows
 
-from .helpers import DAY_0, GI_BLEED, assert_same_rows, write_cdm
+from .helpers import DAY_0, GI_BLEED, assert_same_rows, rows_of, write_cdm
 
 ATLAS_STEMS = {
     "treated_depression": "target_MDD_treated",
@@ -22,13 +22,6 @@ ATLAS_STEMS = {
     "ventricular_arrhythmia": "ventricular_arrhythmia_and_sudden_cardiac_death_inpatient",
 }
 BUNDLED = sorted(file.stem for file in bundled.COHORTS.glob("*.yaml"))
-
-
-def rows_of(cohort, location):
-    with connect(locate(location)) as db:
-        spans = cohort_rows(db, plp.load_study(GI_BLEED | {"target": cohort}).target)
-    start, end = (days.astype("datetime64[D]") for days in (spans.start, spans.end))
-    return pd.DataFrame({"subject_id": spans.person, "cohort_start_date": start, "cohort_end_date": end})
 
 
 def test_the_paper_study_uses_all_22_bundled_cohorts():

@@ -68,15 +68,15 @@ def earlier(gibleed, tmp_path_factory):
     return plp.run(GI_BLEED, {"g": gibleed}, tmp_path_factory.mktemp("earlier"), report=False).folder
 
 
-def without_drug_era(gibleed, tmp_path):
-    return shutil.copytree(gibleed, tmp_path / "cdm", ignore=shutil.ignore_patterns("drug_era.*"))
+def without_drugs(gibleed, tmp_path):
+    return shutil.copytree(gibleed, tmp_path / "cdm", ignore=shutil.ignore_patterns("drug_*"))
 
 
 @pytest.mark.parametrize(
     ("settings", "location", "message"),
     [
         ({"populaton": {}}, None, "Did you mean 'population'?"),
-        ({}, without_drug_era, "needs the table 'drug_era'"),
+        ({}, without_drugs, "needs the table 'drug_exposure'"),
         ({"target": {"table": "cohort", "id": 99}}, None, "The target cohort is empty"),
         (
             {"outcomes": {"never": {"table": "cohort", "id": 99}}},

@@ -1,24 +1,22 @@
 """Entries, windows and sites, on tables worked by hand."""
 
+import gc
 import shutil
+import tracemalloc
 
 import duckdb
 import numpy as np
 import pytest
 
 import omop_plp as plp
-from omop_plp.covariates.assembly import factorize, flags
+from omop_plp.covariates.assembly import factorize, flags, joined_starts
+from omop_plp.dataset.sparse import NO_VALUES, SparseRows
 
-from .helpers import GI_BLEED, assert_same_rows, cells_of, contents, day, write_cdm, write_yaml
+from .helpers import GI_BLEED, assert_same_rows, cells_of, contents, day, one_person, rows_of, write_cdm, write_yaml
 from .postgres import PASSWORD
 
 BIG = -(2**63) + 5
 AGE_ONLY = GI_BLEED | {"covariates": ["age_group"]}
-
-
-def one_person(folder, **tables):
-    usual = {"person": [(1, 1970, 8507)], "observation_period": [(1, -900, 900)], "cohort": [(4, 1, 0, 0)]}
-    return write_cdm(folder, **usual | tables)
 
 
 def test_repeated_rows_overlapping_periods_and_64_bit_ids(on_engine, tmp_path):
@@ -110,6 +108,56 @@ def test_a_duckdb_file_with_schemas_is_only_read(gibleed, tmp_path):
     before = contents(tmp_path)
     assert_same_rows(cells_of(plp.extract(GI_BLEED, site)), cells_of(plp.extract(GI_BLEED, gibleed)))
     assert contents(tmp_path) == before
+
+
+def test_offsets_past_32_bits_stay_exact():
+    heights = np.array([0, 2**31 - 5, 2**32], np.int64)
+    wide = SparseRows(heights, np.empty(0, np.int32), NO_VALUES, 1)
+    assert joined_starts([wide, wide]).tolist() == [0, 2**32 - 10, 2**33]
+
+
+def test_repeated_extractions_hold_no_memory(sites):
+    study = GI_BLEED | {"covariates": "ohdsi_default"}
+    plp.extract(study, sites["site1"])
+    tracemalloc.start()
+    size = plp.extract(study, sites["site1"]).cells.indices.nbytes
+    for _ in range(4):
+        plp.extract(study, sites["site1"])
+    gc.collect()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < size / 4
+
+
+@pytest.mark.parametrize("absent", [True, False])
+def test_eras_are_derived_and_the_results_say_so(on_engine, tmp_path, absent):
+    cdm = one_person(
+        tmp_path,
+        # Gaps of 30 days join, and of 31 do not. A long record bridges short ones within it.
+        condition_occurrence=[(1, 7, -100, None, -60), (1, 7, -90, None, -89), (1, 7, -30), (1, 7, 2), (1, 0, 0)],
+        drug_exposure=[(1, 11, -50, None, 10), (1, 12, -10, -8), (1, 12, -10, -8), (1, 11, 23, None, 0)],
+        concept=[(10, "Ingredient", "Drug", "RxNorm", "Ingredient", "S"), (11, "Pill", "Drug", "RxNorm", "Drug", "S")],
+        concept_ancestor=[(10, 11), (10, 12), (11, 11)],
+        **{} if absent else {"condition_era": [], "drug_era": []},
+    )
+    for table, concept in (("condition_era", "condition"), ("drug_era", "drug")):
+        sql = f"""SELECT {concept}_concept_id AS subject_id, {table}_start_date AS cohort_start_date,
+                  {table}_end_date AS cohort_end_date FROM @cdm_database_schema.{table}"""
+        eras = {"condition": [(7, -100, -29), (7, 2, 3)], "drug": [(10, -50, -8), (10, 23, 24)]}[concept]
+        found = rows_of({"sql": sql}, on_engine(cdm))
+        assert [(s, a.date(), b.date()) for s, a, b in found.values] == [(s, day(a), day(b)) for s, a, b in eras]
+    data = plp.extract(GI_BLEED | {"covariates": [{"drug_era": [-8, -8]}]}, on_engine(cdm))
+    assert data.covariate_ids.tolist() == [10405]
+    assert "derived from 'drug_exposure'" in data.notes[0]
+
+
+@pytest.mark.spark_too
+def test_derived_eras_equal_the_simulators_own(sites, on_engine, tmp_path):
+    with duckdb.connect(sites["site1"], read_only=True) as db:
+        for table in ("person", "observation_period", "cohort", "condition_occurrence", "drug_exposure", "concept", "concept_ancestor"):
+            db.sql(f"FROM {table}").write_parquet(str(tmp_path / f"{table}.parquet"))
+    study = GI_BLEED | {"covariates": [{"condition_era": [0, 0]}, {"drug_era_start": [-180, 0]}]}
+    assert_same_rows(cells_of(plp.extract(study, on_engine(tmp_path))), cells_of(plp.extract(study, sites["site1"])))
 
 
 def test_only_the_tables_that_a_study_reads_are_required(gibleed, tmp_path):

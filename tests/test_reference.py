@@ -14,6 +14,7 @@ from .helpers import assert_same_rows, cells_of
 PROBLEMS = {"nsaid_gibleed": (4, 3), "amoxicillin_sinusitis": (5, 6)}
 COVARIATES = {
     "paper": ["gender", "age_group", {"condition_group_era": [-365, 0]}, {"drug_group_era": [-365, 0]}],
+    "default": "ohdsi_default",
     "paper_script": ["gender", "age_group", {"condition_occurrence": [-365, 0]}, {"drug_group_era": [-365, 0]}],
 }
 
@@ -57,10 +58,19 @@ def test_populations_and_attrition_equal_r(shared, gibleed, on_engine, problem):
 
 @pytest.mark.parametrize(
     ("problem", "name"),
-    [("nsaid_gibleed", "paper"), ("nsaid_gibleed", "paper_script"), ("amoxicillin_sinusitis", "paper")],
+    [*(("nsaid_gibleed", name) for name in COVARIATES), ("amoxicillin_sinusitis", "paper")],
 )
 def test_covariates_equal_r(shared, gibleed, on_engine, problem, name):
-    data = plp.extract(study(*PROBLEMS[problem], covariates=COVARIATES[name]), on_engine(gibleed))
+    assert_covariates_equal_r(shared, on_engine(gibleed), problem, name)
+
+
+@pytest.mark.spark_too
+def test_the_default_covariates_of_repeated_entries_equal_r(shared, gibleed, on_engine):
+    assert_covariates_equal_r(shared, on_engine(gibleed), "amoxicillin_sinusitis", "default")
+
+
+def assert_covariates_equal_r(shared, location, problem, name):
+    data = plp.extract(study(*PROBLEMS[problem], covariates=COVARIATES[name]), location)
     reference = shared / "reference" / problem
     assert_same_rows(data.rows, pd.read_csv(reference / "plp_cohorts.csv.gz"))
     assert_same_rows(cells_of(data), pd.read_csv(reference / f"covariates_{name}.csv.gz"))

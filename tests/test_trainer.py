@@ -17,13 +17,13 @@ each_learner = pytest.mark.parametrize("learner", ["lasso", *SMALL_TREES], ids=[
 
 
 def held_back_scores(trainer, trained):
-    cells = trainer.cells.take(trainer.population.rows[trainer.is_test], trained.columns)
+    cells = trained.inputs.read(trainer.design.cells, trainer.population.rows[trainer.is_test])
     return trained.tuned.predictor.log_odds(cells)
 
 
 def assert_same_model(one, other):
     assert (one.tuned.chosen, one.correction) == (other.tuned.chosen, other.correction)
-    np.testing.assert_array_equal(one.columns, other.columns)
+    np.testing.assert_array_equal(one.inputs, other.inputs)
     np.testing.assert_equal(vars(one.tuned.predictor), vars(other.tuned.predictor))
 
 
@@ -105,15 +105,15 @@ def test_rare_covariates_are_judged_by_persons_within_each_fold():
     matrix[fold == TEST, 2] = matrix[:, 3] = 1
     trainer = trainer_for(matrix, labels, persons)
     problem = trainer.problem(trainer.study.samplers[0], Cores())
-    assert [each.training.columns.tolist() for each in problem.folds] == [[], [0], [0]]
-    assert problem.whole.columns.tolist() == [0]
+    assert [each.training.inputs.columns.tolist() for each in problem.folds] == [[], [0], [0]]
+    assert problem.whole.inputs.columns.tolist() == [0]
 
 
 @pytest.mark.parametrize("sampler", ["undersample", "oversample"])
 @each_learner
 def test_a_balanced_model_is_far_from_calibrated_until_corrected(simulated, learner, sampler):
     study = plp.load_study(SIMULATED | {"learners": [learner], "samplers": [{sampler: 1}]})
-    trainer = Trainer(simulated.cells, simulated.select("nausea"), study)
+    trainer = Trainer(simulated.select("nausea"), study, simulated.design)
     trained = train(trainer)
     scores, observed = held_back_scores(trainer, trained), trainer.labels[trainer.is_test].mean()
     assert observed / expit(scores).mean() < 0.4

@@ -46,12 +46,14 @@ WHERE condition_era_start_date <= day AND condition_era_end_date >= day - 365
       AND (min_levels_of_separation > 2 OR concept_id IN (72404, 76784, 137977, 192671, 258449, 313878, 375258,
         433595, 433736, 433778, 434157, 434621, 437312, 438555, 439847, 441408, 4145627, 4171917, 4299449, 40483532))
       AND NOT concept_name SIMILAR TO '(Disorder|Finding|Disease|Injury) of{any}'
-      AND NOT concept_name SIMILAR TO '{any}(finding|by site|by body site|by mechanism|of body region|of anatomical site)'
+      AND NOT concept_name SIMILAR TO
+        '{any}(finding|by site|by body site|by mechanism|of body region|of anatomical site)'
       AND NOT concept_name SIMILAR TO '{any}of specific body structure{any}')
 """
 LABELS = """
 SELECT subject_id, COUNT(y.person) FILTER (WHERE y.start BETWEEN day + 1 AND LEAST(day + 365, last_day)) > 0 AS label
-FROM target LEFT JOIN (SELECT subject_id AS person, cohort_start_date AS start FROM cohort WHERE cohort_definition_id = 3) y
+FROM target
+LEFT JOIN (SELECT subject_id AS person, cohort_start_date AS start FROM cohort WHERE cohort_definition_id = 3) y
   ON y.person = subject_id
 WHERE day - first_day >= 365
 GROUP BY subject_id

@@ -2,17 +2,29 @@
 
 from omop_plp.cdm.database import Database
 from omop_plp.cdm.site import Site
-from omop_plp.errors import InputError
+from omop_plp.errors import InputError, require_extra, suggest
 
 
 def connect(site: Site, threads: int = 1) -> Database:
     if not site.is_server:
-        from omop_plp.cdm.duck import DuckFile, Folder
+        from omop_plp.cdm.engines.duck import DuckFile
+        from omop_plp.cdm.engines.folder import Folder
 
-        return Folder(site, threads) if site.path.is_dir() else DuckFile(site, threads)
+        is_extract = site.path.is_dir() or site.path.suffix.lower() == ".zip"
+        return Folder(site, threads) if is_extract else DuckFile(site, threads)
     engine = site.location.split(":")[0].split("+")[0].lower()
     if engine in ("postgresql", "postgres"):
-        from omop_plp.cdm.postgres import Postgres
+        from omop_plp.cdm.engines.postgres import Postgres
 
         return Postgres(site)
-    raise InputError(f"'{engine}' databases are not supported. Give a postgresql:// URL, a DuckDB file or a folder.")
+    if engine in ("spark", "sc"):
+        for module in ("pyspark", "pyarrow"):
+            require_extra(module, "spark", "Spark")
+        from omop_plp.cdm.engines.spark import Spark
+
+        return Spark(site)
+    from omop_plp.cdm.engines.warehouses import WAREHOUSES
+
+    if engine not in WAREHOUSES:
+        raise InputError(f"'{engine}' databases are not supported. {suggest(engine, ['postgresql', 'spark', *WAREHOUSES])}")
+    return WAREHOUSES[engine](site)

@@ -19,3 +19,7 @@ DRUG_ERA = Domain("drug_era", "drug_concept_id", "drug_era_start_date", "drug_er
 MEASUREMENT = Domain("measurement", "measurement_concept_id", "measurement_date")
 OBSERVATION = Domain("observation", "observation_concept_id", "observation_date")
 VISIT = Domain("visit_occurrence", "visit_concept_id", "visit_start_date", "visit_end_date")
+PROCEDURE = Domain("procedure_occurrence", "procedure_concept_id", "procedure_date")
+DEVICE = Domain("device_exposure", "device_concept_id", "device_exposure_start_date")
+
+DOMAINS = (CONDITION, CONDITION_ERA, DRUG, DRUG_ERA, PROCEDURE, DEVICE, MEASUREMENT, OBSERVATION, VISIT)

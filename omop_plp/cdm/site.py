@@ -2,12 +2,12 @@
 
 import os
 import re
-from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
-from omop_plp.cdm.extracts import table_files
+from omop_plp.cdm.extracts import data_files
 from omop_plp.errors import InputError
 from omop_plp.study.base import Settings, Text
 from omop_plp.study.document import Document
@@ -22,6 +22,9 @@ class Site(Settings):
     cohort_tables: dict[Text, Text] = Field(default_factory=dict)
     # The environment variable that holds the password.
     password_env: Text | None = None
+    # For CSV files whose dates or numbers could be read in two ways.
+    date_format: Text | None = None
+    decimal_mark: Literal[".", ","] = "."
 
     @property
     def is_server(self) -> bool:
@@ -39,11 +42,9 @@ class Site(Settings):
         # DuckDB keeps its latest changes in a log beside the file.
         files = [path, Path(f"{path}.wal")]
         if path.is_dir():
-            folders = {
-                path / (schema or "") for schema in (self.cdm_schema, self.vocabulary_schema, self.cohort_schema)
-            }
-            tables = [table_files(folder).values() for folder in sorted(folders) if folder.is_dir()]
-            files = [file for table in chain(*tables) for file in table]
+            schemas = {schema or "" for schema in (self.cdm_schema, self.vocabulary_schema, self.cohort_schema)}
+            folders = [path / schema for schema in sorted(schemas) if (path / schema).is_dir()]
+            files = [Path(str(file)) for folder in folders for file in data_files(folder)]
         return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
 
 

@@ -1,29 +1,86 @@
 """The rows of a cohort, however it is defined."""
 
+from collections.abc import Callable
+
 from omop_plp.cdm.database import Database
+from omop_plp.cdm.scripts import USUAL_PARAMETERS, Script
+from omop_plp.cdm.site import Site
 from omop_plp.cdm.templates import day_number, template
 from omop_plp.cohorts.rules import RuleCompiler
 from omop_plp.cohorts.spans import Spans
-from omop_plp.study.cohort import Cohort, RuleCohort
+from omop_plp.errors import InputError
+from omop_plp.study.cohort import AtlasCohort, Cohort, FileCohort, RuleCohort, SqlCohort, TableCohort
 
 
-def cohort_rows(db: Database, cohort: Cohort, persons: str | None = None) -> Spans:
-    """`persons` is an uploaded table of the only persons whose rows are wanted."""
-    if isinstance(cohort, RuleCohort):
-        return _fetch(db, RuleCompiler(db, cohort, persons).sql()).merged()
-    return _fetch(db, _table_sql(db.cohort_table(cohort.table), cohort.id, persons))
+def cohort_rows(db: Database, cohort: Cohort) -> Spans:
+    """Once the database knows which persons are wanted, other persons' rows may be left out."""
+    match cohort:
+        case RuleCohort():
+            return _fetch(db, RuleCompiler(db, cohort, db.persons).sql()).merged()
+        case TableCohort():
+            return _stored_rows(db, db.cohort_table(cohort.table), cohort.id)
+        case FileCohort():
+            return _file_rows(cohort, db.site)
+    result = _script(cohort, db.text).run(db)
+    wanted = cohort.id if isinstance(cohort, SqlCohort) else None
+    return _given_rows(db, result, db.column_names(result), wanted, "The cohort's SQL")
 
 
-def _table_sql(table: str, cohort_id: int, persons: str | None) -> str:
-    return template(
+def check_definition(cohort: Cohort) -> None:
+    """Raises ValueError for what would stop it from running on any database."""
+    if isinstance(cohort, AtlasCohort | SqlCohort):
+        _script(cohort, lambda text: "text")
+
+
+def _script(cohort: AtlasCohort | SqlCohort, protect: Callable[[str], str]) -> Script:
+    if isinstance(cohort, SqlCohort):
+        ids = {name: cohort.id or 0 for name in USUAL_PARAMETERS if name.endswith("_id")}
+        return Script.read(cohort.sql, USUAL_PARAMETERS | ids | cohort.parameters)
+    from omop_plp.cohorts.atlas import atlas_sql
+
+    return Script.read(atlas_sql(cohort.atlas, protect), USUAL_PARAMETERS)
+
+
+def _file_rows(cohort: FileCohort, site: Site) -> Spans:
+    from omop_plp.cdm.engines.folder import Folder
+
+    with Folder(site.model_copy(update={"location": str(cohort.folder)}), threads=1) as files:
+        table = files.open_files("cohort", [cohort.folder / cohort.file])
+        table.used.update(column for column in table.columns if column.startswith(("cohort_", "subject_id", "person_id")))
+        return _given_rows(files, table.sql, table.columns, cohort.id, cohort.file)
+
+
+def _given_rows(db: Database, table: str, columns: list[str], cohort_id: int | None, source: str) -> Spans:
+    """Rows that a user supplies need no more than a person and a start."""
+    person = next((name for name in ("subject_id", "person_id") if name in columns), None)
+    if person is None or "cohort_start_date" not in columns:
+        raise InputError(f"{source} needs the columns subject_id and cohort_start_date, and has: {', '.join(columns)}.")
+    if "cohort_definition_id" not in columns:
+        cohort_id = None
+    elif cohort_id is None and len(ids := db.rows(f"SELECT DISTINCT cohort_definition_id FROM {table} c")) > 1:
+        listed = ", ".join(sorted(str(number) for (number,) in ids)[:10])
+        raise InputError(f"{source} holds several cohorts ({listed}). Pick one, as in {{file: NAME, id: N}}.")
+    if not db.is_empty(f"(SELECT 1 AS one FROM {table} c WHERE {person} IS NULL OR cohort_start_date IS NULL)"):
+        raise InputError(f"{source} has rows without a {person} or a cohort_start_date. Fill them in, or remove them.")
+    end = "cohort_end_date" if "cohort_end_date" in columns else "cohort_start_date"
+    return _stored_rows(db, table, cohort_id, person, end)
+
+
+def _stored_rows(
+    db: Database, table: str, cohort_id: int | None, person: str = "subject_id", end: str = "cohort_end_date"
+) -> Spans:
+    sql = template(
         "cohorts/table",
         cohort_table=table,
+        has_id=cohort_id is not None,
         cohort_id=cohort_id,
+        subject=person,
         start_day=day_number("cohort_start_date"),
-        end_day=day_number("cohort_end_date"),
-        restricted=persons is not None,
-        persons=persons,
+        end_day=day_number(end),
+        restricted=db.persons is not None,
+        persons=db.persons,
     )
+    return _fetch(db, sql)
 
 
 def _fetch(db: Database, sql: str) -> Spans:

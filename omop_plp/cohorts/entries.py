@@ -1,20 +1,18 @@
 """From the target cohort's rows to the entries that become the rows of the matrix."""
 
-import logging
 from datetime import date
 
 import numpy as np
 
+from omop_plp.arrays import changes
 from omop_plp.cdm.database import Database
 from omop_plp.cdm.templates import template
 from omop_plp.cohorts.rules import periods_sql
-from omop_plp.cohorts.spans import Spans, changes
+from omop_plp.cohorts.spans import Spans
 from omop_plp.dataset.entries import AttritionStep, OutcomeDays, TargetEntries
 from omop_plp.errors import InputError
 from omop_plp.hashing import lottery
 from omop_plp.study.settings import Entries
-
-log = logging.getLogger(__name__)
 
 
 def select_entries(db: Database, rows: Spans, rules: Entries, seed: int) -> tuple[TargetEntries, list[AttritionStep]]:
@@ -72,11 +70,11 @@ def _within_observation(db: Database, rows: Spans) -> TargetEntries:
     )
     order = np.lexsort((found["first_day"], found["person_id"]))
     person, first_day, last_day, birth_year, gender = (values[order] for values in found.values())
-    if ((changes(birth_year) | changes(gender)) & ~changes(person)).any():
+    if (changes(birth_year, gender) & ~changes(person)).any():
         raise InputError("The table 'person' has rows that share a person_id but differ. Keep one row for each person.")
     periods = Spans(person, first_day, last_day).merged()
     if len(periods) < len(person):
-        log.warning("Some observation periods overlap. Those that share a day are treated as one.")
+        db.note("Some observation periods overlap. Those that share a day are treated as one.")
 
     period = periods.count_starting_by(rows.person, rows.start) - 1
     rows, periods = rows[period >= 0], periods[period[period >= 0]]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from omop_plp.arrays import changes
+
 # More days than lie between any two dates that an engine can return for real data.
 _DAYS = 2**32
 
@@ -32,7 +34,7 @@ class Spans:
 
     def one_per_start(self) -> "Spans":
         """Of rows that share a person and a start, the longest."""
-        return self[np.roll(self.starts_person | changes(self.start), -1)]
+        return self[np.roll(changes(self.person, self.start), -1)]
 
     def merged(self) -> "Spans":
         """Spans of one person that share a day become one."""
@@ -58,10 +60,3 @@ class Spans:
         counts = np.maximum(self.count_starting_by(person, last) - low, 0)
         queries = np.repeat(np.arange(len(person)), counts)
         return queries, self[np.arange(len(queries)) + np.repeat(low - np.cumsum(counts) + counts, counts)]
-
-
-def changes(values: np.ndarray) -> np.ndarray:
-    """True where a run of equal values starts."""
-    differs = np.ones(len(values), bool)
-    differs[1:] = values[1:] != values[:-1]
-    return differs

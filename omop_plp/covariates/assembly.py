@@ -1,12 +1,16 @@
 """Builds compressed rows from (row, code) pairs, in time that follows the number of cells."""
 
 from collections.abc import Sequence
+from functools import reduce
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from omop_plp.dataset.sparse import NO_VALUES, SparseRows
 from omop_plp.jit import kernel
+
+_trailing_zeros: Any = trailing_zeros
 
 
 def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -29,8 +33,13 @@ def flags(
     return SparseRows(starts, columns, NO_VALUES, width)
 
 
+def joined_starts(blocks: Sequence[SparseRows]) -> np.ndarray:
+    """In 64 bits: a large database has more than 2^31 cells."""
+    return reduce(np.add, (block.starts for block in blocks), np.zeros(1, np.int64))
+
+
 def side_by_side(blocks: Sequence[SparseRows]) -> SparseRows:
-    starts = np.sum([block.starts for block in blocks], axis=0)
+    starts = joined_starts(blocks)
     columns = np.empty(starts[-1], np.int32)
     values = np.ones(starts[-1]) if any(len(block.values) for block in blocks) else NO_VALUES
     next_free, width = starts[:-1].copy(), 0
@@ -97,11 +106,11 @@ def _boolean_product(
         for page in range(len(used_words)):
             used, used_words[page] = used_words[page], 0
             while used:
-                word = page * 64 + trailing_zeros(used)
+                word = page * 64 + _trailing_zeros(used)
                 used &= used - 1
                 bits, words[word] = words[word], 0
                 while bits:
-                    columns[filled] = word * 64 + trailing_zeros(bits)
+                    columns[filled] = word * 64 + _trailing_zeros(bits)
                     bits &= bits - 1
                     filled += 1
         starts[row + 1] = filled

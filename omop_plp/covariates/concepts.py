@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from omop_plp.cdm.domains import Domain
-from omop_plp.cdm.templates import template
-from omop_plp.covariates.source import Block, Request, Source
+from omop_plp.cdm.domains import CONDITION, VISIT, Domain
+from omop_plp.cdm.templates import day_number, template
+from omop_plp.covariates.blocks import Block, Pairs, flag_block
+from omop_plp.covariates.source import Request, Source
 
 # Concepts that organise the hierarchy and say little of a patient.
 _ORGANISING = re.compile(
@@ -17,27 +17,35 @@ _ORGANISING = re.compile(
     r"|(finding|by site|by body site|by mechanism|of body region|of anatomical site)$"
     r"|of specific body structure"
 )
-
-Pairs = tuple[np.ndarray, np.ndarray]
+_HOSPITAL_STAYS = (262, 8920, 9201, 38004311)
 
 
 @dataclass(frozen=True)
 class Recorded:
     domain: Domain
     groups: Callable[[Source, np.ndarray], Pairs] | None = None
-    # FeatureExtraction's name for a grouped analysis, with a gap for the window's term.
+    # FeatureExtraction's name for a grouped analysis, without the window's term.
     analysis: str = ""
+    inpatient: bool = False
 
     def __call__(self, source: Source, request: Request) -> Block:
         # Only recorded concepts cross the connection: several times fewer pairs than their ancestors.
-        records = source.db.arrays(source.records_sql(self.domain, request), row_id="int32", concept_id="int64")
-        grouped = f" group ({self.analysis.format(request.term)})" if self.groups else ""
-        prefix = f"{self.domain.table}{grouped} {request.when}: "
-        return source.flag_block(
-            request,
-            *records.values(),
-            name=lambda ids: [prefix + name for name in source.concept_names(ids)],
-            roll_up=self.groups and partial(self.groups, source),
+        records = source.records(self.domain, request, _during_a_stay(source) if self.inpatient else "")
+        grouped = f" group ({self.analysis}{request.term})" if self.groups else ""
+        prefix, suffix = f"{self.domain.table}{grouped} {request.when}: ", " (inpatient)" * self.inpatient
+
+        def roll_up(recorded: np.ndarray) -> Pairs:
+            members, groups = self.groups(source, recorded) if self.groups else (recorded, recorded)
+            wanted = source.passes(request.concepts, groups)
+            return members[wanted], groups[wanted]
+
+        return flag_block(
+            source.height,
+            request.analysis_id,
+            records["row_id"],
+            records["concept_id"],
+            lambda ids: [prefix + name + suffix for name in source.concept_names(ids)],
+            roll_up,
         )
 
 
@@ -52,7 +60,7 @@ def condition_groups(source: Source, recorded: np.ndarray) -> Pairs:
     )
     candidates = np.unique(groups)
     organising = [_ORGANISING.search(name) is not None for name in source.concept_names(candidates)]
-    kept = ~np.isin(groups, candidates[organising])
+    kept = ~np.isin(groups, candidates[np.array(organising, bool)])
     return members[kept], groups[kept]
 
 
@@ -70,3 +78,14 @@ def _ancestors(
     )
     pairs = db.arrays(sql, recorded="int64", group_id="int64")
     return pairs["recorded"], pairs["group_id"]
+
+
+def _during_a_stay(source: Source) -> str:
+    return template(
+        "covariates/inpatient",
+        visit_occurrence=source.db.table(VISIT.table, "person_id", VISIT.concept, VISIT.start, "visit_end_date"),
+        stays=source.descendants(_HOSPITAL_STAYS).tolist(),
+        first_day=day_number("v.visit_start_date"),
+        last_day=day_number("v.visit_end_date"),
+        condition_day=day_number(f"r.{CONDITION.start}"),
+    )

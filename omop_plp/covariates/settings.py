@@ -1,45 +1,87 @@
-"""A study's covariates: a family, a window, and the analysis id that ends each covariate's id."""
+"""The items of a study's covariates that name a family, a preset or a filter."""
 
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from pydantic import Field
 
-from omop_plp.covariates.families import ANY_TIME, AT_INDEX, FAMILIES, LONG, MEDIUM, OVERLAPPING, SHORT, Family
-from omop_plp.covariates.source import Request
-from omop_plp.study.base import Component, LookBack, Menu
+from omop_plp.covariates.blocks import Block
+from omop_plp.covariates.families import ANY_TIME, AT_INDEX, FAMILIES, LONG, MEDIUM, OVERLAPPING, PRESETS, SHORT, Family
+from omop_plp.covariates.source import ConceptFilter, Request, Source
+from omop_plp.study.base import Component, Day, LookBack
+from omop_plp.study.cohort import Ids
 
-_USUAL_STARTS = {LONG: -365, MEDIUM: -180, SHORT: -30}
+USUAL_STARTS = {LONG: -365, MEDIUM: -180, SHORT: -30}
+# For each analysis id, its family and its kind of window.
+ANALYSES = {number: (name, term) for name, family in FAMILIES.items() for term, number in family.analyses.items()}
 
 
-class CovariateSet(Component):
-    shorthand: ClassVar[str | None] = "window"
+class Covariates(Component):
+    """An item that gives a block of columns."""
 
     window: LookBack | None = None
+
+    def build(self, source: Source) -> Block:
+        raise NotImplementedError
+
+    @property
+    def window_label(self) -> str:
+        return f" [{'any' if self.window[0] is None else self.window[0]}, {self.window[1]}]" if self.window else ""
+
+    def as_entry(self) -> dict[str, Any]:
+        """A model compares this with the data's. Without defaults, it stays equal when a release adds a setting."""
+        return {self.name: self.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)}
+
+
+class Selection(ConceptFilter):
+    covariate_ids: Ids = Field((), description="If given, the only covariates to keep.")
+
+
+class Filter(Component, Selection):
+    """Applies to every family of the list."""
+
+    def narrow(self, chosen: "CovariateSet") -> "CovariateSet":
+        keys = Selection.model_fields if chosen.family.has_concepts else ["covariate_ids"]
+        if clash := [key for key in keys if not key.startswith("exclude") and getattr(self, key) and getattr(chosen, key)]:
+            raise ValueError(f"'{chosen.label}' and 'filter' both give '{clash[0]}'. Keep it in one of them")
+        return chosen.model_copy(update={key: getattr(chosen, key) + getattr(self, key) for key in keys})
+
+
+class CovariateSet(Covariates, Selection):
+    """One family in one window."""
+
+    shorthand: ClassVar[str | None] = "window"
+
     analysis_id: int | None = Field(None, ge=1, le=999)
 
     @classmethod
-    def from_entry(cls, name: str, options: dict[str, Any]) -> list[Self]:
-        if AT_INDEX not in FAMILIES[name].analyses:
-            options = {**options, "window": options.get("window") or (-365, 0)}
+    def from_entry(cls, name: str, options: dict[str, Any]) -> Sequence[Component]:
+        family = FAMILIES[name]
+        is_score = list(family.analyses) == [ANY_TIME]
+        if AT_INDEX not in family.analyses:
+            options = {**options, "window": options.get("window") or (None if is_score else -365, 0)}
         elif options.get("window") is not None:
             raise ValueError(f"'{name}' has no window. Write its name alone")
-        return super().from_entry(name, options)
+        chosen = cls.model_validate({**options, "name": name})
+        if is_score and chosen.window and chosen.window[0] is not None:
+            raise ValueError(f"a score counts all earlier conditions. Write its window as [any, {chosen.window[1]}]")
+        if not family.has_concepts and chosen.concepts != ConceptFilter():
+            raise ValueError(f"'{name}' has no concepts to include or exclude. Remove that setting")
+        if (owner := ANALYSES.get(chosen.analysis_id or 0, (name,))[0]) != name:
+            raise ValueError(f"analysis_id {chosen.analysis_id} belongs to '{owner}'. Give an unused one, such as 150")
+        return [chosen]
 
     @property
     def label(self) -> str:
-        if self.window is None:
-            return self.name
-        return f"{self.name} [{'any' if self.window[0] is None else self.window[0]}, {self.window[1]}]"
+        return self.name + self.window_label
 
     @property
     def family(self) -> Family:
         return FAMILIES[self.name]
 
     @property
-    def request(self) -> Request:
-        assert self.analysis_id is not None
-        terms = {analysis_id: term for term, analysis_id in self.family.analyses.items()}
-        return Request(self.analysis_id, self.window or (None, 0), terms.get(self.analysis_id, "Custom"))
+    def concepts(self) -> ConceptFilter:
+        return ConceptFilter(**{key: getattr(self, key) for key in ConceptFilter.model_fields})
 
     @property
     def usual_term(self) -> str | None:
@@ -48,32 +90,30 @@ class CovariateSet(Component):
         start, end = self.window
         if start == end and OVERLAPPING in self.family.analyses:
             return OVERLAPPING
-        return {None: ANY_TIME, **{day: term for term, day in _USUAL_STARTS.items()}}.get(start)
+        return ANY_TIME if start is None else next((term for term, day in USUAL_STARTS.items() if day == start), None)
+
+    def build(self, source: Source) -> Block:
+        assert self.analysis_id is not None
+        term = ANALYSES.get(self.analysis_id, ("", "Custom"))[1]
+        block = self.family.build(source, Request(self.analysis_id, self.window or (None, 0), term, self.concepts))
+        if self.family.uses_the_future:
+            source.db.note(f"'{self.name}' is not known on the index date, so a model that uses it cannot be deployed.")
+        return block.only(self.covariate_ids) if self.covariate_ids else block
 
 
-def _assign_analysis_ids(sets: list[CovariateSet]) -> list[CovariateSet]:
-    """FeatureExtraction's id where the window is one of its usual ones, otherwise a free id of the family."""
-    owners: dict[int, CovariateSet] = {}
-    for chosen in sorted(sets, key=lambda item: (item.analysis_id is None, item.usual_term is None, item.label)):
-        analyses = chosen.family.analyses
-        wanted = [analyses[term] for term in (chosen.usual_term, *_USUAL_STARTS) if term in analyses]
-        free = [
-            candidate
-            for candidate in ([chosen.analysis_id] if chosen.analysis_id else wanted)
-            if candidate not in owners
-        ]
-        if not free:
-            rival = owners.get(chosen.analysis_id or wanted[0])
-            raise ValueError(
-                f"'{chosen.label}' and '{rival and rival.label}' would share covariate ids. "
-                "Give one an unused 'analysis_id' from 1 to 999"
-            )
-        owners[free[0]] = chosen.model_copy(update={"analysis_id": free[0]})
-    return [owners[analysis_id] for analysis_id in sorted(owners)]
+class Preset(Component, Selection):
+    """Stands for several families, in their usual windows."""
 
+    end_day: Day = Field(0, ge=max(USUAL_STARTS.values()))
 
-MENU = Menu(
-    kinds=dict.fromkeys(FAMILIES, CovariateSet),
-    default=["gender", "age_group", "condition_occurrence", "drug_group_era"],
-    settle=_assign_analysis_ids,
-)
+    @classmethod
+    def from_entry(cls, name: str, options: dict[str, Any]) -> Sequence[Component]:
+        preset = cls.model_validate({**options, "name": name})
+        selection = Filter(name="filter", **{key: getattr(preset, key) for key in Selection.model_fields})
+        starts = {**USUAL_STARTS, ANY_TIME: None, OVERLAPPING: preset.end_day}
+        chosen = []
+        for number in PRESETS[name]:
+            family, term = ANALYSES[number]
+            window = None if term == AT_INDEX else (starts[term], preset.end_day)
+            chosen.append(selection.narrow(CovariateSet(name=family, window=window, analysis_id=number)))
+        return chosen

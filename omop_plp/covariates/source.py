@@ -1,25 +1,25 @@
-"""What a covariate family reads from, and what it returns."""
+"""What a covariate family reads from."""
 
-from collections.abc import Callable, Sequence
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from omop_plp.cdm.database import Database
+from omop_plp.cdm.database import Arrays, Database
 from omop_plp.cdm.domains import Domain
 from omop_plp.cdm.templates import day_number, template
-from omop_plp.covariates.assembly import factorize, flags
 from omop_plp.dataset.entries import TargetEntries
-from omop_plp.dataset.sparse import SparseRows
+from omop_plp.study.base import Settings
+from omop_plp.study.cohort import Ids
 
 
-@dataclass(frozen=True)
-class Block:
-    """The columns of one family in one window, sorted by id."""
+class ConceptFilter(Settings):
+    """`include` and `exclude` take descendants too; the `_exactly` forms do not. Exclusion wins."""
 
-    cells: SparseRows
-    ids: np.ndarray
-    names: Sequence[str]
+    include: Ids = ()
+    include_exactly: Ids = ()
+    exclude: Ids = ()
+    exclude_exactly: Ids = ()
 
 
 @dataclass(frozen=True)
@@ -28,26 +28,48 @@ class Request:
     window: tuple[int | None, int]
     # FeatureExtraction's word for the window, which some names hold.
     term: str
+    concepts: ConceptFilter
 
     @property
     def when(self) -> str:
         start, end = self.window
         return f"{'any time prior' if start is None else f'during day {start}'} through {end} days relative to index"
 
+    @property
+    def during(self) -> str:
+        """Some families' names have the word for any window."""
+        return f"during {self.when.removeprefix('during ')}"
+
 
 @dataclass
 class Source:
     db: Database
     entries: TargetEntries
-    entries_table: str
     _names: dict[int, str] = field(default_factory=dict)
+    _descendants: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict)
 
-    def records_sql(self, domain: Domain, request: Request) -> str:
+    def __post_init__(self) -> None:
+        self.height = len(self.entries)
+        self.entries_table = self.db.upload(
+            row_id=np.arange(self.height, dtype=np.int32),
+            person_id=self.entries.subject_id,
+            index_day=self.entries.index_day,
+        )
+
+    def records(
+        self, domain: Domain, request: Request, where: str = "", every: bool = False, **extra: tuple[str, str]
+    ) -> Arrays:
+        """`row_id` and `concept_id` of the wanted records in each entry's window.
+
+        `extra` gives more columns as (SQL, type), where the record is `r`. Repeats may be dropped unless `every`.
+        """
+        own_columns = re.findall(r"\br\.(\w+)", " ".join([where, *(sql for sql, _ in extra.values())]))
         end = domain.end or domain.start
-        return template(
+        sql = template(
             "covariates/records",
-            selected=f"r.{domain.concept} AS concept_id",
-            records=self.db.table(domain.table, "person_id", domain.concept, domain.start, end),
+            distinct=self.db.is_distant and not every,
+            selected="".join(f", {sql} AS {name}" for name, (sql, _) in extra.items()),
+            records=self.db.table(domain.table, "person_id", domain.concept, domain.start, end, *own_columns),
             entries=self.entries_table,
             concept_column=domain.concept,
             start_day=day_number(f"r.{domain.start}"),
@@ -55,7 +77,37 @@ class Source:
             bounded=request.window[0] is not None,
             window_start=request.window[0],
             window_end=request.window[1],
+            conditions=where and f"AND {where}",
         )
+        found = self.db.arrays(sql, row_id="int32", concept_id="int64", **{name: kind for name, (_, kind) in extra.items()})
+        if request.concepts == ConceptFilter():
+            return found
+        wanted = self.passes(request.concepts, found["concept_id"])
+        return {name: values[wanted] for name, values in found.items()}
+
+    def passes(self, concepts: ConceptFilter, concept_ids: np.ndarray) -> np.ndarray:
+        def among(ancestors: tuple[int, ...], exactly: tuple[int, ...]) -> np.ndarray:
+            return np.isin(concept_ids, np.concatenate([self.descendants(ancestors), np.array(exactly, np.int64)]))
+
+        passing = ~among(concepts.exclude, concepts.exclude_exactly)
+        if concepts.include + concepts.include_exactly:
+            passing &= among(concepts.include, concepts.include_exactly)
+        return passing
+
+    def descendants(self, ancestors: tuple[int, ...]) -> np.ndarray:
+        """With the ancestors themselves."""
+        if ancestors not in self._descendants:
+            self._descendants[ancestors] = np.union1d(self.hierarchy(ancestors)[1], np.array(ancestors, np.int64))
+        return self._descendants[ancestors]
+
+    def hierarchy(self, ancestors: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """(ancestor, descendant) pairs."""
+        if not ancestors:
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        columns = ("ancestor_concept_id", "descendant_concept_id")
+        sql = template("covariates/descendants", concept_ancestor=self.db.table("concept_ancestor", *columns), ancestors=ancestors)
+        pairs = self.db.arrays(sql, **dict.fromkeys(columns, "int64"))
+        return pairs[columns[0]], pairs[columns[1]]
 
     def concept_names(self, concept_ids: np.ndarray) -> list[str]:
         if unnamed := list(set(concept_ids.tolist()) - self._names.keys()):
@@ -67,23 +119,3 @@ class Source:
             self._names |= dict.fromkeys(unnamed, "Unknown concept")
             self._names |= {int(concept): name for concept, name in self.db.rows(sql) if name is not None}
         return [self._names[concept] for concept in concept_ids.tolist()]
-
-    def flag_block(
-        self,
-        request: Request,
-        rows: np.ndarray,
-        keys: np.ndarray,
-        name: Callable[[np.ndarray], list[str]],
-        roll_up: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None,
-    ) -> Block:
-        """A binary column with id `key * 1000 + analysis` for each key, or for each group that keys roll up to.
-
-        `roll_up` takes the distinct keys and gives (key, group) pairs.
-        """
-        distinct, codes = factorize(keys)
-        members, groups = roll_up(distinct) if roll_up and len(distinct) else (distinct, distinct)
-        order = np.argsort(distinct)
-        link_codes = order[np.searchsorted(distinct[order], members)]
-        column_keys, link_columns = np.unique(groups, return_inverse=True)
-        cells = flags(len(self.entries), rows, codes, link_codes, link_columns, len(distinct))
-        return Block(cells, column_keys * 1000 + request.analysis_id, name(column_keys))

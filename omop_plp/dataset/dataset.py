@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from omop_plp.dataset.design import Design
 from omop_plp.dataset.entries import AttritionStep, OutcomeDays, TargetEntries
 from omop_plp.dataset.population import Population, select_population
 from omop_plp.dataset.sparse import SparseRows
@@ -25,15 +26,22 @@ class Dataset:
     entries: TargetEntries = field(repr=False)
     covariate_ids: np.ndarray = field(repr=False)
     covariate_names: list[str] = field(repr=False)
+    absent_is_missing: np.ndarray = field(repr=False)  # by column; otherwise an absent cell is 0
     covariate_definitions: list[dict[str, Any]]
     outcomes: dict[str, OutcomeDays] = field(repr=False)
     rules: PopulationRules = field(repr=False)
     entry_attrition: list[AttritionStep] = field(repr=False)
+    # What a reader of the results should know about these data.
+    notes: list[str]
 
     @cached_property
     def matrix(self) -> "csr_matrix":
         """Every target entry within observation, by every covariate, unfiltered."""
         return self.cells.to_scipy()
+
+    @cached_property
+    def design(self) -> Design:
+        return Design.of(self.cells, self.absent_is_missing)
 
     @cached_property
     def column_of(self) -> dict[int, int]:
@@ -63,14 +71,14 @@ class Dataset:
         return select_population(self.entries, self.outcomes[outcome], self.rules, self.entry_attrition)
 
     def content_hash(self, outcome: str) -> str:
-        """Changes with anything that a result for this outcome depends on."""
+        """Changes with anything that a model of this outcome depends on."""
         return digest(self._shared_hash, _hash_arrays(*self.outcomes[outcome]))
 
     @cached_property
     def _shared_hash(self) -> str:
         cells = (self.cells.starts, self.cells.indices, self.cells.values, self.covariate_ids)
         arrays = _hash_arrays(*cells, *vars(self.entries).values())
-        return digest(arrays, self.covariate_names, self.entry_attrition)
+        return digest(arrays, self.covariate_names)
 
 
 def _hash_arrays(*arrays: np.ndarray) -> list[str]:

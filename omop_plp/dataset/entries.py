@@ -47,6 +47,10 @@ class TargetEntries:
         return self.index_date.astype("datetime64[Y]").astype(np.int64) + 1970
 
     @property
+    def index_month(self) -> np.ndarray:
+        return self.index_date.astype("datetime64[M]").astype(np.int64) % 12 + 1
+
+    @property
     def age(self) -> np.ndarray:
         """Index year less birth year, as in OHDSI's packages. Meaningful only where `birth_year` is known."""
         return self.index_year - self.birth_year

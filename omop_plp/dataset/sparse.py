@@ -43,10 +43,12 @@ class SparseRows:
         """Some rows of some columns. `columns` ascends, apart from any -1, which gives an empty column."""
         place = np.full(self.width + 1, -1, np.int32)
         place[columns] = np.arange(len(columns))
-        return SparseRows(*_take(self.starts, self.indices, self.values, rows, place), len(columns))
+        starts, indices, values = _take(self.starts, self.indices, self.values, rows, place)
+        return SparseRows(starts, indices, values, len(columns))
 
     def transposed(self) -> "SparseRows":
-        return SparseRows(*_transpose(self.starts, self.indices, self.values, self.width), self.height)
+        starts, indices, values = _transpose(self.starts, self.indices, self.values, self.width)
+        return SparseRows(starts, indices, values, self.height)
 
 
 @kernel

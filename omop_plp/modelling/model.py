@@ -10,13 +10,17 @@ from omop_plp.errors import InputError
 from omop_plp.evaluation.calibration import expit
 from omop_plp.modelling.correction import Correction
 from omop_plp.modelling.predictors import Predictor
+from omop_plp.modelling.preprocessing import Inputs
 
 
 @dataclass(frozen=True)
 class Model:
     predictor: Predictor = field(repr=False)
+    # These four have an item for each of the predictor's columns.
     covariate_ids: np.ndarray = field(repr=False)
     covariate_names: list[str] = field(repr=False)
+    is_indicator: np.ndarray = field(repr=False)  # the column says only whether the covariate has a value
+    medians: np.ndarray = field(repr=False)  # subtracted from a value, so that a missing one counts as this
     correction: Correction
     # A study of this one model, as `extract` and `run` take it.
     study: dict[str, Any] = field(repr=False)
@@ -29,14 +33,16 @@ class Model:
         return expit(self.correction.apply(log_odds) if corrected else log_odds)
 
     def uncorrected_log_odds(self, data: Dataset, rows: np.ndarray) -> np.ndarray:
-        return self.predictor.log_odds(data.cells.take(rows, self.columns_in(data)))
+        found = self.columns_in(data)
+        columns = np.searchsorted(data.design.covariate, found) + self.is_indicator
+        return self.predictor.log_odds(Inputs(np.where(found < 0, -1, columns), self.medians).read(data.design.cells, rows))
 
     def columns_in(self, data: Dataset) -> np.ndarray:
         """The column of `data` for each of the model's covariates, or -1 where nobody there has it."""
         for definition in self.study["covariates"]:
             if definition not in data.covariate_definitions:
                 ((family, settings),) = definition.items()
-                wanted = ", ".join(f"{key}: {value}" for key, value in settings.items() if value)
+                wanted = ", ".join(f"{key}: {value}" for key, value in settings.items() if key not in ("sql", "cohort"))
                 raise InputError(
                     f"The model needs the covariates '{family}' ({wanted}), which these data lack or define "
                     "differently. Extract them with the model's own study: extract(model.study, database)."

@@ -30,6 +30,8 @@ def model_to_bytes(model: Model) -> bytes:
         "study": model.study,
         "covariate_ids": model.covariate_ids.tolist(),
         "covariate_names": model.covariate_names,
+        "is_indicator": model.is_indicator.tolist(),
+        "medians": model.medians.tolist(),
     }
     members = {"model.json": json.dumps(header, indent=1).encode()}
     for name, array in arrays.items():
@@ -71,9 +73,13 @@ def _read(archive: zipfile.ZipFile, source: str) -> Model:
     )
     ids, names = np.array(header["covariate_ids"], np.int64), list(header["covariate_names"])
     correction = Correction(**header["correction"])
-    distinct = ids.ndim == 1 and len(set(ids.tolist())) == len(ids) == len(names)
+    is_indicator, medians = np.array(header["is_indicator"], bool), np.array(header["medians"], np.float64)
     if not (
-        distinct and predictor.is_sound(len(ids)) and np.isfinite(correction).all() and header["study"]["covariates"]
+        ids.shape == is_indicator.shape == medians.shape == (len(names),)
+        and len(set(zip(ids.tolist(), is_indicator.tolist(), strict=True))) == len(ids)
+        and predictor.is_sound(len(ids))
+        and np.isfinite([*correction, *medians]).all()
+        and header["study"]["covariates"]
     ):
         raise ValueError
-    return Model(predictor, ids, names, correction, header["study"], header["development"])
+    return Model(predictor, ids, names, is_indicator, medians, correction, header["study"], header["development"])

@@ -1,33 +1,61 @@
 """What is learnt about the columns from training rows alone."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from omop_plp.dataset.design import Design
 from omop_plp.dataset.sparse import SparseRows
 from omop_plp.jit import kernel
 from omop_plp.study.settings import Preprocessing
 
 
+class Inputs(NamedTuple):
+    """The columns of a design that a model reads."""
+
+    columns: np.ndarray
+    # What a missing value is taken to be; 0 in other columns. Subtracting it imputes, and keeps the matrix sparse.
+    medians: np.ndarray
+
+    def read(self, cells: SparseRows, rows: np.ndarray) -> SparseRows:
+        taken = cells.take(rows, self.columns)
+        if len(taken.values) and self.medians.any():
+            np.subtract(taken.values, self.medians[taken.indices], out=taken.values)
+        return taken
+
+    def only(self, kept: np.ndarray) -> "Inputs":
+        return Inputs(self.columns[kept], self.medians[kept])
+
+
 def column_counts(cells: SparseRows, rows: np.ndarray, subject_ids: np.ndarray) -> np.ndarray:
-    """For each column, how many rows and how many persons have it. A person's rows must be adjacent."""
-    return _count(cells.starts, cells.indices, cells.width, rows, subject_ids).T[:2]
+    """For each column: its rows, its persons, and its values other than 1. A person's rows must be adjacent."""
+    return _count(cells.starts, cells.indices, cells.values, cells.width, rows, subject_ids).T[:3]
 
 
-def common_columns(counts: np.ndarray, height: int, rules: Preprocessing) -> np.ndarray:
-    rows, persons = counts
-    common = (rows >= int(rules.min_fraction * height)) & (persons >= rules.min_persons)
-    return np.flatnonzero(common & (rows < height))
+def learn_inputs(design: Design, rows: np.ndarray, counts: np.ndarray, rules: Preprocessing) -> Inputs:
+    having, persons, not_ones = counts
+    common = (having >= int(rules.min_fraction * len(rows))) & (persons >= rules.min_persons)
+    columns = np.flatnonzero(common & ((having < len(rows)) | (not_ones > 0)))
+    medians, imputed = np.zeros(len(columns)), np.flatnonzero(design.is_imputed[columns])
+    if len(imputed):
+        by_column = design.cells.take(rows, columns[imputed]).transposed()
+        medians[imputed] = [np.median(values) for values in np.split(by_column.values, by_column.starts[1:-1])]
+    return Inputs(columns, medians)
 
 
 @kernel
 def _count(
-    starts: np.ndarray, indices: np.ndarray, width: int, rows: np.ndarray, subject_ids: np.ndarray
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int, rows: np.ndarray, subject_ids: np.ndarray
 ) -> np.ndarray:
-    tally = np.zeros((width, 3), np.int32)  # rows, persons, the last person seen
+    tally = np.zeros((width, 4), np.int32)  # the last is the last person seen
     person = 0
     for position, row in enumerate(rows):
         person += position == 0 or subject_ids[position] != subject_ids[position - 1]
         for column in indices[starts[row] : starts[row + 1]].view(np.uint32):
             tally[column, 0] += 1
-            tally[column, 1] += tally[column, 2] != person
-            tally[column, 2] = person
+            tally[column, 1] += tally[column, 3] != person
+            tally[column, 3] = person
+        if len(values):
+            for cell in range(starts[row], starts[row + 1]):
+                tally[indices[cell], 2] += values[cell] != 1
     return tally

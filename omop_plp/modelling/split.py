@@ -1,11 +1,39 @@
 """A stratified split by person."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from omop_plp.dataset.population import Population
 from omop_plp.hashing import lottery
-from omop_plp.study.settings import SplitRules
+from omop_plp.study.settings import SplitRules, Study
 
 TEST = -1
+
+
+@dataclass
+class Split:
+    population: Population
+    study: Study
+
+    def __post_init__(self) -> None:
+        self.labels = self.population.labels
+        self.fold = assign_folds(self.population.subject_id, self.labels, self.study.split, self.study.seed)
+        self.is_test = self.fold == TEST
+        self.training_labels = self.labels[~self.is_test]
+        self.in_fold = [self.fold == number for number in range(self.study.split.folds)]
+
+    def reason_to_skip(self) -> str | None:
+        minimum = self.study.minimum_events
+        others, events = np.bincount(self.training_labels, minlength=2)
+        if min(events, others) < minimum.training:
+            rarer = f"{events} events" if events <= others else f"{others} non-events"
+            return f"the training rows have {rarer}, and minimum_events.training is {minimum.training}"
+        if (tested := self.labels[self.is_test].sum()) < minimum.test:
+            return f"the test rows have {tested} events, and minimum_events.test is {minimum.test}"
+        if any(len(set(self.labels[rows].tolist())) < 2 for rows in self.in_fold):
+            return f"too few persons have the rarer class to fill {len(self.in_fold)} folds"
+        return None
 
 
 def assign_folds(subject_ids: np.ndarray, labels: np.ndarray, rules: SplitRules, seed: int) -> np.ndarray:

@@ -27,6 +27,7 @@ def render(results: Results) -> str:
         analyses=analyses,
         models=models,
         problems=problems_of(results),
+        notes=results.records("notes"),
         effects=effects_of(analyses),
         curves=curves_of(results, analyses),
         most_groups=MOST_GROUPS,

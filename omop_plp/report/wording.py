@@ -51,8 +51,9 @@ def covariate_families(covariates: list[dict[str, dict[str, Any]]]) -> str:
     for entry in covariates:
         for family, settings in entry.items():
             window = settings.get("window")
-            days = f" (days {fixed(window[0], 0)} to {fixed(window[1], 0)})" if window else ""
-            names.append(family.replace("_", " ") + days)
+            first, last = (day if day is None else fixed(day, 0) for day in window or (None, None))
+            days = f" (days {first} to {last})" if first else f" (up to day {last})" if last else ""
+            names.append(settings.get("called", family.replace("_", " ")) + days)
     return listed(names or ["no covariates"])
 
 

@@ -71,7 +71,7 @@ class ClusterExecutor:
     def execute(self, jobs: Sequence[Job], on_done: OnDone) -> None:
         from distributed import KilledWorker, as_completed
 
-        waiting, running, finishing = iter(jobs), {}, as_completed(loop=self._client.loop)
+        waiting, running, finishing = iter(jobs), dict[str, Job](), as_completed(loop=self._client.loop)
 
         def top_up() -> None:
             room = 2 * max(sum(self._client.nthreads().values()), 1) - len(running)

@@ -1,4 +1,4 @@
-"""From stored work to the files of a results folder. Only the current study's keys are read, so nothing old mixes in."""
+"""From stored work to a results folder's files. Only the current study's keys are read, so nothing old mixes in."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -74,6 +74,8 @@ class Outputs:
             names = {"database": survey.source.name, "outcome": survey.outcome}
             tables["populations"].append(names | survey.counts)
             tables["attrition"] += [names | row for row in survey.record["attrition"]]
+        notes = dict.fromkeys((one.source.name, note) for one in self.surveys for note in one.record["notes"])
+        tables["notes"] = [{"database": database, "note": note} for database, note in notes]
         for task in self.tasks:
             for name, labels, rows in self._rows_of(task):
                 tables[name] += [task.names | labels | row for row in rows]

@@ -9,15 +9,16 @@ from itertools import product
 from typing import Any, cast
 
 from omop_plp.cdm.site import Site
-from omop_plp.covariates.settings import CovariateSet
+from omop_plp.covariates.custom import FunctionCovariates
 from omop_plp.errors import InputError
-from omop_plp.extraction import extract_dataset
+from omop_plp.extraction import covariates_of, extract_dataset
 from omop_plp.hashing import digest
 from omop_plp.modelling.learners.base import Learner
 from omop_plp.modelling.samplers import NO_SAMPLING, Sampler
 from omop_plp.runner.provenance import code_identity
 from omop_plp.runner.store import Store
 from omop_plp.runner.workbench import Workbench
+from omop_plp.study.cohort import json_values
 from omop_plp.study.settings import Study
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,11 @@ class Source:
 
     def key(self, outcome: str) -> str:
         """Of the data and of every setting but the lists of learners and samplers."""
-        data = self._files if self._files is not None else self.workbench.data.content_hash(outcome)
+        data: object = self._files
+        # A function may read anything, so like a server it is known only by what comes back.
+        if data is None or any(isinstance(chosen, FunctionCovariates) for chosen in self.study.covariates):
+            extracted = self.workbench.data
+            data = extracted.content_hash(outcome), extracted.entry_attrition, extracted.notes
         settings = self.study.model_dump(mode="json", exclude={"name", "outcomes", "learners", "samplers"})
         site = self.site.model_dump(exclude={"location", "password_env"})
         definition = self.study.outcomes[outcome].model_dump(mode="json")
@@ -117,15 +122,20 @@ class Task:
         return f"models/{'.'.join(plain)}.{sampler.replace(':', '-')}{mark}.zip"
 
 
-def check_trainable(study: Study) -> None:
+def check_trainable(study: Study, database_count: int) -> None:
     """What can be known to be wrong before any database is opened."""
     risk_start = study.population.risk_window[0]
-    for chosen in cast(tuple[CovariateSet, ...], study.covariates):
+    for chosen in covariates_of(study):
         if chosen.window and chosen.window[1] >= risk_start:
             raise InputError(
                 f"The covariates '{chosen.label}' reach into the risk window, which starts on day {risk_start}, so a "
-                f"model could see its outcome. End their window by day {risk_start - 1}, or start the risk window later."
+                f"model could see its outcome. End their window by day {risk_start - 1}, or start the risk one later."
             )
+    if database_count > 1 and (files := json_values(study.resolved(), "file")):
+        raise InputError(
+            f"The rows of {files[0]} name the persons of one database, and this run has {database_count}. "
+            "Load each database's rows into a cohort table there, and name that table in the study."
+        )
     for learner in cast(tuple[Learner, ...], study.learners):
         learner.check_installed()
 

@@ -31,7 +31,7 @@ def run_study(
     scheduler: str | None,
     narrator: Narrator,
 ) -> Results:
-    check_trainable(study)
+    check_trainable(study, len(sites))
     folder = OutputFolder(out)
     store = folder.store
     opening: AbstractContextManager[Executor] = (

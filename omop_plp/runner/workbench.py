@@ -37,7 +37,7 @@ def study_of_model(study: Study, outcome: str, learner: Learner, sampler: Sample
 class Workbench:
     def __init__(self, study: Study, database: str, data: Dataset) -> None:
         self.study, self.database, self.data = study, database, data
-        self._trainer = lru_cache(_OUTCOMES_AT_HAND)(lambda outcome: Trainer(data.cells, data.select(outcome), study))
+        self._trainer = lru_cache(_OUTCOMES_AT_HAND)(lambda outcome: Trainer(data.select(outcome), study, data.design))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Workbench, (self.study, self.database, self.data)
@@ -60,7 +60,8 @@ class Workbench:
             "test_events": int(tested.sum()),
         }
         attrition = [{"step": number, **step._asdict()} for number, step in enumerate(population.attrition, start=1)]
-        return Product({"counts": counts, "attrition": attrition, "reason_to_skip": trainer.reason_to_skip()})
+        reason, notes = trainer.reason_to_skip(), self.data.notes
+        return Product({"counts": counts, "attrition": attrition, "reason_to_skip": reason, "notes": notes})
 
     def develop(self, outcome: str, learner: Learner, sampler: Sampler, cores: Cores) -> Product:
         trainer = self._trainer(outcome)
@@ -87,7 +88,8 @@ class Workbench:
     def _model(self, trained: Trained, outcome: str, learner: Learner, sampler: Sampler) -> Model:
         labels = trained.held_out_labels
         predictor, used = trained.tuned.predictor.narrowed()
-        columns = trained.columns[used]
+        inputs, design = trained.inputs.only(used), self.data.design
+        columns, is_indicator = design.covariate[inputs.columns], design.is_indicator[inputs.columns]
         development = {
             "developed_on": self.database,
             "outcome": outcome,
@@ -99,8 +101,12 @@ class Workbench:
             "training_events": int(labels.sum()),
         }
         study = study_of_model(self.study, outcome, learner, sampler)
-        names = [self.data.covariate_names[column] for column in columns]
-        return Model(predictor, self.data.covariate_ids[columns], names, trained.correction, study, development)
+        ids = self.data.covariate_ids[columns]
+        names = [
+            self.data.covariate_names[column] + " (has a value)" * flag
+            for column, flag in zip(columns, is_indicator.tolist(), strict=True)
+        ]
+        return Model(predictor, ids, names, is_indicator, inputs.medians, trained.correction, study, development)
 
     def _evaluate(self, model: Model, trainer: Trainer, which: np.ndarray | slice) -> dict[str, Table]:
         scores = model.uncorrected_log_odds(self.data, trainer.population.rows[which])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -47,7 +47,7 @@ class Component(Settings):
     libraries: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    def from_entry(cls, name: str, options: dict[str, Any]) -> list[Self]:
+    def from_entry(cls, name: str, options: dict[str, Any]) -> Sequence["Component"]:
         return [cls.model_validate({**options, "name": name})]
 
     @property

@@ -1,8 +1,9 @@
 """The ways to define a cohort."""
 
-from typing import Annotated, Self
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from omop_plp.errors import suggest
 from omop_plp.study.base import Days, Id, OneOrMore, OpenWindow, Settings, Text, as_list
@@ -101,4 +102,39 @@ class RuleCohort(Settings):
         return self
 
 
-Cohort = TableCohort | RuleCohort
+class AtlasCohort(Settings):
+    """A definition as ATLAS exports it."""
+
+    atlas: dict[str, JsonValue] = Field(repr=False)
+
+
+# Only numbers, since a parameter is pasted into the SQL.
+Parameters = dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], int | float | OneOrMore[int]]
+
+
+class SqlCohort(Settings):
+    """A template in OHDSI SQL that selects or inserts cohort rows."""
+
+    sql: str = Field(min_length=1, repr=False)
+    parameters: Parameters = Field(default_factory=dict)
+    id: Id | None = None
+
+
+class FileCohort(Settings):
+    """Rows in a CSV or Parquet file. They are patient data, so models and results hold only the file's name."""
+
+    file: Text
+    id: Id | None = None
+    sha256: str | None = None
+    folder: Path = Field(Path(), exclude=True)
+
+
+Cohort = TableCohort | RuleCohort | AtlasCohort | SqlCohort | FileCohort
+
+
+def json_values(definition: Any, key: str) -> list[Any]:
+    """Every value that stands under this key, at any depth."""
+    if isinstance(definition, dict):
+        own = [definition[key]] if key in definition else []
+        return own + json_values(list(definition.values()), key)
+    return [value for item in definition for value in json_values(item, key)] if isinstance(definition, list) else []

@@ -1,5 +1,7 @@
 """Reads a YAML file, and words its faults with their place in it."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,6 +28,28 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parse_json(text: str, source: object) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(content := dict(pairs)) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"{source}: '{key}' is given twice in one object. Remove one.")
+        return content
+
+    try:
+        return json.loads(text, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{source}, line {error.lineno}: not valid JSON: {error.msg}. Export it again.") from None
+    except RecursionError:
+        raise InputError(f"{source} is nested too deeply. Check that it is the right file.") from None
+
+
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         # YAML parsers let the last of two equal keys win, which would silently drop a setting or an outcome.
@@ -39,7 +63,7 @@ class _Loader(yaml.SafeLoader):
 
 
 # YAML 1.1 reads 0365 as octal, and a date that does not exist crashes it; the settings parse both from text.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 _Loader.add_constructor(
     "tag:yaml.org,2002:int",
     lambda _, node: int(node.value) if node.value.lstrip("+-").isdecimal() else node.value,

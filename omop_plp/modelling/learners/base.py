@@ -9,6 +9,7 @@ from omop_plp.cores import Cores
 from omop_plp.dataset.sparse import SparseRows
 from omop_plp.evaluation.discrimination import Ranking
 from omop_plp.modelling.predictors import Predictor
+from omop_plp.modelling.preprocessing import Inputs
 from omop_plp.study.base import Component, Text
 
 Candidate = dict[str, Any]
@@ -20,12 +21,12 @@ class Sample:
 
     source: SparseRows
     rows: np.ndarray
-    columns: np.ndarray
+    inputs: Inputs
     labels: np.ndarray
     weights: np.ndarray  # whole numbers: how often each row counts
 
     def cells(self) -> SparseRows:
-        return self.source.take(self.rows, self.columns)
+        return self.inputs.read(self.source, self.rows)
 
 
 class Fold(NamedTuple):

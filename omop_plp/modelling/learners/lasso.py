@@ -1,7 +1,7 @@
 """Penalised logistic regression, tuned along its path."""
 
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -34,15 +34,15 @@ class Lasso(Learner):
         whole = self._solver(problem.whole)
         penalties = whole.penalties(self.n_lambdas, self.lambda_min_ratio)
         folds = [self._held_out_scores(fold, penalties) for fold in problem.folds]
-        whole_path, reached = self._path(problem.whole, penalties, whole), []
+        whole_path, reached = self._path(problem.whole, penalties, whole), list[Solution]()
         labels = problem.held_out_labels
 
         trials: list[tuple[Candidate, float | None]] = []
         best, best_auroc, least_loss, last_gain = 0, -np.inf, np.inf, 0
         for step, penalty in enumerate(penalties.tolist()):
             # The refit follows the best step so far, which keeps a spare core busy and is never wasted.
-            walkers = [*folds, *[_extend(reached, whole_path, best + 1)]]
-            *by_fold, _ = problem.cores.map(lambda walker: next(walker, None), walkers)
+            walkers = list[Iterator[Any]]([*folds, _extend(reached, whole_path, best + 1)])
+            *by_fold, _ = problem.cores.map(_next, walkers)
             if any(scores is None for scores in by_fold):
                 break
             scores = np.concatenate(by_fold)
@@ -56,7 +56,7 @@ class Lasso(Learner):
                 break
 
         next(_extend(reached, whole_path, best + 1))
-        coefficients = np.zeros(len(problem.whole.columns))
+        coefficients = np.zeros(len(problem.whole.inputs.columns))
         coefficients[reached[-1].columns] = reached[-1].coefficients
         return Tuned(Linear(float(reached[-1].intercept), coefficients), trials[best][0], best_scores, trials)
 
@@ -73,6 +73,10 @@ class Lasso(Learner):
         held_out = Columns(fold.held_out.cells().transposed())
         for solution in self._path(fold.training, penalties):
             yield held_out.predictor(solution.intercept, solution.columns, solution.coefficients)
+
+
+def _next(walker: Iterator[Any]) -> Any:
+    return next(walker, None)
 
 
 def _extend(reached: list[Solution], path: Iterator[Solution], length: int) -> Iterator[None]:

@@ -134,10 +134,10 @@ def descend(
     order, random = np.arange(len(columns)), 1
     for sweep in range(max_sweeps):
         # In a fixed order, correlated columns take very many sweeps. The shuffle is the same on every run.
-        for k in range(1, len(order)):
+        for place in range(1, len(order)):
             random = random * 48271 % 2147483647
-            other = random % (k + 1)
-            order[k], order[other] = order[other], order[k]
+            other = random % (place + 1)
+            order[place], order[other] = order[other], order[place]
         progress = 0.0
         for k in order:
             old = coefficients[k]

@@ -1,0 +1,74 @@
+"""The layout of a delimited text file: its header, separator and quoting."""
+
+import csv
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice, product
+from pathlib import Path
+from typing import TextIO
+
+from omop_plp.cdm.specification import is_cdm_column
+from omop_plp.errors import InputError
+
+_SEPARATORS = ",\t;|"
+_MOST_LINES_ABOVE = 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    path: Path
+    label: str  # what messages call the file
+    names: list[str]  # in lower case; blank for a column without one
+    separator: str
+    is_quoted: bool
+    header_line: int
+
+    def line_of(self, record: int) -> int:
+        """Where a record starts, counting records from 0 and without blank lines."""
+        with _opened(self.path, self.label) as text:
+            quoting = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
+            reader = csv.reader(islice(text, self.header_line, None), delimiter=self.separator, quoting=quoting)
+            lines_before = 0
+            for cells in reader:
+                record -= bool(cells)
+                if record < 0:
+                    break
+                lines_before = reader.line_num
+        return self.header_line + lines_before + 1
+
+
+def layout_of(path: Path, label: str, is_vocabulary: bool = False) -> Layout:
+    """The header is the first line that names the most CDM columns, so a title may stand above it."""
+    with _opened(path, label) as text:
+        lines = list(islice(text, _MOST_LINES_ABOVE + 1))
+    best, most = None, 0
+    for (number, line), separator in product(enumerate(lines, start=1), _SEPARATORS):
+        cells = next(csv.reader([line.replace("\0", " ").rstrip("\r\n")], delimiter=separator), [])
+        names = [cell.strip().lower() for cell in cells]
+        if (known := sum(map(is_cdm_column, names))) > most:
+            # Athena quotes nothing, and its concept names hold stray quotes.
+            is_athena = is_vocabulary and separator == "\t" and '"' not in line
+            best, most = Layout(path, label, names, separator, not is_athena, number), known
+    if best is None:
+        raise InputError(
+            f"{label} has no header line with the CDM's column names. "
+            "Add one, and save the file as UTF-8 with commas, semicolons or tabs between the values."
+        )
+    if repeated := [name for name in best.names if is_cdm_column(name) and best.names.count(name) > 1]:
+        raise InputError(f"{label}, line {best.header_line}: two columns are called '{repeated[0]}'. Remove one.")
+    return best
+
+
+@contextmanager
+def _opened(path: Path, label: str) -> Iterator[TextIO]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as text:
+            yield text
+    except UnicodeDecodeError:
+        raise InputError(f"{label} is not UTF-8 text. Save it as UTF-8.") from None
+    except (OSError, EOFError, zlib.error, csv.Error) as error:
+        raise InputError(f"Cannot read {label}: {getattr(error, 'strerror', None) or error}. Check the file.") from None

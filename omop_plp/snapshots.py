@@ -1,0 +1,44 @@
+"""A DuckDB file with only what a study needs."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from omop_plp.cdm.connect import connect
+from omop_plp.cdm.copying import copy_used
+from omop_plp.cdm.site import Site
+from omop_plp.errors import InputError
+from omop_plp.extraction import extract_dataset, persons_digest, read_dataset, reading, target_rows
+from omop_plp.study.settings import Study
+
+log = logging.getLogger(__name__)
+
+
+def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
+    """The file appears only once the study is known to extract the same data from it."""
+    if file.exists():
+        raise InputError(f"{file} exists. Remove it, or give another name.")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(dir=file.parent, prefix=".omop-plp-")
+    except OSError as error:
+        raise InputError(f"Cannot write to {file.parent}: {error.strerror}. Give another place.") from None
+    with scratch, connect(site, threads) as db:
+        partial = Path(scratch.name) / "snapshot.duckdb"
+        log.info("Extracting, to learn what the study reads")
+        rows = target_rows(study, db)
+        original = read_dataset(study, db, rows)
+        # Without a sample, those who fall out early come too, so that the attrition is the same.
+        persons = np.unique(original.entries.subject_id if study.entries.sample_persons else rows.person)
+        log.info(f"Copying the records of {len(persons):,} persons")
+        with reading("the copy"):
+            copy_used(db, db.upload(person_id=persons), persons_digest(study), partial, threads)
+        copy = extract_dataset(study, Site(location=str(partial)), threads)
+        if any(copy.content_hash(name) != original.content_hash(name) for name in study.outcomes):
+            raise InputError(
+                "The study gives other data on the copy, so no snapshot was written. Check that nothing is writing to "
+                "the database, and that the study's own SQL reads no persons beyond the target cohort."
+            )
+        partial.replace(file)

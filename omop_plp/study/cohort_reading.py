@@ -1,0 +1,83 @@
+"""From a cohort as a study names it to its definition."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from omop_plp import bundled
+from omop_plp.errors import InputError, suggest
+from omop_plp.study.cohort import AtlasCohort, Cohort, FileCohort, RuleCohort, SqlCohort, TableCohort
+from omop_plp.study.document import Document, Place, parse_json, read_text
+
+# Raises ValueError for a definition that cannot be compiled. This room does not know how they are.
+CohortCheck = Callable[[Cohort], None]
+
+_ROW_FILES = (".csv", ".tsv", ".txt", ".gz", ".parquet")
+
+
+def parse_cohort(document: Document, entry: Any, place: Place, check: CohortCheck) -> Cohort:
+    if isinstance(entry, str):
+        entry = {"file": entry}
+    if not isinstance(entry, dict):
+        raise document.fault(place, "a cohort is {table: NAME, id: N}, the path of a file, or a bundled cohort's name.")
+    if "file" in entry:
+        path = find_file(document, entry["file"], place)
+        cohort = _from_file(document, path, {key: entry[key] for key in entry if key != "file"}, place)
+        source = Document({}, str(path)).blame(RuleCohort, ())
+    else:
+        cohort = document.parse(_kind_of(entry), entry, place)
+        source = document.blame(RuleCohort, place)
+    with source:
+        check(cohort)
+    return cohort
+
+
+def find_file(document: Document, name: Any, place: Place) -> Path:
+    path = document.folder / str(name)
+    if not path.suffix:
+        paths = {file.stem: file for file in bundled.COHORTS.glob("*.yaml")}
+        if name not in paths:
+            raise document.fault(place, f"no bundled cohort is called '{name}'. {suggest(name, paths)}")
+        return paths[name]
+    if not path.is_file():
+        raise document.fault(place, f"there is no file {path}. A path is relative to the study file.")
+    return path
+
+
+def _kind_of(entry: dict[str, Any]) -> type[Cohort]:
+    if entry.keys() & RuleCohort.model_fields.keys():
+        return RuleCohort
+    return AtlasCohort if "atlas" in entry else SqlCohort if "sql" in entry else TableCohort
+
+
+def _from_file(document: Document, path: Path, options: dict[str, Any], place: Place) -> Cohort:
+    suffix = path.suffix.lower()
+    if suffix == ".sql":
+        return document.parse(SqlCohort, options | {"sql": read_text(path)}, place)
+    if suffix in _ROW_FILES:
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        if options.get("sha256", sha256) != sha256:
+            raise document.fault(place, f"{path} has changed since this study ran. To use it, remove 'sha256'.")
+        located = {"file": path.name, "folder": path.parent.resolve(), "sha256": sha256}
+        return document.parse(FileCohort, options | located, place)
+    if suffix not in (".yaml", ".yml", ".json"):
+        raise document.fault(place, f"{path} is not a cohort file. Give a .yaml, .json, .sql or .csv file.")
+    if options:
+        raise document.fault((*place, next(iter(options))), f"a {suffix} cohort has no settings here. Remove this one.")
+    if suffix == ".json":
+        return Document({}, str(path)).parse(AtlasCohort, {"atlas": _atlas_expression(path)})
+    definition = Document.read(path)
+    return definition.parse(RuleCohort, definition.content)
+
+
+def _atlas_expression(path: Path) -> dict[str, Any]:
+    content = parse_json(read_text(path), path)
+    # ATLAS's web API wraps the definition with its name and id, sometimes as a string.
+    if isinstance(content, dict) and "expression" in content:
+        content = content["expression"]
+        content = parse_json(content, path) if isinstance(content, str) else content
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is not an ATLAS cohort definition. Copy it from the cohort's Export > JSON tab.")
+    return content

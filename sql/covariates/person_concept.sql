@@ -1,0 +1,6 @@
+-- A concept of the person's, if it is of the right class.
+SELECT e.row_id, c.concept_id
+FROM @entries e
+JOIN @person p ON p.person_id = e.person_id
+JOIN @concept c ON c.concept_id = p.@column
+WHERE c.concept_class_id = '@class_name'

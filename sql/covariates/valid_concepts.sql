@@ -1,0 +1,1 @@
+SELECT c.concept_id FROM @concept c WHERE c.concept_id IN (@listed) AND c.invalid_reason IS NULL
