@@ -66,7 +66,9 @@ class _Check:
         with self._step("target"):
             entries, attrition = self._target()
         self.db.persons = self.db.upload(person_id=np.unique(entries.subject_id))
-        trainable = [self._try(f"outcome {name}", self._outcome, name, entries, attrition) for name in self.study.outcomes]
+        trainable = [
+            self._try(f"outcome {name}", self._outcome, name, entries, attrition) for name in self.study.outcomes
+        ]
         if set(trainable) == {False}:
             self._say("error", "outcomes", "No model can be developed here. Check the outcomes and the population.")
         self._covariates(entries[np.arange(min(len(entries), _TRIAL_ENTRIES))])
@@ -95,18 +97,24 @@ class _Check:
 
     def _versions(self) -> None:
         cdm, vocabulary = inspection.cdm_version(self.db), inspection.vocabulary_version(self.db)
-        self._say("ok", "versions", f"CDM {cdm or '5.3 or 5.4'}, by its columns. Vocabulary {vocabulary or 'not stated'}.")
+        self._say(
+            "ok", "versions", f"CDM {cdm or '5.3 or 5.4'}, by its columns. Vocabulary {vocabulary or 'not stated'}."
+        )
 
     def _periods(self) -> None:
         if persons := inspection.persons_with_overlapping_periods(self.db):
             remedy = "Periods that share a day are treated as one; to decide otherwise, correct them in the ETL."
-            return self._say("warning", "observation", f"{persons:,} persons have overlapping observation periods. {remedy}")
+            return self._say(
+                "warning", "observation", f"{persons:,} persons have overlapping observation periods. {remedy}"
+            )
         return self._say("ok", "observation", "No observation periods overlap.")
 
     def _target(self) -> tuple[TargetEntries, list[AttritionStep]]:
         rows = target_rows(self.study, self.db)
         entries, attrition = select_entries(self.db, rows, self.study.entries, self.study.seed)
-        counts = f"{len(rows):,} rows, of which {len(entries):,} entries of {attrition[-1].persons:,} persons are extracted"
+        counts = (
+            f"{len(rows):,} rows, of which {len(entries):,} entries of {attrition[-1].persons:,} persons are extracted"
+        )
         self._say("ok", "target", f"{counts}.")
         if repeats := len(rows) - len(rows.one_per_start()):
             remedy = "Each set counts once. Check that the cohort was not generated twice."
@@ -125,7 +133,9 @@ class _Check:
             self._say("warning", f"outcome {name}", f"{counts}. It would be skipped: {reason}. Check its definition.")
         elif min(events, len(population.rows) - events) < _ENOUGH_EVENTS:
             remedy = "Widen the cohorts or the risk window if the question allows."
-            self._say("warning", f"outcome {name}", f"{counts}. Under {_ENOUGH_EVENTS} give an unstable model. {remedy}")
+            self._say(
+                "warning", f"outcome {name}", f"{counts}. Under {_ENOUGH_EVENTS} give an unstable model. {remedy}"
+            )
         else:
             self._say("ok", f"outcome {name}", f"{counts}, which is enough to develop a model.")
         return not reason
@@ -147,8 +157,12 @@ class _Check:
             return None
         if absent := inspection.absent_concepts(self.db, wanted):
             shown = ", ".join(map(str, absent[:20])) + (" and more" if len(absent) > 20 else "")
-            remedy = "Records of them cannot be found. Update the vocabulary, or check that the study can do without them."
-            return self._say("warning", "concepts", f"{len(absent)} of the study's {len(wanted)} are absent: {shown}. {remedy}")
+            remedy = (
+                "Records of them cannot be found. Update the vocabulary, or check that the study can do without them."
+            )
+            return self._say(
+                "warning", "concepts", f"{len(absent)} of the study's {len(wanted)} are absent: {shown}. {remedy}"
+            )
         return self._say("ok", "concepts", f"The vocabulary has all {len(wanted)} of the study's.")
 
     def _records(self) -> None:
@@ -157,7 +171,9 @@ class _Check:
                 unmapped, total = inspection.unmapped_records(self.db, domain)
                 share = f"{unmapped / max(total, 1):.1%} of {total:,} records are unmapped (concept 0)."
                 if not total:
-                    self._say("warning", domain.table, "It is empty. Fill it, or leave out what the study reads from it.")
+                    self._say(
+                        "warning", domain.table, "It is empty. Fill it, or leave out what the study reads from it."
+                    )
                 elif unmapped > _MANY_UNMAPPED * total:
                     self._say("warning", domain.table, f"{share} The study cannot see them: map their source codes.")
                 else:

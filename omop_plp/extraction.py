@@ -30,7 +30,9 @@ def extract_dataset(study: Study, site: Site, threads: int) -> Dataset:
 
 def target_rows(study: Study, db: Database) -> Spans:
     if db.snapshot_of not in (None, persons_digest(study)):
-        raise InputError("This snapshot holds only the persons of another target cohort or sample. Make one for this study.")
+        raise InputError(
+            "This snapshot holds only the persons of another target cohort or sample. Make one for this study."
+        )
     with reading("the target cohort"):
         return cohort_rows(db, study.target)
 
@@ -54,7 +56,9 @@ def read_dataset(study: Study, db: Database, target: Spans) -> Dataset:
         entries=entries,
         covariate_ids=distinct_ids(blocks),
         covariate_names=[name for block in blocks.values() for name in block.names],
-        absent_is_missing=np.concatenate([np.full(len(block.ids), block.absent_is_missing) for block in blocks.values()]),
+        absent_is_missing=np.concatenate(
+            [np.full(len(block.ids), block.absent_is_missing) for block in blocks.values()]
+        ),
         covariate_definitions=[chosen.as_entry() for chosen in covariates_of(study)],
         outcomes=outcomes,
         rules=study.population,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from omop_plp.errors import InputError, suggest
+from omop_plp.study.document import Document
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,31 +19,52 @@ FORMAT, VERSION = "omop-plp results", 1
 
 MODEL = {"developed_on": str, "outcome": str, "learner": str, "sampler": str}
 EVALUATION = {"developed_on": str, "evaluated_on": str, **MODEL, "split": str}
+POPULATION = {"database": str, "outcome": str}
+ESTIMATE = {"value": float, "lower": float, "upper": float}
+_SPLIT_SIZES = dict.fromkeys(("training_rows", "training_events", "test_rows", "test_events"), "Int64")
+RATES = ("flagged", "sensitivity", "specificity", "ppv", "npv", "f1", "g_mean", "net_benefit", "net_benefit_all")
+
+
+def _of(kind: Any, *columns: str) -> dict[str, Any]:
+    return dict.fromkeys(columns, kind)
+
+
+_SIZES = _of("Int64", "rows", "events")
 TABLES: dict[str, dict[str, Any]] = {
-    "metrics": {
-        **EVALUATION,
-        **{"metric": str, "value": float, "lower": float, "upper": float, "rows": int, "events": int, "note": str},
-    },
-    "calibration": {
-        **EVALUATION,
-        **{"corrected": bool, "bin": int, "rows": int, "events": int, "predicted": float, "observed": float},
-    },
-    "roc": {**EVALUATION, "false_positive_rate": float, "sensitivity": float},
-    "models": {
-        **MODEL,
-        **{"file": str, "sampling": str, "settings": str, "covariates": int, "training_rows": int},
-        **{"training_events": int, "correction_intercept": float, "correction_slope": float, "seconds": float},
-    },
-    "importance": {**MODEL, "rank": int, "covariate_id": int, "name": str, "measure": str, "importance": float},
-    "tuning": {**MODEL, "settings": str, "cv_auroc": float, "chosen": bool},
-    "attrition": {
-        **{"database": str, "outcome": str, "step": int, "description": str},
-        **{"entries": int, "persons": int, "events": "Int64"},
-    },
-    "populations": {
-        **{"database": str, "outcome": str, "rows": int, "events": int, "left_early": int, "covariates": int},
-        **{"training_rows": int, "training_events": int, "test_rows": int, "test_events": int},
-    },
+    "metrics": EVALUATION | {"metric": str} | ESTIMATE | {"standard_error": float} | _SIZES | {"note": str},
+    "calibration": EVALUATION | {"corrected": bool, "bin": int} | _SIZES | _of(float, "predicted", "observed"),
+    "smooth_calibration": EVALUATION | _of(float, "predicted", "observed"),
+    "risk_groups": EVALUATION | {"risk_from": float} | _SIZES | _of(float, "predicted", "predicted_uncorrected"),
+    "thresholds": EVALUATION | _of(float, "threshold", *RATES, "net_benefit_lower", "net_benefit_upper"),
+    "subgroups": EVALUATION
+    | _of(str, "grouping", "group")
+    | _SIZES
+    | _of(float, *(name + end for name in ("auroc", "observed_expected") for end in ("", "_lower", "_upper"))),
+    "differences": EVALUATION
+    | {"item": str, "covariate_id": "Int64", "is_share": bool, "having": "Int64"}
+    | _of(float, "development", "here", "difference"),
+    "absent": EVALUATION | {"covariate_id": "Int64", "name": str, "weight": float},
+    "updates": EVALUATION | _of(str, "update", "metric") | ESTIMATE,
+    "evaluations": EVALUATION | _SIZES | _of(int, "risk_levels", "smallest_at_a_level", "smallest_at_max_f1"),
+    "models": MODEL
+    | _of(str, "file", "fit", "sampling", "settings")
+    | _of("Int64", "covariates", "training_rows", "training_events", "rarest_covariate", "fewest_people")
+    | _of(float, "correction_intercept", "correction_slope", "seconds"),
+    "importance": MODEL
+    | _of(int, "rank", "covariate_id")
+    | _of(str, "name", "measure")
+    | _of(float, "importance", "weight"),
+    "tuning": MODEL | {"settings": str, "cv_auroc": float, "chosen": bool},
+    "learning": MODEL
+    | {"fraction": float}
+    | _of("Int64", "training_rows", "training_events")
+    | _of(float, "auroc", "lower", "upper"),
+    "attrition": POPULATION | {"step": int, "description": str} | _of("Int64", "entries", "persons", "events"),
+    "populations": POPULATION | _SIZES | _of("Int64", "left_early", "most_entries", "covariates") | _SPLIT_SIZES,
+    "covariates": POPULATION
+    | {"covariate_id": int, "name": str, "is_share": bool}
+    | _of("Int64", "having_with", "having_without")
+    | _of(float, "mean_with", "mean_without", "difference"),
     "notes": {"database": str, "note": str},
     "skipped": {"developed_on": str, "evaluated_on": str, **MODEL, "status": str, "reason": str},
 }
@@ -55,9 +77,39 @@ def table_to_csv(name: str, rows: Iterable[Mapping[str, Any]]) -> bytes:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(columns := TABLES[name])
     for row in rows:
-        cells = (row[column] for column in columns)
+        cells = map(row.get, columns)
         writer.writerow([f"'{cell}" if type(cell) is str and cell.startswith(_GUARDED) else cell for cell in cells])
     return text.getvalue().encode()
+
+
+def frame_to_csv(frame: "pd.DataFrame", **options: Any) -> bytes:
+    def guarded(cells: "pd.Series") -> "pd.Series":
+        risky = {cell: f"'{cell}" for cell in cells.unique() if type(cell) is str and cell.startswith(_GUARDED)}
+        return cells.replace(risky) if risky else cells
+
+    texts = {name: guarded(frame[name]) for name in frame.select_dtypes(exclude=["number", "bool", "datetime"])}
+    return frame.assign(**texts).to_csv(index=False, lineterminator="\n", **options).encode()
+
+
+def read_frame(file: Any, columns: Mapping[str, Any], source: str) -> "pd.DataFrame":
+    import pandas as pd
+
+    blanks = {column: [""] for column, kind in columns.items() if kind is not str}
+    try:
+        table = pd.read_csv(
+            file,
+            usecols=list(columns),
+            dtype=columns,
+            keep_default_na=False,
+            na_values=blanks,
+            float_precision="round_trip",
+        )
+    except (OSError, ValueError, TypeError, OverflowError):
+        raise InputError(f"{source} is missing or damaged. Make it again with the command that wrote it.") from None
+    for name in (name for name, kind in columns.items() if kind is str):
+        if guarded := {cell: cell[1:] for cell in table[name].unique() if str(cell).startswith("'")}:
+            table[name] = table[name].replace(guarded)
+    return table
 
 
 class Results:
@@ -76,6 +128,22 @@ class Results:
     def __repr__(self) -> str:
         return f"Results({str(self.folder)!r})"
 
+    def _repr_html_(self) -> str:
+        shown = self.metrics.query("split != 'cv' and metric in ('auroc', 'observed_expected', 'calibration_slope')")
+        table = shown.pivot(index=list(EVALUATION), columns="metric", values="value")
+        return table.to_html(float_format="{:.3f}".format, max_rows=60, na_rep="")
+
+    @property
+    def study(self) -> dict[str, Any]:
+        """With every setting spelt out."""
+        return Document.read(self.folder / "resolved_study.yaml").content
+
+    def minimum(self, given: int | None = None) -> int:
+        """The minimum cell count: the one given, or else the largest that these results' sites set."""
+        if given is not None and given < 1:
+            raise InputError(f"The minimum cell count is {given}. Give 1 or more.")
+        return given or self.run["min_cell_count"]
+
     @cached_property
     def metrics(self) -> "pd.DataFrame":
         return self.table("metrics")
@@ -86,16 +154,8 @@ class Results:
         return self.run["failures"]
 
     def table(self, name: str) -> "pd.DataFrame":
-        import pandas as pd
-
-        columns = TABLES[self._known(name)]
-        table = pd.read_csv(
-            self.folder / f"{name}.csv",
-            dtype=columns,
-            keep_default_na=False,
-            na_values={column: [""] for column, kind in columns.items() if kind is not str},
-        )
-        return table.assign(**{key: table[key].str.removeprefix("'") for key, kind in columns.items() if kind is str})
+        file = self.folder / f"{self._known(name)}.csv"
+        return read_frame(file, TABLES[name], str(file))
 
     def records(self, name: str) -> list[dict[str, str]]:
         """A table as text, without the cost of importing pandas."""

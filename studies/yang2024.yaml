@@ -58,4 +58,4 @@ training:
   correction: formula
 
 minimum_events: {test: 100, external: 100}
-calibration_bins: 100
+evaluation: {calibration_bins: 100}

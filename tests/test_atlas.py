@@ -35,7 +35,9 @@ def test_and_on_postgresql_with_temporary_tables(expected, postgres, definition)
     assert_same_rows(rows_of(str(ATLAS / definition), postgres.load(ATLAS / "cdm", "scratcher")), expected(definition))
 
 
-@pytest.mark.parametrize("definition", ["depression/plp_task_target_MDD_treated.json", INFARCTION, *DEFINITIONS[30::45]])
+@pytest.mark.parametrize(
+    "definition", ["depression/plp_task_target_MDD_treated.json", INFARCTION, *DEFINITIONS[30::45]]
+)
 def test_some_on_spark(expected, spark, definition):
     site = plp.Site(location="spark://", cdm_schema=str(ATLAS / "cdm"))
     assert_same_rows(rows_of(str(ATLAS / definition), site), expected(definition))

@@ -30,7 +30,12 @@ def test_check_reports_every_fault_at_once(on_engine, tmp_path):
         device_exposure=[],
         concept=[(5, "Five")],
     )
-    covariates = [{"condition_occurrence": {"exclude_exactly": [5, 6]}}, "device_exposure", "measurement", "observation"]
+    covariates = [
+        {"condition_occurrence": {"exclude_exactly": [5, 6]}},
+        "device_exposure",
+        "measurement",
+        "observation",
+    ]
     found = by_topic(plp.check(GI_BLEED | {"covariates": covariates}, {"g": on_engine(cdm)}))
     assert "1 persons have overlapping" in found["observation", "warning"]
     assert "2 duplicate rows" in found["target", "warning"]
@@ -45,7 +50,9 @@ def test_check_reports_every_fault_at_once(on_engine, tmp_path):
 
 def test_the_command_names_rights_and_hides_passwords(postgres, gibleed, shared, tmp_path):
     study = write_yaml(tmp_path / "study.yaml", GI_BLEED)
-    done = command("check", study, "--db", f"a={postgres.load(gibleed)}", "--db", f"b={postgres.load(gibleed, 'scratcher')}")
+    done = command(
+        "check", study, "--db", f"a={postgres.load(gibleed)}", "--db", f"b={postgres.load(gibleed, 'scratcher')}"
+    )
     assert done.returncode == 0
     assert "With the TEMP right" in done.stdout.split("\nb\n")[0]
     assert "and make temporary tables" in done.stdout.split("\nb\n")[1]
@@ -59,7 +66,9 @@ def test_the_command_names_rights_and_hides_passwords(postgres, gibleed, shared,
 def test_a_snapshot_holds_only_what_is_needed_and_gives_the_same_numbers(gibleed, on_engine, tmp_path):
     study = GI_BLEED | {"target": {"table": "cohort", "id": 1}}
     file = plp.snapshot(study, on_engine(gibleed), tmp_path / "copy.duckdb")
-    online, offline = (plp.run(study, {"g": at}, tmp_path / out, report=False) for at, out in ((gibleed, "a"), (file, "b")))
+    online, offline = (
+        plp.run(study, {"g": at}, tmp_path / out, report=False) for at, out in ((gibleed, "a"), (file, "b"))
+    )
     for table in ("metrics", "attrition"):
         pd.testing.assert_frame_equal(online.table(table), offline.table(table))
     with duckdb.connect(file, read_only=True) as db:

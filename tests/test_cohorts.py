@@ -5,11 +5,8 @@ import pytest
 
 import omop_plp as plp
 from omop_plp import bundled
-from omop_plp.cdm.connect import connect
-from omop_plp.cdm.site import locate
-from omop_plp.cohorts.build import cohort_rows
 
-from .helpers import DAY_0, GI_BLEED, assert_same_rows, rows_of, write_cdm
+from .helpers import DAY_0, assert_same_rows, rows_of, write_cdm
 
 ATLAS_STEMS = {
     "treated_depression": "target_MDD_treated",

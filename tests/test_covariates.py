@@ -159,7 +159,9 @@ def test_counts(extract):
         visit_occurrence=[(1, 9201, -370, -365), (1, 9202, -1, -1), (1, 9202, -1, -1), (1, 0, -1, -1)],
     )
     assert values == {1905: 1, 1908: 2, 1911: 2, 1914: 2, 1920: 3, 9201923: 1, 9202923: 2}
-    assert names[1905] == "condition_era distinct concept count during day -365 through 0 concept_count relative to index"
+    assert (
+        names[1905] == "condition_era distinct concept count during day -365 through 0 concept_count relative to index"
+    )
 
 
 def test_scores_from_concepts(extract):

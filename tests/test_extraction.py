@@ -154,7 +154,15 @@ def test_eras_are_derived_and_the_results_say_so(on_engine, tmp_path, absent):
 @pytest.mark.spark_too
 def test_derived_eras_equal_the_simulators_own(sites, on_engine, tmp_path):
     with duckdb.connect(sites["site1"], read_only=True) as db:
-        for table in ("person", "observation_period", "cohort", "condition_occurrence", "drug_exposure", "concept", "concept_ancestor"):
+        for table in (
+            "person",
+            "observation_period",
+            "cohort",
+            "condition_occurrence",
+            "drug_exposure",
+            "concept",
+            "concept_ancestor",
+        ):
             db.sql(f"FROM {table}").write_parquet(str(tmp_path / f"{table}.parquet"))
     study = GI_BLEED | {"covariates": [{"condition_era": [0, 0]}, {"drug_era_start": [-180, 0]}]}
     assert_same_rows(cells_of(plp.extract(study, on_engine(tmp_path))), cells_of(plp.extract(study, sites["site1"])))

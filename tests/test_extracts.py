@@ -64,7 +64,7 @@ def test_a_messy_extract_gives_rs_covariates(shared, messy, zipped):
         (TINY["measurement"], {}),
         (f"Lab results\n\n{HEADER}\n\n {BIG} ,7.0,2015-02-03 23:30:00-05:00,1.5,0\n,,,,\n", {}),
         (f"{HEADER},\n{BIG},7,20150203,15e-1,0,\n", {}),
-        (f"{HEADER},comment\n{BIG},7,03-FEB-2015,1.5,0,\"two\nlines, \"\"quoted\"\"\"\n{BIG},7,2015/02/02,NA,0,x", {}),
+        (f'{HEADER},comment\n{BIG},7,03-FEB-2015,1.5,0,"two\nlines, ""quoted"""\n{BIG},7,2015/02/02,NA,0,x', {}),
         (f"{HEADER.replace(',', ';')}\n{BIG};7;03.02.2015;1,5;0\n", {"date_format": "%d.%m.%Y", "decimal_mark": ","}),
     ],
 )
@@ -94,7 +94,9 @@ def test_a_bad_row_is_reported_by_file_and_line(tmp_path, row, message):
 
 
 def test_athenas_stray_quotes_and_the_name_na(tmp_path):
-    concept = 'concept_id\tconcept_name\tvalid_start_date\n6\t"Open quote\t19700101\n7\tNA\t19700101\n8\t5" nail\t19700101\n'
+    concept = (
+        'concept_id\tconcept_name\tvalid_start_date\n6\t"Open quote\t19700101\n7\tNA\t19700101\n8\t5" nail\t19700101\n'
+    )
     measurement = HEADER + "".join(f"\n{BIG},{number},2015-02-03,," for number in (6, 7, 8))
     names = tiny(tmp_path, concept=concept, measurement=measurement).covariate_names
     assert [name.rpartition(": ")[2] for name in names] == ['"Open quote', "NA", '5" nail']

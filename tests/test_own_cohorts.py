@@ -50,7 +50,10 @@ def test_a_template_gives_its_rows_and_writes_nothing(gibleed, on_engine, refere
     ("sql", "message"),
     [
         (f"SELECT {DATES} {ERAS} AND person_id = @someone", "nothing fills @someone"),
-        ("DELETE FROM @cdm_database_schema.person; SELECT 1", "'DELETE FROM @cdm_database_schema.person' cannot be run"),
+        (
+            "DELETE FROM @cdm_database_schema.person; SELECT 1",
+            "'DELETE FROM @cdm_database_schema.person' cannot be run",
+        ),
         ("SELECT 1 AS x DROP TABLE person", "'DROP TABLE person' cannot be run"),
         ("WITH x AS (DELETE FROM person RETURNING *) SELECT * FROM x", "cannot be run"),
         ("SELECT * INTO kept FROM person", "cannot be run"),
@@ -81,7 +84,10 @@ def test_rows_from_a_file_give_the_tables_model_and_stay_out_of_it(gibleed, refe
     reference.sample(frac=1, random_state=0).to_csv(tmp_path / "all.csv", index=False)
     bleeds = reference.query("cohort_definition_id == 3").rename(columns={"subject_id": "PERSON_ID"})
     bleeds[["cohort_start_date", "PERSON_ID"]].to_csv(tmp_path / "bleeds.csv", sep=";")
-    study = {"target": {"file": str(tmp_path / "all.csv"), "id": 4}, "outcomes": {"gi_bleed": str(tmp_path / "bleeds.csv")}}
+    study = {
+        "target": {"file": str(tmp_path / "all.csv"), "id": 4},
+        "outcomes": {"gi_bleed": str(tmp_path / "bleeds.csv")},
+    }
     ours, theirs = (
         plp.run(one, {"g": gibleed}, tmp_path / name, report=False) for name, one in (("a", study), ("b", GI_BLEED))
     )
@@ -102,7 +108,10 @@ def test_rows_from_a_file_give_the_tables_model_and_stay_out_of_it(gibleed, refe
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("cohort_definition_id,subject_id,cohort_start_date\n1,1,2020-01-01\n2,1,2020-01-01", r"several cohorts \(1, 2\)"),
+        (
+            "cohort_definition_id,subject_id,cohort_start_date\n1,1,2020-01-01\n2,1,2020-01-01",
+            r"several cohorts \(1, 2\)",
+        ),
         ("subject_id,day\n1,2020-01-01", "needs the columns subject_id and cohort_start_date"),
         ("subject_id,cohort_start_date\n1,\n", "rows without a subject_id or a cohort_start_date"),
         ("subject_id,cohort_start_date\n1,2020-01-01\n\n2,01/02/2020", "line 4: cohort_start_date '01/02/2020'"),

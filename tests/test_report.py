@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from omop_plp.report.figures import Artist
 from playwright.sync_api import sync_playwright
 
 import omop_plp as plp
 from omop_plp.report import curves, wording
-from omop_plp.report.figures import Artist
 from omop_plp.report.page import render
 from omop_plp.report.sampling import Differences, Effect
 from omop_plp.results import Results

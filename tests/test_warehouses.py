@@ -22,7 +22,7 @@ from .test_own_covariates import VISITS
 
 PARSERS = {"mssql": "tsql", "redshift": "redshift", "snowflake": "snowflake", "bigquery": "bigquery"}
 PARSERS |= {"databricks": "databricks"}
-SCHEMA = "it's \"a\" `b` [c]; --"
+SCHEMA = 'it\'s "a" `b` [c]; --'
 
 
 class Relay:
@@ -93,6 +93,8 @@ def test_a_refused_connection_hides_the_password():
     assert PASSWORD not in str(refusal.value)
 
 
-@pytest.mark.parametrize("url", ["x://me:p%40ss@h", "x://h?access_token=p%40ss", "x://?odbc_connect=UID%3Dme%3BPWD%3Dp%40ss"])
+@pytest.mark.parametrize(
+    "url", ["x://me:p%40ss@h", "x://h?access_token=p%40ss", "x://?odbc_connect=UID%3Dme%3BPWD%3Dp%40ss"]
+)
 def test_secrets_are_removed_from_a_drivers_message(url):
     assert without_secrets(Exception("bad p@ss, p%40ss"), url_of(plp.Site(location=url))) == "bad ***, ***"

@@ -26,5 +26,7 @@ def connect(site: Site, threads: int = 1) -> Database:
     from omop_plp.cdm.engines.warehouses import WAREHOUSES
 
     if engine not in WAREHOUSES:
-        raise InputError(f"'{engine}' databases are not supported. {suggest(engine, ['postgresql', 'spark', *WAREHOUSES])}")
+        raise InputError(
+            f"'{engine}' databases are not supported. {suggest(engine, ['postgresql', 'spark', *WAREHOUSES])}"
+        )
     return WAREHOUSES[engine](site)

@@ -20,7 +20,9 @@ def copy_used(db: Database, persons: str, persons_digest: str, file: Path, threa
             if table.used:
                 rows = _rows_of(db, name, persons)
                 types = {column: column_type(column) for column in table.columns if column in table.used}
-                selected = ", ".join(f"{_CASTS.get(kind, '{}').format(f'r.{column}')} AS {column}" for column, kind in types.items())
+                selected = ", ".join(
+                    f"{_CASTS.get(kind, '{}').format(f'r.{column}')} AS {column}" for column, kind in types.items()
+                )
                 db.export(f"SELECT {selected} FROM {table.sql} r {rows}", text := file.with_name("table.csv"))
                 columns = ", ".join(f"{quoted(column)} {kind}" for column, kind in types.items())
                 target.execute(f"CREATE TABLE snapshot.{quoted(name)} ({columns})")

@@ -96,7 +96,9 @@ class Database(ABC):
 
     def text(self, text: str) -> str:
         """A user's text, for use between the quotes of a string literal."""
-        return self._placeholder(re.sub(r"['\\]", r"\\\g<0>", text) if self.backslash_escapes else text.replace("'", "''"))
+        return self._placeholder(
+            re.sub(r"['\\]", r"\\\g<0>", text) if self.backslash_escapes else text.replace("'", "''")
+        )
 
     def arrays(self, sql: str, **types: str) -> Arrays:
         """The named numeric columns of a query, in no particular row order. They must hold no null."""
@@ -129,7 +131,9 @@ class Database(ABC):
 
     def _cdm_table(self, name: str) -> Table:
         if name not in self.tables:
-            schema_key = "vocabulary_schema" if name in VOCABULARY_TABLES and self.site.vocabulary_schema else "cdm_schema"
+            schema_key = (
+                "vocabulary_schema" if name in VOCABULARY_TABLES and self.site.vocabulary_schema else "cdm_schema"
+            )
             if name in ERA_SOURCES and self.snapshot_of is None:
                 table = self._eras(name)
             else:

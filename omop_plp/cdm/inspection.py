@@ -18,7 +18,9 @@ _VERSION_MARKS = (
 
 def cdm_version(db: Database) -> str | None:
     """By the columns, since `cdm_source` is often out of date."""
-    marked = (version for table, column, version in _VERSION_MARKS if db.has_table(table) and column in db.columns(table))
+    marked = (
+        version for table, column, version in _VERSION_MARKS if db.has_table(table) and column in db.columns(table)
+    )
     return next(marked, None)
 
 
@@ -47,5 +49,7 @@ def persons_with_overlapping_periods(db: Database) -> int:
 
 def absent_concepts(db: Database, concept_ids: set[int]) -> list[int]:
     wanted = db.upload(concept_id=np.array(sorted(concept_ids), np.int64))
-    sql = f"SELECT c.concept_id FROM {db.table('concept', 'concept_id')} c JOIN {wanted} w ON w.concept_id = c.concept_id"
+    sql = (
+        f"SELECT c.concept_id FROM {db.table('concept', 'concept_id')} c JOIN {wanted} w ON w.concept_id = c.concept_id"
+    )
     return sorted(concept_ids - set(db.arrays(sql, concept_id="int64")["concept_id"].tolist()))

@@ -77,7 +77,9 @@ class Script:
 
         for step in self.steps:
             pattern = rf"#\w+|\b({_CDM}|{_COHORTS})\.\w+"
-            tables[step.table] = db.derive(*(replace_unquoted(pattern, resolve, sql) for sql in (step.select, step.prelude)))
+            tables[step.table] = db.derive(
+                *(replace_unquoted(pattern, resolve, sql) for sql in (step.select, step.prelude))
+            )
         return tables[_RESULT]
 
     def _add(self, statement: Sql) -> None:
@@ -112,14 +114,18 @@ class Script:
             types = dict(zip(COHORT_COLUMNS, ("BIGINT", "BIGINT", "DATE", "DATE"), strict=True))
             names = names or list(types)
         if not (names and set(names) <= types.keys()):
-            raise ValueError(f"it inserts into columns that {target} was not created with. Add them to its CREATE TABLE")
+            raise ValueError(
+                f"it inserts into columns that {target} was not created with. Add them to its CREATE TABLE"
+            )
         if values := Sql.of(source).match(r"values\s*(.*)"):
             source = " UNION ALL ".join(f"SELECT {row[1:-1]}" for row in Sql.of(values[0]).split(","))
         elif with_clause := Sql.of(source).match(r"(with\s.*?)(select\b.*)"):
             prelude, source = with_clause
         # The first branch of a union names its columns, on every engine.
         named = f"{_no_rows(', '.join(f'NULL AS {name}' for name in names))} UNION ALL {source}"
-        casts = ", ".join(f"CAST({name if name in names else 'NULL'} AS {kind}) AS {name}" for name, kind in types.items())
+        casts = ", ".join(
+            f"CAST({name if name in names else 'NULL'} AS {kind}) AS {name}" for name, kind in types.items()
+        )
         earlier = f" UNION ALL SELECT {', '.join(types)} FROM {table} earlier" if table in self._filled else ""
         self._step(table, f"SELECT {casts} FROM ({named}) inserted{earlier}", prelude)
 
@@ -136,7 +142,11 @@ def _no_rows(columns: str) -> str:
 
 
 def _refusal(statement: str) -> str:
-    shown = " ".join(statement.split())[:60].replace(_CDM, "@cdm_database_schema").replace(_COHORTS, "@target_database_schema")
+    shown = (
+        " ".join(statement.split())[:60]
+        .replace(_CDM, "@cdm_database_schema")
+        .replace(_COHORTS, "@target_database_schema")
+    )
     return (
         f"'{shown}' cannot be run, since the database is never written to. Use only SELECT, SELECT INTO #table, "
         "CREATE TABLE #table and INSERT INTO a #table or the cohort table, each ending with ';'"

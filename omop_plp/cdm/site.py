@@ -22,6 +22,8 @@ class Site(Settings):
     cohort_tables: dict[Text, Text] = Field(default_factory=dict)
     # The environment variable that holds the password.
     password_env: Text | None = None
+    # No smaller count of people leaves this site.
+    min_cell_count: int = Field(10, ge=1)
     # For CSV files whose dates or numbers could be read in two ways.
     date_format: Text | None = None
     decimal_mark: Literal[".", ","] = "."

@@ -49,7 +49,9 @@ def atlas_sql(definition: dict[str, Any], protect: Callable[[str], str]) -> str:
     sets = [item.get("id") for item in _list(definition.get("ConceptSets")) if isinstance(item, dict)]
     if repeated := [number for number in sets if sets.count(number) > 1]:
         raise ValueError(f"ConceptSets: two have the id {repeated[0]}. Give each its own")
-    checked = _Checker(set(map(str, sets)), protect).object({"ConceptSets": [], **definition}, _model.CohortExpression, "")
+    checked = _Checker(set(map(str, sets)), protect).object(
+        {"ConceptSets": [], **definition}, _model.CohortExpression, ""
+    )
     if not checked["PrimaryCriteria"]["CriteriaList"]:
         raise ValueError("PrimaryCriteria.CriteriaList: the cohort has no entry event. Add one in ATLAS")
     try:

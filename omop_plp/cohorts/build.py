@@ -14,16 +14,22 @@ from omop_plp.study.cohort import AtlasCohort, Cohort, FileCohort, RuleCohort, S
 
 def cohort_rows(db: Database, cohort: Cohort) -> Spans:
     """Once the database knows which persons are wanted, other persons' rows may be left out."""
-    match cohort:
-        case RuleCohort():
-            return _fetch(db, RuleCompiler(db, cohort, db.persons).sql()).merged()
-        case TableCohort():
-            return _stored_rows(db, db.cohort_table(cohort.table), cohort.id)
-        case FileCohort():
-            return _file_rows(cohort, db.site)
+    if isinstance(cohort, FileCohort):
+        return _file_rows(cohort, db.site)
+    spans = _fetch(db, cohort_sql(db, cohort))
+    return spans.merged() if isinstance(cohort, RuleCohort) else spans
+
+
+def cohort_sql(db: Database, cohort: RuleCohort | TableCohort | AtlasCohort | SqlCohort) -> str:
+    """`subject_id`, `start_day` and `end_day`. A rule cohort's spans are still to be merged."""
+    if isinstance(cohort, RuleCohort):
+        return RuleCompiler(db, cohort, db.persons).sql()
+    if isinstance(cohort, TableCohort):
+        return _stored_rows(db, db.cohort_table(cohort.table), cohort.id)
     result = _script(cohort, db.text).run(db)
-    wanted = cohort.id if isinstance(cohort, SqlCohort) else None
-    return _given_rows(db, result, db.column_names(result), wanted, "The cohort's SQL")
+    if isinstance(cohort, AtlasCohort):
+        return _stored_rows(db, result, None)
+    return _given_rows(db, result, db.column_names(result), cohort.id, "The cohort's SQL")
 
 
 def check_definition(cohort: Cohort) -> None:
@@ -46,11 +52,13 @@ def _file_rows(cohort: FileCohort, site: Site) -> Spans:
 
     with Folder(site.model_copy(update={"location": str(cohort.folder)}), threads=1) as files:
         table = files.open_files("cohort", [cohort.folder / cohort.file])
-        table.used.update(column for column in table.columns if column.startswith(("cohort_", "subject_id", "person_id")))
-        return _given_rows(files, table.sql, table.columns, cohort.id, cohort.file)
+        table.used.update(
+            column for column in table.columns if column.startswith(("cohort_", "subject_id", "person_id"))
+        )
+        return _fetch(files, _given_rows(files, table.sql, table.columns, cohort.id, cohort.file))
 
 
-def _given_rows(db: Database, table: str, columns: list[str], cohort_id: int | None, source: str) -> Spans:
+def _given_rows(db: Database, table: str, columns: list[str], cohort_id: int | None, source: str) -> str:
     """Rows that a user supplies need no more than a person and a start."""
     person = next((name for name in ("subject_id", "person_id") if name in columns), None)
     if person is None or "cohort_start_date" not in columns:
@@ -68,8 +76,8 @@ def _given_rows(db: Database, table: str, columns: list[str], cohort_id: int | N
 
 def _stored_rows(
     db: Database, table: str, cohort_id: int | None, person: str = "subject_id", end: str = "cohort_end_date"
-) -> Spans:
-    sql = template(
+) -> str:
+    return template(
         "cohorts/table",
         cohort_table=table,
         has_id=cohort_id is not None,
@@ -80,7 +88,6 @@ def _stored_rows(
         restricted=db.persons is not None,
         persons=db.persons,
     )
-    return _fetch(db, sql)
 
 
 def _fetch(db: Database, sql: str) -> Spans:

@@ -72,5 +72,7 @@ def column_block(
 
 def covariate_ids(keys: np.ndarray, analysis_id: int) -> np.ndarray:
     if ((keys > _LARGEST_KEY) | (keys < -_LARGEST_KEY)).any():
-        raise InputError(f"An id in these data is too long to fit a covariate id of analysis {analysis_id}. Leave it out.")
+        raise InputError(
+            f"An id in these data is too long to fit a covariate id of analysis {analysis_id}. Leave it out."
+        )
     return keys.astype(np.int64) * 1000 + analysis_id

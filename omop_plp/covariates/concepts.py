@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from omop_plp.cdm.database import Database
 from omop_plp.cdm.domains import CONDITION, VISIT, Domain
 from omop_plp.cdm.templates import day_number, template
 from omop_plp.covariates.blocks import Block, Pairs, flag_block
@@ -17,7 +18,7 @@ _ORGANISING = re.compile(
     r"|(finding|by site|by body site|by mechanism|of body region|of anatomical site)$"
     r"|of specific body structure"
 )
-_HOSPITAL_STAYS = (262, 8920, 9201, 38004311)
+HOSPITAL_STAYS = (262, 8920, 9201, 38004311)
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Recorded:
 
     def __call__(self, source: Source, request: Request) -> Block:
         # Only recorded concepts cross the connection: several times fewer pairs than their ancestors.
-        records = source.records(self.domain, request, _during_a_stay(source) if self.inpatient else "")
+        where = during_a_stay(source.db, source.descendants(HOSPITAL_STAYS).tolist()) if self.inpatient else ""
+        records = source.records(self.domain, request, where)
         grouped = f" group ({self.analysis}{request.term})" if self.groups else ""
         prefix, suffix = f"{self.domain.table}{grouped} {request.when}: ", " (inpatient)" * self.inpatient
 
@@ -80,11 +82,11 @@ def _ancestors(
     return pairs["recorded"], pairs["group_id"]
 
 
-def _during_a_stay(source: Source) -> str:
+def during_a_stay(db: Database, stays: list[int] | str) -> str:
     return template(
         "covariates/inpatient",
-        visit_occurrence=source.db.table(VISIT.table, "person_id", VISIT.concept, VISIT.start, "visit_end_date"),
-        stays=source.descendants(_HOSPITAL_STAYS).tolist(),
+        visit_occurrence=db.table(VISIT.table, "person_id", VISIT.concept, VISIT.start, "visit_end_date"),
+        stays=stays,
         first_day=day_number("v.visit_start_date"),
         last_day=day_number("v.visit_end_date"),
         condition_day=day_number(f"r.{CONDITION.start}"),

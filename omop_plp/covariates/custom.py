@@ -11,7 +11,7 @@ from omop_plp.cdm.database import Database
 from omop_plp.cdm.scripts import USUAL_PARAMETERS, Script
 from omop_plp.cdm.templates import template
 from omop_plp.cohorts.build import cohort_rows
-from omop_plp.covariates.blocks import Block, column_block,  value_block
+from omop_plp.covariates.blocks import Block, column_block, value_block
 from omop_plp.covariates.settings import Covariates
 from omop_plp.covariates.source import ConceptFilter, Request, Source
 from omop_plp.errors import InputError
@@ -48,7 +48,9 @@ class CohortCovariate(Custom):
         spans = cohort_rows(source.db, self.cohort).one_per_start()
         if not len(spans) and isinstance(self.cohort, TableCohort):
             _require_generated(source.db, self.cohort, self.called)
-        rows, near = spans.starting_between(entries.subject_id, np.full(len(entries), _EARLIEST_DAY), entries.index_day + end)
+        rows, near = spans.starting_between(
+            entries.subject_id, np.full(len(entries), _EARLIEST_DAY), entries.index_day + end
+        )
         if start is not None:
             rows = rows[near.end >= entries.index_day[rows] + start]
         rows, counts = np.unique(rows, return_counts=True)
@@ -58,10 +60,10 @@ class CohortCovariate(Custom):
             values = entries.age[rows] if self.value == "age" else np.log(entries.age[rows])
         kind = {"flag": "cohort", "count": "cohort count", "age": "age in cohort", "log_age": "log age in cohort"}
         when = Request(self.analysis_id, self.window, "", ConceptFilter()).when
-        return column_block(source.height, rows, self._id, values, f"{kind[self.value]} {when}: {self.called}")
+        return column_block(source.height, rows, self.id, values, f"{kind[self.value]} {when}: {self.called}")
 
     @property
-    def _id(self) -> int:
+    def id(self) -> int:
         number = self.cohort.id if isinstance(self.cohort, TableCohort) else derive_seed(0, self.called)
         return self.covariate_id or number % (2**63 // 1000) * 1000 + self.analysis_id
 
@@ -73,7 +75,9 @@ class Computed(Custom):
         known = ~np.isnan(cells["covariate_value"])
         rows, ids, values = (cells[column][known] for column in _CELL_TYPES)
         if ((rows < 0) | (rows >= source.height)).any():
-            raise InputError(f"The covariates {self.label} give a row_id that no entry has. Use those that they are given.")
+            raise InputError(
+                f"The covariates {self.label} give a row_id that no entry has. Use those that they are given."
+            )
         if np.isinf(values).any():
             raise InputError(f"The covariates {self.label} give an infinite value. Leave it out, or give a null.")
         order = np.lexsort((values, ids, rows))
@@ -91,7 +95,9 @@ class Computed(Custom):
 
     def _require(self, columns: list[str]) -> None:
         if missing := [column for column in _CELL_TYPES if column not in columns]:
-            raise InputError(f"The covariates {self.label} give no column '{missing[0]}'. They need: {', '.join(_CELL_TYPES)}.")
+            raise InputError(
+                f"The covariates {self.label} give no column '{missing[0]}'. They need: {', '.join(_CELL_TYPES)}."
+            )
 
 
 class SqlCovariates(Computed):
@@ -115,7 +121,9 @@ class SqlCovariates(Computed):
 
     def _script(self) -> Script:
         start, end = self.window or (None, None)
-        window = {"start_day": _EARLIEST_DAY // 2**13 if start is None else start, "end_day": end} if self.window else {}
+        window = (
+            {"start_day": _EARLIEST_DAY // 2**13 if start is None else start, "end_day": end} if self.window else {}
+        )
         return Script.read(self.sql, _ON_ENTRIES | window | self.parameters)
 
 
@@ -142,10 +150,16 @@ class FunctionCovariates(Computed):
             result = Script.read(sql, _ON_ENTRIES).run(db, entries=_dated_entries(source))
             return pd.DataFrame(db.rows(f"SELECT * FROM {result} c"), columns=db.column_names(result))
 
-        rows = {"row_id": np.arange(len(entries)), "subject_id": entries.subject_id, "cohort_start_date": entries.index_date}
+        rows = {
+            "row_id": np.arange(len(entries)),
+            "subject_id": entries.subject_id,
+            "cohort_start_date": entries.index_date,
+        }
         frame = self.function(pd.DataFrame(rows), query)
         self._require(list(getattr(frame, "columns", [])))
-        if len(frame) and not all(pd.api.types.is_integer_dtype(frame[column]) for column in ("row_id", "covariate_id")):
+        if len(frame) and not all(
+            pd.api.types.is_integer_dtype(frame[column]) for column in ("row_id", "covariate_id")
+        ):
             raise InputError(f"The covariates {self.label} must give row_id and covariate_id as integers.")
         cells = {column: frame[column].astype(kind).to_numpy() for column, kind in _CELL_TYPES.items()}
         names = frame.groupby("covariate_id").covariate_name.min() if "covariate_name" in frame else {}

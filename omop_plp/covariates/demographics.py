@@ -7,7 +7,7 @@ import numpy as np
 
 from omop_plp.arrays import changes
 from omop_plp.cdm.templates import day_number, template
-from omop_plp.covariates.blocks import Block, column_block,  flag_block
+from omop_plp.covariates.blocks import Block, column_block, flag_block
 from omop_plp.covariates.source import Request, Source
 from omop_plp.dataset.entries import TargetEntries
 
@@ -60,7 +60,9 @@ class Calendar:
 
     def __call__(self, source: Source, request: Request) -> Block:
         rows, keys = np.arange(source.height), self.key(source.entries)
-        return flag_block(source.height, request.analysis_id, rows, keys, lambda found: [f"{self.name}: {key}" for key in found])
+        return flag_block(
+            source.height, request.analysis_id, rows, keys, lambda found: [f"{self.name}: {key}" for key in found]
+        )
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,11 @@ def care_site(source: Source, request: Request) -> Block:
     order = np.lexsort((sites, ends, np.repeat(range(len(found)), [len(level["row_id"]) for level in found]), rows))
     best = order[changes(rows[order])]
     return flag_block(
-        source.height, request.analysis_id, rows[best], sites[best], lambda ids: [f"care site ID = {site}" for site in ids]
+        source.height,
+        request.analysis_id,
+        rows[best],
+        sites[best],
+        lambda ids: [f"care site ID = {site}" for site in ids],
     )
 
 

@@ -124,5 +124,7 @@ _OHDSI_DEFAULT = (
 # Analysis ids. A model cannot use the index year for a year that it has not seen.
 PRESETS = {
     "ohdsi_default": _OHDSI_DEFAULT,
-    "broad": tuple({710: 960, 712: 962, 901: 963}.get(analysis, analysis) for analysis in _OHDSI_DEFAULT if analysis != 6),
+    "broad": tuple(
+        {710: 960, 712: 962, 901: 963}.get(analysis, analysis) for analysis in _OHDSI_DEFAULT if analysis != 6
+    ),
 }

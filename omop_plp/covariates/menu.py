@@ -22,7 +22,9 @@ def _assign_analysis_ids(sets: list[CovariateSet]) -> list[CovariateSet]:
     owners: dict[int, CovariateSet] = {}
     for chosen in sorted(sets, key=lambda item: (item.analysis_id is None, item.usual_term is None, item.label)):
         analyses = chosen.family.analyses
-        wanted = [analyses[term] for term in (chosen.usual_term, *USUAL_STARTS) if term is not None and term in analyses]
+        wanted = [
+            analyses[term] for term in (chosen.usual_term, *USUAL_STARTS) if term is not None and term in analyses
+        ]
         wanted = [chosen.analysis_id] if chosen.analysis_id else wanted
         if not (free := [candidate for candidate in wanted if candidate not in owners]):
             raise ValueError(

@@ -8,13 +8,12 @@ from omop_plp.arrays import changes
 from omop_plp.cdm.domains import MEASUREMENT, Domain
 from omop_plp.cdm.templates import day_number
 from omop_plp.covariates.assembly import factorize
-from omop_plp.covariates.blocks import Block, covariate_ids,  flag_block, value_block
+from omop_plp.covariates.blocks import Block, covariate_ids, flag_block, value_block
 from omop_plp.covariates.source import Request, Source
 from omop_plp.errors import InputError
-from omop_plp.hashing import lottery
 
-_KNUTH = 2654435769
-_RANGE_GROUP = "CASE WHEN r.value_as_number < r.range_low THEN 1 WHEN r.value_as_number > r.range_high THEN 3 ELSE 2 END"
+KNUTH = 2654435769
+RANGE_GROUP = "CASE WHEN r.value_as_number < r.range_low THEN 1 WHEN r.value_as_number > r.range_high THEN 3 ELSE 2 END"
 
 
 @dataclass(frozen=True)
@@ -25,11 +24,20 @@ class LatestValue:
     domain: Domain
     any_unit: bool = False
 
+    @property
+    def condition(self) -> str:
+        return "r.value_as_number IS NOT NULL" + ("" if self.any_unit else " AND r.unit_concept_id IS NOT NULL")
+
+    @property
+    def unit_modulus(self) -> int:
+        """As large as a 64-bit id allows, and not round, since local ids are a round number above standard ones."""
+        return 3_999_971 if self.any_unit else 1000
+
     def __call__(self, source: Source, request: Request) -> Block:
         records = source.records(
             self.domain,
             request,
-            "r.value_as_number IS NOT NULL" + ("" if self.any_unit else " AND r.unit_concept_id IS NOT NULL"),
+            self.condition,
             unit_id=("COALESCE(r.unit_concept_id, 0)", "int64"),
             record_day=(day_number(f"r.{self.domain.start}"), "int32"),
             amount=("r.value_as_number", "float64"),
@@ -37,14 +45,18 @@ class LatestValue:
         usable = np.isfinite(records["amount"])
         rows, concepts, units, days, values = (column[usable] for column in records.values())
         concepts, units, pair = _distinct_pairs(concepts, units)
-        ids = covariate_ids(self._keys(concepts, units), request.analysis_id)
+        ids = covariate_ids(concepts * self.unit_modulus + units % self.unit_modulus, request.analysis_id)
         self._refuse_collisions(ids, concepts, units)
         order = np.lexsort((values, -days, rows.astype(np.int64) * len(ids) + pair))
         latest = order[changes(rows[order], pair[order])]
-        unit_names = ["Unknown unit" if unit == 0 else name for unit, name in zip(units, source.concept_names(units), strict=True)]
+        unit_names = [
+            "Unknown unit" if unit == 0 else name for unit, name in zip(units, source.concept_names(units), strict=True)
+        ]
         names = {
             covariate_id: f"{self.domain.table} value {request.during}: {concept} ({unit})"
-            for covariate_id, concept, unit in zip(ids.tolist(), source.concept_names(concepts), unit_names, strict=True)
+            for covariate_id, concept, unit in zip(
+                ids.tolist(), source.concept_names(concepts), unit_names, strict=True
+            )
         }
         return value_block(
             source.height,
@@ -54,11 +66,6 @@ class LatestValue:
             lambda found: [names[covariate_id] for covariate_id in found.tolist()],
             absent_is_missing=True,
         )
-
-    def _keys(self, concepts: np.ndarray, units: np.ndarray) -> np.ndarray:
-        if not self.any_unit:
-            return concepts * 1000 + units % 1000
-        return (lottery(lottery(concepts, 0, "concept").view(np.int64) ^ units, 0, "unit") >> 11).astype(np.int64)
 
     def _refuse_collisions(self, ids: np.ndarray, concepts: np.ndarray, units: np.ndarray) -> None:
         order = np.argsort(ids, kind="stable")
@@ -76,15 +83,21 @@ class RangeGroup:
 
     needs_value: bool = False
 
-    def __call__(self, source: Source, request: Request) -> Block:
+    @property
+    def condition(self) -> str:
         known = ["r.range_low", "r.range_high", *["r.value_as_number"] * self.needs_value]
-        where = " AND ".join(f"{column} IS NOT NULL" for column in known)
-        records = source.records(MEASUREMENT, request, where, range_group=(_RANGE_GROUP, "int32"))
+        return " AND ".join(f"{column} IS NOT NULL" for column in known)
+
+    def __call__(self, source: Source, request: Request) -> Block:
+        records = source.records(MEASUREMENT, request, self.condition, range_group=(RANGE_GROUP, "int32"))
 
         def name(keys: np.ndarray) -> list[str]:
             sides = (("below", "within", "above")[key % 10 - 1] for key in keys)
             concepts = source.concept_names(keys // 10)
-            return [f"measurement {side} normal range {request.during}: {concept}" for side, concept in zip(sides, concepts, strict=True)]
+            return [
+                f"measurement {side} normal range {request.during}: {concept}"
+                for side, concept in zip(sides, concepts, strict=True)
+            ]
 
         keys = records["concept_id"] * 10 + records["range_group"]
         return flag_block(source.height, request.analysis_id, records["row_id"], keys, name)
@@ -95,10 +108,12 @@ class CodedAnswer:
     domain: Domain
 
     def __call__(self, source: Source, request: Request) -> Block:
-        records = source.records(self.domain, request, "r.value_as_concept_id <> 0", answer_id=("r.value_as_concept_id", "int64"))
+        records = source.records(
+            self.domain, request, "r.value_as_concept_id <> 0", answer_id=("r.value_as_concept_id", "int64")
+        )
         concepts, answers, pair = _distinct_pairs(records["concept_id"], records["answer_id"])
         # Products that overflow keep their low bits, which are all that the hash uses.
-        keys = (concepts * _KNUTH >> 12) % 2**20 * 2**22 + (answers * _KNUTH >> 10) % 2**22
+        keys = (concepts * KNUTH >> 12) % 2**20 * 2**22 + (answers * KNUTH >> 10) % 2**22
         # Of pairs that share a hash, FeatureExtraction keeps the one with the lowest ids.
         _, owners = np.unique(keys, return_index=True)
         kept = np.isin(pair, owners)

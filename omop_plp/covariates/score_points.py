@@ -47,8 +47,12 @@ CHADS2_VASC = (
     Points("hypertension", 1, "320128 442604 201313", less_descendants_of="197930"),
     Points("diabetes", 1, "201820 442793", less_descendants_of="195771 376112 4174977 4058243 193323 376979"),
     Points("stroke", 2, "4043731 4110192 375557 4108356 373503 434656 433505 376714 312337"),
-    Points("vascular disease", 1, "312327 43020432 314962 312939 315288 317309 134380 196438 200138 194393 319047 40486130 317003 "
-"4313767 321596", concepts="317305 321886 314659 321887 437312 134057"),
+    Points(
+        "vascular disease",
+        1,
+        "312327 43020432 314962 312939 315288 317309 134380 196438 200138 194393 319047 40486130 317003 4313767 321596",
+        concepts="317305 321886 314659 321887 437312 134057",
+    ),
 )
 
 DCSI = (
@@ -56,8 +60,12 @@ DCSI = (
     Points("retinopathy", 2, codes="361* 369* 362.02 379.23"),
     Points("nephropathy", 1, codes="250.4 581.81 580* 581* 582* 583*"),
     Points("nephropathy", 2, codes="585* 586* 593.9*"),
-    Points("neuropathy", 1, codes="596.54 356.9* 250.6* 358.1* 951.0* 951.1* 951.3* 713.5* 357.2* 337.0* 337.1* 564.5* 536.3* 458.0* "
-"354.0..355.99"),
+    Points(
+        "neuropathy",
+        1,
+        codes="596.54 356.9* 250.6* 358.1* 951.0* 951.1* 951.3* 713.5* 357.2* 337.0* 337.1* 564.5* 536.3* 458.0* "
+        "354.0..355.99",
+    ),
     Points("cerebrovascular", 1, codes="435*"),
     Points("cerebrovascular", 2, codes="431* 433* 434* 436*"),
     Points("cardiovascular", 1, codes="440* 411* 413* 414* 429.2*"),
@@ -104,4 +112,6 @@ _FRAILTY_CODES = {
     0.3: "K52 R11",
     0.1: "R50",
 }
-FRAILTY = tuple(Points(code, weight, codes=f"{code}*") for weight, codes in _FRAILTY_CODES.items() for code in codes.split())
+FRAILTY = tuple(
+    Points(code, weight, codes=f"{code}*") for weight, codes in _FRAILTY_CODES.items() for code in codes.split()
+)

@@ -75,7 +75,9 @@ class Score:
             return np.union1d(descendants[np.isin(ancestors, _ids(text))], _ids(text))
 
         return [
-            np.union1d(np.setdiff1d(below(one.descendants_of), below(one.less_descendants_of)), _valid(source, one.concepts))
+            np.union1d(
+                np.setdiff1d(below(one.descendants_of), below(one.less_descendants_of)), _valid(source, one.concepts)
+            )
             for one in self.points
         ]
 

@@ -42,7 +42,9 @@ class Filter(Component, Selection):
 
     def narrow(self, chosen: "CovariateSet") -> "CovariateSet":
         keys = Selection.model_fields if chosen.family.has_concepts else ["covariate_ids"]
-        if clash := [key for key in keys if not key.startswith("exclude") and getattr(self, key) and getattr(chosen, key)]:
+        if clash := [
+            key for key in keys if not key.startswith("exclude") and getattr(self, key) and getattr(chosen, key)
+        ]:
             raise ValueError(f"'{chosen.label}' and 'filter' both give '{clash[0]}'. Keep it in one of them")
         return chosen.model_copy(update={key: getattr(chosen, key) + getattr(self, key) for key in keys})
 

@@ -63,23 +63,13 @@ class Source:
 
         `extra` gives more columns as (SQL, type), where the record is `r`. Repeats may be dropped unless `every`.
         """
-        own_columns = re.findall(r"\br\.(\w+)", " ".join([where, *(sql for sql, _ in extra.values())]))
-        end = domain.end or domain.start
-        sql = template(
-            "covariates/records",
-            distinct=self.db.is_distant and not every,
-            selected="".join(f", {sql} AS {name}" for name, (sql, _) in extra.items()),
-            records=self.db.table(domain.table, "person_id", domain.concept, domain.start, end, *own_columns),
-            entries=self.entries_table,
-            concept_column=domain.concept,
-            start_day=day_number(f"r.{domain.start}"),
-            end_day=day_number(f"r.{end}"),
-            bounded=request.window[0] is not None,
-            window_start=request.window[0],
-            window_end=request.window[1],
-            conditions=where and f"AND {where}",
+        selected = {name: sql for name, (sql, _) in extra.items()}
+        sql = records_sql(
+            self.db, self.entries_table, domain, request.window, where, selected, self.db.is_distant and not every
         )
-        found = self.db.arrays(sql, row_id="int32", concept_id="int64", **{name: kind for name, (_, kind) in extra.items()})
+        found = self.db.arrays(
+            sql, row_id="int32", concept_id="int64", **{name: kind for name, (_, kind) in extra.items()}
+        )
         if request.concepts == ConceptFilter():
             return found
         wanted = self.passes(request.concepts, found["concept_id"])
@@ -105,7 +95,9 @@ class Source:
         if not ancestors:
             return np.empty(0, np.int64), np.empty(0, np.int64)
         columns = ("ancestor_concept_id", "descendant_concept_id")
-        sql = template("covariates/descendants", concept_ancestor=self.db.table("concept_ancestor", *columns), ancestors=ancestors)
+        sql = template(
+            "covariates/descendants", concept_ancestor=self.db.table("concept_ancestor", *columns), ancestors=ancestors
+        )
         pairs = self.db.arrays(sql, **dict.fromkeys(columns, "int64"))
         return pairs[columns[0]], pairs[columns[1]]
 
@@ -119,3 +111,30 @@ class Source:
             self._names |= dict.fromkeys(unnamed, "Unknown concept")
             self._names |= {int(concept): name for concept, name in self.db.rows(sql) if name is not None}
         return [self._names[concept] for concept in concept_ids.tolist()]
+
+
+def records_sql(
+    db: Database,
+    entries: str,
+    domain: Domain,
+    window: tuple[int | None, int],
+    where: str,
+    extra: dict[str, str],
+    distinct: bool = False,
+) -> str:
+    own_columns = re.findall(r"\br\.(\w+)", " ".join([where, *extra.values()]))
+    end = domain.end or domain.start
+    return template(
+        "covariates/records",
+        distinct=distinct,
+        selected="".join(f", {sql} AS {name}" for name, sql in extra.items()),
+        records=db.table(domain.table, "person_id", domain.concept, domain.start, end, *own_columns),
+        entries=entries,
+        concept_column=domain.concept,
+        start_day=day_number(f"r.{domain.start}"),
+        end_day=day_number(f"r.{end}"),
+        bounded=window[0] is not None,
+        window_start=window[0],
+        window_end=window[1],
+        conditions=where and f"AND {where}",
+    )

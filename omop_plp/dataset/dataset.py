@@ -43,6 +43,11 @@ class Dataset:
     def design(self) -> Design:
         return Design.of(self.cells, self.absent_is_missing)
 
+    def design_name(self, column: int) -> str:
+        covariate = self.design.covariate[column]
+        is_indicator = column > 0 and self.design.covariate[column - 1] == covariate
+        return self.covariate_names[covariate] + (" (has a value)" if is_indicator else "")
+
     @cached_property
     def column_of(self) -> dict[int, int]:
         return {covariate_id: column for column, covariate_id in enumerate(self.covariate_ids.tolist())}

@@ -21,7 +21,9 @@ class Design:
         covariate = np.repeat(np.arange(cells.width), 1 + absent_is_missing)
         if len(covariate) > cells.width:
             first = np.searchsorted(covariate, np.arange(cells.width))
-            starts, indices, values = _with_indicators(cells.starts, cells.indices, cells.values, first, absent_is_missing)
+            starts, indices, values = _with_indicators(
+                cells.starts, cells.indices, cells.values, first, absent_is_missing
+            )
             cells = SparseRows(starts, indices, values, len(covariate))
         return cls(cells, covariate)
 

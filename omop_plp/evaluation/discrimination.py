@@ -4,13 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from omop_plp.evaluation.estimate import Z_95, Estimate, NotEstimable
+from omop_plp.arrays import changes
+from omop_plp.evaluation.estimate import NotEstimable
 
 
 class Ranking:
     """The scores of each class, sorted once for every statistic."""
 
     def __init__(self, labels: np.ndarray, scores: np.ndarray) -> None:
+        self._labels, self._scores = labels, scores
         self.events = np.sort(scores[labels])
         self.others = np.sort(scores[~labels])
         if not len(self.events) or not len(self.others):
@@ -19,14 +21,15 @@ class Ranking:
     def auroc(self) -> float:
         return float(_share_below(self.others, self.events).mean())
 
-    def auroc_with_interval(self) -> Estimate:
-        """DeLong's 95% interval."""
-        value = self.auroc()
-        if min(len(self.events), len(self.others)) < 2:
-            return Estimate(value, note="an interval needs two rows of each class")
-        placements = _share_below(self.others, self.events), _share_below(self.events, self.others)
-        margin = Z_95 * float(np.sqrt(sum(share.var(ddof=1) / len(share) for share in placements)))
-        return Estimate(value, max(value - margin, 0.0), min(value + margin, 1.0))
+    def auroc_influence(self) -> np.ndarray:
+        """Scaled so that, for independent rows, its squares sum to DeLong's variance."""
+        events, others, auroc = len(self.events), len(self.others), self.auroc()
+        if min(events, others) < 2:
+            raise NotEstimable("an interval needs two rows of each class")
+        influence = (1 - _share_below(self.events, self._scores) - auroc) / np.sqrt(others * (others - 1.0))
+        of_events = _share_below(self.others, self._scores[self._labels])
+        influence[self._labels] = (of_events - auroc) / np.sqrt(events * (events - 1.0))
+        return influence
 
     def auprc(self) -> float:
         """The exact integral of Davis and Goadrich's interpolation, as in R's PRROC."""
@@ -41,25 +44,33 @@ class Ranking:
         (true_before, _), (true, false) = self._steps
         return float(((true - true_before) * true / (true + false)).sum() / len(self.events))
 
-    def max_f1(self) -> float:
-        true, false = self._steps[1]
-        return float((2 * true / (true + false + len(self.events))).max())
+    @cached_property
+    def precision_influence(self) -> np.ndarray:
+        """A row adds to those flagged at the score of each event at or below it; an event has a precision too."""
+        (true_before, _), (true, false) = self._steps
+        precision, pull = true / (true + false), (true - true_before) / (true + false)
+        cuts_above = len(self._cuts) - np.searchsorted(self._cuts[::-1], self._scores, "right")
+        as_flagged, as_event = (np.r_[np.cumsum(terms[::-1])[::-1], 0] for terms in (pull * precision, pull))
+        influence, own = -as_flagged[cuts_above], cuts_above[self._labels]
+        influence[self._labels] += as_event[own] + precision[own] - self.average_precision()
+        return influence / len(self.events)
 
-    def sensitivity_at(self, false_positive_rates: np.ndarray) -> np.ndarray:
-        """Points of the ROC curve."""
-        true, false = np.array(self._steps).transpose(1, 2, 0).reshape(2, -1)
-        return np.interp(
-            false_positive_rates, np.r_[false / len(self.others), 1 + 1e-12], np.r_[true / len(self.events), 1], left=0
-        )
+    def best_f1_cut(self) -> float:
+        true, false = self._steps[1]
+        return float(self._cuts[np.argmax(true / (true + false + len(self.events)))])
+
+    @cached_property
+    def _cuts(self) -> np.ndarray:
+        """Each distinct score of an event, from the highest down."""
+        return self.events[changes(self.events)][::-1]
 
     @cached_property
     def _steps(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """True and false positives just above, and at, each distinct score of an event, from the highest down."""
-        cuts = self.events[np.r_[True, self.events[1:] > self.events[:-1]]][::-1]
+        """True and false positives just above, and at, each cut."""
         return [
             (
-                len(self.events) - np.searchsorted(self.events, cuts, side),
-                len(self.others) - np.searchsorted(self.others, cuts, side),
+                len(self.events) - np.searchsorted(self.events, self._cuts, side),
+                len(self.others) - np.searchsorted(self.others, self._cuts, side),
             )
             for side in ("right", "left")
         ]

@@ -6,39 +6,83 @@ from typing import Any
 import numpy as np
 
 from omop_plp.dataset.dataset import Dataset
+from omop_plp.dataset.sparse import SparseRows
 from omop_plp.errors import InputError
 from omop_plp.evaluation.calibration import expit
 from omop_plp.modelling.correction import Correction
-from omop_plp.modelling.predictors import Predictor
+from omop_plp.modelling.predictors import Linear, Predictor
 from omop_plp.modelling.preprocessing import Inputs
+from omop_plp.study.document import Received
+
+
+@dataclass(frozen=True)
+class Columns:
+    """An item for each of a predictor's columns. It is given (value - median) / scale."""
+
+    ids: np.ndarray
+    names: list[str]
+    is_indicator: np.ndarray  # the column says only whether the covariate has a value
+    medians: np.ndarray  # so that a missing value counts as this
+    scales: np.ndarray
+    # In the development data, rounded. NaN where they are not known.
+    means: np.ndarray
+    spreads: np.ndarray
 
 
 @dataclass(frozen=True)
 class Model:
     predictor: Predictor = field(repr=False)
-    # These four have an item for each of the predictor's columns.
-    covariate_ids: np.ndarray = field(repr=False)
-    covariate_names: list[str] = field(repr=False)
-    is_indicator: np.ndarray = field(repr=False)  # the column says only whether the covariate has a value
-    medians: np.ndarray = field(repr=False)  # subtracted from a value, so that a missing one counts as this
+    columns: Columns = field(repr=False)
     correction: Correction
     # A study of this one model, as `extract` and `run` take it.
-    study: dict[str, Any] = field(repr=False)
-    # Where it was developed, on how many rows, and the settings that tuning chose.
+    study: Received = field(repr=False)
+    # Where it was developed, on about how many rows, and the settings that tuning chose.
     development: dict[str, Any]
+    # Otherwise it gives points, which rank people but are no log-odds.
+    gives_risks: bool = True
+
+    @property
+    def covariate_ids(self) -> np.ndarray:
+        return self.columns.ids
+
+    @property
+    def covariate_names(self) -> list[str]:
+        return self.columns.names
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each column's share of what moves the risk."""
+        weights = np.abs(self.predictor.importance)
+        if isinstance(self.predictor, Linear) and not np.isnan(self.columns.spreads).any():
+            weights = weights * self.columns.spreads / self.columns.scales
+        return weights / max(weights.sum(), 1e-300)
 
     def predict(self, data: Dataset, corrected: bool = True) -> np.ndarray:
         """A risk for each row of `data.rows`."""
+        if not self.gives_risks:
+            raise InputError(
+                "This model holds a points score, which is not a risk. Take the points from linear_predictor, or state "
+                "how they map to log-odds: load_model(path, mapping=(intercept, slope))."
+            )
+        return expit(self.linear_predictor(data, corrected))
+
+    def linear_predictor(self, data: Dataset, corrected: bool = True) -> np.ndarray:
+        """The log-odds, or the points, for each row of `data.rows`."""
         log_odds = self.uncorrected_log_odds(data, np.arange(len(data.entries)))
-        return expit(self.correction.apply(log_odds) if corrected else log_odds)
+        return self.correction.apply(log_odds) if corrected else log_odds
 
     def uncorrected_log_odds(self, data: Dataset, rows: np.ndarray) -> np.ndarray:
-        found = self.columns_in(data)
-        columns = np.searchsorted(data.design.covariate, found) + self.is_indicator
-        return self.predictor.log_odds(Inputs(np.where(found < 0, -1, columns), self.medians).read(data.design.cells, rows))
+        return self.predictor.log_odds(self.cells_in(data, rows))
+
+    def cells_in(self, data: Dataset, rows: np.ndarray) -> SparseRows:
+        cells = Inputs(self.columns_in(data), self.columns.medians).read(data.design.cells, rows)
+        if (self.columns.scales == 1).all():
+            return cells
+        values = (cells.values if len(cells.values) else 1.0) / self.columns.scales[cells.indices]
+        return SparseRows(cells.starts, cells.indices, values, cells.width)
 
     def columns_in(self, data: Dataset) -> np.ndarray:
-        """The column of `data` for each of the model's covariates, or -1 where nobody there has it."""
+        """The column of `data.design` for each of the model's, or -1 where nobody there has the covariate."""
         for definition in self.study["covariates"]:
             if definition not in data.covariate_definitions:
                 ((family, settings),) = definition.items()
@@ -47,4 +91,8 @@ class Model:
                     f"The model needs the covariates '{family}' ({wanted}), which these data lack or define "
                     "differently. Extract them with the model's own study: extract(model.study, database)."
                 )
-        return np.array([data.column_of.get(wanted, -1) for wanted in self.covariate_ids.tolist()], np.int64)
+        found = np.array([data.column_of.get(wanted, -1) for wanted in self.columns.ids.tolist()], np.int64)
+        known = found >= 0
+        if not data.absent_is_missing[found[known & self.columns.is_indicator]].all():
+            raise InputError("The model does not fit its own covariates, so it is damaged. Get a fresh copy of it.")
+        return np.where(known, np.searchsorted(data.design.covariate, found) + self.columns.is_indicator, -1)

@@ -4,36 +4,46 @@ import io
 import json
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
 from omop_plp.errors import InputError
 from omop_plp.modelling.correction import Correction
-from omop_plp.modelling.model import Model
+from omop_plp.modelling.model import Columns, Model
 from omop_plp.modelling.predictors import PREDICTORS
+from omop_plp.results import MODEL
+from omop_plp.study.document import Received
 
 FORMAT, VERSION = "omop-plp model", 1
-MAX_UNPACKED_BYTES = 2 * 10**9
+MAX_UNPACKED_BYTES = 10**9
+
+_COLUMN_TYPES = {"ids": np.int64, "is_indicator": bool} | dict.fromkeys(
+    ("medians", "scales", "means", "spreads"), float
+)
 
 
 def model_to_bytes(model: Model) -> bytes:
     """Equal models give equal bytes."""
     parts = vars(model.predictor)
     arrays = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
+    columns = {name: getattr(model.columns, name).tolist() for name in _COLUMN_TYPES}
     header = {
         "format": FORMAT,
         "version": VERSION,
         "development": model.development,
+        "gives_risks": model.gives_risks,
         "correction": model.correction._asdict(),
         "predictor": {"kind": model.predictor.kind, **{name: parts[name] for name in parts if name not in arrays}},
         "study": model.study,
-        "covariate_ids": model.covariate_ids.tolist(),
-        "covariate_names": model.covariate_names,
-        "is_indicator": model.is_indicator.tolist(),
-        "medians": model.medians.tolist(),
+        # JSON has no NaN.
+        "columns": {"names": model.columns.names}
+        | {name: [value if value == value else None for value in values] for name, values in columns.items()},
     }
-    members = {"model.json": json.dumps(header, indent=1).encode()}
+    members = {"model.json": json.dumps(header).encode()}
     for name, array in arrays.items():
         np.save(saved := io.BytesIO(), array, allow_pickle=False)
         members[f"{name}.npy"] = saved.getvalue()
@@ -44,42 +54,62 @@ def model_to_bytes(model: Model) -> bytes:
 
 
 def model_from_bytes(content: bytes, source: str = "The model") -> Model:
+    with _opened(content, source) as (archive, header):
+        kind = PREDICTORS[header["predictor"]["kind"]]
+        predictor = kind(
+            **{
+                part.name: np.load(io.BytesIO(archive.read(f"{part.name}.npy")), allow_pickle=False)
+                if part.type is np.ndarray
+                else header["predictor"][part.name]
+                for part in fields(kind)
+            }
+        )
+        arrays = {name: np.array(header["columns"][name], dtype) for name, dtype in _COLUMN_TYPES.items()}
+        columns = Columns(names=[str(name) for name in header["columns"]["names"]], **arrays)
+        correction = Correction(**header["correction"])
+        model = Model(
+            predictor, columns, correction, Received(header["study"]), header["development"], header["gives_risks"]
+        )
+        if not is_sound(model):
+            raise ValueError
+        return model
+
+
+def model_header(content: bytes, source: str) -> dict[str, Any]:
+    """Everything but the arrays."""
+    with _opened(content, source) as (_, header):
+        return header
+
+
+def is_sound(model: Model) -> bool:
+    columns, width = model.columns, len(model.columns.names)
+    names = [model.development[key] for key in MODEL]
+    return bool(
+        all(getattr(columns, name).shape == (width,) for name in _COLUMN_TYPES)
+        and len(set(zip(columns.ids.tolist(), columns.is_indicator.tolist(), strict=True))) == width
+        and model.predictor.is_sound(width)
+        and np.isfinite(np.r_[model.correction, columns.medians, columns.scales]).all()
+        and (columns.scales != 0).all()
+        and all(isinstance(name, str) and name.isprintable() for name in names)
+        and all(isinstance(value, int | float | None) for value in model.development.get("case_mix", {}).values())
+        and model.study["covariates"]
+    )
+
+
+@contextmanager
+def _opened(content: bytes, source: str) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            return _read(archive, source)
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise InputError(f"{source} unpacks to more than {MAX_UNPACKED_BYTES // 10**9} GB, a model's limit.")
+            header = json.loads(archive.read("model.json"))
+            if header["format"] != FORMAT:
+                raise ValueError
+            if header["version"] > VERSION:
+                raise InputError(f"{source} has format {header['version']}, from a newer release. Upgrade omop-plp.")
+            yield archive, header
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError,
             ArithmeticError, RuntimeError, MemoryError):  # fmt: skip
         raise InputError(f"{source} is damaged, or is not an omop-plp model. Get a fresh copy of it.") from None
-
-
-def _read(archive: zipfile.ZipFile, source: str) -> Model:
-    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-        raise InputError(f"{source} unpacks to more than {MAX_UNPACKED_BYTES // 10**9} GB, the limit for a model.")
-    header = json.loads(archive.read("model.json"))
-    if header["format"] != FORMAT:
-        raise ValueError
-    if header["version"] > VERSION:
-        raise InputError(f"{source} has format {header['version']}, from a newer release. Upgrade omop-plp.")
-    kind = PREDICTORS[header["predictor"]["kind"]]
-    predictor = kind(
-        **{
-            part.name: np.load(io.BytesIO(archive.read(f"{part.name}.npy")), allow_pickle=False)
-            if part.type is np.ndarray
-            else header["predictor"][part.name]
-            for part in fields(kind)
-        }
-    )
-    ids, names = np.array(header["covariate_ids"], np.int64), list(header["covariate_names"])
-    correction = Correction(**header["correction"])
-    is_indicator, medians = np.array(header["is_indicator"], bool), np.array(header["medians"], np.float64)
-    if not (
-        ids.shape == is_indicator.shape == medians.shape == (len(names),)
-        and len(set(zip(ids.tolist(), is_indicator.tolist(), strict=True))) == len(ids)
-        and predictor.is_sound(len(ids))
-        and np.isfinite([*correction, *medians]).all()
-        and header["study"]["covariates"]
-    ):
-        raise ValueError
-    return Model(predictor, ids, names, is_indicator, medians, correction, header["study"], header["development"])

@@ -12,6 +12,7 @@ from omop_plp.jit import kernel
 LEAF = -1
 # A forest may give a risk of exactly 0 or 1, which has no log-odds.
 _LEAST_RISK = 1e-6
+_NO_LEAVES = np.empty((0, 0), np.int32)
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,24 @@ class Trees:
             nodes["gain"].astype(np.float64),
         )
 
+    @property
+    def nodes(self) -> tuple[np.ndarray, ...]:
+        return self.column, self.threshold, self.left, self.right, self.absent, self.value
+
     def leaf_sums(self, cells: SparseRows) -> np.ndarray:
-        nodes = (self.column, self.threshold, self.left, self.right, self.absent, self.value)
-        return _leaf_sums(cells.starts, cells.indices, cells.values, self.width, self.roots, nodes)
+        return _walk(cells.starts, cells.indices, cells.values, self.width, self.roots, self.nodes, _NO_LEAVES)
+
+    def leaves(self, cells: SparseRows, trees: slice) -> np.ndarray:
+        """For each of these trees, the leaf of each row."""
+        leaves = np.empty((len(self.roots[trees]), cells.height), np.int32)
+        _walk(cells.starts, cells.indices, cells.values, self.width, self.roots[trees], self.nodes, leaves)
+        return leaves
 
     def log_odds(self, cells: SparseRows) -> np.ndarray:
-        return self.intercept + self.leaf_sums(cells)
+        return self.link(self.leaf_sums(cells))
+
+    def link(self, leaf_sums: np.ndarray) -> np.ndarray:
+        return self.intercept + leaf_sums
 
     @property
     def importance(self) -> np.ndarray:
@@ -120,8 +133,8 @@ class Forest(Trees):
 
     kind: ClassVar[str] = "forest"
 
-    def log_odds(self, cells: SparseRows) -> np.ndarray:
-        risk = np.clip(self.leaf_sums(cells) / len(self.roots), _LEAST_RISK, 1 - _LEAST_RISK)
+    def link(self, leaf_sums: np.ndarray) -> np.ndarray:
+        risk = np.clip(leaf_sums / len(self.roots), _LEAST_RISK, 1 - _LEAST_RISK)
         return np.log(risk / (1 - risk))
 
 
@@ -143,8 +156,14 @@ def _weighted_sums(starts: np.ndarray, indices: np.ndarray, values: np.ndarray, 
 
 
 @kernel
-def _leaf_sums(
-    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int, roots: np.ndarray, nodes: tuple
+def _walk(
+    starts: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    width: int,
+    roots: np.ndarray,
+    nodes: tuple,
+    leaves: np.ndarray,
 ) -> np.ndarray:
     column, threshold, left, right, absent, value = nodes
     sums = np.zeros(len(starts) - 1)
@@ -155,7 +174,7 @@ def _leaf_sums(
             stored_in_row[indices[cell]] = row
             if len(values):
                 stored[indices[cell]] = values[cell]
-        for root in roots:
+        for tree, root in enumerate(roots):
             node = np.uint32(root)
             while column[node] != LEAF:
                 asked = np.uint32(column[node])
@@ -164,4 +183,6 @@ def _leaf_sums(
                 else:
                     node = np.uint32(left[node] if stored[asked] <= threshold[node] else right[node])
             sums[row] += value[node]
+            if len(leaves):
+                leaves[tree, row] = node
     return sums

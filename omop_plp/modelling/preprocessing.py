@@ -35,7 +35,8 @@ def column_counts(cells: SparseRows, rows: np.ndarray, subject_ids: np.ndarray) 
 def learn_inputs(design: Design, rows: np.ndarray, counts: np.ndarray, rules: Preprocessing) -> Inputs:
     having, persons, not_ones = counts
     common = (having >= int(rules.min_fraction * len(rows))) & (persons >= rules.min_persons)
-    columns = np.flatnonzero(common & ((having < len(rows)) | (not_ones > 0)))
+    # A flag that nearly everyone has rests on the few who lack it.
+    columns = np.flatnonzero(common & ((len(rows) - having >= rules.min_persons) | (not_ones > 0)))
     medians, imputed = np.zeros(len(columns)), np.flatnonzero(design.is_imputed[columns])
     if len(imputed):
         by_column = design.cells.take(rows, columns[imputed]).transposed()

@@ -1,6 +1,7 @@
 """A stratified split by person."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from omop_plp.dataset.population import Population
 from omop_plp.hashing import lottery
 from omop_plp.study.settings import SplitRules, Study
 
-TEST = -1
+TEST, _UNUSED = -1, -2
 
 
 @dataclass
@@ -19,9 +20,22 @@ class Split:
     def __post_init__(self) -> None:
         self.labels = self.population.labels
         self.fold = assign_folds(self.population.subject_id, self.labels, self.study.split, self.study.seed)
-        self.is_test = self.fold == TEST
-        self.training_labels = self.labels[~self.is_test]
+        self._index()
+
+    def thinned(self, fraction: float) -> Self:
+        """With this share of the training persons. The rest are in no fold, and the test set is unchanged."""
+        smaller = replace(self)
+        tickets = lottery(self.population.subject_id, self.study.seed, "learning curve") / 2.0**64
+        smaller.fold = np.where((self.fold == TEST) | (tickets <= fraction), self.fold, _UNUSED)
+        smaller._index()
+        return smaller
+
+    def _index(self) -> None:
+        self.is_test, self.is_training = self.fold == TEST, self.fold >= 0
+        self.training_labels = self.labels[self.is_training]
         self.in_fold = [self.fold == number for number in range(self.study.split.folds)]
+        # The training rows, fold after fold.
+        self.held_out_order = np.concatenate([np.flatnonzero(rows) for rows in self.in_fold])
 
     def reason_to_skip(self) -> str | None:
         minimum = self.study.minimum_events

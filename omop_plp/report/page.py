@@ -1,39 +1,77 @@
-"""report.html: one file that needs no network and runs no script."""
+"""report.html: one file that needs no network. It is made from aggregates alone, so it may leave a site."""
 
+import base64
+import gzip
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-import yaml
+import numpy as np
+import pandas as pd
+import vl_convert
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
-from omop_plp.report import wording
-from omop_plp.report.analyses import analyses_of
-from omop_plp.report.curves import MOST_GROUPS, curves_of
-from omop_plp.report.figures import Artist
+from omop_plp.aggregates import Aggregates
+from omop_plp.report import methods, overview, sampling, wording
+from omop_plp.report.plots import PLOTS, tables_of
 from omop_plp.report.problems import problems_of
-from omop_plp.report.sampling import effects_of
-from omop_plp.results import Results
+from omop_plp.results import MODEL, POPULATION, frame_to_csv
+from omop_plp.rounding import significant
 
-_MOST_OPEN_SECTIONS = 4
+OPENING = "<!DOCTYPE html>\n<!-- Written by omop-plp. -->"
 
 
-def render(results: Results) -> str:
-    study = yaml.safe_load((results.folder / "resolved_study.yaml").read_bytes())
-    analyses = analyses_of(results)
-    models = [model for analysis in analyses for model in analysis.models]
-    page = _environment().get_template("page.html")
-    return page.render(
-        run=results.run,
-        study=study,
-        analyses=analyses,
-        models=models,
-        problems=problems_of(results),
-        notes=results.records("notes"),
-        effects=effects_of(analyses),
-        curves=curves_of(results, analyses),
-        most_groups=MOST_GROUPS,
-        artist=Artist(model.sampler for model in models),
-        is_open=len(analyses) <= _MOST_OPEN_SECTIONS,
-    )
+def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
+    return shared.tables | sampling.sampling_tables(shared.tables)
+
+
+def render(shared: Aggregates) -> str:
+    with ThreadPoolExecutor(1) as helper:
+        library = helper.submit(vl_convert.javascript_bundle)  # type: ignore[call-arg]
+        tables = report_tables(shared)
+        models, said = overview.models_of(tables), methods.sentences_of(shared)
+        leaders, choice = overview.leaders_of(models), sampling.choice_of(tables["sampler_choices"])
+        context = {
+            "about": shared.about,
+            "study": shared.study,
+            "tables": tables,
+            "models": models,
+            "leaders": leaders,
+            "grids": overview.grids_of(models),
+            "trust": overview.trust(leaders),
+            "reach": overview.reach(leaders),
+            "verdict": sampling.verdict(tables["sampling_changes"], choice),
+            "choice": choice,
+            "problems": problems_of(tables["skipped"]),
+            "has_external": bool((tables["metrics"].split == "external").any()),
+            "said": said,
+            "tripod": methods.tripod_items(said, has_updates=len(tables["updates"]) > 0),
+            "probast": methods.probast_items(said),
+            "sizes": methods.sample_sizes(tables["populations"], leaders),
+            "plots": {name: {"spec": spec, "tables": tables_of(spec)} for name, spec in PLOTS.items()},
+            "packed": {name: _packed(name, tables) for name in tables},
+        }
+        page = _environment().get_template("page.html")
+        return OPENING + page.render(context, library=Markup(library.result()))
+
+
+def _packed(name: str, tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    """A table as compressed CSV. Each line starts with the number of its model or population, and those of one number
+    are adjacent, so that the page can read one model's rows without parsing the rest."""
+    table, part = tables[name], np.zeros(len(tables[name]), int)
+    for owner, keys in (("models", list(MODEL)), ("populations", list(POPULATION))):
+        if set(keys) <= set(table) and not name.startswith("sampl"):
+            part = pd.MultiIndex.from_frame(tables[owner][keys]).get_indexer(pd.MultiIndex.from_frame(table[keys]))
+    floats = table.select_dtypes(float)
+    # Short numbers are quicker to write and to pack.
+    short = table.assign(**{column: significant(floats[column], 6) for column in floats})
+    if "name" in table or "item" in table:
+        short = short.replace({"name": r"[\r\n]", "item": r"[\r\n]"}, " ", regex=True)
+    short.insert(0, "part", part)
+    text = frame_to_csv(short.sort_values("part", kind="stable"))
+    numbers = [column for column in table.select_dtypes("number") if column != "covariate_id"]
+    return {"numbers": numbers, "content": base64.b64encode(gzip.compress(text, 3, mtime=0)).decode()}
 
 
 def _environment() -> Environment:
@@ -45,4 +83,5 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(wording.FILTERS)
+    environment.tests["known"] = pd.notna
     return environment

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from omop_plp.results import Results
+import pandas as pd
 
 
 class Problem(NamedTuple):
@@ -13,11 +13,15 @@ class Problem(NamedTuple):
     learners: list[str]
     samplers: list[str]
 
+    @property
+    def tasks(self) -> int:
+        return sum(self.places.values())
 
-def problems_of(results: Results) -> list[Problem]:
+
+def problems_of(skipped: pd.DataFrame) -> list[Problem]:
     """Failures come first."""
     groups = defaultdict(list)
-    for row in results.records("skipped"):
+    for row in skipped.to_dict("records"):
         groups[row["status"], row["reason"]].append(row)
     problems = [
         Problem(

@@ -1,43 +1,109 @@
-"""What each sampler did to the AUROC, against the same learner without sampling."""
+"""The analyses of Yang et al. (2024): what sampling did, against the same learner without it."""
 
-from dataclasses import dataclass, field
-from statistics import median
+from typing import NamedTuple
 
-from omop_plp.report.analyses import Analysis, Score
+import numpy as np
+import pandas as pd
+
+from omop_plp.report.wording import count, signed
+from omop_plp.results import EVALUATION, MODEL
 
 UNSAMPLED = "none"
+_TASK = ["developed_on", "outcome", "learner"]
+_COMPARED = ["auroc", "max_f1"]
+_CALIBRATION = [name + when for name in ("observed_expected", "calibration_slope") for when in ("_uncorrected", "")]
+# A smaller change in AUROC is of no use to anyone.
+_NEGLIGIBLE = 0.005
+# With fewer pairs, the signed-rank test cannot reach 0.05.
+_FEWEST_TO_TEST = 6
 
 
-class Differences(list[float]):
-    def add(self, sampled: Score, unsampled: Score) -> None:
-        if sampled.value is not None and unsampled.value is not None:
-            self.append(sampled.value - unsampled.value)
+class Choice(NamedTuple):
+    """Picking each task's sampler by cross-validation, against not sampling."""
 
-    @property
-    def median(self) -> float:
-        return median(self)
-
-
-@dataclass
-class Effect:
-    internal: Differences = field(default_factory=Differences)
-    external: Differences = field(default_factory=Differences)
-    was_applied: bool = False
+    tasks: int
+    sampled: int
+    median: float
+    lower_quartile: float
+    upper_quartile: float
+    p_value: float
 
 
-def effects_of(analyses: list[Analysis]) -> dict[str, dict[str, Effect]]:
-    """By learner and sampler. A sampler that was not needed adds nothing: its zeros would pass for evidence."""
-    effects: dict[str, dict[str, Effect]] = {}
-    for analysis in analyses:
-        unsampled = {model.learner: model for model in analysis.models if model.sampler == UNSAMPLED}
-        for model in analysis.models:
-            baseline = unsampled.get(model.learner)
-            if baseline is None or baseline is model:
-                continue
-            effect = effects.setdefault(model.learner, {}).setdefault(model.sampler, Effect())
-            if not model.is_repeat:
-                effect.was_applied = True
-                effect.internal.add(model.score("auroc"), baseline.score("auroc"))
-                for database in analysis.others:
-                    effect.external.add(model.external(database), baseline.external(database))
-    return effects
+def sampling_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    wanted = tables["metrics"][tables["metrics"].metric.isin([*_COMPARED, *_CALIBRATION])]
+    scores = wanted.pivot(index=list(EVALUATION), columns="metric", values="value")
+    scores = scores.reindex(columns=[*_COMPARED, *_CALIBRATION]).reset_index().rename_axis(columns=None)
+    # A sampler that was not needed adds nothing: its zeros would pass for evidence.
+    scores = tables["models"].query("sampling != 'not needed'")[[*MODEL]].merge(scores)
+    unsampled = scores[scores.sampler == UNSAMPLED][[*_TASK, "evaluated_on", "split", *_COMPARED]]
+    paired = scores.merge(unsampled, on=[*_TASK, "evaluated_on", "split"], suffixes=("", "_unsampled"))
+    paired = paired.assign(**{f"{name}_change": paired[name] - paired[f"{name}_unsampled"] for name in _COMPARED})
+    sizes = tables["populations"][["database", "outcome", "rows", "events"]].rename(
+        columns={"database": "developed_on"}
+    )
+    changes = paired.query("sampler != @UNSAMPLED and split != 'cv'").merge(sizes, how="left")
+    return {
+        "imbalance": _imbalance(sizes, unsampled),
+        "sampling_changes": changes[[*EVALUATION, "events", "auroc_change", "max_f1_change", *_CALIBRATION]],
+        "sampling_summary": _summary(changes),
+        "sampler_choices": _choices(paired),
+    }
+
+
+def choice_of(choices: pd.DataFrame) -> Choice | None:
+    if not len(changes := choices.auroc_change.dropna().to_numpy()):
+        return None
+    p_value = np.nan
+    if np.count_nonzero(changes) >= _FEWEST_TO_TEST:
+        from scipy.stats import wilcoxon
+
+        p_value = wilcoxon(changes).pvalue
+    median, lower, upper = np.quantile(changes, [0.5, 0.25, 0.75]).tolist()
+    return Choice(len(changes), int((choices.sampler != UNSAMPLED).sum()), median, lower, upper, float(p_value))
+
+
+def verdict(changes: pd.DataFrame, choice: Choice | None) -> str:
+    usable = changes.dropna(subset="auroc_change")
+    if usable.empty:
+        return "This study does not say: it has no sampled model to compare with an unsampled one."
+    split = "test" if (usable.split == "test").any() else "external"
+    own = usable[usable.split == split].auroc_change
+    median, lower, upper = own.quantile([0.5, 0.25, 0.75])
+    spread = f" (interquartile range {signed(lower)} to {signed(upper)})" * (len(own) > 3)
+    figures = (
+        f"In {count(len(own), 'comparison')}, it changed the {split} AUROC by a median of {signed(median)}{spread}."
+    )
+    if choice and choice.median >= _NEGLIGIBLE and choice.p_value < 0.05:
+        return f"Sampling helped, when cross-validation chose the sampler: by a median of {signed(choice.median)}. {figures}"
+    if median >= _NEGLIGIBLE or (choice and choice.median >= _NEGLIGIBLE):
+        return f"Sampling may have helped, but the gain could be chance. {figures}"
+    return f"Sampling did not help. {figures}"
+
+
+def _imbalance(sizes: pd.DataFrame, unsampled: pd.DataFrame) -> pd.DataFrame:
+    tested = unsampled[unsampled.split == "test"].pivot(index=_TASK[:2], columns="learner", values="auroc")
+    ratios = sizes.assign(
+        imbalance_ratio=((sizes.rows - sizes.events) / sizes.events.mask(sizes.events == 0)).astype(float)
+    )
+    return ratios.merge(tested.add_prefix("auroc ").reset_index().astype(dict.fromkeys(_TASK[:2], str)))
+
+
+def _summary(changes: pd.DataFrame) -> pd.DataFrame:
+    groups = changes.groupby(["split", "learner", "sampler"], sort=False)
+    columns = {"comparisons": groups.auroc_change.count()}
+    for name in ("auroc_change", "max_f1_change"):
+        columns |= {
+            name + end: groups[name].quantile(share) for end, share in (("", 0.5), ("_lower", 0.25), ("_upper", 0.75))
+        }
+    table = pd.DataFrame(columns | {name: groups[name].median() for name in _CALIBRATION}).reset_index()
+    return table.sort_values("split", ascending=False, kind="stable")
+
+
+def _choices(paired: pd.DataFrame) -> pd.DataFrame:
+    """Not sampling wins a tie."""
+    tuned = paired[paired.split == "cv"].dropna(subset="auroc")
+    tuned = tuned[tuned.groupby(_TASK).sampler.transform("size") > 1].assign(
+        is_sampled=lambda rows: rows.sampler != UNSAMPLED
+    )
+    best = tuned.sort_values(["auroc", "is_sampled"], ascending=[False, True]).drop_duplicates(_TASK)
+    return paired[paired.split == "test"].merge(best[[*MODEL]])[[*MODEL, "auroc_change", "max_f1_change"]]

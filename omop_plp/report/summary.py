@@ -1,4 +1,4 @@
-"""The short table that ends a run."""
+"""The short table that ends a run or a validation."""
 
 from collections import defaultdict
 from statistics import fmean
@@ -18,15 +18,16 @@ def summary(results: Results) -> str:
     if len(models) > _MOST_ROWS:
         shown = [model for model in models if model["sampler"] == models[0]["sampler"]][:_MOST_ROWS]
 
-    has_external = len(results.run["databases"]) > 1
-    table = [["database", "outcome", "learner", "sampler", "test AUROC (95% CI)", "observed/expected"]]
-    table[0] += ["external AUROC"] * has_external
+    split = "test" if results.run["command"] == "run" else "external"
+    has_both = split == "test" and len(results.run["databases"]) > 1
+    table = [["developed on", "outcome", "learner", "sampler", f"{split} AUROC (95% CI)", "observed/expected"]]
+    table[0] += ["external AUROC"] * has_both
     for model in shown:
         own = metrics[tuple(model[key] for key in MODEL)]
         sampler = model["sampler"] + " *" * (model["sampling"] == "not needed")
         table.append([model["developed_on"], model["outcome"], model["learner"], sampler])
-        table[-1] += [_with_interval(own["test", "auroc"]), _mean(own["test", "observed_expected"], 2)]
-        table[-1] += [_mean(own["external", "auroc"], 3)] * has_external
+        table[-1] += [_with_interval(own[split, "auroc"]), _mean(own[split, "observed_expected"], 2)]
+        table[-1] += [_mean(own["external", "auroc"], 3)] * has_both
 
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in table]
@@ -39,7 +40,7 @@ def summary(results: Results) -> str:
 
 def _with_interval(rows: list[dict[str, str]]) -> str:
     interval = [f" ({float(row['lower']):.3f} to {float(row['upper']):.3f})" for row in rows if row["lower"]]
-    return _mean(rows, 3) + "".join(interval)
+    return _mean(rows, 3) + "".join(interval * (len(rows) == 1))
 
 
 def _mean(rows: list[dict[str, str]], digits: int) -> str:
@@ -48,6 +49,10 @@ def _mean(rows: list[dict[str, str]], digits: int) -> str:
 
 def _whereabouts(results: Results) -> list[str]:
     lines, reasons = [], results.folder / "skipped.csv"
+    if totals := [float(row["weight"]) for row in results.records("absent") if not row["covariate_id"]]:
+        lines.append(
+            f"Covariates that a site lacks carry up to {max(totals):.1%} of a model's weight. See {results.folder / 'absent.csv'}"
+        )
     if skipped := len(results.records("skipped")) - results.failures:
         lines.append(f"Tasks skipped: {skipped}. The reasons are in {reasons}")
     if results.failures:

@@ -57,16 +57,7 @@ def covariate_families(covariates: list[dict[str, dict[str, Any]]]) -> str:
     return listed(names or ["no covariates"])
 
 
-def concept_and_source(name: str) -> tuple[str, str]:
-    """FeatureExtraction's names put the table and the window before the concept."""
-    source, marker, concept = name.partition(" relative to index: ")
-    return (concept, source) if marker else (name, "")
-
-
 FILTERS: dict[str, Callable[..., Any]] = {
     "counted": count,
-    **{
-        function.__name__: function
-        for function in (fixed, signed, significant, share, listed, risk_window, covariate_families, concept_and_source)
-    },
+    **{function.__name__: function for function in (fixed, signed, significant, share, listed, risk_window)},
 }

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from omop_plp.errors import InputError
 from omop_plp.hashing import digest
-from omop_plp.results import TABLES
+from omop_plp.results import TABLES, Results
 from omop_plp.runner.store import Store
 from omop_plp.runner.workbench import Product
 
@@ -24,13 +24,15 @@ class Output(NamedTuple):
 
 
 class OutputFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, command: str) -> None:
         self.path = path
         self.store = Store(path / ".store")
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file. Give a folder for the results.")
         if not self.store.folder.exists() and (theirs := [name for name in _OURS if (path / name).exists()]):
             raise InputError(f"{path} already has '{theirs[0]}', which this run would replace. Give another folder.")
+        if (earlier := _command_of(path)) not in (None, command):
+            raise InputError(f"{path} holds the results of '{earlier}', which would be replaced. Give another folder.")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -76,3 +78,10 @@ class OutputFolder:
         retired = self.store.folder / "retired" / digest(entry.name, entry.stat().st_mtime_ns)[:8]
         retired.mkdir(parents=True, exist_ok=True)
         entry.replace(retired / entry.name)
+
+
+def _command_of(path: Path) -> str | None:
+    try:
+        return Results(path).run.get("command")
+    except InputError:  # nothing finished there, or a damaged file that this run will write again
+        return None

@@ -63,7 +63,8 @@ class LocalExecutor:
     core_count: int
 
     def execute(self, jobs: Sequence[Job], on_done: OnDone) -> None:
-        preload(jobs[0].workbench.study)
+        if jobs[0].work is Workbench.develop:
+            preload(jobs[0].workbench.study)
         cores = Cores(self.core_count)
         # BLAS would add threads of its own, and its sums would depend on their number.
         with threadpool_limits(1, user_api="blas"):

@@ -53,7 +53,7 @@ class Source:
             extracted = self.workbench.data
             data = extracted.content_hash(outcome), extracted.entry_attrition, extracted.notes
         settings = self.study.model_dump(mode="json", exclude={"name", "outcomes", "learners", "samplers"})
-        site = self.site.model_dump(exclude={"location", "password_env"})
+        site = self.site.model_dump(exclude={"location", "password_env", "min_cell_count"})
         definition = self.study.outcomes[outcome].model_dump(mode="json")
         return digest(code_identity(), self.name, data, site, settings, outcome, definition)
 
@@ -70,6 +70,11 @@ class Survey:
     @property
     def counts(self) -> dict[str, int]:
         return self.record["counts"]
+
+    @property
+    def reason_not_to_validate(self) -> str | None:
+        events, least = self.counts["events"], self.source.study.minimum_events.external
+        return f"it has {events} events, and minimum_events.external is {least}" if events < least else None
 
 
 @dataclass(frozen=True)
@@ -96,10 +101,6 @@ class Task:
     def validation_key(self, other: Survey) -> str:
         return digest(self.key, other.key)
 
-    def reason_not_to_validate(self, other: Survey) -> str | None:
-        events, least = other.counts["events"], other.source.study.minimum_events.external
-        return f"it has {events} events, and minimum_events.external is {least}" if events < least else None
-
     @property
     def names(self) -> dict[str, str]:
         return {
@@ -115,11 +116,15 @@ class Task:
 
     @property
     def file(self) -> str:
-        """Readable, and distinct even where names differ only in case or punctuation."""
         *names, sampler = self.names.values()
-        plain = [re.sub(r"[^a-z0-9_]+", "-", name.lower())[:40].strip("-") or "x" for name in names]
-        mark = "" if plain == names else f".{digest(names)[:8]}"
-        return f"models/{'.'.join(plain)}.{sampler.replace(':', '-')}{mark}.zip"
+        return model_file_name(names, sampler)
+
+
+def model_file_name(names: list[str], sampler: str) -> str:
+    """Readable, and distinct even where names differ only in case or punctuation."""
+    given = [*names, sampler.replace(":", "-").replace(".", "_")]
+    plain = [re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:40].strip("-") or "x" for name in given]
+    return f"models/{'.'.join(plain)}{'' if plain == given else f'.{digest(given)[:8]}'}.zip"
 
 
 def check_trainable(study: Study, database_count: int) -> None:
@@ -145,6 +150,10 @@ def survey_all(study: Study, sources: list[Source], store: Store) -> list[Survey
     for source, outcome in product(sources, study.outcomes):
         key = source.key(outcome)
         surveys.append(Survey(source, outcome, key, store.record(key) or source.workbench.survey(outcome).record))
+    return surveys
+
+
+def require_a_trainable(surveys: list[Survey]) -> None:
     if all(survey.record["reason_to_skip"] for survey in surveys):
         first = surveys[0]
         raise InputError(
@@ -152,7 +161,6 @@ def survey_all(study: Study, sources: list[Source], store: Store) -> list[Survey
             f"{first.record['reason_to_skip']} (the population has {first.counts['rows']} rows and "
             f"{first.counts['events']} events). Check the outcome's definition and the population's settings."
         )
-    return surveys
 
 
 def list_tasks(study: Study, surveys: list[Survey]) -> list[Task]:

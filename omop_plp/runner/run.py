@@ -1,22 +1,26 @@
 """A run, from start to finish."""
 
 import logging
-import threading
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from omop_plp.cdm.site import Site
-from omop_plp.progress import Narrator, Progress
+from omop_plp.hashing import digest
+from omop_plp.modelling.model_file import model_from_bytes, model_to_bytes
+from omop_plp.progress import Narrator
 from omop_plp.results import Results
 from omop_plp.runner.cluster import ClusterExecutor
+from omop_plp.runner.execution import execute, keep_surveys, publish
 from omop_plp.runner.folder import Output, OutputFolder
-from omop_plp.runner.jobs import Executor, Failure, Job, LocalExecutor, Outcome
-from omop_plp.runner.outputs import Outputs
-from omop_plp.runner.plan import Source, Task, check_trainable, list_tasks, survey_all
+from omop_plp.runner.jobs import Executor, Job, LocalExecutor
+from omop_plp.runner.outputs import Outputs, Rows
+from omop_plp.runner.plan import Source, Task, check_trainable, list_tasks, require_a_trainable, survey_all
 from omop_plp.runner.store import Store
-from omop_plp.runner.workbench import Product, Workbench
+from omop_plp.runner.workbench import Workbench, study_of_model
 from omop_plp.study.settings import Study
 
 log = logging.getLogger(__name__)
@@ -32,7 +36,7 @@ def run_study(
     narrator: Narrator,
 ) -> Results:
     check_trainable(study, len(sites))
-    folder = OutputFolder(out)
+    folder = OutputFolder(out, "run")
     store = folder.store
     opening: AbstractContextManager[Executor] = (
         ClusterExecutor(scheduler) if scheduler else nullcontext(LocalExecutor(cores))
@@ -40,6 +44,7 @@ def run_study(
     with opening as executor:
         # Every database that is needed is read here, so that any fault in the input shows before a byte is written.
         surveys = survey_all(study, [Source(study, name, site, cores) for name, site in sites.items()], store)
+        require_a_trainable(surveys)
         tasks = list_tasks(study, surveys)
         fits = {task.key: task for task in tasks if not task.survey.record["reason_to_skip"]}
         developments = [_development(task) for task in fits.values() if not store.has(task.key)]
@@ -49,18 +54,11 @@ def run_study(
             narrator.also_write_to(out / "run.log")
             if kept := len(fits) - len(developments):
                 log.info(f"{kept} of {len(fits)} fits are already done")
-            for survey in surveys:
-                if not store.has(survey.key):
-                    store.put(survey.key, Product(survey.record))
-            failures = _execute(executor, "Fits", developments, store)
+            keep_surveys(surveys, store)
+            failures = execute(executor, "Fits", developments, store)
             possible = [job for key, jobs in validations.items() if key not in failures for job in jobs]
-            failures |= _execute(executor, "External validations", possible, store)
-
-            outputs = Outputs(study, surveys, tasks, failures, store)
-            files = outputs.files()
-            folder.publish(files | {"report.html": Output(outputs.key, None)})
-            if report:
-                folder.publish(files | {"report.html": Output(outputs.key, partial(_report, out))})
+            failures |= execute(executor, "External validations", possible, store)
+            publish(folder, _RunOutputs(study, surveys, failures, store, tasks), report)
     return Results(out)
 
 
@@ -83,35 +81,53 @@ def _validations(task: Task, store: Store) -> list[Job]:
             task.learner.label,
             other.source.workbench,
             Workbench.validate,
-            lambda: (task.survey.outcome, store.model(task.key)),
+            lambda: (task.survey.outcome, store.model(task.key), None),
         )
         for other in task.elsewhere
-        if not task.reason_not_to_validate(other) and not store.has(task.validation_key(other))
+        if not other.reason_not_to_validate and not store.has(task.validation_key(other))
     ]
 
 
-def _execute(executor: Executor, noun: str, jobs: list[Job], store: Store) -> dict[str, str]:
-    """Store each product as it arrives. Gives the reason for each job that failed."""
-    failures: dict[str, str] = {}
-    progress, one_at_a_time = Progress(noun, (job.kind for job in jobs)), threading.Lock()
+@dataclass
+class _RunOutputs(Outputs):
+    tasks: list[Task]
 
-    def on_done(job: Job, outcome: Outcome, seconds: float) -> None:
-        if isinstance(outcome, Failure):
-            failures[job.key] = outcome.reason
-            log.error(f"Failed: {job.description}: {outcome.reason}")
-            log.debug(outcome.traceback)
-        else:
-            store.put(job.key, outcome._replace(record={**outcome.record, "seconds": round(seconds, 3)}))
-        with one_at_a_time:
-            progress.finished(job.kind, seconds, job.description)
+    def about(self) -> dict[str, Any]:
+        return super().about() | {"command": "run", "is_whole_study": True}
 
-    if jobs:
-        executor.execute(jobs, on_done)
-    return failures
+    def models(self) -> dict[str, Output]:
+        developed = (task for task in self.tasks if not self._not_developed(task))
+        return {task.file: Output(digest(task.key, task.names), partial(self._model, task)) for task in developed}
+
+    def model_rows(self) -> Rows:
+        for task in self.tasks:
+            here = task.names | {"evaluated_on": task.survey.source.name}
+            if reason := self._not_developed(task):
+                yield "skipped", here, [reason]
+                continue
+            record, counts = self.record(task.key), task.survey.counts
+            sizes = {name: counts[name] for name in ("training_rows", "training_events")}
+            own = {"file": task.file, "seconds": record["seconds"], **sizes}
+            yield "models", {}, [_named(task, record["model"]) | own]
+            yield from ((name, task.names, rows) for name, rows in record["tables"].items())
+            for split in ("cv", "test"):
+                yield from ((name, here | {"split": split}, rows) for name, rows in record[split].items())
+            for other in task.elsewhere:
+                yield from self.external_rows(
+                    task.names, other, task.validation_key(other), other.reason_not_to_validate
+                )
+
+    def _model(self, task: Task) -> bytes:
+        stored = self.store.model(task.key)
+        if task.sampler == task.effective_sampler:
+            return stored
+        model = model_from_bytes(stored)
+        study = study_of_model(self.study, task.survey.outcome, task.learner, task.sampler)
+        return model_to_bytes(replace(model, study=study, development=_named(task, model.development)))
+
+    def _not_developed(self, task: Task) -> dict[str, str] | None:
+        return self.not_done(task.survey.record["reason_to_skip"], task.key)
 
 
-def _report(out: Path) -> bytes:
-    from omop_plp.report.page import render
-
-    log.info("Writing the report")
-    return render(Results(out)).encode()
+def _named(task: Task, fitted: dict[str, Any]) -> dict[str, Any]:
+    return fitted | task.names | ({} if task.sampler == task.effective_sampler else {"sampling": "not needed"})

@@ -16,7 +16,7 @@ DOMAINS = ("condition", "drug", "measurement", "observation")
 class TableCohort(Settings):
     """A cohort that already exists in a cohort table of the site."""
 
-    table: Text
+    table: Annotated[Text, Field(pattern=r"^[^/\\\x00-\x1f]+$")]
     id: Id
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from omop_plp import bundled
 from omop_plp.errors import InputError, suggest
 from omop_plp.study.cohort import AtlasCohort, Cohort, FileCohort, RuleCohort, SqlCohort, TableCohort
-from omop_plp.study.document import Document, Place, parse_json, read_text
+from omop_plp.study.document import Document, Place, Received, parse_json, read_text
 
 # Raises ValueError for a definition that cannot be compiled. This room does not know how they are.
 CohortCheck = Callable[[Cohort], None]
@@ -34,6 +34,8 @@ def parse_cohort(document: Document, entry: Any, place: Place, check: CohortChec
 
 
 def find_file(document: Document, name: Any, place: Place) -> Path:
+    if isinstance(document.content, Received):
+        raise document.fault(place, f"it needs the file {name!r}, which does not travel. Give your own study file.")
     path = document.folder / str(name)
     if not path.suffix:
         paths = {file.stem: file for file in bundled.COHORTS.glob("*.yaml")}

@@ -19,18 +19,18 @@ Place = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than {MAX_BYTES // 10**6} MB. Check that it is the right file.")
+        if path.stat().st_size > limit:
+            raise InputError(f"{path} is larger than {limit // 10**6} MB. Check that it is the right file.")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -68,6 +68,10 @@ _Loader.add_constructor(
     "tag:yaml.org,2002:int",
     lambda _, node: int(node.value) if node.value.lstrip("+-").isdecimal() else node.value,
 )
+
+
+class Received(dict[str, Any]):
+    """A study that came in a model or a package. It may name no file, and its SQL runs only once it is agreed to."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ def parse_study(document: Document, menus: Mapping[str, Menu], check: CohortChec
         content["target"] = parse_cohort(document, content["target"], ("target",), check)
     if isinstance(content.get("outcomes"), dict):
         content["outcomes"] = {
-            name: parse_cohort(document, entry, ("outcomes", name), check) for name, entry in content["outcomes"].items()
+            name: parse_cohort(document, entry, ("outcomes", name), check)
+            for name, entry in content["outcomes"].items()
         }
     for key, menu in menus.items():
         content[key] = _parse_list(document, key, menu, check)

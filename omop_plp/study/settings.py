@@ -1,11 +1,11 @@
 """A study: the question, and how to answer it."""
 
 from datetime import date
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, InstanceOf, field_serializer, model_validator
 
-from omop_plp.study.base import Component, Day, Days, Settings, Text
+from omop_plp.study.base import Component, Day, Days, OneOrMore, Settings, Text
 from omop_plp.study.cohort import Cohort
 
 Anchor = Literal["cohort_start", "cohort_end"]
@@ -58,6 +58,17 @@ class Preprocessing(Settings):
 class Training(Settings):
     search: Literal["fast", "exhaustive"] = "fast"
     correction: Literal["auto", "formula"] = "auto"
+    min_leaf_persons: int = Field(1, ge=1, description="At a site's minimum cell count, its trees can be sent.")
+
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Evaluation(Settings):
+    calibration_bins: int = Field(10, ge=2, le=1000)
+    thresholds: OneOrMore[Share] = (0.01, 0.05, 0.1, 0.2)
+    bootstrap: int = Field(0, ge=0, le=100_000, description="Replicates. With none, intervals come from formulas.")
+    learning_curve: tuple[Share, ...] = Field((), description="Shares of the training persons to develop on too.")
 
 
 class MinimumEvents(Settings):
@@ -82,7 +93,7 @@ class Study(Settings):
     samplers: tuple[InstanceOf[Component], ...]
     training: Training = Field(default_factory=Training)
     minimum_events: MinimumEvents = Field(default_factory=MinimumEvents)
-    calibration_bins: int = Field(10, ge=2, le=1000)
+    evaluation: Evaluation = Field(default_factory=Evaluation)
 
     @field_serializer("covariates", "learners", "samplers")
     def _as_entries(self, components: tuple[Component, ...]) -> list[dict[str, Any]]:

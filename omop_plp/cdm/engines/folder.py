@@ -5,7 +5,7 @@ import re
 import shutil
 import zipfile
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from omop_plp.cdm.conversion import ADVICE, converted, has_value
@@ -85,7 +85,9 @@ class Folder(Duck):
         schema = getattr(self.site, schema_key)
         folder = self._root / schema if schema else self._root
         if not (files := table_files(folder, name)):
-            raise MissingTable(f"The study needs the table '{name}', but {folder} has no {name}.parquet or .csv. Add it.")
+            raise MissingTable(
+                f"The study needs the table '{name}', but {folder} has no {name}.parquet or .csv. Add it."
+            )
         return self.open_files(name, files)
 
     def _prepare(self, sql: str) -> str:

@@ -167,9 +167,13 @@ class BigQuery(Warehouse):
 
         if self._session is None:
             # Given an id, the cursor makes a job that it keeps; otherwise it may take a path that keeps none.
-            cursor.execute("SELECT 1", job_id=f"omop_plp_{uuid.uuid4().hex}", job_config=QueryJobConfig(create_session=True))
+            cursor.execute(
+                "SELECT 1", job_id=f"omop_plp_{uuid.uuid4().hex}", job_config=QueryJobConfig(create_session=True)
+            )
             self._session = cursor.query_job.session_info.session_id
-        cursor.execute(sql, job_config=QueryJobConfig(connection_properties=[ConnectionProperty("session_id", self._session)]))
+        cursor.execute(
+            sql, job_config=QueryJobConfig(connection_properties=[ConnectionProperty("session_id", self._session)])
+        )
 
 
 class Databricks(Warehouse):
@@ -180,7 +184,9 @@ class Databricks(Warehouse):
     def _upload(self, name: str, columns: Arrays) -> str:
         selects = [f"SELECT {', '.join(f'CAST(NULL AS BIGINT) AS {column}' for column in columns)} WHERE 1 = 0"]
         for number, values in enumerate(self._values(columns)):
-            self._do(f"CREATE TEMPORARY VIEW {name}_{number} AS SELECT * FROM VALUES {values} AS t({', '.join(columns)})")
+            self._do(
+                f"CREATE TEMPORARY VIEW {name}_{number} AS SELECT * FROM VALUES {values} AS t({', '.join(columns)})"
+            )
             selects.append(f"SELECT * FROM {name}_{number}")
         self._do(f"CREATE TEMPORARY VIEW {name} AS {' UNION ALL '.join(selects)}")
         return name

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from omop_plp.arrays import changes
 from omop_plp.cores import Cores
 from omop_plp.dataset.sparse import SparseRows
 from omop_plp.evaluation.discrimination import Ranking
@@ -24,9 +25,16 @@ class Sample:
     inputs: Inputs
     labels: np.ndarray
     weights: np.ndarray  # whole numbers: how often each row counts
+    subject_ids: np.ndarray  # ascending
+    min_leaf_persons: int
 
     def cells(self) -> SparseRows:
         return self.inputs.read(self.source, self.rows)
+
+    def most_in_a_small_leaf(self, amounts: np.ndarray) -> float:
+        """The largest total of an amount for each row that too few persons for a leaf could have between them."""
+        by_person = np.add.reduceat(amounts, np.flatnonzero(changes(self.subject_ids)))
+        return float(np.sort(by_person)[::-1][: self.min_leaf_persons - 1].sum())
 
 
 class Fold(NamedTuple):
@@ -71,6 +79,10 @@ class Learner(Component):
 
     def check_installed(self) -> None:
         """Raise InputError if an extra is missing."""
+
+    def rows_of_tree(self, sample: Sample, seed: int, chosen: Candidate, number: int) -> np.ndarray | slice:
+        """The rows of the sample that a tree was grown on."""
+        return slice(None)
 
     def tune(self, problem: Problem) -> Tuned:
         raise NotImplementedError

@@ -31,6 +31,8 @@ class Boosting:
         cells = sample.cells().to_scipy(np.float32)
         self._matrix = xgboost.QuantileDMatrix(cells, sample.labels, weight=sample.weights, nthread=1)
         self._event_rate = float(np.average(sample.labels, weights=sample.weights))
+        # A row's curvature is at most a quarter of its weight.
+        self._least_weight = 1.001 * sample.most_in_a_small_leaf(sample.weights) / 4
         self._resumable: dict[Hashable, tuple[Any, list[dict[str, np.ndarray]]]] = {}
         # XGBoost does not promise that two boosters can use one matrix at once.
         self.in_use = threading.Lock()
@@ -41,12 +43,13 @@ class Boosting:
         key = tuple(sorted(settings.items()))
         # One thread: XGBoost's sums, and so its trees, depend on how many it has.
         fixed = {"objective": "binary:logistic", "base_score": self._event_rate, "nthread": 1, "seed": seed}
+        fixed["min_child_weight"] = max(settings["min_child_weight"], self._least_weight)
         booster, trees = self._resumable.get(key) or (xgboost.Booster(settings | fixed, [self._matrix]), [])
         if (done := len(trees)) < count:
             for number in range(done, count):
                 booster.update(self._matrix, number)
             added = json.loads(booster[done:count].save_raw("json"))["learner"]["gradient_booster"]["model"]
-            trees += map(_nodes, added["trees"])
+            trees += map(xgboost_nodes, added["trees"])
         if settings["learning_rate"] == _SCOUT_RATE:  # a booster's caches are large, so only scouts are kept
             self._resumable[key] = booster, trees
         return Trees.joined(logit(self._event_rate), self._matrix.num_col(), trees[:count])
@@ -108,7 +111,7 @@ def _reach(candidate: Candidate) -> int:
     return max(round(candidate["n_estimators"] * candidate["learning_rate"] / _SCOUT_RATE), 1)
 
 
-def _nodes(tree: dict[str, Any]) -> dict[str, np.ndarray]:
+def xgboost_nodes(tree: dict[str, Any]) -> dict[str, np.ndarray]:
     conditions = np.array(tree["split_conditions"], np.float32)  # at a leaf, its value
     return {
         "column": tree["split_indices"],

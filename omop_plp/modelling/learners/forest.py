@@ -24,17 +24,19 @@ class Nursery:
     def __init__(self, sample: Sample) -> None:
         self.matrix = sample.cells().transposed().to_scipy(np.float32).T
         self._labels = sample.labels
-        self._copies = np.repeat(np.arange(len(sample.rows)), sample.weights.astype(np.int64))
+        self._copies = _copies(sample)
+        self._least_rows = int(sample.most_in_a_small_leaf(np.ones(len(sample.rows)))) + 1
         self._grown: dict[Hashable, Any] = {}
 
     def tree(self, seed: int, max_samples: float, **settings: int) -> Any:
         from sklearn.tree import DecisionTreeClassifier
 
+        settings["min_samples_leaf"] = max(settings["min_samples_leaf"], self._least_rows)
         key = (seed, max_samples, *settings.values())
         if key not in self._grown:
-            size = max(int(max_samples * len(self._copies)), 1)
-            drawn = self._copies[np.random.default_rng(seed).integers(len(self._copies), size=size)]
-            weights = np.bincount(drawn, minlength=len(self._labels)).astype(np.float64)
+            weights = np.bincount(_draw(self._copies, seed, max_samples), minlength=len(self._labels)).astype(
+                np.float64
+            )
             tree = DecisionTreeClassifier(max_features="sqrt", random_state=seed, **settings)
             self._grown[key] = tree.fit(self.matrix, self._labels, weights, check_input=False).tree_
         return self._grown[key]
@@ -66,6 +68,9 @@ class RandomForest(GridLearner):
             for one in candidates
         ]
 
+    def rows_of_tree(self, sample: Sample, seed: int, chosen: Candidate, number: int) -> np.ndarray:
+        return np.flatnonzero(np.bincount(_draw(_copies(sample), derive_seed(seed, number), chosen["max_samples"])))
+
     def shortlist(self, problem: Problem, folds: list[PreparedFold]) -> list[Candidate]:
         """Small forests pick the tree shape, and the winner's trees are kept for the full ones."""
         candidates = self.candidates()
@@ -81,6 +86,14 @@ class RandomForest(GridLearner):
         smaller, larger = np.reshape(aurocs, (-1, 2)).T
         winner = list(shapes.values())[int(np.argmax(larger + (larger - smaller) * (1 - 2 * half / full)))]
         return [one for one in candidates if self.shared_fit(one) == self.shared_fit(winner)]
+
+
+def _copies(sample: Sample) -> np.ndarray:
+    return np.repeat(np.arange(len(sample.rows)), sample.weights.astype(np.int64))
+
+
+def _draw(copies: np.ndarray, seed: int, share: float) -> np.ndarray:
+    return copies[np.random.default_rng(seed).integers(len(copies), size=max(int(share * len(copies)), 1))]
 
 
 def _nodes(tree: Any, min_samples_split: int) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The verbs of the package. The command is a thin layer over them."""
+"""From databases to data and models."""
 
 import os
 import shutil
@@ -14,8 +14,6 @@ from omop_plp.cores import available_cores
 from omop_plp.dataset.dataset import Dataset
 from omop_plp.errors import InputError
 from omop_plp.extraction import extract_dataset
-from omop_plp.modelling.model import Model
-from omop_plp.modelling.model_file import model_from_bytes
 from omop_plp.progress import narrating, silenced
 from omop_plp.results import Results
 from omop_plp.runner.plan import check_trainable
@@ -45,19 +43,19 @@ def run(
 
     `jobs` is the number of cores to use, all by default. `scheduler` is the address of a Dask cluster.
     """
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs is {jobs}. Give 1 or more, or leave it out to use every core.")
-    loaded, sites = load_study(study), _sites(databases)
+    loaded, sites = load_study(study), named_sites(databases)
     with narrating(quiet) as narrator:
-        return run_study(loaded, sites, Path(out), jobs or available_cores(), report, scheduler, narrator)
+        return run_study(loaded, sites, Path(out), checked_jobs(jobs), report, scheduler, narrator)
 
 
 def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
     """What would stop the study on each database, or weaken it. It extracts no matrix and writes nothing."""
-    loaded, sites = load_study(study), _sites(databases)
+    loaded, sites = load_study(study), named_sites(databases)
     check_trainable(loaded, len(sites))
     with silenced():
-        return [finding for name, site in sites.items() for finding in check_site(loaded, name, site, available_cores())]
+        return [
+            finding for name, site in sites.items() for finding in check_site(loaded, name, site, available_cores())
+        ]
 
 
 def snapshot(study: StudyLike, database: Location, to: PathLike, *, quiet: bool = False) -> Path:
@@ -67,14 +65,6 @@ def snapshot(study: StudyLike, database: Location, to: PathLike, *, quiet: bool 
     with narrating(quiet):
         write_snapshot(load_study(study), locate(database), Path(to), available_cores())
     return Path(to)
-
-
-def load_model(path: PathLike) -> Model:
-    """One entry of a results folder's `models/`."""
-    try:
-        return model_from_bytes(Path(path).read_bytes(), str(path))
-    except OSError as error:
-        raise InputError(f"Cannot read the model {path}: {error.strerror}. Give one file of a models folder.") from None
 
 
 def simulate_sites(persons: int, sites: int, out: PathLike, seed: int = 0) -> list[Path]:
@@ -107,7 +97,13 @@ def init(path: PathLike = "study.yaml") -> Path:
     return Path(path)
 
 
-def _sites(databases: Mapping[str, Location]) -> dict[str, Site]:
+def checked_jobs(jobs: int | None) -> int:
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs is {jobs}. Give 1 or more, or leave it out to use every core.")
+    return jobs or available_cores()
+
+
+def named_sites(databases: Mapping[str, Location]) -> dict[str, Site]:
     if not isinstance(databases, Mapping) or not databases:
         raise InputError("Name each database, as in {'hospital': 'hospital.duckdb'}.")
     if bad := [name for name in databases if not (isinstance(name, str) and name.strip() and name.isprintable())]:

@@ -1,0 +1,48 @@
+"""Results in the form that may leave a site. Exports and reports hold nothing else."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from omop_plp.results import ESTIMATE, EVALUATION, MODEL, RATES, TABLES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _without(table: str, *columns: str) -> dict[str, Any]:
+    return {column: kind for column, kind in TABLES[table].items() if column not in columns}
+
+
+_CURVE = ("risk_from", "predicted", "predicted_uncorrected", "observed", "lower", "upper", *RATES)
+# Each table's columns, and what it holds. A column that is not named here cannot leave.
+SHARED: dict[str, tuple[dict[str, Any], str]] = {
+    "metrics": (TABLES["metrics"], "each model's performance, with intervals"),
+    "curves": (
+        EVALUATION | {"rows": "Int64", "events": "Int64"} | dict.fromkeys(_CURVE, float),
+        "groups of predicted risk, and the result of flagging each group and those above it",
+    ),
+    "smooth_calibration": (TABLES["smooth_calibration"], "a smooth curve of observed against predicted risk"),
+    "subgroups": (TABLES["subgroups"], "performance by sex, age group and calendar year"),
+    "differences": (_without("differences", "having"), "how a validation site differs from the development data"),
+    "absent": (TABLES["absent"], "a model's covariates that nobody at a validation site has, and their weight"),
+    "updates": (TABLES["updates"], "performance after a model was recalibrated to a site"),
+    "models": (_without("models", "file", "rarest_covariate", "fewest_people"), "one row for each model"),
+    "importance": (TABLES["importance"], "each model's strongest covariates"),
+    "tuning": (TABLES["tuning"], "the settings that were tried"),
+    "learning": (TABLES["learning"], "performance with less training data"),
+    "attrition": (TABLES["attrition"], "how many were left after each rule"),
+    "populations": (_without("populations", "most_entries"), "the size of each population"),
+    "covariates": (TABLES["covariates"], "the covariates that differ most by outcome"),
+    "notes": (TABLES["notes"], "warnings about the data"),
+    "skipped": (TABLES["skipped"], "the tasks that were skipped or failed"),
+}
+POOLED = MODEL | {"metric": str, "sites": int} | ESTIMATE
+POOLED |= dict.fromkeys(("prediction_lower", "prediction_upper", "tau", "i_squared"), float)
+
+
+@dataclass(frozen=True)
+class Aggregates:
+    study: dict[str, Any]
+    # The study's name, the databases, each one's minimum cell count, the versions, and what was withheld.
+    about: dict[str, Any]
+    tables: dict[str, "pd.DataFrame"]

@@ -1,0 +1,43 @@
+"""The `omop-plp` command."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from omop_plp.cli.arguments import parser
+from omop_plp.errors import InputError
+
+
+def command() -> NoReturn:
+    """The process's entry point; `main` is the part that leaves the interpreter as it found it."""
+    # The package shares out the cores itself, and idle BLAS threads spin at start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, so the default collector would mostly rescan them.
+    gc.set_threshold(200_000)
+    status = main()
+    with suppress(OSError):
+        sys.stdout.flush()
+    # Everything is on disk. Tearing down the libraries takes long, and after Ctrl-C a fit may still be running.
+    os._exit(status)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    try:
+        return options.action(options) or 0
+    except InputError as error:
+        return _stop(2, f"Error: {error}")
+    except KeyboardInterrupt:
+        return _stop(1, "\nInterrupted. Finished tasks are kept: run the same command to go on.")
+    except (OSError, MemoryError) as error:
+        return _stop(
+            1, f"Error: {str(error) or 'Out of memory'}. Once that is put right, run the same command to go on."
+        )
+
+
+def _stop(status: int, message: str) -> int:
+    print(message, file=sys.stderr, flush=True)
+    return status

@@ -1,0 +1,114 @@
+"""Each command: a call of the API, and what to tell the user. What one returns is the exit status."""
+
+import os
+from argparse import Namespace
+from itertools import groupby
+
+import omop_plp as plp
+from omop_plp.errors import InputError
+
+
+def demo(options: Namespace) -> int:
+    return _finish(plp.demo(options.out))
+
+
+def simulate(options: Namespace) -> None:
+    from omop_plp.progress import narrating
+
+    with narrating():
+        plp.simulate_sites(options.persons, options.sites, options.out, options.seed)
+
+
+def init(options: Namespace) -> None:
+    path = plp.init(options.file)
+    print(f"Wrote {path}. Edit it, then: omop-plp run {path} --db NAME=LOCATION --out results")
+
+
+def check(options: Namespace) -> int:
+    findings = plp.check(plp.load_study(options.study, options.allow_sql), _databases(options.db))
+    for database, own in groupby(findings, lambda finding: finding.database):
+        print(database)
+        for finding in own:
+            print(f"  {finding.level:<8}{finding.topic}: {finding.text}")
+    errors, warnings = (sum(finding.level == level for finding in findings) for level in ("error", "warning"))
+    print(f"{'The study cannot run yet' if errors else 'The study can run'}. Errors: {errors}. Warnings: {warnings}.")
+    return 2 if errors else 0
+
+
+def snapshot(options: Namespace) -> None:
+    path = plp.snapshot(plp.load_study(options.study, options.allow_sql), _one_database(options.db), options.to)
+    print(f"Wrote {path}. It holds patient data.")
+
+
+def run(options: Namespace) -> int:
+    study, settings = plp.load_study(options.study, options.allow_sql), _given(options, "jobs", "scheduler")
+    return _finish(plp.run(study, _databases(options.db), options.out, report=not options.no_report, **settings))
+
+
+def package(options: Namespace) -> None:
+    packed = plp.package(options.source, options.to, **_given(options, "min_cell_count", "approve"))
+    for name, reason in packed.withheld.items():
+        print(f"Withheld {name}: {reason}.")
+    if packed.withheld:
+        print("Set 'training: {min_leaf_persons: N}' to grow trees that can be sent, or give --approve MODEL.")
+    print(f"Wrote {packed.path}. Models: {len(packed.models)}. Withheld: {len(packed.withheld)}.")
+
+
+def validate(options: Namespace) -> int:
+    settings = _given(options, "study", "update", "mapping", "allow_sql", "jobs")
+    return _finish(
+        plp.validate(options.models, _databases(options.db), options.out, report=not options.no_report, **settings)
+    )
+
+
+def export(options: Namespace) -> None:
+    for line in plp.export(options.folders, options.to, min_cell_count=options.min_cell_count):
+        print(line)
+    print(f"Wrote {options.to}. Its README.txt says what it holds.")
+
+
+def report(options: Namespace) -> None:
+    print(f"Report: {plp.write_report(options.sources, options.out, min_cell_count=options.min_cell_count)}")
+
+
+def predict(options: Namespace) -> None:
+    model = plp.load_model(options.model, options.name, mapping=options.mapping)
+    table = plp.predict(
+        model, _one_database(options.db), options.out, **_given(options, "explain", "study", "allow_sql")
+    )
+    print(f"Wrote {len(table):,} rows to {options.out}. It holds patient data.")
+
+
+def convert(options: Namespace) -> None:
+    model = plp.load_model(options.model, options.name, mapping=options.mapping)
+    settings = _given(options, "dialect", "site", "study", "allow_sql", "min_cell_count")
+    print(f"Wrote {plp.convert(model, options.to, **settings)}.")
+
+
+def _given(options: Namespace, *names: str) -> dict:
+    return {name: getattr(options, name) for name in names}
+
+
+def _databases(arguments: list[str]) -> dict[str, str]:
+    databases = {}
+    for argument in arguments:
+        name, equals, location = argument.partition("=")
+        if not (name and equals and location) or "://" in name:
+            raise InputError("--db needs a name and a location, as in --db hospital=hospital.duckdb.")
+        if name in databases:
+            raise InputError(f"--db names '{name}' twice. Give each database its own name.")
+        databases[name] = location if "://" in location else os.path.expanduser(location)  # noqa: PTH111
+    return databases
+
+
+def _one_database(arguments: list[str]) -> str:
+    if len(arguments) > 1:
+        raise InputError("This command takes one --db. Run it once for each database.")
+    return next(iter(_databases(arguments).values()))
+
+
+def _finish(results: "plp.Results") -> int:
+    from omop_plp.report.summary import summary
+
+    print(summary(results))
+    return 1 if results.failures else 0

@@ -1,0 +1,102 @@
+"""The commands and their options."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from omop_plp.cli import actions
+from omop_plp.version import __version__
+
+_LOCATION = "a DuckDB file, a folder or zip of Parquet or CSV tables, a database URL, or a site file (.yaml)"
+_MODEL = "a model file, a package, a results folder, or a PatientLevelPrediction model folder"
+# Options that several commands share.
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "study": {"metavar": "STUDY", "help": "a study file, a package, or the name of a bundled study"},
+    "--db": {"action": "append", "required": True, "metavar": "NAME=LOCATION", "help": _LOCATION},
+    "--out": {"required": True, "metavar": "DIR", "help": "the folder to write to"},
+    "--jobs": {"type": int, "metavar": "N", "help": "cores to use (default: all)"},
+    "--no-report": {"action": "store_true", "help": "do not write report.html"},
+    "--allow-sql": {"metavar": "CODE", "help": "agree to the SQL that a package or a model has shown you"},
+    "--min-cell-count": {"type": int, "metavar": "N", "help": "in place of the site file's, which is 10 by default"},
+    "model": {"metavar": "MODEL", "help": _MODEL},
+    "--model": {"dest": "name", "metavar": "NAME", "help": "which model, if there are several"},
+    "--study": {"metavar": "STUDY", "help": "take the cohorts and the population from this study file"},
+    "--mapping": {"type": float, "nargs": 2, "metavar": ("INTERCEPT", "SLOPE"), "help": "from points to log-odds"},
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # A misplaced URL would be repeated with its password.
+        super().error(" ".join("(a URL)" if "://" in word else word for word in message.split()))
+
+
+def parser() -> argparse.ArgumentParser:
+    whole = _Parser(prog="omop-plp", description="Patient-level prediction on OMOP CDM databases.")
+    whole.add_argument("--version", action="version", version=f"omop-plp {__version__}")
+    commands = whole.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(action: Callable[..., Any], summary: str, shared: str = "") -> Callable[..., Any]:
+        command = commands.add_parser(action.__name__, help=summary, description=summary)
+        command.set_defaults(action=action)
+        for option in shared.split():
+            command.add_argument(option, **_OPTIONS[option])
+        return command.add_argument
+
+    option = add(actions.demo, "simulate two sites, run a small study on them and write its report")
+    option("--out", default="demo", metavar="DIR", help="where to write (default: demo)")
+
+    option = add(actions.simulate, "write synthetic OMOP databases with a known true risk", "--out")
+    option("--persons", type=int, default=10_000, metavar="N", help="at each site (default: 10000)")
+    option("--sites", type=int, default=1, metavar="K", help="how many (default: 1)")
+    option("--seed", type=int, default=0, help="another seed gives other people (default: 0)")
+
+    option = add(actions.init, "write a commented study file to start from")
+    option("file", nargs="?", default="study.yaml", help="its name (default: study.yaml)")
+
+    add(actions.check, "look for what would stop or weaken a study, before any long work", "study --db --allow-sql")
+
+    option = add(
+        actions.snapshot, "copy what a study needs into a DuckDB file, for offline work", "study --db --allow-sql"
+    )
+    option("--to", required=True, metavar="FILE.duckdb", help="the file to create")
+
+    summary = "develop models on each database and validate them on the others; resumes if run again"
+    option = add(actions.run, summary, "study --db --out --jobs --no-report --allow-sql")
+    option("--scheduler", metavar="ADDRESS", help="run the tasks on this Dask cluster")
+
+    option = add(actions.package, "pack a study and its models for other sites", "--min-cell-count")
+    option("source", metavar="DIR", help="a results folder, or a study file to send without models")
+    option("--to", required=True, metavar="FILE.zip", help="the file to write")
+    option(
+        "--approve", action="append", default=[], metavar="MODEL", help="send this model though it would be withheld"
+    )
+
+    shared = "--db --out --study --mapping --jobs --no-report --allow-sql"
+    option = add(actions.validate, "evaluate models from elsewhere on this site's data", shared)
+    option("models", nargs="+", metavar="MODELS", help=_MODEL)
+    option("--update", choices=["intercept", "slope"], help="also recalibrate each model here")
+
+    option = add(actions.export, "write results as aggregates that are safe to send", "--min-cell-count")
+    option("folders", nargs="+", metavar="DIR", help="this site's results folders")
+    option("--to", required=True, metavar="FILE.zip", help="the file to write")
+
+    option = add(actions.report, "write one report over any number of sites", "--out --min-cell-count")
+    option("sources", nargs="+", metavar="DIR_OR_EXPORT", help="results folders and exports of one study")
+
+    option = add(
+        actions.predict,
+        "give each entry of the target cohort a risk",
+        "model --db --model --study --mapping --allow-sql",
+    )
+    option("--out", required=True, metavar="FILE", help="the CSV file to write; it holds patient data")
+    option("--explain", type=int, default=0, metavar="N", help="add each person's N main covariates")
+
+    shared = "model --model --study --mapping --allow-sql --min-cell-count"
+    option = add(actions.convert, "write a linear model as a SQL script, or for PatientLevelPrediction", shared)
+    option("--to", required=True, metavar="PATH", help="FILE.sql for a script, or a new folder for R")
+    option(
+        "--dialect", default="postgresql", choices=["postgresql", "duckdb"], help="of a script (default: postgresql)"
+    )
+    option("--site", metavar="SITE.yaml", help="a site file with the schemas for a script")
+    return whole

@@ -1,0 +1,58 @@
+"""Labels and scores, with what several statistics share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from omop_plp.evaluation.calibration import expit
+from omop_plp.evaluation.discrimination import Ranking
+from omop_plp.evaluation.smoothing import lowess
+
+
+@dataclass
+class Predictions:
+    labels: np.ndarray
+    scores: np.ndarray
+    # Each row's person, numbered from 0. None where nobody has two rows.
+    person: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, which: np.ndarray) -> "Predictions":
+        return Predictions(self.labels[which], self.scores[which], None if self.person is None else self.person[which])
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking(self.labels, self.scores)
+
+    @cached_property
+    def risks(self) -> np.ndarray:
+        return expit(self.scores)
+
+    @cached_property
+    def smooth(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some predicted risks, and the observed risk around each."""
+        order = np.argsort(self.scores, kind="stable")
+        return lowess(self.risks[order], self.labels[order].astype(np.float64))
+
+    @cached_property
+    def calibration_errors(self) -> np.ndarray:
+        return np.abs(self.risks - np.interp(self.risks, *self.smooth))
+
+    def error(self, influence: np.ndarray) -> float:
+        """A statistic's standard error from how far each row moves it. A person's rows move it together."""
+        totals = influence if self.person is None else np.bincount(self.person, influence)
+        return float(np.sqrt(totals @ totals))
+
+    def ratio(self, numerator: np.ndarray, denominator: np.ndarray | None = None) -> tuple[float, float]:
+        """A ratio of sums over the rows, or a mean, with its standard error."""
+        total = len(self) if denominator is None else denominator.sum()
+        value = float(numerator.sum() / total)
+        return value, self.error(numerator - value * (1 if denominator is None else denominator)) / float(total)
+
+
+def person_numbers(subject_ids: np.ndarray) -> np.ndarray | None:
+    persons, numbers = np.unique(subject_ids, return_inverse=True)
+    return None if len(persons) == len(subject_ids) else numbers

@@ -1,0 +1,51 @@
+"""Cleveland's (1979) locally weighted regression, with the settings of PatientLevelPrediction's calibration errors."""
+
+import numpy as np
+
+from omop_plp.jit import kernel
+
+_SPAN = 2 / 3
+# Points nearer than this share of the range to the last fitted one are interpolated.
+_SKIP = 0.01
+
+
+@kernel
+def lowess(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For ascending x: the places where a line was fitted, and its value there."""
+    count, extent = len(x), x[-1] - x[0]
+    neighbours = min(max(int(_SPAN * count + 1e-7), 2), count)
+    places, fits = np.empty(count), np.empty(count)
+    fitted = left = point = 0
+    while True:
+        here = x[point]
+        while left + neighbours < count and here - x[left] > x[left + neighbours] - here:
+            left += 1
+        radius = max(here - x[left], x[left + neighbours - 1] - here)
+        right = np.searchsorted(x, here + 0.999 * radius, side="right")
+        places[fitted], fits[fitted] = here, _local_line(x[left:right], y[left:right], here, radius, extent)
+        fitted += 1
+        beyond_ties = np.searchsorted(x, here, side="right")
+        if beyond_ties == count:
+            return places[:fitted], fits[:fitted]
+        point = int(max(beyond_ties, np.searchsorted(x, here + _SKIP * extent, side="right") - 1))
+
+
+@kernel
+def _local_line(x: np.ndarray, y: np.ndarray, here: float, radius: float, extent: float) -> float:
+    per_radius = 1 / radius if radius > 0 else 0.0
+    total = sum_x = sum_xx = sum_y = sum_xy = 0.0
+    for row in range(len(x)):
+        offset = x[row] - here
+        distance = abs(offset) * per_radius
+        closeness = 1 - distance * distance * distance
+        weight = closeness * closeness * closeness * (distance <= 0.999)
+        total += weight
+        sum_x += weight * offset
+        sum_xx += weight * offset * offset
+        sum_y += weight * y[row]
+        sum_xy += weight * offset * y[row]
+    mean_x, mean_y = sum_x / total, sum_y / total
+    variance = sum_xx / total - mean_x * mean_x
+    if variance <= (0.001 * extent) ** 2:
+        return mean_y
+    return mean_y - mean_x * (sum_xy / total - mean_x * mean_y) / variance

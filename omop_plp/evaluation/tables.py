@@ -1,0 +1,134 @@
+"""The tables that describe one set of predictions."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from omop_plp.arrays import changes
+from omop_plp.evaluation.bootstrap import with_bootstrap
+from omop_plp.evaluation.calibration import calibration_table
+from omop_plp.evaluation.estimate import Estimate
+from omop_plp.evaluation.metrics import METRICS, Table, estimate
+from omop_plp.evaluation.predictions import Predictions
+from omop_plp.evaluation.thresholds import threshold_table
+from omop_plp.study.settings import Evaluation
+
+# Risks are grouped at fixed, round cuts: a quantile would be one person's risk.
+_DECADE = (10, 11, 12, 14, 16, 18, 20, 22, 25, 28, 32, 36, 40, 45, 50, 56, 63, 70, 80, 90)
+RISK_CUTS = np.array(
+    [0, *(step / 10**power for power in (6, 5, 4, 3) for step in _DECADE), *np.r_[10:30, 30:60:2, 60:100:5] / 100]
+)
+_SMOOTH_POINTS = 15
+_NOT_A_RISK = Estimate(None, note="the model gives points, not risks")
+
+
+class Grouping(NamedTuple):
+    names: list[str]
+    of_row: np.ndarray
+
+
+def evaluate(
+    predictions: Predictions,
+    uncorrected: np.ndarray,
+    rules: Evaluation,
+    seed: int = 0,
+    groupings: Mapping[str, Grouping] | None = None,
+    gives_risks: bool = True,
+) -> dict[str, Table]:
+    """Metrics and calibration after and before the correction for sampling. With `groupings`, the curves too."""
+    order = np.argsort(predictions.scores, kind="stable")
+    after = predictions[order]
+    is_corrected = not np.array_equal(predictions.scores, uncorrected)
+    before = Predictions(after.labels, uncorrected[order], after.person) if is_corrected else after
+    metrics = estimates(after, rules, seed, gives_risks)
+    earlier = estimates(before, rules, seed, known=metrics) if is_corrected else metrics
+    counts = {"rows": len(after), "events": int(after.labels.sum())}
+    tables = {
+        "metrics": [
+            {"metric": name + suffix, **one._asdict(), **counts}
+            for suffix, found in (("", metrics), ("_uncorrected", earlier))
+            for name, one in found.items()
+        ],
+        "evaluations": [counts | _smallest_cells(after)],
+    }
+    if len(after) and gives_risks:
+        tables["calibration"] = [
+            {"corrected": corrected, **row}
+            for corrected, p in ((True, after), (False, before))
+            for row in calibration_table(p.labels, p.scores, rules.calibration_bins)
+        ]
+        if groupings is not None:
+            tables["risk_groups"] = _risk_groups(after, before)
+            tables["smooth_calibration"] = _smooth_calibration(after)
+            tables["thresholds"] = threshold_table(after, rules.thresholds)
+            tables["subgroups"] = [
+                row for name, one in groupings.items() for row in _subgroups(after, name, one.names, one.of_row[order])
+            ]
+    return tables
+
+
+def estimates(
+    p: Predictions, rules: Evaluation, seed: int, gives_risks: bool = True, known: Mapping[str, Estimate] | None = None
+) -> dict[str, Estimate]:
+    """`known` are the estimates of scores in the same order."""
+    found = {}
+    for name, metric in METRICS.items():
+        if metric.needs_risks:
+            found[name] = estimate(name, p) if gives_risks else _NOT_A_RISK
+        else:
+            found[name] = known[name] if known else estimate(name, p)
+    return with_bootstrap(found, p, rules.bootstrap, seed) if rules.bootstrap else found
+
+
+def _smallest_cells(p: Predictions) -> dict[str, int]:
+    """What disclosure control must know: the metrics of a model with few distinct risks give away their counts."""
+    if not len(p):
+        return {"risk_levels": 0, "smallest_at_a_level": 0, "smallest_at_max_f1": 0}
+    level = np.cumsum(changes(p.scores)) - 1
+    at_levels = np.bincount(2 * level + p.labels)
+    cut = p.ranking.best_f1_cut() if 0 < p.labels.sum() < len(p) else np.inf
+    at_best = np.bincount(2 * (p.scores >= cut) + p.labels)
+    return {
+        "risk_levels": int(level[-1]) + 1,
+        "smallest_at_a_level": int(at_levels[at_levels > 0].min()),
+        "smallest_at_max_f1": int(at_best[at_best > 0].min()),
+    }
+
+
+def _risk_groups(after: Predictions, before: Predictions) -> Table:
+    group = np.searchsorted(RISK_CUTS, after.risks, "right") - 1
+    rows, events, risks, uncorrected = (
+        np.bincount(group, term) for term in (None, after.labels, after.risks, before.risks)
+    )
+    return [
+        {
+            "risk_from": float(RISK_CUTS[one]),
+            "rows": int(rows[one]),
+            "events": int(events[one]),
+            "predicted": float(risks[one] / rows[one]),
+            "predicted_uncorrected": float(uncorrected[one] / rows[one]),
+        }
+        for one in np.flatnonzero(rows)
+    ]
+
+
+def _smooth_calibration(p: Predictions) -> Table:
+    """Without the outer hundredths, where the curve rests on few people."""
+    cuts = RISK_CUTS[(p.risks[len(p) // 100] <= RISK_CUTS) & (p.risks[-1 - len(p) // 100] >= RISK_CUTS)]
+    if len(cuts) > _SMOOTH_POINTS:
+        cuts = cuts[np.linspace(0, len(cuts) - 1, _SMOOTH_POINTS).round().astype(int)]
+    observed = np.clip(np.interp(cuts, *p.smooth), 0, 1)
+    return [{"predicted": x, "observed": y} for x, y in zip(cuts.tolist(), observed.tolist(), strict=True)]
+
+
+def _subgroups(p: Predictions, grouping: str, names: list[str], of_row: np.ndarray) -> Table:
+    table = []
+    for number, name in enumerate(names):
+        if len(own := p[np.flatnonzero(of_row == number)]):
+            row = {"grouping": grouping, "group": name, "rows": len(own), "events": int(own.labels.sum())}
+            for metric in ("auroc", "observed_expected"):
+                value, lower, upper, *_ = estimate(metric, own)
+                row |= {metric: value, f"{metric}_lower": lower, f"{metric}_upper": upper}
+            table.append(row)
+    return table

@@ -1,0 +1,71 @@
+"""Which covariates move each person's risk most."""
+
+import numpy as np
+
+from omop_plp.dataset.dataset import Dataset
+from omop_plp.dataset.sparse import SparseRows
+from omop_plp.jit import kernel
+from omop_plp.modelling.model import Model
+from omop_plp.modelling.predictors import LEAF, Linear
+
+
+def main_contributions(model: Model, data: Dataset, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, its strongest columns (-1 if it has too few) and how much lower the log-odds would be without each.
+
+    Without a covariate, a flag or a count is 0 and a value is the median.
+    """
+    cells, predictor = model.cells_in(data, np.arange(len(data.entries))), model.predictor
+    row_of = np.repeat(np.arange(cells.height), np.diff(cells.starts))
+    if isinstance(predictor, Linear):
+        effects = predictor.coefficients[cells.indices] * (cells.values if len(cells.values) else 1.0)
+    else:
+        lost = _without_each(cells.starts, cells.indices, _values(cells), cells.width, predictor.roots, predictor.nodes)
+        sums = predictor.leaf_sums(cells)[row_of]
+        effects = predictor.link(sums) - predictor.link(sums - lost)
+    order = np.lexsort((-np.abs(effects), row_of))
+    rank = np.arange(len(order)) - cells.starts[row_of]
+    kept = (rank < count) & (effects[order] != 0)
+    columns, sizes = np.full((cells.height, count), -1), np.full((cells.height, count), np.nan)
+    columns[row_of[kept], rank[kept]] = cells.indices[order[kept]]
+    sizes[row_of[kept], rank[kept]] = model.correction.slope * effects[order[kept]]
+    return columns, sizes
+
+
+def _values(cells: SparseRows) -> np.ndarray:
+    return cells.values.astype(np.float32) if len(cells.values) else np.ones(len(cells.indices), np.float32)
+
+
+@kernel
+def _without_each(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int, roots: np.ndarray, nodes: tuple
+) -> np.ndarray:
+    """For each cell, the sum of leaves less what it would be without that cell. Only a cell on a path can matter."""
+    column, absent, value = nodes[0], nodes[4], nodes[5]
+    effects, cell_of = np.zeros(len(indices)), np.full(width, -1)
+    last_tree = np.full(len(indices), -1)
+    for row in range(len(starts) - 1):
+        cell_of[indices[starts[row] : starts[row + 1]]] = np.arange(starts[row], starts[row + 1])
+        for root in roots:
+            reached, node = value[_leaf(root, nodes, cell_of, values)], root
+            while column[node] != LEAF:
+                cell = cell_of[column[node]]
+                if cell >= 0 and last_tree[cell] != root:
+                    last_tree[cell], cell_of[column[node]] = root, -1
+                    effects[cell] += reached - value[_leaf(absent[node], nodes, cell_of, values)]
+                    cell_of[column[node]] = cell
+                node = _child(node, nodes, cell, values)
+        cell_of[indices[starts[row] : starts[row + 1]]] = -1
+    return effects
+
+
+@kernel
+def _child(node: int, nodes: tuple, cell: int, values: np.ndarray) -> int:
+    _, threshold, left, right, absent, _ = nodes
+    return absent[node] if cell < 0 else left[node] if values[cell] <= threshold[node] else right[node]
+
+
+@kernel
+def _leaf(node: int, nodes: tuple, cell_of: np.ndarray, values: np.ndarray) -> int:
+    while nodes[0][node] != LEAF:
+        node = _child(node, nodes, cell_of[nodes[0][node]], values)
+    return node

@@ -1,0 +1,44 @@
+"""How many distinct people the parts of a model rest on."""
+
+import numpy as np
+
+from omop_plp.modelling.learners.base import Learner, Problem, Sample, Tuned
+from omop_plp.modelling.predictors import Trees
+from omop_plp.modelling.preprocessing import column_counts
+
+_TREES_AT_ONCE = 25
+
+
+def people_per_column(sample: Sample) -> np.ndarray:
+    """Those who have it or, for a flag, those who lack it if they are fewer."""
+    counts = column_counts(sample.source, sample.rows, sample.subject_ids)
+    having, persons, not_ones = counts[:, sample.inputs.columns]
+    most_entries = np.unique(sample.subject_ids, return_counts=True)[1].max()
+    lacking = np.maximum(-((having - len(sample.rows)) // most_entries), len(np.unique(sample.subject_ids)) - persons)
+    return np.where(not_ones > 0, persons, np.minimum(persons, lacking))
+
+
+def people_in_the_rarer_class(sample: Sample) -> int:
+    return min(len(np.unique(sample.subject_ids[sample.labels == label])) for label in (False, True))
+
+
+def people_in_the_smallest_leaf(tuned: Tuned, learner: Learner, problem: Problem) -> int:
+    sample, trees = problem.whole, tuned.predictor
+    assert isinstance(trees, Trees)
+    cells, person = sample.cells(), np.unique(sample.subject_ids, return_inverse=True)[1]
+    persons = int(person[-1]) + 1
+
+    def smallest(first: int) -> int:
+        sizes = []
+        for number, leaves in enumerate(trees.leaves(cells, slice(first, first + _TREES_AT_ONCE)), start=first):
+            rows = learner.rows_of_tree(sample, problem.seed, tuned.chosen, number)
+            reached = leaves[rows] - trees.roots[number]
+            if persons < len(person):
+                reached = np.unique(reached.astype(np.int64) * persons + person[rows]) // persons
+            counts = np.bincount(reached)
+            sizes.append(int(counts[counts > 0].min()))
+        return min(sizes)
+
+    if (fewest := smallest(0)) == 1:
+        return fewest
+    return min([fewest, *problem.cores.map(smallest, range(_TREES_AT_ONCE, len(trees.roots), _TREES_AT_ONCE))])

@@ -1,0 +1,1 @@
+"""Packages, disclosure control and pooling: what passes between sites."""

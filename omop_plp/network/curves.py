@@ -1,0 +1,74 @@
+"""Groups of risk, merged until each is large enough to leave a site. Every curve is drawn from these alone, so that no
+two curves can be subtracted."""
+
+import numpy as np
+import pandas as pd
+
+from omop_plp.evaluation.estimate import Z_95
+from omop_plp.evaluation.thresholds import confusion_rates
+from omop_plp.results import EVALUATION
+from omop_plp.rounding import rounded, significant
+
+_MOST_GROUPS = 14
+
+
+def merged_curves(groups: pd.DataFrame, step: int) -> pd.DataFrame:
+    """`groups` ascend within each evaluation, and carry its number, its `least` cell and its `digits`."""
+    groups = groups[::-1]
+    rows, events = groups.rows.to_numpy(np.int64), groups.events.to_numpy(np.int64)
+    evaluation = groups.evaluation.to_numpy()
+    total_events = groups.groupby("evaluation").events.transform("sum").to_numpy(np.int64)
+    least = groups.least.to_numpy(np.int64)
+    # With events to spare, larger groups keep the rounding small beside them.
+    wanted = np.maximum(least * np.where(total_events >= 8 * least, 2, 1), total_events // _MOST_GROUPS)
+    sums = {name: groups[name] * rows for name in ("predicted", "predicted_uncorrected")}
+    merged = (
+        groups.assign(merged=_merge(evaluation, events, rows - events, wanted, least), rows=rows, events=events, **sums)
+        .groupby("merged")
+        .agg(
+            dict.fromkeys([*EVALUATION, "evaluation", "digits", "risk_from"], "last")
+            | dict.fromkeys(["rows", "events", *sums], "sum")
+        )
+    )
+    means = {name: significant(merged[name] / merged.rows, merged.digits) for name in sums}
+    # The lowest group's own cut would say how low its lowest risk is.
+    is_lowest = merged.evaluation != merged.evaluation.shift(-1)
+    shown = merged.assign(
+        events=rounded(merged.events, step),
+        others=rounded(merged.rows - merged.events, step),
+        risk_from=merged.risk_from.mask(is_lowest, 0.0),
+        **means,
+    )
+    return _with_rates(shown.assign(rows=shown.events + shown.others))[::-1]
+
+
+def _merge(
+    evaluation: np.ndarray, events: np.ndarray, others: np.ndarray, wanted: np.ndarray, least: np.ndarray
+) -> np.ndarray:
+    """A group closes once it has enough of both classes and leaves enough for another."""
+    left_events, left_others = (
+        pd.Series(part[::-1]).groupby(evaluation[::-1]).cumsum().to_numpy()[::-1] - part for part in (events, others)
+    )
+    may_close = ((left_events >= least) & (left_others >= least)).tolist()
+    is_last = (evaluation != np.roll(evaluation, -1)).tolist()
+    numbers, number, ill, well = [], 0, 0, 0
+    for row in zip(events.tolist(), others.tolist(), wanted.tolist(), least.tolist(), may_close, is_last, strict=True):
+        numbers.append(number)
+        ill, well = ill + row[0], well + row[1]
+        if row[5] or (row[4] and ill >= row[2] and well >= row[3]):
+            number, ill, well = number + 1, 0, 0
+    return np.array(numbers, np.int64)
+
+
+def _with_rates(groups: pd.DataFrame) -> pd.DataFrame:
+    by_evaluation = groups.groupby("evaluation")[["events", "others"]]
+    flagged, total = by_evaluation.cumsum(), by_evaluation.transform("sum")
+    rates = confusion_rates(
+        flagged.events, flagged.others, total.events.to_numpy(), total.others.to_numpy(), groups.risk_from.to_numpy()
+    )
+    observed, rows = groups.events / groups.rows, groups.rows
+    # Wilson's interval.
+    centre = (groups.events + Z_95**2 / 2) / (rows + Z_95**2)
+    margin = Z_95 * np.sqrt(observed * (1 - observed) * rows + Z_95**2 / 4) / (rows + Z_95**2)
+    found = {"observed": observed, "lower": centre - margin, "upper": centre + margin, **rates}
+    return groups.assign(**{name: significant(values, 4) for name, values in found.items()})

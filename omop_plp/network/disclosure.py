@@ -1,0 +1,265 @@
+"""The one gate between a site's results and anything that leaves it.
+
+Every count is rounded to a multiple of the minimum, so that no difference between two is small. Whatever is worked
+out from counts is worked out from the rounded ones. A metric in full precision is a fraction that gives its
+population's size away, so it is coarsened wherever that size could be subtracted from another.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from omop_plp.aggregates import SHARED, Aggregates
+from omop_plp.dataset.moments import share_spread, standardised_difference
+from omop_plp.network.curves import merged_curves
+from omop_plp.results import ESTIMATE, EVALUATION, MODEL, POPULATION, Results
+from omop_plp.rounding import rounded, rounded_share, significant
+
+# With this few distinct risks, a model's metrics are equations in the counts at each risk.
+_SOLVABLE_LEVELS, _FEW_LEVELS = 3, 16
+_FULL = 99
+_VALUES = [*ESTIMATE, "standard_error"]
+
+
+def release(results: Results, minimum: int | None = None) -> Aggregates:
+    gate = _Gate(results, results.minimum(minimum))
+    tables = {
+        name: getattr(gate, name)()[list(columns)].astype(columns).reset_index(drop=True)
+        for name, (columns, _) in SHARED.items()
+    }
+    about = {key: results.run[key] for key in ("study", "seed", "databases", "is_whole_study", "versions")}
+    about |= {"min_cell_count": dict.fromkeys(about["databases"], gate.minimum), "withheld": gate.withheld()}
+    return Aggregates(_without_files(results.study), about, tables)
+
+
+@dataclass
+class _Gate:
+    """Has a method for each shared table."""
+
+    results: Results
+    minimum: int
+
+    def populations(self) -> pd.DataFrame:
+        table = self._populations
+        return self._counted(table, *(name for name in table if name.endswith(("rows", "events", "early"))))
+
+    def attrition(self) -> pd.DataFrame:
+        return self._counted(self._of_populations("attrition"), "entries", "persons", "events")
+
+    def covariates(self) -> pd.DataFrame:
+        table = self._of_populations("covariates", size="rows", size_with="events")
+        is_shown = pd.Series(True, table.index)
+        for group, size in (("with", table.size_with), ("without", table["size"] - table.size_with)):
+            having = table[f"having_{group}"]
+            is_shown &= _is_safe(having, size, table.least) & (size >= table.least)
+            table[f"mean_{group}"] = self._mean(table[f"mean_{group}"], having, size, table.is_share)
+        of_shares = standardised_difference(
+            table.mean_with, share_spread(table.mean_with), table.mean_without, share_spread(table.mean_without)
+        )
+        table["difference"] = table.difference.mask(table.is_share, of_shares).round(2)
+        # In their own order, the exact differences would show through.
+        shown = self._counted(table[is_shown], "having_with", "having_without")
+        return shown.assign(order=-shown.difference.abs()).sort_values([*POPULATION, "order", "covariate_id"])
+
+    def metrics(self) -> pd.DataFrame:
+        table = self._of_evaluations("metrics", also_hidden=True)
+        is_f1, is_auroc = (table.metric.str.startswith(name) for name in ("max_f1", "auroc"))
+        table["digits"] = table.digits.mask(is_f1 & table.has_small_f1_cell, 2)
+        is_coarse = table.digits < _FULL
+        for name in _VALUES:
+            by_places = np.round(table[name] * 10.0**table.places) / 10.0**table.places
+            coarse = significant(table[name], table.digits.clip(upper=3))
+            coarse = coarse.mask(is_auroc & (name != "standard_error"), by_places)
+            # The largest error is at one person's risk.
+            coarse = coarse.mask(
+                is_extreme := table.metric.str.startswith("calibration_error_max"), significant(table[name], 2)
+            )
+            table[name] = table[name].mask(is_coarse | is_extreme, coarse).mask(table.is_hidden)
+        table["note"] = table.note.mask(table.is_hidden, f"withheld: it would reveal a count under {self.minimum}")
+        return self._counted(table, "rows", "events")
+
+    def curves(self) -> pd.DataFrame:
+        table = self._of_evaluations("risk_groups")
+        return merged_curves(table[table.has_both].assign(digits=table.digits.clip(upper=3)), self.minimum)
+
+    def smooth_calibration(self) -> pd.DataFrame:
+        table = self._of_evaluations("smooth_calibration")
+        table = table[table.has_both & ~table.has_few_levels]
+        return table.assign(observed=significant(table.observed, 2))
+
+    def subgroups(self) -> pd.DataFrame:
+        table = self._of_evaluations("subgroups")
+        table = table[~table.has_few_levels]
+        cells, keys = {"ill": table.events, "well": table.rows - table.events}, [table.evaluation, table.grouping]
+        is_hidden = (cells["ill"] < table.least) | (cells["well"] < table.least)
+        # Small groups could be had by subtraction, so the next smallest goes with them.
+        exposed = np.any(
+            [_is_small((cell * is_hidden).groupby(keys).transform("sum"), table.least) for cell in cells.values()],
+            axis=0,
+        )
+        is_next = table.events.mask(is_hidden).astype(float).groupby(keys).rank(method="first") == 1
+        table = table[~is_hidden & ~(exposed & is_next)]
+        coarse = {name: table[name].round(2) for name in table if name.startswith(("auroc", "observed_expected"))}
+        return self._counted(table.assign(**coarse), "rows", "events")
+
+    def differences(self) -> pd.DataFrame:
+        table = self._of_supported(self._of_evaluations("differences"))
+        table = table[table.having.isna() | _is_safe(table.having, table["size"], table.least)]
+        here = self._mean(table.here, table.having, table["size"], table.is_share)
+        of_shares = standardised_difference(
+            here, share_spread(here), table.development, share_spread(table.development)
+        )
+        return table.assign(here=here, difference=table.difference.mask(table.is_share, of_shares).round(2))
+
+    def absent(self) -> pd.DataFrame:
+        table = self._of_supported(self._of_evaluations("absent"))
+        return table.assign(weight=significant(table.weight, 3))
+
+    def updates(self) -> pd.DataFrame:
+        table = self._of_evaluations("updates")
+        return table.assign(**{name: significant(table[name], table.digits.clip(upper=3)) for name in ESTIMATE})
+
+    def models(self) -> pd.DataFrame:
+        table = self.results.table("models").assign(least=self.minimum)
+        corrections = {name: table[name].round(2) for name in ("correction_intercept", "correction_slope")}
+        return self._counted(table.assign(**corrections), "training_rows", "training_events")
+
+    def importance(self) -> pd.DataFrame:
+        table = self._of_supported(self.results.table("importance"))
+        return table.assign(importance=significant(table.importance, 3), weight=significant(table.weight, 3))
+
+    def tuning(self) -> pd.DataFrame:
+        table = self._of_split("tuning", "cv")
+        return table.assign(cv_auroc=table.cv_auroc.round(3).mask(table.places < 3, table.cv_auroc.round(2)))
+
+    def learning(self) -> pd.DataFrame:
+        table = self._of_split("learning", "test")
+        table = table[_is_safe(table.training_events, table.training_rows, table.least)]
+        coarse = {
+            name: table[name].round(3).mask(table.places < 3, table[name].round(2))
+            for name in ("auroc", "lower", "upper")
+        }
+        return self._counted(table.assign(**coarse), "training_rows", "training_events")
+
+    def notes(self) -> pd.DataFrame:
+        return self.results.table("notes")
+
+    def skipped(self) -> pd.DataFrame:
+        """A failure's message may quote data or a path, so only its kind leaves."""
+        table = self.results.table("skipped")
+        reasons = [
+            f"{re.match(r'[A-Za-z ]*', reason)[0]}; the site's own log has the details"  # type: ignore[index]
+            if status == "failed"
+            else re.sub(r"\b(have|has) [1-9]\d* ", r"\1 too few ", reason)
+            for status, reason in zip(table.status, table.reason, strict=True)
+        ]
+        return table.assign(reason=reasons)
+
+    def withheld(self) -> list[str]:
+        lines, table = [], self._evaluations
+        for (database, outcome), own in table.groupby(["evaluated_on", "outcome"], sort=False):
+            where = f"{outcome} in {database}"
+            if splits := own.split[own.is_hidden].unique().tolist():
+                lines.append(
+                    f"{where}: metrics and curves that would reveal a small count are withheld ({', '.join(splits)})."
+                )
+            if ((own.digits < _FULL) & ~own.is_hidden).any():
+                lines.append(f"{where}: metrics that would reveal a small difference have fewer digits.")
+        return lines + [
+            f"{', '.join(names)}: its covariates are not listed, since one rests on too few people."
+            for names in self._unsupported.itertuples(index=False)
+        ]
+
+    @cached_property
+    def _populations(self) -> pd.DataFrame:
+        table = self.results.table("populations")
+        # Fewer people than the minimum cannot have this many entries between them.
+        table["least"] = ((self.minimum - 1) * table.most_entries + 1).astype(np.int64)
+        pairs = table.merge(table, on="database", suffixes=("", "_other"))
+        near = pairs[_is_small((pairs.rows - pairs.rows_other).abs(), np.maximum(pairs.least, pairs.least_other))]
+        table["is_delicate"] = pd.MultiIndex.from_frame(table[[*POPULATION]]).isin(
+            pd.MultiIndex.from_frame(near[[*POPULATION]])
+        )
+        table["has_small_split"] = ~(
+            _is_safe(table.test_events.fillna(0), table.test_rows.fillna(0), table.least)
+            & _is_safe(table.training_events.fillna(0), table.training_rows.fillna(0), table.least)
+        )
+        return table
+
+    @cached_property
+    def _evaluations(self) -> pd.DataFrame:
+        """What may be said of each model's evaluation on each set of rows."""
+        traits = self._populations[[*POPULATION, "least", "is_delicate", "has_small_split"]]
+        table = self.results.table("evaluations").merge(traits.rename(columns={"database": "evaluated_on"}))
+        rows, events = table.rows.astype(float), table.events.astype(float)
+        has_small_level = (table.risk_levels > 1) & _is_small(table.smallest_at_a_level, table.least)
+        few = has_small_level & (table.risk_levels <= _FEW_LEVELS)
+        is_coarse = few | table.is_delicate
+        pairs = np.maximum(events * (rows - events), 1)
+        return table.assign(
+            evaluation=np.arange(len(table)),
+            size=table.rows,
+            has_both=(events > 0) & (events < rows),
+            has_few_levels=few,
+            has_small_f1_cell=_is_small(table.smallest_at_max_f1, table.least),
+            is_hidden=~_is_safe(table.events, table.rows, table.least)
+            | (table.has_small_split & (table.split != "external"))
+            | (has_small_level & (table.risk_levels <= _SOLVABLE_LEVELS)),
+            digits=np.select([~is_coarse, (rows >= 5000) & ~few], [_FULL, 3], 2),
+            places=np.select([~is_coarse, few], [15, 2], np.clip(np.floor(np.log10(pairs)) - 1, 2, 4)),
+        ).drop(columns=["rows", "events"])
+
+    @cached_property
+    def _unsupported(self) -> pd.DataFrame:
+        models = self.results.table("models")
+        return models[(models.rarest_covariate < self.minimum).fillna(False)][[*MODEL]]
+
+    def _of_populations(self, name: str, **renamed: str) -> pd.DataFrame:
+        wanted = self._populations[[*POPULATION, "least"]].assign(
+            **{new: self._populations[old] for new, old in renamed.items()}
+        )
+        return self.results.table(name).merge(wanted)
+
+    def _of_evaluations(self, name: str, also_hidden: bool = False) -> pd.DataFrame:
+        wanted = self._evaluations if also_hidden else self._evaluations[~self._evaluations.is_hidden]
+        return self.results.table(name).merge(wanted, on=list(EVALUATION))
+
+    def _of_split(self, name: str, split: str) -> pd.DataFrame:
+        return self.results.table(name).merge(
+            self._evaluations.query("split == @split and not is_hidden"), on=list(MODEL)
+        )
+
+    def _of_supported(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.merge(self._unsupported, how="left", indicator=True).query("_merge == 'left_only'")
+
+    def _counted(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+        """A small count is left blank."""
+        shown = {name: rounded(table[name], self.minimum).mask(_is_small(table[name], table.least)) for name in columns}
+        return table.assign(**shown)
+
+    def _mean(self, means: pd.Series, having: pd.Series, size: pd.Series, is_share: pd.Series) -> pd.Series:
+        shares = rounded_share(having.astype(float), size.astype(float), self.minimum)
+        return significant(shares, 4).where(is_share, significant(means, np.where(size >= 5000, 3, 2)))
+
+
+def _is_small(counts: pd.Series, least: pd.Series) -> pd.Series:
+    return ((counts > 0) & (counts < least)).fillna(False).astype(bool)
+
+
+def _is_safe(part: pd.Series, whole: pd.Series, least: pd.Series) -> pd.Series:
+    return ~_is_small(part, least) & ~_is_small(whole - part, least)
+
+
+def _without_files(settings: Any) -> Any:
+    """A file of cohort rows is local, and so are its name and checksum."""
+    if isinstance(settings, dict):
+        return (
+            {"file": "a local file"}
+            if "sha256" in settings
+            else {key: _without_files(one) for key, one in settings.items()}
+        )
+    return list(map(_without_files, settings)) if isinstance(settings, list) else settings

@@ -1,0 +1,1 @@
+"""Models to and from other tools: PatientLevelPrediction's folders, and SQL."""

@@ -1,0 +1,34 @@
+"""A linear model as one SELECT that scores people inside the database."""
+
+from omop_plp.cdm.engines.transcript import Transcript
+from omop_plp.cdm.site import Site
+from omop_plp.cdm.templates import template
+from omop_plp.cohorts.rules import periods_sql
+from omop_plp.modelling.model import Model
+from omop_plp.portable.linear import Terms
+from omop_plp.portable.sql_cells import Cells, spans_sql
+from omop_plp.study.settings import Study
+
+OPENING = "-- Written by omop-plp."
+DIALECTS = ("postgresql", "duckdb")
+
+
+def scoring_script(model: Model, study: Study, site: Site, dialect: str) -> str:
+    terms, db = Terms.of(model), Transcript(site, dialect)
+    periods = f"SELECT person_id AS subject_id, first_day AS start_day, last_day AS end_day FROM ({periods_sql(db)}) o"
+    entries = db.derive(
+        template(
+            "scoring/entries",
+            target=spans_sql(db, study.target),
+            periods=template("scoring/merged", spans=periods),
+            person=db.table("person"),
+        )
+    )
+    rows = [f"({one}, {terms.slopes[one]:.17e}, {terms.offsets[one]:.17e})" for one in terms.slopes] or ["(0, 0, 0)"]
+    listed = db.verbatim("(VALUES\n" + ",\n".join(rows) + "\n) w (covariate_id, slope, addend)")
+    weights = db.derive(template("scoring/weights", listed=listed))
+    cells = Cells(db, entries, weights).of(study, set(terms.slopes))
+    select = template(
+        "scoring/risks", entries=entries, weights=weights, cells=cells, intercept=f"{terms.intercept:.17e}"
+    )
+    return f"{OPENING} One row for each entry of the target cohort within observation. It writes nothing.\n{db.statement(select)}"

@@ -1,0 +1,92 @@
+"""Models as users name them: a file, a package, a results folder or a folder from R."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from omop_plp.catalogue import StudyLike, load_study, read_received
+from omop_plp.errors import InputError, suggest
+from omop_plp.modelling.correction import Correction
+from omop_plp.modelling.model import Model
+from omop_plp.modelling.model_file import model_from_bytes, model_to_bytes
+from omop_plp.network.archive import format_of
+from omop_plp.network.package import open_package
+from omop_plp.portable.r_reading import is_r_model, read_r_model
+from omop_plp.results import Results
+from omop_plp.study.comparison import first_difference
+from omop_plp.study.document import Received
+from omop_plp.study.settings import Study
+
+# From a points score to log-odds: (intercept, slope).
+Mapping = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    source: str
+    study: dict[str, Any] | None  # None if it came without the whole study
+    models: dict[str, Callable[[], bytes]]  # by file name
+
+
+def receive(path: Path, mapping: Mapping | None = None) -> Delivery:
+    if is_r_model(path):
+        model = read_r_model(path, lambda study: read_received(study, str(path)).resolved())
+        return Delivery(str(path), None, {path.name: partial(model_to_bytes, _mapped(model, mapping))})
+    if mapping is not None:
+        raise InputError(f"A mapping is for a points score from R, and {path} is none. Leave it out.")
+    if path.is_dir():
+        is_results = (path / "run.json").exists()
+        files = sorted((path / "models" if is_results else path).glob("*.zip"))
+        return Delivery(
+            str(path), Results(path).study if is_results else None, {file.name: file.read_bytes for file in files}
+        )
+    if format_of(path) is not None:
+        package = open_package(path)
+        names = [name for name in package.manifest["files"] if name.startswith("models/")]
+        return Delivery(str(path), package.study(), {Path(name).name: partial(package.read, name) for name in names})
+    if not path.is_file():
+        raise InputError(f"There is no file or folder {path}. Give a model, a package or a results folder.")
+    return Delivery(str(path), None, {path.name: path.read_bytes})
+
+
+def one_model(path: Path, name: str | None, mapping: Mapping | None) -> Model:
+    models = receive(path, mapping).models
+    if not models:
+        raise InputError(f"{path} holds no model. Give one file of a models folder, or a package with models.")
+    if name is None and len(models) > 1:
+        raise InputError(f"{path} holds {len(models)} models. Pick one with --model, such as {next(iter(models))}.")
+    if name is not None and name not in models:
+        raise InputError(f"{path} has no model '{name}'. {suggest(name, models)}")
+    return model_from_bytes(models[name or next(iter(models))](), str(path))
+
+
+def common_study(named: Sequence[tuple[str, dict[str, Any]]], own: StudyLike | None, allow_sql: str | None) -> Study:
+    """The one study that several models ask for. With the site's `own`, only their covariates are kept."""
+    source, first = named[0]
+    outcomes: dict[str, Any] = {}
+    for other_source, other in named:
+        if not isinstance(other.get("outcomes"), dict):
+            raise InputError(f"{other_source} is damaged: its study has no outcomes. Get a fresh copy of it.")
+        if setting := first_difference(first | {"outcomes": outcomes}, other, whole=False):
+            raise InputError(f"{source} and {other_source} differ in '{setting}'. Validate each into its own folder.")
+        outcomes |= other["outcomes"]
+    if own is None:
+        return load_study(Received(first | {"outcomes": outcomes}), allow_sql, source)
+    study, stand_in = load_study(own, allow_sql), {"table": "cohort", "id": 0}
+    theirs = {"target": stand_in, "outcomes": {"any": stand_in}, "covariates": first["covariates"]}
+    if len(study.outcomes) == len(outcomes) == 1:
+        study = study.model_copy(update={"outcomes": dict(zip(outcomes, study.outcomes.values(), strict=True))})
+    if missing := [name for name in outcomes if name not in study.outcomes]:
+        raise InputError(f"{source} predicts '{missing[0]}', which your study does not define. Add it to the outcomes.")
+    return study.model_copy(update={"covariates": load_study(Received(theirs), allow_sql, source).covariates})
+
+
+def _mapped(model: Model, mapping: Mapping | None) -> Model:
+    if mapping is None:
+        return model
+    if len(mapping) != 2 or not all(map(math.isfinite, mapping)) or mapping[1] <= 0:
+        raise InputError("A mapping is an intercept and a positive slope: log-odds = intercept + slope * points.")
+    return replace(model, correction=Correction(*map(float, mapping)), gives_risks=True)

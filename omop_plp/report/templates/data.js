@@ -1,0 +1,35 @@
+// Reading the tables that are packed into the page, and saving things from it.
+const unpacked = new Map();
+
+function textOf(name) {
+  if (!unpacked.has(name)) {
+    const bytes = Uint8Array.from(atob(document.getElementById(`table-${name}`).textContent), (c) => c.charCodeAt(0));
+    unpacked.set(name, new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text());
+  }
+  return unpacked.get(name);
+}
+
+async function rowsOf(name, part) {
+  const text = await textOf(name);
+  const first = text.indexOf(`\n${part},`);
+  if (first < 0) return [];
+  const last = text.indexOf("\n", text.lastIndexOf(`\n${part},`) + 1);
+  const numbers = new Set(JSON.parse(document.getElementById(`table-${name}`).dataset.numbers));
+  const cell = ([key, value]) => [key, numbers.has(key) ? (value === "" ? null : Number(value)) : value.replace(/^'/, "")];
+  const rows = vega.read(text.slice(0, text.indexOf("\n")) + text.slice(first, last), { type: "csv" });
+  return rows.map((row) => Object.fromEntries(Object.entries(row).map(cell)));
+}
+
+function save(name, content, type) {
+  const link = Object.assign(document.createElement("a"), { download: name, href: URL.createObjectURL(new Blob([content], { type })) });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 10000);
+}
+
+function saveShown(table) {
+  // A spreadsheet would run text that starts like a formula.
+  const cell = (td) => `"${td.textContent.trim().replaceAll("−", "-").replace(/^(?![-+][\d.,]+%?$)[-=+@]/, "'$&").replaceAll('"', '""')}"`;
+  const rows = [...table.rows].filter((row) => !row.classList.contains("filtered"));
+  save("table.csv", "\ufeff" + rows.map((row) => [...row.cells].map(cell).join(",")).join("\n") + "\n", "text/csv");
+}
+

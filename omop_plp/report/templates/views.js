@@ -1,0 +1,187 @@
+// Filling tables and plots, the list of models, and moving between the report and one model's page.
+const PLOTS = JSON.parse(document.getElementById("plots").textContent);
+const METRICS = {
+  auroc: "AUROC", auprc: "AUPRC", event_rate: "Event rate", max_f1: "Maximum F1", observed_expected: "Observed/expected",
+  calibration_intercept: "Calibration intercept", calibration_slope: "Calibration slope", calibration_error_mean: "Calibration error, mean",
+  calibration_error_90: "Calibration error, 90th percentile", calibration_error_max: "Calibration error, largest", brier: "Brier score",
+  brier_scaled: "Scaled Brier score", observed_expected_uncorrected: "Observed/expected before the correction",
+  calibration_slope_uncorrected: "Slope before the correction", brier_uncorrected: "Brier score before the correction",
+};
+const FIRST_ROWS = 15, LIST_STEP = 50;
+
+function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+const minus = (text) => text.replace("-", "−");
+const TEXTS = {
+  text: (x) => [x],
+  metric: (x) => [METRICS[x] ?? x],
+  tick: (x) => [x === "True" ? "✓ chosen" : ""],
+  settings: (x) => [x.replace(/[{}"]/g, "")],
+  covariate(name) {
+    const [source, ...concept] = name.split(" relative to index: ");
+    return concept.length ? [concept.join(""), " ", make("small", { className: "source" }, source)] : [name];
+  },
+};
+const NUMBERS = {
+  count: (x) => x.toLocaleString("en"),
+  number: (x) => minus(x && Math.abs(x) < 0.01 ? x.toPrecision(2) : x.toFixed(Math.abs(x) < 10 ? 3 : 1)),
+  short: (x) => minus(x.toFixed(2)),
+  ratio: (x) => x.toFixed(1),
+  change: (x) => (x >= 0.0005 ? "+" : "") + minus((Math.abs(x) < 0.0005 ? 0 : x).toFixed(3)),
+  percent: (x) => `${x && x < 0.01 ? Number((100 * x).toPrecision(2)) : (100 * x).toFixed(1)}%`,
+};
+
+function cellOf(row, [, format, key, lower, upper]) {
+  if (format in TEXTS) return make("td", { className: `text ${format}` }, ...TEXTS[format](row[key]));
+  const show = NUMBERS[format];
+  if (row?.[key] == null) return make("td", {}, row?.note ? make("small", { className: "note" }, row.note.startsWith("withheld") ? "withheld" : `not estimable: ${row.note}`) : "");
+  return make("td", {}, show(row[key]), ...(row[lower] == null ? [] : [" ", make("small", {}, `(${show(row[lower])} to ${show(row[upper])})`)]));
+}
+
+function tableOf(titles, rows, shown = rows.length) {
+  const heads = titles.map(([title, format]) => make("th", { className: format in TEXTS ? "text" : "" }, title));
+  const body = make("tbody", {}, ...rows.map((cells, number) => make("tr", { hidden: number >= shown }, ...cells)));
+  const table = make("table", {}, make("thead", {}, make("tr", {}, ...heads)), body);
+  const tools = toolsFor(table);
+  if (rows.length > shown) {
+    const showAll = (event) => { for (const row of body.rows) row.hidden = false; event.target.remove(); };
+    tools.prepend(make("button", { onclick: showAll }, `Show all ${rows.length}`), " ");
+  }
+  return [make("div", { className: "scroll", tabIndex: 0 }, table), tools];
+}
+
+const toolsFor = (table) => make("p", { className: "tools" }, make("button", { onclick: () => saveShown(table) }, "Save as CSV"));
+const whereOf = (row) => ({ cv: "Cross-validation", test: `${row.evaluated_on} (test set)` })[row.split] ?? row.evaluated_on;
+
+function groupsOf(rows) {
+  const groups = new Map(), order = ["test", "external", "cv"];
+  for (const row of rows.toSorted((a, b) => order.indexOf(a.split) - order.indexOf(b.split))) {
+    groups.set(whereOf(row), [...(groups.get(whereOf(row)) ?? []), row]);
+  }
+  return [...groups];
+}
+
+function metricsTable(rows, isSampled) {
+  const groups = groupsOf(rows);
+  const line = (title, cell) => [make("th", { className: "text" }, title), ...groups.map(([, own]) => cell(own))];
+  const counts = ["Rows", "Events"].map((title) => line(title, (own) => make("td", {}, own[0][title.toLowerCase()]?.toLocaleString("en") ?? "few")));
+  const lines = Object.entries(METRICS).filter(([name]) => isSampled || !name.endsWith("_uncorrected"))
+    .map(([name, title]) => line(title, (own) => cellOf(own.find((row) => row.metric === name), ["", "number", "value", "lower", "upper"])));
+  return tableOf([["Measure", "text"], ...groups.map(([where]) => [where, "number"])], [...counts, ...lines]);
+}
+
+async function fillTable(place, part, isSampled) {
+  const rows = await rowsOf(place.dataset.table, part);
+  if (!rows.length) return place.remove();
+  if ("pivot" in place.dataset) return place.append(...metricsTable(rows, isSampled));
+  if (place.dataset.table === "tuning") rows.sort((a, b) => (b.chosen === "True") - (a.chosen === "True") || b.cv_auroc - a.cv_auroc);
+  const columns = JSON.parse(place.dataset.columns);
+  const build = (own, shown) => tableOf(columns, own.map((row) => columns.map((column) => cellOf(row, column))), shown);
+  if (!place.dataset.by) return place.append(...build(rows, place.closest("#sampling") ? rows.length : FIRST_ROWS));
+  place.append(...groupsOf(rows).map(([where, own], number) => make("details", { open: !number }, make("summary", {}, where), ...build(own, 2 * FIRST_ROWS))));
+}
+
+async function fillPlot(place, part) {
+  const { spec, tables } = PLOTS[place.dataset.plot];
+  const rows = await Promise.all(tables.map((name) => rowsOf(name, part)));
+  if (!rows[0].length) return place.remove();
+  const datasets = Object.fromEntries(tables.map((name, number) => [name, rows[number]]));
+  const compiled = vegaLite.compile({ ...spec, datasets }, { logger: vega.logger(vega.Error) }).spec;
+  const text = await new vega.View(vega.parse(compiled), { renderer: "none", logLevel: vega.Error }).toSVG();
+  const svg = new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
+  svg.setAttribute("role", "img");
+  svg.setAttribute("aria-label", place.textContent);
+  const onclick = () => save(`${place.dataset.plot}.svg`, text, "image/svg+xml");
+  place.append(svg, make("p", { className: "tools" }, make("button", { onclick }, "Save as SVG")));
+}
+
+async function fill(container, part, isSampled) {
+  const places = [...container.querySelectorAll(".live:not(.filled)")];
+  for (const place of places) place.classList.add("filled");
+  await Promise.all(places.map((place) => (place.dataset.plot ? fillPlot : fillTable)(place, part, isSampled)));
+}
+
+async function modelPage(number) {
+  const [model] = await rowsOf("models", number);
+  if (!model) return null;
+  const page = make("div", {}, document.getElementById("model-page").content.cloneNode(true));
+  const isSampled = model.sampling === "applied";
+  page.querySelector("h1").append(`${model.outcome}: ${model.learner}${model.sampler === "none" ? "" : `, ${model.sampler}`}`);
+  const size = model.training_rows == null ? "" : `, from ${NUMBERS.count(model.training_rows)} rows with ${model.training_events?.toLocaleString("en") ?? "few"} events`;
+  const sampling = { applied: " Its risks are corrected for the sampling.", "not needed": " The data already met the ratio, so it is the unsampled model." };
+  page.querySelector(".question").append(`Developed on ${model.developed_on}${size}. Covariates used: ${NUMBERS.count(model.covariates)}.${sampling[model.sampling] ?? ""}`);
+  if (!isSampled) page.querySelector("[data-plot=calibration_uncorrected]").remove();
+  if (!(await rowsOf("metrics", number)).some((row) => row.split === "external")) page.querySelector("[data-needs-external]").remove();
+  await fill(page, number, isSampled);
+  for (const section of page.querySelectorAll("section")) if (!section.querySelector(".live")) section.remove();
+  return page;
+}
+
+let opener = null;
+async function route() {
+  const hash = location.hash, wanted = hash.match(/^#model-(\d+)$/);
+  const page = wanted && (await modelPage(wanted[1]));
+  if (hash !== location.hash) return;
+  const whole = document.getElementById("whole"), one = document.getElementById("one-model"), wasOnModel = whole.hidden;
+  if (page && !wasOnModel) opener = document.activeElement;
+  one.replaceChildren(page || "");
+  [whole.hidden, one.hidden] = [Boolean(page), !page];
+  if (page) {
+    page.querySelector("h1").focus();
+    return scrollTo(0, 0);
+  }
+  const target = document.getElementById(hash.slice(1));
+  if (target?.tagName === "DETAILS") target.open = true;
+  if (wasOnModel && opener && (!target || target.contains(opener))) opener.focus();
+  else if (wasOnModel) target?.scrollIntoView();
+}
+
+function manageList() {
+  const table = document.getElementById("model-list"), form = document.querySelector(".filters"), more = document.getElementById("more");
+  let rows = [...table.tBodies[0].rows], limit = LIST_STEP;
+  function show() {
+    const choices = [...form.querySelectorAll("select")].filter((select) => select.value);
+    let matches = 0;
+    for (const row of rows) {
+      const isOut = row.classList.toggle("filtered", choices.some((select) => row.cells[select.dataset.column].textContent !== select.value));
+      row.hidden = isOut || ++matches > limit;
+    }
+    form.querySelector("output").value = `${Math.min(matches, limit).toLocaleString("en")} of ${matches.toLocaleString("en")} shown`;
+    more.hidden = matches <= limit;
+  }
+  form.onchange = show;
+  more.onclick = () => { limit += 4 * LIST_STEP; show(); };
+  for (const head of table.tHead.rows[0].cells) {
+    head.firstChild.onclick = () => {
+      const isText = head.classList.contains("text");
+      const sign = head.ariaSort ? (head.ariaSort === "ascending" ? -1 : 1) : isText ? 1 : -1;
+      for (const other of head.parentNode.cells) other.removeAttribute("aria-sort");
+      head.ariaSort = sign > 0 ? "ascending" : "descending";
+      const key = (row) => (isText ? row.cells[head.cellIndex].textContent : Number(row.cells[head.cellIndex].dataset.value ?? sign * 1e300));
+      const order = isText ? new Intl.Collator("en", { numeric: true }).compare : (a, b) => a - b;
+      rows = rows.map((row) => [key(row), row]).sort(([a], [b]) => sign * order(a, b)).map(([, row]) => row);
+      table.tBodies[0].append(...rows);
+      show();
+    };
+  }
+  show();
+}
+
+for (const table of document.querySelectorAll("#whole table")) table.parentNode.after(toolsFor(table));
+for (const button of document.querySelectorAll("[data-download]")) {
+  const name = button.dataset.download;
+  button.onclick = async () => save(`${name}.csv`, (await textOf(name)).replace(/^[^,\n]*,/gm, ""), "text/csv");
+}
+for (const details of document.querySelectorAll("details[data-part]")) {
+  details.ontoggle = () => fill(details, details.dataset.part);
+  if (details.open) details.ontoggle();
+}
+manageList();
+addEventListener("hashchange", route);
+await route();
+await fill(document.getElementById("sampling"), 0);
+document.body.dataset.ready = "";

@@ -1,0 +1,23 @@
+"""Numbers that keep their meaning but no longer give away a count."""
+
+from typing import Any
+
+import numpy as np
+
+DEFAULT_MINIMUM = 10
+
+
+def rounded(counts: Any, step: int = DEFAULT_MINIMUM) -> Any:
+    """To the nearest multiple, so that no two differ by less than the step."""
+    return (counts + step // 2) // step * step
+
+
+def rounded_share(part: Any, whole: Any, step: int = DEFAULT_MINIMUM) -> Any:
+    return rounded(part, step) / np.maximum(rounded(whole, step), 1)
+
+
+def significant(values: Any, digits: Any) -> Any:
+    with np.errstate(all="ignore"):
+        magnitude = np.floor(np.log10(np.abs(values)))
+        scale = 10.0 ** np.where(np.isfinite(magnitude), digits - 1 - magnitude, 0)
+    return np.round(values * scale) / scale

@@ -1,0 +1,132 @@
+"""What is said of one outcome's population in one database, and of a model's predictions there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from omop_plp.dataset.dataset import Dataset
+from omop_plp.dataset.moments import Moments, standardised_difference
+from omop_plp.dataset.population import Population
+from omop_plp.evaluation.metrics import Table
+from omop_plp.evaluation.predictions import Predictions, person_numbers
+from omop_plp.evaluation.tables import Grouping, evaluate
+from omop_plp.modelling.model import Model
+from omop_plp.study.settings import Study
+
+_MALE, _FEMALE = 8507, 8532
+_AGE_GROUPS = {0: "under 18", 18: "18 to 39", 40: "40 to 64", 65: "65 to 79", 80: "80 and over"}
+_MOST_YEARS = 12
+_MOST_SUMMARISED, _MOST_ABSENT, _MOST_DIFFERENT = 200, 100, 10
+
+Rows = np.ndarray | slice
+
+
+@dataclass
+class Assessment:
+    study: Study
+    data: Dataset
+    population: Population
+
+    def predictions(self, which: Rows, scores: np.ndarray) -> Predictions:
+        return Predictions(self.population.labels[which], scores, None if self._person is None else self._person[which])
+
+    def scores(self, model: Model, which: Rows) -> np.ndarray:
+        """Before the correction."""
+        return model.uncorrected_log_odds(self.data, self.population.rows[which])
+
+    def evaluate(self, model: Model, which: Rows, scores: np.ndarray) -> dict[str, Table]:
+        groupings = {name: Grouping(one.names, one.of_row[which]) for name, one in self._groupings.items()}
+        predictions = self.predictions(which, model.correction.apply(scores))
+        return evaluate(predictions, scores, self.study.evaluation, self.study.seed, groupings, model.gives_risks)
+
+    def case_mix(self, which: Rows, log_odds: np.ndarray) -> dict[str, tuple[float, int | None]]:
+        """Each item's value and, for a share, how many rows have it."""
+        entries, labels = self.data.entries[self.population.rows[which]], self.population.labels[which]
+        ages, is_female = entries.age[entries.birth_year != 0], entries.gender == _FEMALE
+        return {
+            "event rate": (float(labels.mean()), int(labels.sum())),
+            "share female": (float(is_female.mean()), int(is_female.sum())),
+            **({"mean age": (float(ages.mean()), None)} if len(ages) else {}),
+            "spread of the log-odds": (float(log_odds.std()), None),
+        }
+
+    def differences(self, model: Model, scores: np.ndarray) -> dict[str, Table]:
+        """How this population differs from the model's development data."""
+        if not len(scores):
+            return {}
+        developed = model.development.get("case_mix", {})
+        table: Table = [
+            {"item": item, "covariate_id": None, "development": developed.get(item), "here": value}
+            | {"having": having, "is_share": having is not None, "difference": None}
+            for item, (value, having) in self.case_mix(slice(None), model.correction.apply(scores)).items()
+        ]
+        found, columns, weights = model.columns_in(self.data), model.columns, model.weights
+        having, mean, spread, is_binary = (np.append(part, 0)[found] for part in self._everyone)
+        differences = np.nan_to_num(standardised_difference(mean, spread, columns.means, columns.spreads))
+        table += [
+            {
+                "item": columns.names[one],
+                "covariate_id": int(columns.ids[one]),
+                "development": float(columns.means[one]),
+            }
+            | {"here": float(mean[one]), "having": int(having[one]), "is_share": bool(is_binary[one])}
+            | {"difference": float(differences[one])}
+            for one in _largest(differences * (having > 0), _MOST_DIFFERENT)
+        ]
+        lacking = weights * (having == 0)
+        share = {
+            "covariate_id": None,
+            "name": f"all {int((having == 0).sum())} of {len(found)}",
+            "weight": lacking.sum(),
+        }
+        absent = [
+            {"covariate_id": int(columns.ids[one]), "name": columns.names[one], "weight": float(weights[one])}
+            for one in _largest(lacking, _MOST_ABSENT)
+        ]
+        return {"differences": table, "absent": [share, *absent] if absent else []}
+
+    def covariate_summary(self) -> Table:
+        """The covariates that differ most between those with and without the outcome."""
+        design, rows, labels = self.data.design, self.population.rows, self.population.labels
+        ill, well = Moments.of(design, rows[labels]), Moments.of(design, rows[~labels])
+        differences = standardised_difference(ill.mean, ill.spread, well.mean, well.spread)
+        return [
+            {
+                "covariate_id": int(self.data.covariate_ids[design.covariate[one]]),
+                "name": self.data.design_name(one),
+                "is_share": bool(ill.is_binary[one] and well.is_binary[one]),
+                **{"having_with": int(ill.having[one]), "having_without": int(well.having[one])},
+                **{"mean_with": float(ill.mean[one]), "mean_without": float(well.mean[one])},
+                "difference": float(differences[one]),
+            }
+            for one in _largest(differences * (labels.any() and not labels.all()), _MOST_SUMMARISED)
+        ]
+
+    @cached_property
+    def _everyone(self) -> Moments:
+        return Moments.of(self.data.design, self.population.rows)
+
+    @cached_property
+    def _person(self) -> np.ndarray | None:
+        return person_numbers(self.population.subject_id)
+
+    @cached_property
+    def _groupings(self) -> dict[str, Grouping]:
+        entries = self.data.entries[self.population.rows]
+        ages = np.maximum(np.searchsorted(list(_AGE_GROUPS), entries.age, "right") - 1, 0)
+        years = entries.index_year
+        span = next(span for span in (1, 5, 10, 25, 100, 10_000) if len(np.unique(years // span)) <= _MOST_YEARS)
+        periods, period = np.unique(years // span * span, return_inverse=True)
+        return {
+            "sex": Grouping(
+                ["female", "male", "other or unknown"],
+                np.select([entries.gender == _FEMALE, entries.gender == _MALE], [0, 1], 2),
+            ),
+            "age": Grouping([*_AGE_GROUPS.values(), "unknown"], np.where(entries.birth_year, ages, len(_AGE_GROUPS))),
+            "year": Grouping([f"{year}" if span == 1 else f"{year} to {year + span - 1}" for year in periods], period),
+        }
+
+
+def _largest(sizes: np.ndarray, count: int) -> list[int]:
+    return [one for one in np.argsort(-np.abs(sizes), kind="stable")[:count].tolist() if sizes[one]]

@@ -1,0 +1,60 @@
+"""What developing and validating have in common: doing jobs, and publishing their results."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from omop_plp.progress import Progress
+from omop_plp.results import Results
+from omop_plp.runner.folder import Output, OutputFolder
+from omop_plp.runner.jobs import Executor, Failure, Job, Outcome
+from omop_plp.runner.outputs import Outputs
+from omop_plp.runner.plan import Survey
+from omop_plp.runner.store import Store
+from omop_plp.runner.workbench import Product
+
+log = logging.getLogger(__name__)
+
+
+def keep_surveys(surveys: Sequence[Survey], store: Store) -> None:
+    for survey in surveys:
+        if not store.has(survey.key):
+            store.put(survey.key, Product(survey.record))
+
+
+def execute(executor: Executor, noun: str, jobs: list[Job], store: Store) -> dict[str, str]:
+    """Store each product as it arrives. Gives the reason for each job that failed."""
+    failures: dict[str, str] = {}
+    progress, one_at_a_time = Progress(noun, (job.kind for job in jobs)), threading.Lock()
+
+    def on_done(job: Job, outcome: Outcome, seconds: float) -> None:
+        if isinstance(outcome, Failure):
+            failures[job.key] = outcome.reason
+            log.error(f"Failed: {job.description}: {outcome.reason}")
+            log.debug(outcome.traceback)
+        else:
+            store.put(job.key, outcome._replace(record={**outcome.record, "seconds": round(seconds, 3)}))
+        with one_at_a_time:
+            progress.finished(job.kind, seconds, job.description)
+
+    if jobs:
+        executor.execute(jobs, on_done)
+    return failures
+
+
+def publish(folder: OutputFolder, outputs: Outputs, report: bool) -> None:
+    files = outputs.files()
+    folder.publish(files | {"report.html": Output(outputs.key, None)})
+    if report:
+        folder.publish(files | {"report.html": Output(outputs.key, partial(_report, folder.path))})
+
+
+def _report(out: Path) -> bytes:
+    from omop_plp.network.combining import combine
+    from omop_plp.network.disclosure import release
+    from omop_plp.report.page import render
+
+    log.info("Writing the report")
+    return render(combine([release(Results(out))])).encode()

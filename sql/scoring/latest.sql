@@ -1,0 +1,7 @@
+SELECT row_id, CAST(concept_id AS BIGINT) * @modulus + unit_id % @modulus AS number, amount
+FROM (
+  SELECT r.*, ROW_NUMBER() OVER (PARTITION BY row_id, concept_id, unit_id ORDER BY record_day DESC, amount) AS recency
+  FROM (@records) r
+  WHERE ABS(CAST(amount AS FLOAT)) < 1e308
+) ranked
+WHERE recency = 1
