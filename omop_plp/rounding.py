@@ -21,3 +21,8 @@ def significant(values: Any, digits: Any) -> Any:
         magnitude = np.floor(np.log10(np.abs(values)))
         scale = 10.0 ** np.where(np.isfinite(magnitude), digits - 1 - magnitude, 0)
     return np.round(values * scale) / scale
+
+
+def short_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """In full, a lasso's penalty would give away the counts of its strongest covariate."""
+    return {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in settings.items()}

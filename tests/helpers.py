@@ -19,7 +19,10 @@ from omop_plp.cores import Cores
 from omop_plp.dataset.design import Design
 from omop_plp.dataset.population import Population
 from omop_plp.dataset.sparse import SparseRows
+from omop_plp.evaluation.predictions import Predictions
+from omop_plp.evaluation.tables import evaluate
 from omop_plp.modelling.trainer import Trainer
+from omop_plp.study.settings import Evaluation
 
 GI_BLEED = {"target": {"table": "cohort", "id": 4}, "outcomes": {"gi_bleed": {"table": "cohort", "id": 3}}}
 SIMULATED = {"target": "treated_depression", "outcomes": {"nausea": "nausea"}}
@@ -126,6 +129,12 @@ def risky_matrix(seed, rows=3000, columns=80, intercept=-2.5):
     matrix = (rng.random((rows, columns)) < rng.uniform(0.02, 0.3, columns)).astype(float)
     log_odds = intercept + matrix[:, :8] @ rng.normal(0.6, 0.8, 8)
     return matrix, rng.random(rows) < 1 / (1 + np.exp(-log_odds))
+
+
+def evaluated(labels, scores, uncorrected=None, **settings):
+    labels, scores = np.array(labels, bool), np.array(scores, float)
+    uncorrected = scores if uncorrected is None else uncorrected
+    return evaluate(Predictions(labels, scores), uncorrected, Evaluation(**settings), groupings={})
 
 
 def write_yaml(path, content):

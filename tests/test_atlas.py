@@ -55,9 +55,9 @@ def test_some_on_spark(expected, spark, definition):
         ('"Coeff": -1', '"Coeff": -2', "'-2' is unknown"),
         ('"PriorDays": 0', '"PriorDays": "soon"', "PriorDays: this is the wrong kind of value"),
         ('"id": 2', '"id": 1', "two have the id 1"),
-        ('"CensorWindow": {}', '"CensorWindow": {"EndDate": "31/12/2020"}', "is not a date"),
-        ('"CensorWindow": {}', '"CensorWindow": {}, "CensorWindow": {}', "given twice"),
-        ('"CensorWindow": {}', '"CensorWindow": {', "not valid JSON"),
+        ('"EndDate": null', '"EndDate": "31/12/2020"', "is not a date"),
+        ('"EraPad": 0', '"EraPad": 0, "EraPad": 9', "given twice"),
+        ('"EraPad": 0', '"EraPad": {', "not valid JSON"),
     ],
 )
 def test_a_fault_is_refused_with_its_place(shared, tmp_path, old, new, message):
@@ -91,3 +91,14 @@ def test_text_in_a_filter_stays_text(on_engine, tmp_path):
         "ExpressionLimit": {"Type": "Last"},
     }
     assert rows_of({"atlas": definition}, on_engine(cdm)).cohort_start_date.dt.day.tolist() == [4]
+
+
+def test_spark_reads_catalog_schemas(expected, spark):
+    spark.sql("CREATE DATABASE cdm")
+    for table in ("concept", "concept_ancestor", "condition_occurrence", "observation_period"):
+        spark.read.parquet(str(ATLAS / f"cdm/{table}.parquet")).write.saveAsTable(f"cdm.{table}")
+    site = plp.Site(location="spark://", cdm_schema="spark_catalog.cdm")
+    assert_same_rows(rows_of("insomnia", site), expected("depression/plp_task_insomnia.json"))
+    with pytest.raises(plp.InputError, match="needs the table"):
+        rows_of("insomnia", site.model_copy(update={"cdm_schema": "cdm`.concept; DROP DATABASE cdm CASCADE; --"}))
+    assert spark.catalog.databaseExists("cdm")

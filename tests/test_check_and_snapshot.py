@@ -91,7 +91,8 @@ def test_a_snapshot_of_a_sample_with_atlas_cohorts_and_values(shared, sites, tmp
         "covariates": ["ohdsi_default", "measurement_value_by_unit"],
     }
     arguments = ("snapshot", write_yaml(tmp_path / "study.yaml", study), "--db", f"a={sites['site1']}", "--to")
-    assert command(*arguments, file := tmp_path / "copy.duckdb").returncode == 0
+    file = tmp_path / "copy.duckdb"
+    assert command(*arguments, file).returncode == 0
     assert_same_rows(cells_of(plp.extract(study, file)), cells_of(plp.extract(study, sites["site1"])))
     with duckdb.connect(file, read_only=True) as db:
         assert db.table("person").shape[0] == 500
@@ -101,7 +102,8 @@ def test_a_snapshot_of_a_sample_with_atlas_cohorts_and_values(shared, sites, tmp
 
 
 def test_no_snapshot_is_left_if_it_would_give_other_numbers(gibleed, tmp_path):
-    everyone = "SELECT row_id, 5 AS covariate_id, n AS covariate_value FROM @entries e, (SELECT COUNT(*) n FROM @cdm_database_schema.person) p"
+    everyone = """SELECT row_id, 5 AS covariate_id, n AS covariate_value
+        FROM @entries e, (SELECT COUNT(*) n FROM @cdm_database_schema.person) p"""
     study = GI_BLEED | {"target": {"table": "cohort", "id": 1}, "covariates": {"sql": {"called": "n", "sql": everyone}}}
     with pytest.raises(plp.InputError, match="gives other data on the copy"):
         plp.snapshot(study, gibleed, tmp_path / "copy.duckdb")

@@ -3,16 +3,18 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from imblearn.metrics import geometric_mean_score
 from scipy.special import expit
 from sklearn import metrics as sk
 
+import omop_plp as plp
 from omop_plp.evaluation.calibration import calibration_table
-from omop_plp.evaluation.metrics import evaluate
+
+from .helpers import GI_BLEED, SIMULATED, evaluated
 
 
 def metrics_of(labels, scores):
-    labels, scores = np.array(labels, bool), np.array(scores, float)
-    return {row["metric"]: row for row in evaluate(labels, scores, scores + 1, 10)["metrics"]}
+    return {row["metric"]: row for row in evaluated(labels, scores, np.add(scores, 1))["metrics"]}
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -28,16 +30,38 @@ def test_metrics_equal_other_libraries(seed):
         "average_precision": sk.average_precision_score(labels, scores),
         "max_f1": np.max(2 * precision * recall / np.maximum(precision + recall, 1e-12)),
         "brier": sk.brier_score_loss(labels, expit(scores)),
+        "brier_scaled": sk.d2_brier_score(labels, expit(scores)),
         "brier_uncorrected": sk.brier_score_loss(labels, expit(scores + 1)),
         "observed_expected": labels.mean() / expit(scores).mean(),
         "calibration_intercept": sm.GLM(labels, np.ones(2000), binomial, offset=scores).fit().params[0],
         "calibration_slope": sm.GLM(labels, sm.add_constant(scores), binomial).fit().params[1],
     }
     assert {name: ours[name] for name in expected} == pytest.approx(expected, abs=1e-7)
-    curve = evaluate(labels, scores, scores, 10)["roc"]
-    false_positive_rates, sensitivities, _ = sk.roc_curve(labels, scores)
-    theirs = np.interp([point["false_positive_rate"] for point in curve], false_positive_rates, sensitivities)
-    np.testing.assert_allclose([point["sensitivity"] for point in curve], theirs, atol=1e-6)
+    tables = evaluated(labels, scores, thresholds=0.1)
+    flagged, (at_a_tenth,) = expit(scores) >= 0.1, tables["thresholds"]
+    (_, false), (_, true) = sk.confusion_matrix(labels, flagged)
+    assert at_a_tenth["net_benefit"] == pytest.approx((true - false / 9) / 2000)
+    assert at_a_tenth["g_mean"] == pytest.approx(geometric_mean_score(labels, flagged, average="binary"))
+    for group in tables["risk_groups"]:
+        later = [one for one in tables["risk_groups"] if one["risk_from"] >= group["risk_from"]]
+        assert sum(one["events"] for one in later) == labels[expit(scores) >= group["risk_from"]].sum()
+
+
+def test_a_learning_curve_rises_to_the_model_itself(sites, tmp_path):
+    study = SIMULATED | {"evaluation": {"learning_curve": [0.01, 0.25], "bootstrap": 50}}
+    results = plp.run(study, {"a": sites["site1"]}, tmp_path, report=False)
+    small, whole = results.table("learning").itertuples()
+    assert small.training_rows == pytest.approx(whole.training_rows / 4, rel=0.1)
+    assert small.auroc < whole.auroc == results.metrics.query("split == 'test' and metric == 'auroc'").value.item()
+
+
+def test_two_models_are_compared_on_the_rows_that_neither_saw(gibleed, tmp_path):
+    results = plp.run(GI_BLEED | {"samplers": ["none", {"undersample": 1}]}, {"g": gibleed}, tmp_path, report=False)
+    one, other = results.metrics.query("split == 'test' and metric == 'auroc'").itertuples()
+    paths = [results.folder / file for file in results.table("models").file]
+    paired = plp.compare(*paths, plp.extract(GI_BLEED, gibleed), "gi_bleed").set_index("metric").loc["auroc"]
+    assert paired.value == pytest.approx(one.value - other.value)
+    assert 0 < paired.standard_error < one.standard_error
 
 
 def test_risks_that_round_to_one_still_rank():

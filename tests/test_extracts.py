@@ -133,7 +133,7 @@ def test_results_inside_the_data_folder_do_not_count_as_data(gibleed, tmp_path):
 
 
 def test_mimic_as_published(shared):
-    admissions = """SELECT person_id AS subject_id, visit_start_date AS cohort_start_date, visit_end_date cohort_end_date
+    admissions = """SELECT person_id AS subject_id, visit_start_date cohort_start_date, visit_end_date cohort_end_date
         FROM @cdm_database_schema.visit_occurrence WHERE visit_concept_id IN (9201, 262, 8870, 8883, 581385)"""
     study = {
         "target": {"sql": admissions},

@@ -22,6 +22,8 @@ from omop_plp.dataset.sparse import SparseRows
 from omop_plp.modelling.learners import boosting, forest
 from omop_plp.modelling.learners.base import Sample
 from omop_plp.modelling.predictors import Forest
+from omop_plp.modelling.preprocessing import Inputs
+from omop_plp.results import TABLES
 
 from .helpers import GI_BLEED, SMALL_TREES, risky_matrix
 
@@ -39,6 +41,22 @@ def valued():
 def results(sites, tmp_path_factory):
     study = {"target": "treated_depression", "outcomes": {"nausea": "nausea"}, "learners": ["lasso", *SMALL_TREES]}
     return plp.run(study | {"samplers": [{"undersample": 2}]}, sites, tmp_path_factory.mktemp("out"), report=False)
+
+
+def everyone(cells, labels):
+    rows = np.arange(len(labels))
+    return Sample(
+        cells, rows, Inputs(np.arange(cells.width), np.zeros(cells.width)), labels, np.ones(len(rows)), rows, 1
+    )
+
+
+def test_our_bagging_converges_on_scikit_learns_forest(valued):
+    cells, settings = SparseRows.from_scipy(valued[0]), {"n_estimators": 200, "max_depth": 6, "min_samples_leaf": 10}
+    learner = forest.RandomForest(name="random_forest", min_samples_split=2, max_samples=1.0, **settings)
+    (ours,) = learner.fit(learner.prepare(everyone(cells, valued[1])), learner.candidates(), 0, Cores())
+    one, other = (RandomForestClassifier(**settings, random_state=seed).fit(*valued) for seed in (0, 1))
+    one, other = (theirs.predict_proba(valued[0])[:, 1] for theirs in (one, other))
+    assert np.abs(expit(ours.log_odds(cells)) - one).mean() < 1.5 * np.abs(other - one).mean()
 
 
 def test_our_forest_scores_as_scikit_learn_does(valued):
@@ -66,7 +84,7 @@ def test_our_boosted_trees_score_as_xgboost_does(valued):
         SparseRows.from_scipy(matrix),
         boosting.XGBoost(name="xgboost", n_estimators=[10, 30], max_depth=4, learning_rate=0.3),
     )
-    prepared = learner.prepare(Sample(cells, np.arange(len(labels)), np.arange(80), labels, np.ones(len(labels))))
+    prepared = learner.prepare(everyone(cells, labels))
     for candidate, ours in zip(
         learner.candidates(), learner.fit(prepared, learner.candidates(), 0, Cores()), strict=True
     ):
@@ -151,3 +169,4 @@ def test_results_and_models_of_format_1_open_whole(gibleed):
         np.testing.assert_allclose(risks[: len(expected)], expected[model.learner], rtol=1e-12)
     assert plp.load_study(stored.folder / "resolved_study.yaml").target == plp.load_study(GI_BLEED).target
     assert set(stored.metrics.split) == {"cv", "test"}
+    assert all(len(stored.table(name)) == len(stored.records(name)) for name in TABLES)

@@ -24,7 +24,7 @@ SCRIPTS = [
     CREATE TABLE #drugs (id BIGINT NOT NULL, weight NUMERIC(5, 2));
     INSERT INTO #drugs (id) VALUES (@drug), (-1); /* nothing else; */
     WITH wanted AS (SELECT id FROM #Drugs)
-    SELECT drug_era.* INTO #eras FROM @cdm_database_schema.DRUG_ERA JOIN wanted ON id = drug_era.drug_concept_id;"""
+    SELECT e.* INTO #eras FROM @cdm_database_schema.DRUG_ERA e JOIN wanted ON id = e.drug_concept_id;"""
     + "".join(
         f"""INSERT INTO @cohort_database_schema.@cohort_table
         SELECT @cohort_definition_id, {DATES} FROM #eras WHERE YEAR(drug_era_start_date) {side} @early;"""

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 import omop_plp as plp
-from omop_plp.evaluation.metrics import evaluate
 
-from .helpers import assert_same_rows, cells_of
+from .helpers import assert_same_rows, cells_of, evaluated
 
 PROBLEMS = {"nsaid_gibleed": (4, 3), "amoxicillin_sinusitis": (5, 6)}
 COVARIATES = {
@@ -90,7 +89,7 @@ def test_metrics_equal_r(shared, model, split):
     predictions = pd.read_csv(folder / "predictions.csv.gz").query("evaluation_type == @split")
     theirs = pd.read_csv(folder / "evaluation_statistics.csv").query("evaluation == @split").set_index("metric").value
     scores = np.log(predictions.value / (1 - predictions.value)).to_numpy()
-    table = evaluate(predictions.outcome_count.to_numpy() > 0, scores, scores, 10)["metrics"]
+    table = evaluated(predictions.outcome_count, scores)["metrics"]
     ours = {row["metric"]: row for row in table}
     # R ranks on a linear predictor that it does not store. In this model, a few of those differ in the last bit alone.
     tolerance = 2e-5 if model == "lasso_default" else 1e-9
@@ -100,3 +99,30 @@ def test_metrics_equal_r(shared, model, split):
     assert ours["brier"]["value"] == pytest.approx(theirs["brier score"], abs=1e-12)
     assert ours["auprc"]["value"] == pytest.approx(theirs["AUPRC"], abs=tolerance)
     assert ours["calibration_slope"]["value"] == pytest.approx(theirs["weak calibration gradient"], abs=1e-6)
+    for name, their_name in (("mean", "Eavg"), ("90", "E90"), ("max", "Emax")):
+        assert ours[f"calibration_error_{name}"]["value"] == pytest.approx(theirs[their_name], abs=1e-6)
+
+
+def test_thresholds_equal_r(shared):
+    folder = shared / "reference/nsaid_gibleed/models/gbm_default"
+    predictions = pd.read_csv(folder / "predictions.csv.gz").query("evaluation_type == 'Test'")
+    theirs = pd.read_csv(folder / "threshold_summary.csv.gz").query("evaluation == 'Test' and true_positive_count > 0")
+    scores = np.log(predictions.value / (1 - predictions.value))
+    thresholds = (theirs.prediction_threshold - 1e-12).tolist()
+    ours = pd.DataFrame(evaluated(predictions.outcome_count, scores, thresholds=thresholds)["thresholds"])
+    names = {"sensitivity": "sensitivity", "specificity": "specificity", "ppv": "positive_predictive_value"}
+    names |= {"npv": "negative_predictive_value", "f1": "f_1_score"}
+    assert len(ours) > 100
+    np.testing.assert_allclose(ours[list(names)].astype(float), theirs[list(names.values())], atol=1e-12)
+
+
+def test_the_covariate_summary_and_subgroups_equal_r(shared, gibleed, tmp_path):
+    folder = shared / "reference/nsaid_gibleed/models/lasso_default"
+    results = plp.validate(folder / "model", {"g": gibleed}, tmp_path, report=False, quiet=True)
+    both = results.table("covariates").merge(pd.read_csv(folder / "covariate_summary.csv.gz"), on="covariate_id")
+    assert len(both) == 200
+    np.testing.assert_allclose(both.mean_with, both._with_outcome__covariate_mean, atol=1e-12)
+    np.testing.assert_allclose(both.difference, both._standardized_mean_diff, atol=1e-9)
+    theirs = pd.read_csv(folder / "demographic_summary.csv").query("evaluation != 'CV'").groupby("gen_group").sum()
+    ours = results.table("subgroups").query("grouping == 'sex'")
+    assert ours[["rows", "events"]].values.tolist() == theirs.filter(like="_person_count").values.tolist()

@@ -151,7 +151,7 @@ def test_damaged_stored_work_is_done_again(gibleed, tmp_path, unbroken):
 
 
 def test_two_runs_cannot_share_a_folder(shared, gibleed, tmp_path):
-    with OutputFolder(tmp_path).claimed():
+    with OutputFolder(tmp_path, "run").claimed():
         second = command("run", shared / "studies/minimal.yaml", "--db", f"g={gibleed}", "--out", tmp_path)
     assert second.returncode == 2
     assert "Another run is writing" in second.stderr

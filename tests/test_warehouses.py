@@ -1,4 +1,4 @@
-"""No warehouse runs here. Each statement that one would get is parsed in its dialect, while DuckDB gives the answers."""
+"""No warehouse runs here. Each statement for one is parsed in its dialect, and then answered by DuckDB."""
 
 import duckdb
 import numpy as np
@@ -39,7 +39,7 @@ class Relay:
     def execute(self, sql):
         (tree,) = sqlglot.parse(sql, self.dialect)
         assert not tree.find(sqlglot.exp.Command), sql
-        self.duck.execute(tree.sql("duckdb"))
+        self.duck.execute(tree.sql("duckdb").replace("CAST('19700101' AS DATE)", "DATE '1970-01-01'"))
 
     def __getattr__(self, name):
         return getattr(self.duck, name)
@@ -88,7 +88,7 @@ def test_a_missing_driver_is_named():
 
 
 def test_a_refused_connection_hides_the_password():
-    with pytest.raises(plp.InputError, match="Cannot connect to Redshift .*refused") as refusal:
+    with pytest.raises(plp.InputError, match=r"Cannot connect to Redshift .*refused") as refusal:
         plp.extract(GI_BLEED, f"redshift://me:{PASSWORD}@127.0.0.1:{free_port()}/cdm")
     assert PASSWORD not in str(refusal.value)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, product
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from omop_plp.cdm.specification import is_cdm_column
 from omop_plp.errors import InputError
@@ -29,7 +29,7 @@ class Layout:
     def line_of(self, record: int) -> int:
         """Where a record starts, counting records from 0 and without blank lines."""
         with _opened(self.path, self.label) as text:
-            quoting = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
+            quoting: Any = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
             reader = csv.reader(islice(text, self.header_line, None), delimiter=self.separator, quoting=quoting)
             lines_before = 0
             for cells in reader:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 _LEXEME = re.compile(r"""--[^\n]*|/\*.*?\*/|'(?:[^']|'')*'|"[^"]*"|['"]|/\*""", re.DOTALL)
 
@@ -34,7 +35,7 @@ class Sql:
 
     def split(self, separator: str) -> list[str]:
         cuts = [-1, *(found.start() for found in re.finditer(separator, self.outline)), len(self.text)]
-        pieces = (self.text[after + 1 : before].strip() for after, before in zip(cuts, cuts[1:], strict=False))
+        pieces = (self.text[after + 1 : before].strip() for after, before in pairwise(cuts))
         return [piece for piece in pieces if piece]
 
 

@@ -28,7 +28,7 @@ class Block:
     def only(self, wanted: Sequence[int]) -> "Block":
         kept = np.flatnonzero(np.isin(self.ids, np.array(wanted, np.int64)))
         cells = self.cells.take(np.arange(self.cells.height), kept)
-        return replace(self, cells=cells, ids=self.ids[kept], names=[self.names[column] for column in kept])
+        return replace(self, cells=cells, ids=self.ids[kept], names=[self.names[column] for column in kept.tolist()])
 
 
 def flag_block(

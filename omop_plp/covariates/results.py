@@ -73,7 +73,8 @@ class LatestValue:
             one, other = order[second - 1], order[second]
             raise InputError(
                 f"Concept {concepts[one]} in unit {units[one]} and concept {concepts[other]} in unit {units[other]} "
-                f"would share the covariate id {ids[one]}. Use '{self.domain.table}_value_by_unit', or exclude the concept."
+                f"would share the covariate id {ids[one]}. "
+                f"Use '{self.domain.table}_value_by_unit', or exclude the concept."
             )
 
 

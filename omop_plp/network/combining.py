@@ -59,7 +59,8 @@ def _conflict(one: Aggregates, other: Aggregates) -> str | None:
         names = twins.evaluated_on_x.iloc[0], twins.evaluated_on_y.iloc[0]
         return f"hold the same results, so '{names[0]}' and '{names[1]}' are one site under two names. Keep one."
     if len(refitted := one.tables["models"].merge(other.tables["models"], on=list(MODEL)).query("fit_x != fit_y")):
-        return f"describe different models called '{', '.join(refitted.iloc[0][list(MODEL)])}'. Validate the later one again."
+        name = ", ".join(refitted.iloc[0][list(MODEL)])
+        return f"describe different models called '{name}'. Validate the later one again."
     return None
 
 

@@ -5,6 +5,7 @@ out from counts is worked out from the rounded ones. A metric in full precision 
 population's size away, so it is coarsened wherever that size could be subtracted from another.
 """
 
+import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ from omop_plp.aggregates import SHARED, Aggregates
 from omop_plp.dataset.moments import share_spread, standardised_difference
 from omop_plp.network.curves import merged_curves
 from omop_plp.results import ESTIMATE, EVALUATION, MODEL, POPULATION, Results
-from omop_plp.rounding import rounded, rounded_share, significant
+from omop_plp.rounding import rounded, rounded_share, short_settings, significant
 
 # With this few distinct risks, a model's metrics are equations in the counts at each risk.
 _SOLVABLE_LEVELS, _FEW_LEVELS = 3, 16
@@ -134,6 +135,7 @@ class _Gate:
 
     def tuning(self) -> pd.DataFrame:
         table = self._of_split("tuning", "cv")
+        table["settings"] = [json.dumps(short_settings(json.loads(one))) for one in table.settings]
         return table.assign(cv_auroc=table.cv_auroc.round(3).mask(table.places < 3, table.cv_auroc.round(2)))
 
     def learning(self) -> pd.DataFrame:

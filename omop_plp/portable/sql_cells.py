@@ -49,9 +49,7 @@ class Cells:
 
     def of(self, study: Study, used: set[int]) -> str:
         """`row_id`, `covariate_id` and `amount`."""
-        selects = [
-            f"SELECT e.row_id, CAST(0 AS BIGINT) AS covariate_id, CAST(0 AS FLOAT) AS amount FROM {self.entries} e WHERE 1 = 0"
-        ]
+        selects = ["SELECT 0 AS row_id, 0 AS covariate_id, CAST(0 AS FLOAT) AS amount WHERE 1 = 0"]
         for chosen in study.covariates:
             if isinstance(chosen, CohortCovariate):
                 if chosen.id in used:
@@ -72,8 +70,8 @@ class Cells:
             number, amount = _OF_AN_ENTRY[chosen.name]
             return f"SELECT e.row_id, {number} AS number, {amount} AS amount FROM {self.entries} e"
         if chosen.name in ("race", "ethnicity"):
-            person = f"{self.db.table('person')} p ON p.person_id = e.person_id"
-            return f"SELECT e.row_id, p.{chosen.name}_concept_id AS number, 1 AS amount FROM {self.entries} e JOIN {person}"
+            joined = f"{self.entries} e JOIN {self.db.table('person')} p ON p.person_id = e.person_id"
+            return f"SELECT e.row_id, p.{chosen.name}_concept_id AS number, 1 AS amount FROM {joined}"
         match build:
             case Recorded():
                 where = during_a_stay(self.db, self._below(HOSPITAL_STAYS)) if build.inpatient else ""
@@ -134,7 +132,8 @@ class Cells:
         return f"SELECT descendant_concept_id FROM {table} a WHERE ancestor_concept_id IN ({listed}){themselves}"
 
     def _members(self, score: Score, points: Points) -> str:
-        labels = f"{[one.category for one in score.points].index(points.category)} AS category, {round(10 * points.weight)} AS tenths"
+        category = [one.category for one in score.points].index(points.category)
+        labels = f"{category} AS category, {round(10 * points.weight)} AS tenths"
         concept = self.db.table("concept")
         if score.vocabulary:
             mapped = template(
@@ -143,7 +142,8 @@ class Cells:
                 concept_relationship=self.db.table("concept_relationship"),
                 vocabulary=score.vocabulary,
             )
-            return f"SELECT {labels}, concept_id FROM ({mapped}) m WHERE {' OR '.join(map(_matching, points.codes.split()))}"
+            wanted = " OR ".join(map(_matching, points.codes.split()))
+            return f"SELECT {labels}, concept_id FROM ({mapped}) m WHERE {wanted}"
         below, less, alone = (
             tuple(map(int, ids.split())) for ids in (points.descendants_of, points.less_descendants_of, points.concepts)
         )

@@ -31,4 +31,4 @@ def scoring_script(model: Model, study: Study, site: Site, dialect: str) -> str:
     select = template(
         "scoring/risks", entries=entries, weights=weights, cells=cells, intercept=f"{terms.intercept:.17e}"
     )
-    return f"{OPENING} One row for each entry of the target cohort within observation. It writes nothing.\n{db.statement(select)}"
+    return f"{OPENING} It reads only, and gives a risk for each entry of the target cohort.\n{db.statement(select)}"

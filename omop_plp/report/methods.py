@@ -30,7 +30,8 @@ def sentences_of(shared: Aggregates) -> dict[str, str]:
     rules, replicates = study["population"], study["evaluation"]["bootstrap"]
     is_ours = shared.tables["models"].training_rows.notna().any() or len(shared.tables["tuning"]) > 0
     return {
-        "data": f"We used {count(len(about['databases']), 'database')} in the OMOP Common Data Model ({listed(about['databases'])}).",
+        "data": f"We used {count(len(about['databases']), 'database')} in the OMOP Common Data Model "
+        f"({listed(about['databases'])}).",
         "participants": _participants(study),
         "outcome": f"We predicted {listed(study['outcomes'])} {risk_window(rules)}.",
         "follow-up": "People who left observation early stayed in, with or without the outcome."
@@ -42,13 +43,13 @@ def sentences_of(shared: Aggregates) -> dict[str, str]:
         "intervals": (
             f"Intervals (95%) are percentiles of {count(replicates, 'bootstrap sample')} of persons."
             if replicates
-            else "Intervals (95%) come from influence functions clustered by person, which for the AUROC is DeLong's method."
+            else "Intervals (95%) come from influence functions (for the AUROC, DeLong's), clustered by person."
         ),
         "validation": "Models were validated unchanged on other databases."
         * bool((shared.tables["metrics"].split == "external").any())
         + (
-            " Validations were pooled by random effects (REML, with Hartung-Knapp-Sidik-Jonkman intervals) on the logit "
-            "AUROC, the log of observed over expected events, and the calibration slope."
+            " Validations were pooled by random effects (REML, with Hartung-Knapp-Sidik-Jonkman intervals) "
+            "on the logit AUROC, the log of observed over expected events, and the calibration slope."
         )
         * bool(len(shared.tables["pooled"])),
         "software": f"We used omop-plp {about['versions'].get('omop-plp')}.",
@@ -58,6 +59,7 @@ def sentences_of(shared: Aggregates) -> dict[str, str]:
 def _participants(study: dict[str, Any]) -> str:
     rules, entries, name = study["population"], study["entries"], study["target"].get("name")
     washout = max(rules["washout_days"], entries["washout_days"])
+    which = "their first" if rules["first_exposure_only"] or entries["first_only"] else "each"
     limits = [
         *[f"had at least {washout} days of earlier observation"] * bool(washout),
         *["had not had the outcome before the risk window"] * rules["exclude_prior_outcome"],
@@ -65,7 +67,7 @@ def _participants(study: dict[str, Any]) -> str:
         *[f"entered before {entries['before_date']}"] * bool(entries["before_date"]),
     ]
     return (
-        f"We included people at {'their first' if rules['first_exposure_only'] or entries['first_only'] else 'each'} entry into the target cohort"
+        f"We included people at {which} entry into the target cohort"
         + (f" ({name})" if name else "")
         + (f" who {listed(limits)}" if limits else "")
         + (
@@ -89,14 +91,17 @@ def _development(study: dict[str, Any]) -> dict[str, str]:
         training["correction"] == "auto"
     )
     return {
-        "preparation": f"A predictor needed {100 * floor['min_fraction']:g}% of the training rows and {floor['min_persons']} people.",
-        "missing": "An absent record counted as no event. A missing value was replaced by the training median, with an indicator.",
+        "preparation": f"A predictor needed {100 * floor['min_fraction']:g}% of the training rows "
+        f"and {floor['min_persons']} people.",
+        "missing": "An absent record counted as no event. "
+        "A missing value was replaced by the training median, with an indicator.",
         "split": f"We held out {100 * split['test_fraction']:g}% of persons, stratified by outcome, as a test set.",
-        "tuning": f"On the rest we tuned {listed(learners)} by the pooled AUROC of {split['folds']}-fold cross-validation"
+        "tuning": f"On the rest we tuned {listed(learners)} by the pooled AUROC "
+        f"of {split['folds']}-fold cross-validation"
         + (", dropping hopeless candidates early" if training["search"] == "fast" else "")
         + "; every step that learns from data was repeated within the folds.",
-        "imbalance": f"Training folds alone were sampled by random {listed(samplers)} majority rows per minority row, and "
-        f"risks were corrected to the true event rate by {correction}."
+        "imbalance": f"Training folds alone were sampled by random {listed(samplers)} majority rows per "
+        f"minority row, and risks were corrected to the true event rate by {correction}."
         if samplers
         else "Class imbalance was left as it is.",
     }
@@ -160,17 +165,38 @@ def tripod_items(said: dict[str, str], has_updates: bool) -> list[Item]:
 def probast_items(said: dict[str, str]) -> list[Item]:
     ours = "split" in said
     return [
-        Item("1", "Participants and data sources", f"{said['data']} {said['participants']}", "participants", "Whether they represent the intended use."),
-        Item("2", "Predictors", "Every database had the same definitions. " + "No window of records reaches into the risk window." * ours, open="Whether they are recorded by the time of use."),
+        Item(
+            "1",
+            "Participants and data sources",
+            f"{said['data']} {said['participants']}",
+            "participants",
+            "Whether they represent the intended use.",
+        ),
+        Item(
+            "2",
+            "Predictors",
+            "Every database had the same definitions. " + "No window of records reaches into the risk window." * ours,
+            open="Whether they are recorded by the time of use.",
+        ),
         Item("3", "Outcome", said["outcome"], open="Whether it is recorded alike for everyone."),
         Item("4.1", "More than apparent performance", f"{said.get('split', '')} {said['validation']}", "sites"),
         Item("4.2", "Enough data", "Rows available are set beside rows needed.", "sample-size"),
         Item("4.3", "Missing data and censoring", f"{said.get('missing', '')} {said['follow-up']}", "participants"),
-        Item("4.4", "Imbalance corrections", f"{said.get('imbalance', '')} Evaluation rows were never resampled.", "sampling"),
-        Item("4.5", "Leakage", "No person is on both sides of a split." * ours, open="Whether the databases share persons."),
+        Item(
+            "4.4",
+            "Imbalance corrections",
+            f"{said.get('imbalance', '')} Evaluation rows were never resampled.",
+            "sampling",
+        ),
+        Item(
+            "4.5",
+            "Leakage",
+            "No person is on both sides of a split." * ours,
+            open="Whether the databases share persons.",
+        ),
         Item("4.6", "Every step within resampling", said.get("tuning", ""), "methods"),
         Item("4.7", "Calibration, discrimination and net benefit", "All three are on each model's page.", "models"),
-    ]  # fmt: skip
+    ]
 
 
 def sample_sizes(populations: pd.DataFrame, leaders: list[Model]) -> list[dict[str, Any]]:

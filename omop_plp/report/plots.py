@@ -16,7 +16,7 @@ from omop_plp.study.cohort import json_values
 
 Spec = dict[str, Any]
 
-# Okabe and Ito's colours, which every common kind of colour blindness tells apart. Dashes and shapes survive grey print.
+# Okabe and Ito's colours, which colour-blind readers tell apart. Dashes and shapes survive a grey printer.
 _CONFIG = {
     "font": "sans-serif",
     "range": {"category": ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]},
@@ -41,7 +41,7 @@ def _axis(name: str, title: str, percent: bool = False, **scale: Any) -> Spec:
 
 
 def _by(name: str, *channels: str) -> Spec:
-    return dict.fromkeys(("color", *channels), {"field": name, "type": "nominal", "sort": None})
+    return {channel: {"field": name, "type": "nominal", "sort": None} for channel in ("color", *channels)}
 
 
 def _layer(table: str, mark: str | Spec, *transform: Spec, **encoding: Spec) -> Spec:
@@ -57,7 +57,7 @@ def _guide(axis: str, value: float) -> Spec:
 
 
 def _diagonal(table: str, reach: str, x: Spec, y: Spec) -> Spec:
-    ends = [{"calculate": reach, "as": "r"}, {"aggregate": [{"op": "max", "field": "r", "as": "r"}]}]
+    ends: list[Spec] = [{"calculate": reach, "as": "r"}, {"aggregate": [{"op": "max", "field": "r", "as": "r"}]}]
     ends += [{"calculate": "[0, datum.r]", "as": "r"}, {"flatten": ["r"]}]
     return _layer(
         table, {"type": "line", "color": _GUIDE, "strokeWidth": 1}, *ends, x=x | {"field": "r"}, y=y | {"field": "r"}
@@ -66,7 +66,7 @@ def _diagonal(table: str, reach: str, x: Spec, y: Spec) -> Spec:
 
 def _roc() -> list[Spec]:
     x, y = _axis("x", "False positive rate", True, domain=[0, 1]), _axis("y", "Sensitivity", True, domain=[0, 1])
-    from_origin = [
+    from_origin: list[Spec] = [
         {"window": [{"op": "rank", "as": "n"}], "sort": [{"field": "flagged"}], "groupby": ["where"]},
         {"calculate": "datum.n == 1 ? [0, 1 - datum.specificity] : [1 - datum.specificity]", "as": "x"},
         {"calculate": "datum.n == 1 ? [0, datum.sensitivity] : [datum.sensitivity]", "as": "y"},
@@ -100,7 +100,7 @@ def _calibration(predicted: str) -> list[Spec]:
 def _decision() -> list[Spec]:
     x, y = _axis("risk_from", "Threshold risk", True), _axis("net_benefit", "Net benefit")
     # Flagging everyone is a straight line in the odds, so it is cut where it crosses zero.
-    everyone = [
+    everyone: list[Spec] = [
         {"joinaggregate": [{"op": "max", "field": "net_benefit_all", "as": "rate"}], "groupby": ["where"]},
         {"calculate": "min(datum.risk_from, datum.rate)", "as": "risk_from"},
         {"calculate": "max(datum.net_benefit_all, 0)", "as": "net_benefit"},
@@ -159,7 +159,7 @@ def _learning() -> list[Spec]:
     return [band, _layer("learning", {"type": "line", "point": True}, x=x, y=y)]
 
 
-_SAMPLER_ROWS = {
+_SAMPLER_ROWS: dict[str, Any] = {
     "y": {"field": "sampler", "type": "nominal", "title": None, "sort": None},
     "yOffset": {"field": "learner", "sort": None},
 }
@@ -260,7 +260,7 @@ class Plot:
         makers[".png"] = lambda spec: vl_convert.vegalite_to_png(spec, scale=3)
         if file.suffix.lower() not in makers:
             raise InputError(f"Cannot tell what to save {file} as. End its name in {', '.join(makers)}.")
-        file.write_bytes(makers[file.suffix.lower()](self.spec))  # type: ignore[operator]
+        file.write_bytes(makers[file.suffix.lower()](self.spec))
         return file
 
     def _repr_svg_(self) -> str:

@@ -74,7 +74,7 @@ def verdict(changes: pd.DataFrame, choice: Choice | None) -> str:
         f"In {count(len(own), 'comparison')}, it changed the {split} AUROC by a median of {signed(median)}{spread}."
     )
     if choice and choice.median >= _NEGLIGIBLE and choice.p_value < 0.05:
-        return f"Sampling helped, when cross-validation chose the sampler: by a median of {signed(choice.median)}. {figures}"
+        return f"Sampling helped, by {signed(choice.median)}, if cross-validation chose the sampler. {figures}"
     if median >= _NEGLIGIBLE or (choice and choice.median >= _NEGLIGIBLE):
         return f"Sampling may have helped, but the gain could be chance. {figures}"
     return f"Sampling did not help. {figures}"

@@ -51,7 +51,8 @@ def _whereabouts(results: Results) -> list[str]:
     lines, reasons = [], results.folder / "skipped.csv"
     if totals := [float(row["weight"]) for row in results.records("absent") if not row["covariate_id"]]:
         lines.append(
-            f"Covariates that a site lacks carry up to {max(totals):.1%} of a model's weight. See {results.folder / 'absent.csv'}"
+            f"Covariates that a site lacks carry up to {max(totals):.1%} of a model's weight. "
+            f"See {results.folder / 'absent.csv'}"
         )
     if skipped := len(results.records("skipped")) - results.failures:
         lines.append(f"Tasks skipped: {skipped}. The reasons are in {reasons}")

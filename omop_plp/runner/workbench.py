@@ -1,6 +1,7 @@
 """The work that is done on one database's data. It runs wherever the data are: here, or on a cluster's worker."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from omop_plp.modelling.model_file import model_from_bytes, model_to_bytes
 from omop_plp.modelling.samplers import Sampler
 from omop_plp.modelling.trainer import Trained, Trainer
 from omop_plp.modelling.updating import Update, update
-from omop_plp.rounding import rounded, rounded_share, significant
+from omop_plp.rounding import rounded, rounded_share, short_settings, significant
 from omop_plp.runner.assessment import Assessment
 from omop_plp.study.document import Received
 from omop_plp.study.settings import Study
@@ -83,14 +84,12 @@ class Workbench:
         trained = trainer.train(learner, sampler, cores)
         model, tuned = self._model(trained, outcome, learner, sampler), trained.tuned
         held_out = assessment.predictions(trainer.held_out_order, trained.held_out_corrected)
-        cv, test, saved = cores.map(
-            lambda work: work(),
-            [
-                lambda: evaluate(held_out, tuned.held_out_scores, self.study.evaluation, self.study.seed),
-                lambda: assessment.evaluate(model, trainer.is_test, assessment.scores(model, trainer.is_test)),
-                lambda: model_to_bytes(model),
-            ],
-        )
+        parts: list[Callable[[], Any]] = [
+            lambda: evaluate(held_out, tuned.held_out_scores, self.study.evaluation, self.study.seed),
+            lambda: assessment.evaluate(model, trainer.is_test, assessment.scores(model, trainer.is_test)),
+            lambda: model_to_bytes(model),
+        ]
+        cv, test, saved = cores.map(lambda work: work(), parts)
         tuning = [
             {"settings": json.dumps(candidate), "cv_auroc": auroc, "chosen": candidate == tuned.chosen}
             for candidate, auroc in tuned.trials
@@ -172,7 +171,7 @@ class Workbench:
             "learner": learner.label,
             "sampler": sampler.label,
             "sampling": "applied" if sampler.is_needed(int(labels.sum()), len(labels)) else "none",
-            "settings": trained.tuned.chosen,
+            "settings": short_settings(trained.tuned.chosen),
             "training_rows": rounded(len(labels)),
             "training_events": rounded(int(labels.sum())),
             "fewest_people": trained.fewest_people,

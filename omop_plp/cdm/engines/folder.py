@@ -132,7 +132,7 @@ class Folder(Duck):
     def _select(self, extract: Extract, part: Part, columns: list[str]) -> str:
         if missing := [column for column in columns if column not in part.columns]:
             raise InputError(f"{part.label} has no column '{missing[0]}', which the table's other files have. Add it.")
-        values, texts = {}, {}
+        values, texts = dict[str, str](), dict[str, str]()
         for column in columns:
             sql, found = part.columns[column]
             kind = column_type(column) if is_cdm_column(column) else found
@@ -153,7 +153,7 @@ class Folder(Duck):
         copy = f"{extract.relation.split('.')[0]}.copy_{extract.parts.index(part)}"
         raw = "".join(f", {text} AS raw_{number}" for number, text in enumerate(texts.values()))
         faults = " ".join(
-            f"WHEN {quoted(column)} IS NULL AND {has_value(f'raw_{number}')} THEN {literal(f'{column}:')} || raw_{number}"
+            f"WHEN \"{column}\" IS NULL AND {has_value(f'raw_{number}')} THEN '{column}:' || raw_{number}"
             for number, column in enumerate(texts)
         )
         dropped = f"EXCLUDE ({', '.join(f'raw_{number}' for number in range(len(texts)))})" if texts else ""

@@ -97,7 +97,7 @@ class Postgres(Database):
         return f"pg_temp.{name}"
 
     def _whole(self, sql: str) -> str:
-        needed, users = [], sql
+        needed, users = list[str](), sql
         for name, query in reversed(self._queries.items()):
             if re.search(rf"\b{name}\b", users):
                 needed.insert(0, f"{name} AS MATERIALIZED ({query})")

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 import pyarrow
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
@@ -15,6 +16,7 @@ from omop_plp.cdm.site import Site
 from omop_plp.errors import InputError
 
 _BATCH_ROWS = 50_000
+_INFER_CONSTRAINTS = "spark.sql.constraintPropagation.enabled"
 
 
 class Spark(Database):
@@ -41,10 +43,14 @@ class Spark(Database):
             ) from None
         # The session may be the user's own, and outlives this connection.
         self._prefix, self._views = f"s{uuid.uuid4().hex[:8]}", list[str]()
+        # Spark's optimiser fails on a union of checkpoints while it infers constraints.
+        self._inferred = self._spark.conf.get(_INFER_CONSTRAINTS)
+        self._spark.conf.set(_INFER_CONSTRAINTS, "false")
 
     def close(self) -> None:
-        for view in self._views:
-            with suppress(Exception):  # the session may be what failed
+        with suppress(Exception):  # the session may be what failed
+            self._spark.conf.set(_INFER_CONSTRAINTS, self._inferred or "true")
+            for view in self._views:
                 self._spark.catalog.dropTempView(view)
 
     @contextmanager
@@ -53,6 +59,8 @@ class Spark(Database):
             yield
         except PySparkException as error:
             raise QueryFailed(first_line(error)) from None
+        except Py4JJavaError as error:
+            raise QueryFailed(first_line(Exception(error.java_exception.toString()))) from None
 
     def _view(self, name: str, frame: Any) -> str:
         self._views.append(view := f"{self._prefix}_{name}")

@@ -47,8 +47,7 @@ class Lasso(Learner):
                 break
             scores = np.concatenate(by_fold)
             auroc, loss = problem.pooled_auroc(scores), log_loss(labels, scores + problem.shift)
-            # In full, the first penalty would give away one covariate's counts.
-            trials.append(({"lambda": float(f"{penalty:.4g}")}, auroc))
+            trials.append(({"lambda": penalty}, auroc))
             if auroc > best_auroc or loss < least_loss:
                 last_gain, least_loss = step, min(loss, least_loss)
             if auroc > best_auroc:

@@ -18,14 +18,18 @@ population:
   keep_events_with_short_follow_up: false
   count_outcomes: false
 covariates:
-- gender: {window: null, analysis_id: 1}
-- age_group: {window: null, analysis_id: 3}
+- gender: {analysis_id: 1}
+- age: {analysis_id: 2}
+- age_group: {analysis_id: 3}
 - condition_occurrence:
     window: [-365, 0]
     analysis_id: 102
 - drug_group_era:
     window: [-365, 0]
     analysis_id: 410
+- condition_count:
+    window: [-365, 0]
+    analysis_id: 905
 split: {test_fraction: 0.25, folds: 3}
 preprocessing: {min_fraction: 0.001, min_persons: 10}
 learners:
@@ -45,6 +49,10 @@ learners:
     min_child_weight: [2.0]
 samplers:
 - undersample: {ratio: 2.0}
-training: {search: fast, correction: auto}
+training: {search: fast, correction: auto, min_leaf_persons: 10}
 minimum_events: {training: 10, test: 0, external: 0}
-calibration_bins: 10
+evaluation:
+  calibration_bins: 10
+  thresholds: [0.01, 0.05, 0.1, 0.2]
+  bootstrap: 0
+  learning_curve: []
