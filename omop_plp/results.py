@@ -102,7 +102,6 @@ def read_frame(file: Any, columns: Mapping[str, Any], source: str) -> "pd.DataFr
             dtype=columns,
             keep_default_na=False,
             na_values=blanks,
-            float_precision="round_trip",
         )
     except (OSError, ValueError, TypeError, OverflowError):
         raise InputError(f"{source} is missing or damaged. Make it again with the command that wrote it.") from None

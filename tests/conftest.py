@@ -46,7 +46,7 @@ def postgres():
     binaries = find_binaries()
     if binaries is None:
         unavailable("PostgreSQL's server programs are not installed")
-    with PostgresServer(binaries) as server:
+    with PostgresServer(binaries, "-c statement_timeout=60s") as server:
         yield server
 
 

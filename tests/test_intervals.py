@@ -40,14 +40,14 @@ def coverage(found, true):
 
 
 @pytest.mark.xdist_group("truth")
-@pytest.mark.parametrize(("entries", "replicates", "samples"), [(1, 0, 600), (3, 0, 600), (3, 200, 200)])
+@pytest.mark.parametrize(("entries", "replicates", "samples"), [(1, 0, 2000), (3, 0, 2000), (3, 200, 400)])
 def test_intervals_cover_the_truth_95_times_in_100(entries, replicates, samples):
     rules = Evaluation(bootstrap=replicates)
     found = [estimates(draw(seed, 2000, entries)[0], rules, seed) for seed in range(1, samples + 1)]
-    allowed = 3.5 * np.sqrt(0.05 * 0.95 / samples)
+    allowed = 0.04 if replicates else 0.02
     for name, share in coverage(found, truth()[0]).items():
-        # The best of many thresholds is biased upwards.
-        assert 0.95 - allowed - 0.04 * (name == "max_f1") < share < 0.95 + allowed, name
+        # The best of many thresholds is biased upwards, and resampling adds to that.
+        assert 0.95 - allowed * (2 if replicates and name == "max_f1" else 1) < share < 0.95 + allowed, name
 
 
 @pytest.mark.xdist_group("truth")

@@ -11,7 +11,7 @@ from .helpers import GI_BLEED, assert_same_rows, contents, rows_of
 
 ERAS = "FROM @cdm_database_schema.drug_era WHERE drug_concept_id = @drug"
 DATES = "person_id, drug_era_start_date, drug_era_end_date"
-AMOXICILLIN = {"parameters": {"drug": 1713671}}
+AMOXICILLIN = {"parameters": {"drug": 1713332}}
 SCRIPTS = [
     f"SELECT person_id AS subject_id, drug_era_start_date cohort_start_date, drug_era_end_date cohort_end_date {ERAS}",
     f"""-- The usual form; it's deleted first.

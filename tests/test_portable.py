@@ -54,8 +54,8 @@ def pandemic(tmp_path_factory):
         cohort_definition=[(number,) for number in range(11, 22)],
         condition_era=[(1, 5, -40, -40), (2, 5, 0, 0)],
         drug_era=[(2, 6, -9, -9)],
-        concept=[(201826, "Type 2 diabetes mellitus", "Condition")],
-        concept_ancestor=[(201826, 5, 1), (441840, 201826, 4)],
+        concept=[(31317, "Dysphagia", "Condition")],
+        concept_ancestor=[(31317, 5, 1), (441840, 31317, 4)],
     )
 
 
@@ -69,8 +69,8 @@ def coefficients_of(folder):
 def test_the_published_lasso(shared, pandemic):
     intercept, beta = coefficients_of(folder := shared / "data/plp_models/dataDrivenF")
     model = plp.load_model(folder)
-    assert beta[17003] * beta[8507001] * beta[201826210] != 0
-    by_hand = [intercept + beta[17003] + beta[8507001] + beta[201826210], intercept]
+    assert beta[17003] * beta[8507001] * beta[31317210] != 0
+    by_hand = [intercept + beta[17003] + beta[8507001] + beta[31317210], intercept]
     np.testing.assert_allclose(model.linear_predictor(plp.extract(model.study, pandemic)), by_hand)
 
 
@@ -162,7 +162,7 @@ def test_the_script_gives_pythons_risks(request, shared, sites, gibleed, tmp_pat
     if dialect == "duckdb":
         connection = duckdb.connect(file, read_only=True)
     else:
-        connection = psycopg2.connect(request.getfixturevalue("postgres").load(file), options="-c jit=off")
+        connection = psycopg2.connect(request.getfixturevalue("postgres").load(file))
     (cursor := connection.cursor()).execute(script)
     theirs = tidy(pd.DataFrame(cursor.fetchall(), columns=["subject_id", "cohort_start_date", "risk"]))
     connection.close()

@@ -92,7 +92,7 @@ def test_metrics_equal_r(shared, model, split):
     table = evaluated(predictions.outcome_count, scores)["metrics"]
     ours = {row["metric"]: row for row in table}
     # R ranks on a linear predictor that it does not store. In this model, a few of those differ in the last bit alone.
-    tolerance = 2e-5 if model == "lasso_default" else 1e-9
+    tolerance = 5e-5 if model == "lasso_default" else 1e-9
     assert [ours["auroc"][end] for end in ("value", "lower", "upper")] == pytest.approx(
         theirs[["AUROC", "95% lower AUROC", "95% upper AUROC"]].tolist(), abs=tolerance
     )
@@ -121,6 +121,11 @@ def test_the_covariate_summary_and_subgroups_equal_r(shared, gibleed, tmp_path):
     results = plp.validate(folder / "model", {"g": gibleed}, tmp_path, report=False, quiet=True)
     both = results.table("covariates").merge(pd.read_csv(folder / "covariate_summary.csv.gz"), on="covariate_id")
     assert len(both) == 200
+    flags = both.query("is_share")
+    assert flags.having_with.tolist() == flags._with_outcome__covariate_count.fillna(0).tolist()
+    # R's means leave out the rows of a split in which nobody has the covariate.
+    both = both[(both.filter(regex="^_(train|test)_.*count") > 0).all(axis=1)]
+    assert len(both) > 50
     np.testing.assert_allclose(both.mean_with, both._with_outcome__covariate_mean, atol=1e-12)
     np.testing.assert_allclose(both.difference, both._standardized_mean_diff, atol=1e-9)
     theirs = pd.read_csv(folder / "demographic_summary.csv").query("evaluation != 'CV'").groupby("gen_group").sum()

@@ -1,45 +1,37 @@
+"""The report, in Chromium with no network."""
+
 import shutil
 from contextlib import contextmanager
 
 import duckdb
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from omop_plp.report.figures import Artist
 from playwright.sync_api import sync_playwright
+from scipy.stats import wilcoxon
 
 import omop_plp as plp
-from omop_plp.report import curves, wording
-from omop_plp.report.page import render
-from omop_plp.report.sampling import Differences, Effect
-from omop_plp.results import Results
+from omop_plp.report import sampling, wording
+from omop_plp.report.plots import PLOTS
 
 from .conftest import unavailable
+from .helpers import GI_BLEED
 
-ODD = "_<script>document.title='x'</script> \"$x$\" & <b>"
+pytestmark = pytest.mark.xdist_group("report")
+
+ODD = "=</script><script>document.title='x'</script> \"$x$\", & <b>"
 HOME = f"home {ODD}"
 
 
 @pytest.fixture(scope="module")
-def study(shared):
-    return yaml.safe_load((shared / "studies/gibleed.yaml").read_text()) | {"learners": ["lasso"]}
-
-
-@pytest.fixture(scope="module")
-def network(study, gibleed, tmp_path_factory):
-    """Two sites that develop models, one without events and one whose population is empty."""
+def network(shared, gibleed, tmp_path_factory):
+    """Three sites that develop models, one without events and one whose population is empty."""
     folder = tmp_path_factory.mktemp("network")
 
     def site(name, cohort):
-        copy = folder / name
-        copy.mkdir()
-        for file in gibleed.glob("*.parquet"):
-            if file.stem.lower() == "cohort":
-                duckdb.sql(cohort.replace("COHORT", f"'{file}'")).write_parquet(str(copy / file.name))
-            else:
-                shutil.copyfile(file, copy / file.name)
+        copy = shutil.copytree(gibleed, folder / name, copy_function=shutil.copyfile)
+        duckdb.sql(cohort.replace("COHORT", f"'{gibleed}/cohort.parquet'")).write_parquet(str(copy / "cohort.parquet"))
         return copy
 
     earlier_outcome = "3 AS cohort_definition_id, cohort_start_date - 1 AS cohort_start_date"
@@ -47,30 +39,33 @@ def network(study, gibleed, tmp_path_factory):
     databases = {
         HOME: gibleed,
         "part": site("part", "FROM COHORT WHERE subject_id % 3 > 0"),
+        "rest": site("rest", "FROM COHORT WHERE subject_id % 4 > 0"),
         "eventless": site("eventless", f"SELECT * {targets}"),
         "empty": site("empty", f"SELECT * {targets} UNION ALL SELECT * REPLACE ({earlier_outcome}) {targets}"),
     }
-    changes = {
-        "name": ODD,
-        "outcomes": {ODD: study["outcomes"]["gi_bleed"]},
-        "samplers": ["none", {"undersample": [20, 1]}],
-    }
-    return plp.run(study | changes, databases, folder / "out", jobs=1, quiet=True)
+    study = yaml.safe_load((shared / "studies/gibleed.yaml").read_text())
+    study |= {"name": ODD, "outcomes": {ODD: study["outcomes"]["gi_bleed"]}, "learners": ["lasso"]}
+    study |= {"covariates": [*study["covariates"], "age", {"procedure_occurrence": ["any", 0]}]}
+    study |= {"samplers": ["none", {"undersample": [20, 1]}], "evaluation": {"learning_curve": [0.5]}}
+    return plp.run(study, databases, folder / "out", quiet=True)
 
 
 @pytest.fixture(scope="module")
 def opened():
-    """Opens a page, and fails if it logs anything or asks for anything."""
+    """Opens a report, and fails if it logs anything or asks for anything else."""
     chromium = shutil.which("chromium")
     if chromium is None:
         unavailable("chromium is not on the PATH")
 
     @contextmanager
-    def open_page(html):
+    def open_page(file):
         page, noise = browser.new_page(offline=True), []
-        for event in ("console", "pageerror", "request"):
-            page.on(event, lambda what: noise.append(what))
-        page.set_content(html)
+        page.set_default_timeout(15_000)
+        page.on("console", lambda message: noise.append(message.text))
+        page.on("pageerror", lambda error: noise.append(error))
+        page.on("request", lambda request: request.url.startswith(("file:", "blob:")) or noise.append(request.url))
+        page.goto(file.as_uri())
+        page.wait_for_selector("body[data-ready]")
         yield page
         page.close()
         assert noise == []
@@ -80,135 +75,157 @@ def opened():
         yield open_page
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def page(opened, network):
-    with opened((network.folder / "report.html").read_text(encoding="utf-8")) as page:
+    with opened(network.folder / "report.html") as page:
         yield page
 
 
-def edited(results, folder, **changes):
-    shutil.copytree(results.folder, folder / "copy")
-    for name, change in changes.items():
-        change(results.table(name)).to_csv(folder / f"copy/{name}.csv", index=False)
-    return Results(folder / "copy")
+def numbers(text):
+    return [
+        float(word)
+        for word in text.replace("\N{MINUS SIGN}", "-").translate(str.maketrans("()", "  ")).split()
+        if word != "to"
+    ]
 
 
-def number(text):
-    return float(text.split()[0].replace("\N{MINUS SIGN}", "-"))
+def listed(page):
+    return page.locator("#model-list tbody tr:visible")
 
 
-def home_row(page, sampler):
-    return page.locator(f'#analysis-1 .models tr[data-sampler="{sampler}"]')
+def open_model(page, database, sampler):
+    page.get_by_label("Developed on").select_option(database)
+    page.get_by_label("Sampler").select_option(sampler)
+    assert listed(page).count() == 1
+    listed(page).get_by_role("link").press("Enter")
+    page.wait_for_selector("#one-model h1")
+    return page.locator("#one-model")
 
 
 @pytest.mark.parametrize("sampler", ["none", "undersample:1"])
-def test_numbers_are_those_of_the_metrics_table(page, network, sampler):
-    metrics = network.metrics.query("developed_on == @HOME and sampler == @sampler")
-    test, row = metrics.query("split == 'test'").set_index("metric"), home_row(page, sampler)
-    for name in ["auprc", "max_f1", "brier", "observed_expected", "calibration_slope"]:
-        error = 0.005 if name in ("observed_expected", "calibration_slope") else 0.0005
-        for metric in [name] + [f"{name}_uncorrected"] * (name not in ("auprc", "max_f1")):
-            shown = number(row.locator(f"[data-metric={metric}]").inner_text())
-            assert shown == pytest.approx(test.value[metric], abs=error), metric
-    interval = "{value:.3f} ({lower:.3f} to {upper:.3f})".format(**test.loc["auroc"])
-    assert row.locator("[data-metric=auroc]").inner_text() == interval
-
-    auroc = metrics.query("metric == 'auroc'").set_index("evaluated_on")
-    assert row.locator("[data-metric=cv]").inner_text() == f"{auroc[auroc.split == 'cv'].value.item():.3f}"
-    external = [text.strip() for text in row.locator("[data-metric=external]").all_inner_texts()]
-    assert external == [f"{auroc.value['part']:.3f}", auroc.note["eventless"], "there are no rows"]
-
-
-def test_attrition_and_early_leavers_are_counted(page, network):
-    steps = network.table("attrition").query("database == 'part'")
-    shown = page.locator("#analysis-2 .attrition td:nth-child(2)").all_inner_texts()
-    assert shown == [f"{entries:,}" for entries in steps.entries]
-    left = network.table("populations").set_index("database").left_early["part"]
-    assert f"entries, {left} (" in page.locator("#analysis-2 .follow-up").inner_text()
+def test_filter_open_a_model_and_read_the_numbers_of_metrics_csv(page, network, sampler):
+    metrics = pd.read_csv(network.folder / "metrics.csv").query("developed_on == 'part' and sampler == @sampler")
+    table = open_model(page, "part", sampler).locator("[data-pivot]")
+    assert table.locator("thead th").all_inner_texts()[1:4] == ["part (test set)", HOME, "rest"]
+    titles = {"AUROC": "auroc", "Observed/expected": "observed_expected", "Calibration slope": "calibration_slope"}
+    titles |= {"Observed/expected before the correction": "observed_expected_uncorrected"} if sampler != "none" else {}
+    for title, metric in titles.items():
+        cells = table.locator("tr", has=page.get_by_text(title, exact=True)).locator("td").all_inner_texts()
+        for cell, where in zip(
+            cells, ("split == 'test'", "evaluated_on == @HOME", "evaluated_on == 'rest'"), strict=False
+        ):
+            expected = metrics.query(f"metric == @metric and {where}")[["value", "lower", "upper"]].to_numpy()[0]
+            assert numbers(cell) == pytest.approx(expected, abs=0.00051), (title, where)
+    assert "not estimable: there are no events" in table.inner_text()
+    assert page.locator("#one-model figure svg").count() == 7 + (sampler != "none")
+    page.go_back()
+    assert listed(page).get_by_role("link").evaluate("link => link === document.activeElement")
 
 
-def test_sampling_is_compared_only_where_it_was_applied(page, network):
-    auroc = network.metrics.query("metric == 'auroc'").pivot(
-        index=["split", "developed_on", "evaluated_on"], columns="sampler", values="value"
+def test_the_list_sorts_by_keyboard(page, network):
+    page.get_by_role("button", name="Test AUROC").press("Enter")
+    shown = [numbers(text)[0] for text in listed(page).locator("[data-metric=auroc]").all_inner_texts()]
+    exact = network.metrics.query("metric == 'auroc' and split == 'test'").value
+    assert shown == pytest.approx(sorted(exact, reverse=True), abs=0.00051)
+    page.get_by_role("button", name="Test AUROC").press("Enter")
+    assert numbers(listed(page).locator("[data-metric=auroc]").first.inner_text())[0] == shown[-1]
+
+
+def test_the_grid_is_development_by_validation(page, network):
+    auroc = network.metrics.query("metric == 'auroc' and sampler == 'none' and split != 'cv'")
+    expected = auroc.pivot(index="developed_on", columns="evaluated_on", values="value").loc[[HOME, "part", "rest"]]
+    shown = [numbers(text)[0] for text in page.locator(".grid td[style]").all_inner_texts()]
+    assert shown == pytest.approx(expected[[HOME, "part", "rest"]].to_numpy().ravel(), abs=0.00051)
+
+
+def test_problems_and_the_verdict_are_on_the_first_screen(page, network):
+    auroc = network.metrics.query("metric == 'auroc' and split == 'test'").pivot(
+        index="developed_on", columns="sampler", values="value"
     )
-    medians = (auroc["undersample:1"] - auroc["none"]).groupby("split").median()
-    not_needed, internal, external = page.locator("#sampling td").all_inner_texts()
-    assert not_needed == "not needed"
-    assert [number(internal), number(external)] == pytest.approx([medians["test"], medians["external"]], abs=0.0005)
-    assert home_row(page, "undersample:20").locator("th").inner_text() == "undersample:20 *"
-    assert home_row(page, "undersample:1").locator("th").inner_text() == "undersample:1"
-
-
-def test_skipped_tasks_are_grouped_and_in_sight(page, network):
-    skipped = network.table("skipped")
-    problems = page.locator(".problem").all_inner_texts()
-    assert len(problems) == skipped.reason.nunique() < len(skipped)
-    for text, (reason, rows) in zip(problems, skipped.groupby("reason", sort=False), strict=True):
-        assert f"{len(rows)} tasks skipped: {reason}" in text
-        assert all(f"in {database} (3 models)" in text for database in rows.developed_on)
+    median = wording.signed((auroc["undersample:1"] - auroc["none"]).median())
+    assert (
+        f"In 3 comparisons, it changed the test AUROC by a median of {median}" in page.locator("#verdict").inner_text()
+    )
+    assert "6 tasks skipped" in page.locator(".problem.skipped").inner_text()
+    assert all(page.locator(part).bounding_box()["y"] < 720 for part in ("#verdict", ".problem.skipped", "#leaders"))
 
 
 def test_odd_names_stay_text(page):
     assert page.title() == f"{ODD}: prediction report"
-    assert page.locator("h1").inner_text() == ODD
-    assert page.locator("h3").first.inner_text() == f"{ODD} in {HOME}"
-    assert page.locator("script, b").count() == 0
+    assert page.locator("#summary h1").inner_text() == ODD
+    model = open_model(page, HOME, "none")
+    assert model.locator("h1").inner_text() == f"{ODD}: lasso"
+    assert any(text.startswith("home =</script>") for text in model.locator("svg text").all_text_contents())
+    assert page.locator("main script, b").count() == 0
 
 
-def test_odd_names_stay_text_in_a_figure(opened):
-    figure = Artist([ODD]).differences({"lasso": {ODD: Effect(Differences([0.01]), was_applied=True)}}, "lasso")
-    with opened(str(figure)) as page:
-        assert ODD in page.locator("svg text").all_text_contents()
+def test_tables_and_figures_can_be_saved(page, network):
+    def saved(button):
+        with page.expect_download() as download:
+            button.click()
+        return download.value.path()
 
-
-def test_failures_come_first_and_covariates_lead_with_the_concept(opened, network, tmp_path):
-    def with_failure(skipped):
-        return pd.concat([skipped, skipped.tail(1).assign(status="failed", reason=ODD)])
-
-    name = f"condition_occurrence during day -365 through 0 days relative to index: {ODD}"
-    results = edited(network, tmp_path, skipped=with_failure, importance=lambda table: table.assign(name=name))
-    with opened(render(results)) as page:
-        assert page.locator(".problem p").first.inner_text() == f"1 task failed: {ODD}"
-        assert page.locator(".covariates tbody span").first.inner_text() == ODD
-
-
-@pytest.mark.parametrize(("sampler", "plots"), [("none", 2), ({"undersample": 1}, 3)])
-def test_a_single_model_has_nothing_to_compare(opened, study, gibleed, tmp_path, sampler, plots):
-    results = plp.run(study | {"samplers": [sampler]}, {"a": gibleed}, tmp_path / "out", jobs=1, quiet=True)
-    html = (results.folder / "report.html").read_text(encoding="utf-8")
-    with opened(html) as page:
-        assert page.locator("#sampling, #problems").count() == 0
-        assert page.locator("figure svg").count() == plots
-        assert "from day 1 to day 365 after cohort entry" in page.locator(".question").inner_text()
-    with matplotlib.rc_context({"axes.grid": True}):
-        assert render(results) == html
+    whole = pd.read_csv(saved(page.get_by_role("button", name="metrics.csv")))
+    assert list(whole) == list(network.metrics)
+    assert len(whole) == len(network.metrics)
+    page.get_by_label("Sampler").select_option("none")
+    shown = pd.read_csv(saved(page.locator("#models").get_by_role("button", name="Save as CSV")))
+    assert shown.Outcome.tolist() == [f"'{ODD}"] * 3
+    assert saved(page.get_by_role("button", name="Save as SVG").first).read_text().startswith("<svg")
 
 
 def test_a_narrow_screen_does_not_scroll_sideways(page):
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    open_model(page, "part", "undersample:1")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_a_large_study_says_which_plots_it_leaves_out(opened, network, monkeypatch):
-    monkeypatch.setattr(curves, "_MOST_SETS_WITH_EXTERNAL", 1)
-    monkeypatch.setattr(curves, "_MOST_SETS", 1)
-    with opened(render(network)) as page:
-        assert page.locator(".analysis figure svg").count() == 3
-        assert "no external plots" in page.locator("#analysis-1").inner_text()
-        assert "too many plots" in page.locator("#analysis-2").inner_text()
+def test_a_single_model(opened, gibleed, tmp_path):
+    results = plp.run(GI_BLEED, {"g": gibleed}, tmp_path)
+    with opened(results.folder / "report.html") as page:
+        assert "no sampled model to compare" in page.locator("#verdict").inner_text()
+        assert page.locator("#sites, .problem").count() == 0
+        assert page.locator(".attrition td:nth-child(2)").all_inner_texts()[:2] == ["2,690", "2,630"]
+        assert "Diverticular disease" in page.locator("#participants [data-table] tbody").inner_text()
+        assert "held out 25% of persons" in page.locator("#paragraph").inner_text()
+        assert page.locator("#tripod .flag").count() > 8
+        page.locator("#leaders a").click()
+        page.wait_for_selector("#one-model h1")
+        assert page.locator("#one-model figure svg").count() == 3
+    assert "<table" in results._repr_html_()
 
 
-def test_fine_calibration_bins_are_pooled_by_their_rows():
-    bins = np.tile([[30, 3, 0.1], [10, 5, 0.3]], (10, 1))
-    np.testing.assert_allclose(curves.pooled(bins), [[0.15, 0.2]] * 10)
+def test_every_plot_is_one_call_away(network, tmp_path):
+    for name in list(PLOTS)[::4]:
+        assert plp.plot(network, name, developed_on="part", sampler="undersample:1")._repr_svg_().count("<path") > 5
+    assert (
+        plp.plot(network, "roc", developed_on="part", sampler="none").save(tmp_path / "roc.pdf").read_bytes()[:4]
+        == b"%PDF"
+    )
+    with pytest.raises(plp.InputError, match="of one model, and 3 match"):
+        plp.plot(network, "roc", sampler="none")
+
+
+@pytest.mark.parametrize(("gain", "sentence"), [(0.03, "Sampling helped"), (-0.01, "Sampling did not help")])
+def test_the_verdict_follows_the_results(gain, sentence):
+    rng = np.random.default_rng(0)
+    keys = pd.MultiIndex.from_product(
+        [list("abcdefghijkl"), ["none", "undersample:1"], ["cv", "test"]], names=["outcome", "sampler", "split"]
+    )
+    metrics = keys.to_frame(index=False).assign(developed_on="a", evaluated_on="a", learner="lasso", metric="auroc")
+    metrics["value"] = 0.7 + gain * (metrics.sampler != "none") + rng.normal(0, 0.01, len(metrics))
+    models = metrics.query("split == 'cv'").assign(sampling="applied")
+    populations = pd.DataFrame({"database": "a", "outcome": list("abcdefghijkl"), "rows": 1000, "events": 100})
+    tables = sampling.sampling_tables({"metrics": metrics, "models": models, "populations": populations})
+    choice = sampling.choice_of(tables["sampler_choices"])
+    assert sampling.verdict(tables["sampling_changes"], choice).startswith(sentence)
+    cv_none, test_none, cv_sampled, test_sampled = metrics.value.to_numpy().reshape(12, 4).T
+    changes = np.where(cv_sampled > cv_none, test_sampled - test_none, 0)
+    assert choice.median == pytest.approx(np.median(changes))
+    assert gain < 0 or choice.p_value == pytest.approx(wilcoxon(changes).pvalue)
+    assert tables["imbalance"].imbalance_ratio.tolist() == [9] * 12
 
 
 def test_rare_events_do_not_round_to_zero():
-    assert wording.share(3, 10_000) == "0.030%"
     assert wording.significant(0.00029987) == "0.000300"
-
-
-@pytest.mark.parametrize(("observed", "is_flagged"), [(0.0003, True), (0.4, False)])
-def test_a_calibration_plot_says_when_its_scales_differ(observed, is_flagged):
-    figure = Artist([]).calibration({"none": np.array([[0.5, observed]])})
-    assert ("Unequal scales" in figure) == is_flagged

@@ -1,5 +1,7 @@
 """No warehouse runs here. Each statement for one is parsed in its dialect, and then answered by DuckDB."""
 
+import re
+
 import duckdb
 import numpy as np
 import pytest
@@ -39,7 +41,7 @@ class Relay:
     def execute(self, sql):
         (tree,) = sqlglot.parse(sql, self.dialect)
         assert not tree.find(sqlglot.exp.Command), sql
-        self.duck.execute(tree.sql("duckdb").replace("CAST('19700101' AS DATE)", "DATE '1970-01-01'"))
+        self.duck.execute(re.sub(r"\bCAST\('19700101' AS DATE\)", "DATE '1970-01-01'", tree.sql("duckdb")))
 
     def __getattr__(self, name):
         return getattr(self.duck, name)

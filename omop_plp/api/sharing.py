@@ -14,6 +14,7 @@ from omop_plp.results import Results, frame_to_csv
 from omop_plp.rounding import DEFAULT_MINIMUM
 
 if TYPE_CHECKING:
+    from omop_plp.catalogue import StudyLike
     from omop_plp.report.plots import Plot
 
 PathLike = str | os.PathLike[str]
@@ -23,13 +24,13 @@ _REPORT_MARK, _REPORT_VERSION = "report.json", 1
 
 
 def package(
-    source: Source, to: PathLike, *, min_cell_count: int | None = None, approve: Collection[str] = ()
+    source: "Source | StudyLike", to: PathLike, *, min_cell_count: int | None = None, approve: Collection[str] = ()
 ) -> Packed:
     """The study of a results folder with its models, or a study file alone, for other sites.
 
     A model that rests on too few people is withheld, unless its file name is in `approve`.
     """
-    if isinstance(source, Results) or Path(source).is_dir():
+    if isinstance(source, Results) or (isinstance(source, str | os.PathLike) and Path(source).is_dir()):
         results = _results(source)
         models = sorted((results.folder / "models").glob("*.zip"))
         return write_package(results.study, models, Path(to), results.minimum(min_cell_count), approve)

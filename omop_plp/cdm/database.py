@@ -5,6 +5,7 @@ import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -125,6 +126,11 @@ class Database(ABC):
         if text not in self.notes:
             self.notes.append(text)
             log.warning(text)
+
+    @contextmanager
+    def deep_queries(self) -> Iterator[None]:
+        """Around queries so nested that an engine cannot guess how many rows their parts give."""
+        yield
 
     def rights(self) -> str:
         return "The data are only read."

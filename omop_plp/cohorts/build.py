@@ -16,7 +16,8 @@ def cohort_rows(db: Database, cohort: Cohort) -> Spans:
     """Once the database knows which persons are wanted, other persons' rows may be left out."""
     if isinstance(cohort, FileCohort):
         return _file_rows(cohort, db.site)
-    spans = _fetch(db, cohort_sql(db, cohort))
+    with db.deep_queries():
+        spans = _fetch(db, cohort_sql(db, cohort))
     return spans.merged() if isinstance(cohort, RuleCohort) else spans
 
 

@@ -103,7 +103,8 @@ def _opened(content: bytes, source: str) -> Iterator[tuple[zipfile.ZipFile, dict
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise InputError(f"{source} unpacks to more than {MAX_UNPACKED_BYTES // 10**9} GB, a model's limit.")
             header = json.loads(archive.read("model.json"))
-            if header["format"] != FORMAT:
+            # A package that was cut short can end with a whole model, which zipfile would find.
+            if header["format"] != FORMAT or archive.infolist()[0].header_offset:
                 raise ValueError
             if header["version"] > VERSION:
                 raise InputError(f"{source} has format {header['version']}, from a newer release. Upgrade omop-plp.")

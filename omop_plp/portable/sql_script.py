@@ -11,6 +11,10 @@ from omop_plp.study.settings import Study
 
 OPENING = "-- Written by omop-plp."
 DIALECTS = ("postgresql", "duckdb")
+_PLANNER = """-- For this session. PostgreSQL would take the cohort for a single row, and scan each table once for each person.
+SET enable_nestloop = off;
+SET jit = off;
+"""
 
 
 def scoring_script(model: Model, study: Study, site: Site, dialect: str) -> str:
@@ -31,4 +35,5 @@ def scoring_script(model: Model, study: Study, site: Site, dialect: str) -> str:
     select = template(
         "scoring/risks", entries=entries, weights=weights, cells=cells, intercept=f"{terms.intercept:.17e}"
     )
-    return f"{OPENING} It reads only, and gives a risk for each entry of the target cohort.\n{db.statement(select)}"
+    about = f"{OPENING} It reads only, and gives a risk for each entry of the target cohort.\n"
+    return about + _PLANNER * (dialect == "postgresql") + db.statement(select)

@@ -38,6 +38,7 @@ class Postgres(Database):
             ) from None
         # Without temporary tables, each derived table is a query that goes ahead of the statements that use it.
         self._queries: dict[str, str] = {}
+        self._is_deep = False
         with self._cursor() as cursor:
             cursor.execute(
                 "SET default_transaction_read_only = on; SET standard_conforming_strings = on; SET DateStyle = ISO;"
@@ -53,6 +54,14 @@ class Postgres(Database):
         if self._has_temp:
             return "The role can read, and make temporary tables. Nothing else is needed."
         return "The role can read, which is enough. With the TEMP right, ATLAS cohorts and derived eras are faster."
+
+    @contextmanager
+    def deep_queries(self) -> Iterator[None]:
+        self._is_deep = True
+        try:
+            yield
+        finally:
+            self._is_deep = False
 
     def export(self, sql: str, file: Path) -> None:
         with self._cursor() as cursor, file.open("wb") as text:
@@ -85,6 +94,7 @@ class Postgres(Database):
         if not self._has_temp:
             self._queries[name] = query
             return name
+        self._plan(is_deep=True)
         with self._cursor() as cursor:
             # The query itself runs only in a read-only transaction, which may still fill a temporary table.
             cursor.execute("BEGIN READ WRITE")
@@ -96,12 +106,18 @@ class Postgres(Database):
             cursor.execute(f"ANALYZE pg_temp.{name}")
         return f"pg_temp.{name}"
 
+    def _plan(self, is_deep: bool) -> None:
+        """The planner tends to take a deep query for one row, and then scans a table once for each real row."""
+        with self._cursor() as cursor:
+            cursor.execute(f"SET enable_nestloop = {not is_deep}")
+
     def _whole(self, sql: str) -> str:
         needed, users = list[str](), sql
         for name, query in reversed(self._queries.items()):
             if re.search(rf"\b{name}\b", users):
                 needed.insert(0, f"{name} AS MATERIALIZED ({query})")
                 users += f" {query}"
+        self._plan(is_deep=self._is_deep or bool(needed))
         return f"WITH {', '.join(needed)} SELECT * FROM ({sql}) whole" if needed else sql
 
     def _arrays(self, sql: str, types: Mapping[str, str]) -> Arrays:
