@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import accuracy, extraction, solver, studies
+from benchmarks import accuracy, extraction, network, scaling, solver, studies
 from benchmarks.harness import Bench
 
 BENCHMARKS = {
@@ -10,6 +10,8 @@ BENCHMARKS = {
     "solver": solver.sparse_path,
     "dense": solver.dense_path,
     "extraction": extraction.groups,
+    "default": scaling.ohdsi_default,
+    "sources": scaling.sources,
     "shapes": studies.shapes,
     "outcomes": studies.outcomes,
     "million": studies.million,
@@ -17,6 +19,9 @@ BENCHMARKS = {
     "lasso": studies.lasso,
     "models": studies.models,
     "accuracy": accuracy.fast_against_exhaustive,
+    "commands": network.commands,
+    "evaluation": network.evaluation,
+    "report": network.large_report,
 }
 
 

@@ -93,8 +93,9 @@ def middle(measure: Callable[[], Timed], times: int = 5) -> Timed:
 
 
 def median_call(call: Callable[[], Any], times: int = 5) -> tuple[float, Any]:
-    result, seconds = call(), []
-    for _ in range(times):
+    """After one call that fills the caches; with `times` 0, that call itself."""
+    result, seconds = call() if times else None, []
+    for _ in range(max(times, 1)):
         started = time.perf_counter()
         result = call()
         seconds.append(time.perf_counter() - started)

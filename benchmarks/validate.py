@@ -10,4 +10,4 @@ from omop_plp.runner.workbench import Workbench
 results, site = Path(sys.argv[1]), sys.argv[2]
 study = plp.load_study(results / "resolved_study.yaml")
 workbench, cores = Workbench(study, "there", plp.extract(study, site)), Cores(available_cores())
-cores.map(lambda model: workbench.validate("gi_bleed", model.read_bytes(), cores), (results / "models").iterdir())
+cores.map(lambda model: workbench.validate("gi_bleed", model.read_bytes(), None, cores), (results / "models").iterdir())

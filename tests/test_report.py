@@ -114,7 +114,7 @@ def test_filter_open_a_model_and_read_the_numbers_of_metrics_csv(page, network, 
         for cell, where in zip(
             cells, ("split == 'test'", "evaluated_on == @HOME", "evaluated_on == 'rest'"), strict=False
         ):
-            expected = metrics.query(f"metric == @metric and {where}")[["value", "lower", "upper"]].to_numpy()[0]
+            expected = metrics.query(f"metric == '{metric}' and {where}")[["value", "lower", "upper"]].to_numpy()[0]
             assert numbers(cell) == pytest.approx(expected, abs=0.00051), (title, where)
     assert "not estimable: there are no events" in table.inner_text()
     assert page.locator("#one-model figure svg").count() == 7 + (sampler != "none")

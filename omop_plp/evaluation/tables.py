@@ -15,10 +15,10 @@ from omop_plp.evaluation.thresholds import threshold_table
 from omop_plp.study.settings import Evaluation
 
 # Risks are grouped at fixed, round cuts: a quantile would be one person's risk.
-_DECADE = (10, 11, 12, 14, 16, 18, 20, 22, 25, 28, 32, 36, 40, 45, 50, 56, 63, 70, 80, 90)
-RISK_CUTS = np.array(
-    [0, *(step / 10**power for power in (6, 5, 4, 3) for step in _DECADE), *np.r_[10:30, 30:60:2, 60:100:5] / 100]
-)
+_DECADE = np.r_[100:200:5, 200:500:10, 500:1000:20]
+RISK_CUTS = np.r_[0, np.concatenate([_DECADE / 10**power for power in (7, 6, 5, 4, 3)])]
+# The shares of the events, and of all rows, near which they are cut.
+_EVENT_CUTS, _ROW_CUTS = np.arange(1, 28) / 28, np.arange(1, 5) / 5
 _SMOOTH_POINTS = 15
 _NOT_A_RISK = Estimate(None, note="the model gives points, not risks")
 
@@ -97,13 +97,16 @@ def _smallest_cells(p: Predictions) -> dict[str, int]:
 
 
 def _risk_groups(after: Predictions, before: Predictions) -> Table:
-    group = np.searchsorted(RISK_CUTS, after.risks, "right") - 1
+    parts = ((after.risks[after.labels], _EVENT_CUTS), (after.risks, _ROW_CUTS))
+    quantiles = np.concatenate([risks[(shares * len(risks)).astype(int)] for risks, shares in parts if len(risks)])
+    cuts = RISK_CUTS[np.unique(np.r_[0, np.searchsorted(RISK_CUTS, quantiles, "right") - 1])]
+    group = np.searchsorted(cuts, after.risks, "right") - 1
     rows, events, risks, uncorrected = (
         np.bincount(group, term) for term in (None, after.labels, after.risks, before.risks)
     )
     return [
         {
-            "risk_from": float(RISK_CUTS[one]),
+            "risk_from": float(cuts[one]),
             "rows": int(rows[one]),
             "events": int(events[one]),
             "predicted": float(risks[one] / rows[one]),

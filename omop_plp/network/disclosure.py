@@ -84,8 +84,8 @@ class _Gate:
         return self._counted(table, "rows", "events")
 
     def curves(self) -> pd.DataFrame:
-        table = self._of_evaluations("risk_groups")
-        return merged_curves(table[table.has_both].assign(digits=table.digits.clip(upper=3)), self.minimum)
+        table = self._of_evaluations("risk_groups").query("has_both")
+        return merged_curves(table.assign(digits=table.digits.clip(upper=3)), self.minimum)
 
     def smooth_calibration(self) -> pd.DataFrame:
         table = self._of_evaluations("smooth_calibration")

@@ -11,7 +11,7 @@ from omop_plp.study.settings import Study
 
 OPENING = "-- Written by omop-plp."
 DIALECTS = ("postgresql", "duckdb")
-_PLANNER = """-- For this session. PostgreSQL would take the cohort for a single row, and scan each table once for each person.
+_PLANNER = """-- For this session. PostgreSQL would otherwise scan each table once for each person.
 SET enable_nestloop = off;
 SET jit = off;
 """

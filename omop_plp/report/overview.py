@@ -14,7 +14,7 @@ from omop_plp.results import MODEL
 
 # Fewer events than this give imprecise estimates.
 ENOUGH_EVENTS = 100
-_CALIBRATED = (0.8, 1.25)
+_CALIBRATED, _SLOPES = (0.8, 1.25), (0.67, 1.5)
 _SHOWN = ("auroc", "auprc", "observed_expected", "calibration_slope")
 
 
@@ -65,7 +65,7 @@ class Model:
 
     @property
     def doubts(self) -> list[str]:
-        auroc, ratio = self.headline("auroc"), self.headline("observed_expected")
+        auroc, ratio, slope = map(self.headline, ("auroc", "observed_expected", "calibration_slope"))
         if not auroc.is_known:
             return ["no estimate"]
         found = {
@@ -73,6 +73,8 @@ class Model:
             "may be chance": auroc.lower <= 0.5,
             "risks too high": ratio.value < _CALIBRATED[0] and ratio.upper < 1,
             "risks too low": ratio.value > _CALIBRATED[1] and ratio.lower > 1,
+            "risks too extreme": slope.value < _SLOPES[0] and slope.upper < 1,
+            "risks too flat": slope.value > _SLOPES[1] and slope.lower > 1,
         }
         return [doubt for doubt, applies in found.items() if applies]
 

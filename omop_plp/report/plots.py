@@ -28,7 +28,7 @@ _CONFIG = {
         "titleFontSize": 12,
         "titleFontWeight": "normal",
     },
-    "legend": {"orient": "bottom", "title": None, "columns": 2, "labelFontSize": 11},
+    "legend": {"orient": "bottom", "title": None, "columns": 2, "symbolOpacity": 1, "labelFontSize": 11},
 }
 _GUIDE = "#8a949e"
 _WHERE = {"calculate": "datum.evaluated_on + (datum.split == 'test' ? ' (test set)' : '')", "as": "where"}
@@ -41,7 +41,7 @@ def _axis(name: str, title: str, percent: bool = False, **scale: Any) -> Spec:
 
 
 def _by(name: str, *channels: str) -> Spec:
-    return {channel: {"field": name, "type": "nominal", "sort": None} for channel in ("color", *channels)}
+    return {channel: {"field": name, "type": "nominal"} for channel in ("color", *channels)}
 
 
 def _layer(table: str, mark: str | Spec, *transform: Spec, **encoding: Spec) -> Spec:
@@ -122,14 +122,14 @@ def _decision() -> list[Spec]:
 
 
 def _intervals(
-    table: str, x: Spec, ends: tuple[str, str], *transform: Spec, shape: str = "circle", **encoding: Spec
+    table: str, x: Spec, ends: tuple[str, str], *transform: Spec, symbol: str = "circle", **encoding: Spec
 ) -> list[Spec]:
     bars = {channel: one for channel, one in encoding.items() if channel != "shape"}
     return [
         _layer(table, "rule", *transform, x=x | {"field": ends[0]}, x2={"field": ends[1]}, **bars),
         _layer(
             table,
-            {"type": "point", "filled": True, "opacity": 1, "size": 55, "shape": shape},
+            {"type": "point", "filled": True, "opacity": 1, "size": 55, "shape": symbol},
             *transform,
             x=x,
             **encoding,
@@ -139,7 +139,7 @@ def _intervals(
 
 def _forest(metric: str, title: str, reference: float | None, **scale: Any) -> list[Spec]:
     x, y = (
-        _axis("value", title, zero=False, **scale),
+        _axis("value", title, **scale or {"zero": False}),
         {"field": "where", "type": "nominal", "title": None, "sort": None},
     )
     own = {"filter": f"datum.metric == '{metric}' && datum.split != 'cv' && datum.value > {0 if scale else '-1e9'}"}
@@ -148,7 +148,7 @@ def _forest(metric: str, title: str, reference: float | None, **scale: Any) -> l
     return [
         *([] if reference is None else [_guide("x", reference)]),
         *_intervals("metrics", x, ("lower", "upper"), own, _WHERE, y=y),
-        *_intervals("pooled", x, ("lower", "upper"), own, pooled, shape="diamond", y=y),
+        *_intervals("pooled", x, ("lower", "upper"), own, pooled, symbol="diamond", y=y),
         _intervals("pooled", x, ("prediction_lower", "prediction_upper"), own, predicted, new_site, y=y)[0],
     ]
 
@@ -161,7 +161,7 @@ def _learning() -> list[Spec]:
 
 _SAMPLER_ROWS: dict[str, Any] = {
     "y": {"field": "sampler", "type": "nominal", "title": None, "sort": None},
-    "yOffset": {"field": "learner", "sort": None},
+    "yOffset": {"field": "learner"},
 }
 
 

@@ -15,10 +15,12 @@ async function rowsOf(name, part) {
   if (first < 0) return [];
   const last = text.indexOf("\n", text.lastIndexOf(`\n${part},`) + 1);
   const numbers = new Set(JSON.parse(document.getElementById(`table-${name}`).dataset.numbers));
-  const cell = ([key, value]) => [key, numbers.has(key) ? (value === "" ? null : Number(value)) : value.replace(/^'/, "")];
-  const rows = vega.read(text.slice(0, text.indexOf("\n")) + text.slice(first, last), { type: "csv" });
-  return rows.map((row) => Object.fromEntries(Object.entries(row).map(cell)));
+  const keys = cellsOf(text.slice(0, text.indexOf("\n")));
+  const typed = (value, column) => [keys[column], numbers.has(keys[column]) ? (value === "" ? null : Number(value)) : value.replace(/^'/, "")];
+  return text.slice(first + 1, last).split("\n").map((line) => Object.fromEntries(cellsOf(line).map(typed)));
 }
+
+const cellsOf = (line) => [...`${line},`.matchAll(/(?:"((?:[^"]|"")*)"|([^,]*)),/g)].map(([, quoted, plain]) => plain ?? quoted.replaceAll('""', '"'));
 
 function save(name, content, type) {
   const link = Object.assign(document.createElement("a"), { download: name, href: URL.createObjectURL(new Blob([content], { type })) });

@@ -7,7 +7,7 @@ const METRICS = {
   brier_scaled: "Scaled Brier score", observed_expected_uncorrected: "Observed/expected before the correction",
   calibration_slope_uncorrected: "Slope before the correction", brier_uncorrected: "Brier score before the correction",
 };
-const FIRST_ROWS = 15, LIST_STEP = 50;
+const FIRST_ROWS = 15, LIST_STEP = 50, ERRORS_ONLY = 1;
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -90,8 +90,9 @@ async function fillPlot(place, part) {
   const rows = await Promise.all(tables.map((name) => rowsOf(name, part)));
   if (!rows[0].length) return place.remove();
   const datasets = Object.fromEntries(tables.map((name, number) => [name, rows[number]]));
-  const compiled = vegaLite.compile({ ...spec, datasets }, { logger: vega.logger(vega.Error) }).spec;
-  const text = await new vega.View(vega.parse(compiled), { renderer: "none", logLevel: vega.Error }).toSVG();
+  const drawn = await vegaEmbed(make("div"), { ...spec, datasets }, { mode: "vega-lite", renderer: "svg", actions: false, logLevel: ERRORS_ONLY });
+  const text = await drawn.view.toSVG();
+  drawn.finalize();
   const svg = new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
   svg.setAttribute("role", "img");
   svg.setAttribute("aria-label", place.textContent);

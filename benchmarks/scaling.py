@@ -1,0 +1,54 @@
+"""How extraction grows with the data, and what each source costs."""
+
+import shutil
+import sys
+
+import duckdb
+
+import omop_plp as plp
+from benchmarks import harness
+from benchmarks.harness import GI_BLEED, SHARED, Bench, fresh_folder, median_call, show
+from tests.helpers import write_yaml
+from tests.postgres import PostgresServer, find_binaries
+
+DEFAULT = GI_BLEED | {"covariates": "ohdsi_default"}
+_EXTRACT = "import sys, omop_plp as plp; print(len(plp.extract(*sys.argv[1:]).cells.indices))"
+
+
+def ohdsi_default(bench: Bench) -> None:
+    """FeatureExtraction's default covariates through the API, as a whole process."""
+    study = write_yaml(fresh_folder("default") / "study.yaml", DEFAULT)
+    sites = {
+        10_000: bench.sites(persons=10_000),
+        100_000: bench.sites(2, 100_000),
+        1_000_000: bench.sites(1, 1_000_000),
+    }
+    for persons, (site, *_) in sites.items():
+        timed = harness.middle(lambda site=site: harness.process(sys.executable, "-c", _EXTRACT, study, site), times=1)
+        show(f"{persons:,} persons, {int(timed.output):,} cells", str(timed))
+    show("database to lasso, 100,000 persons", str(harness.run(DEFAULT, sites[100_000][:1], fresh_folder("default"))))
+
+
+def sources(bench: Bench) -> None:
+    """The paper's 22 cohorts and its covariates from each kind of source, then `check` and `snapshot`."""
+    site, folder = bench.sites(2)[0], fresh_folder("sources")
+    paper = {key: plp.load_study("yang2024").resolved()[key] for key in ("target", "outcomes")}
+    studies = {"YAML": paper}
+    if files := sorted((SHARED / "data/atlas/depression").glob("*.json")):
+        outcomes = {file.stem: str(file) for file in files}
+        studies["ATLAS"] = {"target": outcomes.pop("plp_task_target_MDD_treated"), "outcomes": outcomes}
+    with duckdb.connect(site, read_only=True) as db:
+        for kind in ("csv", "parquet"):
+            db.execute(f"EXPORT DATABASE '{folder / kind}' (FORMAT {kind})")
+    with PostgresServer(find_binaries(), "-c shared_buffers=2GB") as server:
+        locations = {"DuckDB": site, "Parquet": folder / "parquet", "CSV": folder / "csv"}
+        locations |= {"PostgreSQL": server.load(site, "scratcher"), "PostgreSQL without TEMP": server.load(site)}
+        plp.extract(paper, site)
+        for name, location in locations.items():
+            times = {kind: median_call(lambda: plp.extract(one, location), 0)[0] for kind, one in studies.items()}  # noqa: B023
+            show(name, ", ".join(f"{kind} cohorts {seconds:.1f} s" for kind, seconds in times.items()))
+        for name in ("DuckDB", "PostgreSQL"):
+            arguments = write_yaml(folder / "study.yaml", paper), f"--db=site={locations[name]}"
+            copied = harness.omop_plp("snapshot", *arguments, "--to", folder / f"{name}.duckdb")
+            show(name, f"check {harness.omop_plp('check', *arguments)}; snapshot {copied}")
+    shutil.rmtree(folder)
