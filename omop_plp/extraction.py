@@ -25,7 +25,7 @@ from omop_plp.study.settings import Study
 
 def extract_dataset(study: Study, site: Site, threads: int) -> Dataset:
     with connect(site, threads) as db:
-        return read_dataset(study, db, target_rows(study, db))
+        return read_dataset(study, db, target_rows(study, db), threads)
 
 
 def target_rows(study: Study, db: Database) -> Spans:
@@ -37,7 +37,7 @@ def target_rows(study: Study, db: Database) -> Spans:
         return cohort_rows(db, study.target)
 
 
-def read_dataset(study: Study, db: Database, target: Spans) -> Dataset:
+def read_dataset(study: Study, db: Database, target: Spans, threads: int = 1) -> Dataset:
     with reading(None):
         entries, attrition = select_entries(db, target, study.entries, study.seed)
         db.persons = db.upload(person_id=entries.subject_id[changes(entries.subject_id)])
@@ -52,7 +52,7 @@ def read_dataset(study: Study, db: Database, target: Spans) -> Dataset:
     if empty := [label for label, block in blocks.items() if not len(block.ids)]:
         db.note(f"No entry has any of these covariates: {'; '.join(empty)}. Check that their tables are filled.")
     return Dataset(
-        cells=side_by_side([block.cells for block in blocks.values()]),
+        cells=side_by_side([block.cells for block in blocks.values()], threads),
         entries=entries,
         covariate_ids=distinct_ids(blocks),
         covariate_names=[name for block in blocks.values() for name in block.names],

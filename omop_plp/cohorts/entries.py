@@ -4,7 +4,7 @@ from datetime import date
 
 import numpy as np
 
-from omop_plp.arrays import changes
+from omop_plp.arrays import changes, sort_order
 from omop_plp.cdm.database import Database
 from omop_plp.cdm.templates import template
 from omop_plp.cohorts.rules import periods_sql
@@ -68,7 +68,7 @@ def _within_observation(db: Database, rows: Spans) -> TargetEntries:
     found = db.arrays(
         sql, person_id="int64", first_day="int32", last_day="int32", year_of_birth="int32", gender_concept_id="int64"
     )
-    order = np.lexsort((found["first_day"], found["person_id"]))
+    order = sort_order(found["person_id"], found["first_day"])
     person, first_day, last_day, birth_year, gender = (values[order] for values in found.values())
     if (changes(birth_year, gender) & ~changes(person)).any():
         raise InputError("The table 'person' has rows that share a person_id but differ. Keep one row for each person.")

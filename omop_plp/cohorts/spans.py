@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omop_plp.arrays import changes
+from omop_plp.arrays import changes, sort_order
 
 # More days than lie between any two dates that an engine can return for real data.
 _DAYS = 2**32
@@ -20,7 +20,7 @@ class Spans:
 
     @classmethod
     def sorted(cls, person: np.ndarray, start: np.ndarray, end: np.ndarray) -> "Spans":
-        return cls(person, start, end)[np.lexsort((end, start, person))]
+        return cls(person, start, end)[sort_order(person, start, end)]
 
     def __len__(self) -> int:
         return len(self.person)

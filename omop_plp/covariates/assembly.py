@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from omop_plp.cores import Cores
 from omop_plp.dataset.sparse import NO_VALUES, SparseRows
 from omop_plp.jit import kernel
 
+_ROWS_AT_ONCE = 4096
 _trailing_zeros: Any = trailing_zeros
 
 
@@ -38,15 +40,21 @@ def joined_starts(blocks: Sequence[SparseRows]) -> np.ndarray:
     return reduce(np.add, (block.starts for block in blocks), np.zeros(1, np.int64))
 
 
-def side_by_side(blocks: Sequence[SparseRows]) -> SparseRows:
+def side_by_side(blocks: Sequence[SparseRows], threads: int = 1) -> SparseRows:
     starts = joined_starts(blocks)
     columns = np.empty(starts[-1], np.int32)
-    values = np.ones(starts[-1]) if any(len(block.values) for block in blocks) else NO_VALUES
-    next_free, width = starts[:-1].copy(), 0
-    for block in blocks:
-        _append(block.starts, block.indices, block.values, width, next_free, columns, values)
-        width += block.width
-    return SparseRows(starts, columns, values, width)
+    values = np.empty(starts[-1]) if any(len(block.values) for block in blocks) else NO_VALUES
+    first_columns = np.cumsum([0, *(block.width for block in blocks)]).tolist()
+
+    def fill(first: int) -> None:
+        """A few rows at a time, so that they stay in the cache while every block adds to them."""
+        rows = slice(first, first + _ROWS_AT_ONCE + 1)
+        next_free = starts[rows][:-1].copy()
+        for block, first_column in zip(blocks, first_columns, strict=False):
+            _append(block.starts[rows], block.indices, block.values, first_column, next_free, columns, values)
+
+    Cores(threads).map(fill, range(0, len(starts) - 1, _ROWS_AT_ONCE))
+    return SparseRows(starts, columns, values, first_columns[-1])
 
 
 @kernel
@@ -99,18 +107,18 @@ def _boolean_product(
     filled = 0
     for row in range(len(row_starts) - 1):
         for code in codes[row_starts[row] : row_starts[row + 1]]:
-            for link in range(link_starts[code], link_starts[code + 1]):
+            for link in range(np.uint64(link_starts[np.uint32(code)]), np.uint64(link_starts[np.uint32(code + 1)])):
                 column = np.int64(links[link])
-                words[column >> 6] |= 1 << (column & 63)
-                used_words[column >> 12] |= 1 << ((column >> 6) & 63)
+                words[np.uint64(column >> 6)] |= 1 << (column & 63)
+                used_words[np.uint64(column >> 12)] |= 1 << ((column >> 6) & 63)
         for page in range(len(used_words)):
             used, used_words[page] = used_words[page], 0
             while used:
                 word = page * 64 + _trailing_zeros(used)
                 used &= used - 1
-                bits, words[word] = words[word], 0
+                bits, words[np.uint64(word)] = words[np.uint64(word)], 0
                 while bits:
-                    columns[filled] = word * 64 + _trailing_zeros(bits)
+                    columns[np.uint64(filled)] = word * 64 + _trailing_zeros(bits)
                     bits &= bits - 1
                     filled += 1
         starts[row + 1] = filled
@@ -128,10 +136,9 @@ def _append(
     all_values: np.ndarray,
 ) -> None:
     for row in range(len(next_free)):
-        shift = next_free[row] - starts[row]
-        for cell in range(starts[row], starts[row + 1]):
-            all_columns[cell + shift] = columns[cell] + first_column
-        if len(values):
-            for cell in range(starts[row], starts[row + 1]):
-                all_values[cell + shift] = values[cell]
+        source, target = np.uint64(starts[row]), np.uint64(next_free[row])
+        for cell in range(np.uint64(starts[row + 1] - starts[row])):
+            all_columns[target + cell] = columns[source + cell] + first_column
+            if len(all_values):
+                all_values[target + cell] = values[source + cell] if len(values) else 1.0
         next_free[row] += starts[row + 1] - starts[row]

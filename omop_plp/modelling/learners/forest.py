@@ -15,6 +15,8 @@ from omop_plp.modelling.predictors import Forest, Predictor
 from omop_plp.study.base import OneOrMore
 
 _SCOUT_TREES = 30
+# On fewer rows, scouts often pick the wrong shape, and save only seconds.
+_FEWEST_TO_SCOUT = 20_000
 
 
 class Nursery:
@@ -78,6 +80,8 @@ class RandomForest(GridLearner):
         for one in candidates:
             # Sample sizes this close differ by less than the noise between two seeds.
             shapes.setdefault((one["max_depth"], one["min_samples_leaf"], round(math.log2(one["max_samples"]))), one)
+        if len(problem.whole.rows) < _FEWEST_TO_SCOUT:
+            return [one for one in candidates if self.shared_fit(one) in map(self.shared_fit, shapes.values())]
         full = max(self.n_estimators)
         half = max(min(_SCOUT_TREES, full) // 2, 1)
         scouts = [shape | {"n_estimators": count} for shape in shapes.values() for count in (half, 2 * half)]

@@ -16,6 +16,8 @@ from omop_plp.modelling.solver.path import Columns, PathSolver, Solution
 
 # How far the penalty must fall with no gain in AUROC or log-loss before the fast search stops.
 _PATIENCE = 1.4
+# With fewer events than this, a dip in the curve is mostly noise, and the path is cheap.
+_FEW_EVENTS, _PATIENCE_WITH_FEW = 50, 5
 
 
 class Lasso(Learner):
@@ -36,6 +38,7 @@ class Lasso(Learner):
         folds = [self._held_out_scores(fold, penalties) for fold in problem.folds]
         whole_path, reached = self._path(problem.whole, penalties, whole), list[Solution]()
         labels = problem.held_out_labels
+        patience = _PATIENCE_WITH_FEW if min(labels.sum(), (~labels).sum()) < _FEW_EVENTS else _PATIENCE
 
         trials: list[tuple[Candidate, float | None]] = []
         best, best_auroc, least_loss, last_gain = 0, -np.inf, np.inf, 0
@@ -52,7 +55,7 @@ class Lasso(Learner):
                 last_gain, least_loss = step, min(loss, least_loss)
             if auroc > best_auroc:
                 best, best_auroc, best_scores = step, auroc, scores
-            if not problem.exhaustive and penalties[last_gain] > _PATIENCE * penalty:
+            if not problem.exhaustive and penalties[last_gain] > patience * penalty:
                 break
 
         next(_extend(reached, whole_path, best + 1))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from omop_plp.jit import kernel
 from omop_plp.modelling.solver import kernels
 
 _REMEMBERED = 3
@@ -24,15 +25,16 @@ class Screen:
         self._cells = np.diff(design[0])
         self._gradients = np.zeros((_REMEMBERED, len(weights)))
         self._slopes = np.zeros((_REMEMBERED, len(spread)))
-        self._inverse = np.zeros((_REMEMBERED, _REMEMBERED))
+        self._overlaps, self._inverse = np.zeros((2, _REMEMBERED, _REMEMBERED))
         self._full_reads = 0
+        self._centred, self._whitened = np.empty((2, len(weights)))
 
     def pulls(self, gradient: np.ndarray, bar: float, unwanted: np.ndarray) -> np.ndarray:
         """Exact wherever it might exceed the bar, but for `unwanted` columns; elsewhere an estimate."""
-        centred = gradient - gradient.sum() * self._weights
-        whitened = centred * self._whitening
-        shares = self._inverse @ (self._gradients @ whitened)
-        slopes, margin = shares @ self._slopes, np.linalg.norm(whitened - shares @ self._gradients)
+        centred, whitened = self._centred, self._whitened
+        overlaps = _centre(gradient, self._weights, self._whitening, self._gradients, centred, whitened)
+        shares = self._inverse @ overlaps
+        slopes, margin = shares @ self._slopes, _left_over(whitened, shares, self._gradients)
         doubtful = np.flatnonzero((np.abs(slopes) + margin > bar) & ~unwanted)
         if self._cells[doubtful].sum() < _MOST_IN_DOUBT * self._cells.sum():
             slopes[doubtful] = kernels.dots(self._design, doubtful, centred) * self._per_spread[doubtful]
@@ -40,6 +42,43 @@ class Screen:
         slopes = kernels.dots(self._design, np.arange(len(self._cells)), centred) * self._per_spread
         oldest = self._full_reads % _REMEMBERED
         self._gradients[oldest], self._slopes[oldest] = whitened, slopes
-        self._inverse = np.linalg.pinv(np.einsum("in,jn->ij", self._gradients, self._gradients), 1e-12, hermitian=True)
+        overlaps[oldest] = whitened @ whitened
+        self._overlaps[oldest] = self._overlaps[:, oldest] = overlaps
+        self._inverse = np.linalg.pinv(self._overlaps, 1e-12, hermitian=True)
         self._full_reads += 1
         return np.abs(slopes)
+
+
+@kernel
+def _centre(
+    gradient: np.ndarray,
+    weights: np.ndarray,
+    whitening: np.ndarray,
+    earlier: np.ndarray,
+    centred: np.ndarray,
+    whitened: np.ndarray,
+) -> np.ndarray:
+    """Fills the last two, and gives the whitened gradient's product with each earlier one."""
+    total, overlaps = 0.0, np.zeros(_REMEMBERED)
+    for row in range(len(gradient)):
+        total += gradient[row]
+    for row in range(len(gradient)):
+        centred[row] = gradient[row] - total * weights[row]
+        whitened[row] = centred[row] * whitening[row]
+    for number in range(_REMEMBERED):
+        overlap = 0.0
+        for row in range(len(gradient)):
+            overlap += earlier[number, row] * whitened[row]
+        overlaps[number] = overlap
+    return overlaps
+
+
+@kernel
+def _left_over(whitened: np.ndarray, shares: np.ndarray, earlier: np.ndarray) -> float:
+    squares = 0.0
+    for row in range(len(whitened)):
+        left = whitened[row]
+        for number in range(_REMEMBERED):
+            left -= shares[number] * earlier[number, row]
+        squares += left * left
+    return np.sqrt(squares)
