@@ -1,9 +1,11 @@
 """Small studies, hand-made databases and matrices for tests."""
 
 import hashlib
+import re
 import subprocess
 import sys
 from datetime import date, timedelta
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -30,6 +32,7 @@ SMALL_TREES = [
     {"random_forest": {"n_estimators": 10, "max_samples": 1.0}},
     {"xgboost": {"n_estimators": [10, 20], "max_depth": 3, "learning_rate": [0.1, 0.3]}},
 ]
+DOCS = Path(__file__).parents[1] / "docs"
 DAY_0 = date(2015, 6, 1)
 
 COLUMNS = {
@@ -135,6 +138,10 @@ def evaluated(labels, scores, uncorrected=None, **settings):
     labels, scores = np.array(labels, bool), np.array(scores, float)
     uncorrected = scores if uncorrected is None else uncorrected
     return evaluate(Predictions(labels, scores), uncorrected, Evaluation(**settings), groupings={})
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
 def write_yaml(path, content):

@@ -1,11 +1,9 @@
 """A four-site study, played with the manual's own commands in separate folders and processes."""
 
-import re
 import shlex
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -15,17 +13,12 @@ import pytest
 import omop_plp as plp
 from omop_plp.results import EVALUATION
 
-from .helpers import command_line, write_yaml
+from .helpers import blocks, command_line, write_yaml
 from .postgres import PASSWORD
 
 pytestmark = pytest.mark.xdist_group("network")
 
-DOCS = Path(__file__).parents[1] / "docs"
 SITES = ("north", "south", "east", "west")
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
 def play(block, folder, site="north"):

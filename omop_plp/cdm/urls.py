@@ -10,7 +10,7 @@ from omop_plp.cdm.database import first_line
 from omop_plp.cdm.site import Site
 from omop_plp.errors import InputError
 
-_SECRET_KEY = r"password|pwd|token|secret|credentials_base64"
+_SECRET_KEY = r"password|pwd|token|secret|credentials_base64|credentials_info"
 
 
 def url_of(site: Site) -> sqlalchemy.URL:
