@@ -31,7 +31,7 @@ def extract_dataset(study: Study, site: Site, threads: int) -> Dataset:
 def target_rows(study: Study, db: Database) -> Spans:
     if db.snapshot_of not in (None, persons_digest(study)):
         raise InputError(
-            "This snapshot holds only the persons of another target cohort or sample. Make one for this study."
+            "This snapshot holds only the persons of another target cohort or entries. Make one for this study."
         )
     with reading("the target cohort"):
         return cohort_rows(db, study.target)
@@ -73,7 +73,8 @@ def covariates_of(study: Study) -> tuple[Covariates, ...]:
 
 def persons_digest(study: Study) -> str:
     """Of the settings that decide whose records a study reads."""
-    sample = study.entries.sample_persons and (study.entries.model_dump(mode="json", exclude_defaults=True), study.seed)
+    rules = study.entries.model_dump(mode="json", exclude_defaults=True)
+    sample = (rules, study.entries.sample_persons and study.seed) if rules else None
     return digest(study.target.model_dump(mode="json", exclude_defaults=True), sample)
 
 

@@ -18,10 +18,12 @@ from omop_plp.portable.r_reading import is_r_model, read_r_model
 from omop_plp.results import Results
 from omop_plp.study.comparison import first_difference
 from omop_plp.study.document import Received
-from omop_plp.study.settings import Study
+from omop_plp.study.settings import Entries, Study
 
 # From a points score to log-odds: (intercept, slope).
 Mapping = tuple[float, float]
+
+_STAND_IN: dict[str, Any] = {"target": {"table": "cohort", "id": 0}, "outcomes": {"any": {"table": "cohort", "id": 0}}}
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Delivery:
 def receive(path: Path, mapping: Mapping | None = None) -> Delivery:
     if is_r_model(path):
         model = read_r_model(path, lambda study: read_received(study, str(path)).resolved())
-        return Delivery(str(path), None, {path.name: partial(model_to_bytes, _mapped(model, mapping))})
+        if mapping is None or not model.gives_risks:
+            return Delivery(str(path), None, {path.name: partial(model_to_bytes, _mapped(model, mapping))})
     if mapping is not None:
         raise InputError(f"A mapping is for a points score from R, and {path} is none. Leave it out.")
     if path.is_dir():
@@ -75,13 +78,26 @@ def common_study(named: Sequence[tuple[str, dict[str, Any]]], own: StudyLike | N
         outcomes |= other["outcomes"]
     if own is None:
         return load_study(Received(first | {"outcomes": outcomes}), allow_sql, source)
-    study, stand_in = load_study(own, allow_sql), {"table": "cohort", "id": 0}
-    theirs = {"target": stand_in, "outcomes": {"any": stand_in}, "covariates": first["covariates"]}
+    study = _with_covariates(load_study(own, allow_sql), first, allow_sql, source)
     if len(study.outcomes) == len(outcomes) == 1:
         study = study.model_copy(update={"outcomes": dict(zip(outcomes, study.outcomes.values(), strict=True))})
     if missing := [name for name in outcomes if name not in study.outcomes]:
         raise InputError(f"{source} predicts '{missing[0]}', which your study does not define. Add it to the outcomes.")
-    return study.model_copy(update={"covariates": load_study(Received(theirs), allow_sql, source).covariates})
+    return study
+
+
+def scoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) -> Study:
+    """Everyone in the target cohort, and no outcome."""
+    if own is None:
+        study = load_study(Received(model.study | {"outcomes": _STAND_IN["outcomes"]}), allow_sql)
+    else:
+        study = _with_covariates(load_study(own, allow_sql), model.study, allow_sql, "The model")
+    return study.model_copy(update={"outcomes": {}, "entries": Entries()})
+
+
+def _with_covariates(study: Study, theirs: dict[str, Any], allow_sql: str | None, source: str) -> Study:
+    loaded = load_study(Received(_STAND_IN | {"covariates": theirs["covariates"]}), allow_sql, source)
+    return study.model_copy(update={"covariates": loaded.covariates})
 
 
 def _mapped(model: Model, mapping: Mapping | None) -> Model:

@@ -126,10 +126,10 @@ def test_the_latest_value_for_each_unit(extract, table, analysis):
 
 
 def test_range_groups(extract):
-    results = [(1, 2.9), (1, 5.1), (2, 3.0), (3, 5.0), (4, None)]
+    results = [(1, 2.9), (1, 5.1), (2, 3.0), (3, 5.0), (4, None), (6, float("nan"))]
     measurements = [*((1, concept, -1, value, 0, 3, 5) for concept, value in results), (1, 5, -1, 9.0, 0, None, 5)]
     values, names = extract(["measurement_range_group", "measurement_known_range"], measurement=measurements)
-    assert set(values) == {11710, 13710, 22710, 32710, 42710, 11960, 13960, 22960, 32960}
+    assert set(values) == {11710, 13710, 22710, 32710, 42710, 62710, 11960, 13960, 22960, 32960}
     assert names[13710] == f"measurement above normal range {LONG}: Unknown concept"
 
 

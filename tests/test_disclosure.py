@@ -107,7 +107,7 @@ def test_each_published_cell_truly_holds_ten(released):
         own = exact[(exact[list(EVALUATION)] == [name.removeprefix("'") for name in key]).all(axis=1)]
         true = own.groupby(np.searchsorted(curve.risk_from, own.risk_from + 1e-12))[["rows", "events"]].sum()
         assert min(true.events.min(), (true.rows - true.events).min()) >= 10
-        assert np.abs(true.events.to_numpy(int) - curve.events).max() <= 5
+        assert np.abs((true.events.to_numpy(int) - curve.events)[::-1].cumsum()).max() <= 5
     shown = tables["subgroups"].replace({"outcome": {f"'{NAME}": NAME}})[[*EVALUATION, "grouping", "group"]].astype(str)
     groups = results.table("subgroups").merge(shown, how="left", indicator="shown").eval("others = rows - events")
     assert groups.query("shown == 'both'")[["events", "others"]].ge(10).all(axis=None)
@@ -131,6 +131,17 @@ def test_exact_sizes_hidden_in_fractions_never_differ_by_a_few(released):
             assert not is_small(sizes - others).any()
         if one[0] == other[0] and one[2] == other[2] == "external":
             assert not is_small(sizes[0] - others[0])
+
+
+def test_f1_and_the_smooth_curve_single_nobody_out(released):
+    results, tables, _ = released
+    local = results.table("evaluations")
+    f1, smooth = (
+        tables[name].replace({"outcome": {f"'{NAME}": NAME}}).merge(local, on=list(EVALUATION))
+        for name in ("metrics", "smooth_calibration")
+    )
+    assert f1.query("metric == 'max_f1' and smallest_at_max_f1 < 10")[["lower", "standard_error"]].isna().all(axis=None)
+    assert (smooth.rows > 50).all()
 
 
 def test_no_id_date_path_or_formula_is_written(released):

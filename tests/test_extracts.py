@@ -112,6 +112,16 @@ def test_other_faults_name_the_file(tmp_path):
         tiny(tmp_path)
 
 
+def test_parts_copies_and_empty_files(tmp_path):
+    data = tiny(tmp_path, measurement2=f"{HEADER}\n{BIG},8,2015-02-03,,\n", measurement_3="")
+    assert 8702 in data.covariate_ids
+    assert "read from 2 files" in data.notes[0]
+    with pytest.raises(plp.InputError, match="'03/02/15'"):
+        tiny(tmp_path, {"date_format": "%d/%m/%Y"}, measurement=f"{HEADER}\n2,7,03/02/15,1,0\n")
+    with pytest.raises(plp.InputError, match="could be a copy of measurement"):
+        tiny(tmp_path, measurement_20240101=TINY["measurement"])
+
+
 def test_parquet_with_text_dates_is_read_and_float_ids_are_refused(tmp_path):
     tiny(tmp_path)
     (tmp_path / "measurement.csv").rename(text := tmp_path / "text")

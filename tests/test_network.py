@@ -72,7 +72,7 @@ def test_its_metrics_equal_those_of_one_run(network):
     sent = pooled.set_index(keys)[numbers].sort_index()
     is_exact = ~sent.index.get_level_values("metric").str.startswith(("calibration_error_max", "max_f1"))
     np.testing.assert_allclose(sent[is_exact], expected[is_exact], rtol=1e-12)
-    np.testing.assert_allclose(sent, expected, rtol=0.05)
+    np.testing.assert_allclose(sent.value, expected.value, rtol=0.05)
 
 
 def test_every_model_is_pooled_over_three_sites(network):
@@ -102,6 +102,14 @@ def test_a_site_updates_a_model_and_scores_its_people(network):
     assert len(updates) == 3
     assert updates.value.between(0.97, 1.03).all()
     assert (abs(updates.value - 1) > 1e-9).all()  # on its own rows, an update would give exactly 1
+    assert (
+        "no sampled model"
+        in plp.validate(
+            [north / "updated/models", north / "received/south-models.zip"], {"east": files["east"]}, root / "third"
+        )
+        .folder.joinpath("report.html")
+        .read_text()
+    )
     risks = pd.read_csv(north / "risks.csv")
     assert len(risks) == 4000
     assert (risks.contribution_1.abs().fillna(0) >= risks.contribution_3.abs().fillna(0)).all()

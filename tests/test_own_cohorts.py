@@ -31,6 +31,10 @@ SCRIPTS = [
         for side in ("<", ">=")
     )
     + "TRUNCATE TABLE #eras; DROP TABLE #eras;",
+    f"""SELECT TOP 99999 {DATES} INTO #eras {ERAS} AND person_id < 1000;
+    INSERT INTO #eras SELECT TOP 99999 {DATES} {ERAS} AND person_id >= 1000;
+    INSERT INTO cohort SELECT 0, e.* FROM #eras e UNION ALL SELECT 0, -person_id, drug_era_start_date, NULL FROM #eras;
+    DELETE FROM @target_database_schema.@target_cohort_table WHERE cohort.subject_id < 0;""",
 ]
 
 
@@ -40,7 +44,7 @@ def reference(shared):
 
 
 @pytest.mark.spark_too
-@pytest.mark.parametrize("sql", SCRIPTS, ids=["select", "insert", "steps"])
+@pytest.mark.parametrize("sql", SCRIPTS, ids=["select", "insert", "steps", "delete"])
 def test_a_template_gives_its_rows_and_writes_nothing(gibleed, on_engine, reference, sql):
     found = rows_of({"sql": sql, **AMOXICILLIN}, on_engine(gibleed))
     assert_same_rows(found, reference.query("cohort_definition_id == 5"))
@@ -57,6 +61,8 @@ def test_a_template_gives_its_rows_and_writes_nothing(gibleed, on_engine, refere
         ("SELECT 1 AS x DROP TABLE person", "'DROP TABLE person' cannot be run"),
         ("WITH x AS (DELETE FROM person RETURNING *) SELECT * FROM x", "cannot be run"),
         ("SELECT * INTO kept FROM person", "cannot be run"),
+        ("DELETE FROM cohort WHERE 1 = 1 INSERT INTO cohort SELECT 1", "cannot be run"),
+        ("INSERT INTO cohort SELECT 1, 1, 1, 1; SELECT * FROM @cohort_database_schema.cohort", "after inserting"),
         ("SELECT 1) x; SELECT (1", "closes nothing"),
         ("SELECT 'open", "line 1 is never closed"),
         ("SELECT 1 AS x INTO #a", "it gives no rows"),
@@ -66,6 +72,19 @@ def test_a_template_that_cannot_run_is_refused_when_the_study_is_read(tmp_path, 
     (file := tmp_path / "cohort.sql").write_text(sql)
     with pytest.raises(plp.InputError, match=rf"cohort\.sql: .*{message}"):
         plp.load_study(GI_BLEED | {"target": {"file": str(file), **AMOXICILLIN}})
+
+
+def test_a_star_gives_every_column_in_order(gibleed, on_engine, reference):
+    sql = "INSERT INTO cohort SELECT * FROM @cohort_database_schema.cohort WHERE cohort_definition_id = 5"
+    assert_same_rows(rows_of({"sql": sql}, on_engine(gibleed)), reference.query("cohort_definition_id == 5"))
+    distinct = "SELECT person_id subject_id, drug_era_start_date cohort_start_date FROM (SELECT DISTINCT * {}) e"
+    assert len(rows_of({"sql": distinct.format(ERAS), **AMOXICILLIN}, on_engine(gibleed))) == 4304
+
+
+def test_an_id_needs_its_column(gibleed, tmp_path):
+    (file := tmp_path / "rows.csv").write_text("cohort_id,subject_id,cohort_start_date\n1,1,2020-01-01\n")
+    with pytest.raises(plp.InputError, match="no cohort_definition_id to find 3 by"):
+        rows_of({"file": str(file), "id": 3}, gibleed)
 
 
 def test_a_function_that_writes_is_stopped_by_the_server(postgres, tmp_path, gibleed):

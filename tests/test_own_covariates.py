@@ -95,6 +95,15 @@ def test_a_changed_function_is_never_served_a_stale_model(gibleed, tmp_path):
     assert not run(3).equals(run(7))
 
 
+def test_stored_zeros_do_not_make_a_flag_common(gibleed, tmp_path):
+    def rare(rows, query):
+        ill = query("SELECT subject_id FROM @cohort_database_schema.cohort WHERE cohort_definition_id = 3").subject_id
+        return rows.assign(covariate_id=5, covariate_value=1 * rows.subject_id.isin(ill[:9]))
+
+    results = plp.run(GI_BLEED | {"covariates": {"function": rare}}, {"g": gibleed}, tmp_path, report=False)
+    assert results.table("models").covariates.item() == 0
+
+
 def test_each_fold_imputes_as_scikit_learn_would_from_its_training_rows():
     rng = np.random.default_rng(0)
     values = np.where(rng.random((400, 3)) < 0.4, np.nan, rng.normal(140, 4, (400, 3)).round())

@@ -86,6 +86,10 @@ def test_a_points_score_never_passes_for_a_risk(shared, pandemic, tmp_path):
     metrics = plp.validate(folder, {"p": pandemic}, tmp_path / "out").metrics.set_index("metric")
     assert metrics.value["auroc"] == 1
     assert "points, not risks" in metrics.note["observed_expected"]
+    with pytest.raises(plp.InputError, match="A mapping is for a points score"):
+        plp.load_model(folder.parent / "dataDrivenF", mapping=(0, 1))
+    own = {"target": {"table": "cohort", "id": 12}, "outcomes": {"a": "nausea", "b": "vertigo"}}
+    assert plp.predict(folder, pandemic, study=own).points.tolist() == points.tolist()
     done = command("predict", folder, "--db", f"p={pandemic}", "--out", tmp_path / "risks.csv", "--mapping", -0.5, 0.1)
     assert done.returncode == 0, done.stderr
     np.testing.assert_allclose(pd.read_csv(tmp_path / "risks.csv").risk, expit(-0.5 + 0.1 * points))

@@ -198,7 +198,12 @@ def test_a_single_model(opened, gibleed, tmp_path):
 
 def test_every_plot_is_one_call_away(network, tmp_path):
     for name in list(PLOTS)[::4]:
-        assert plp.plot(network, name, developed_on="part", sampler="undersample:1")._repr_svg_().count("<path") > 5
+        assert (
+            plp.plot(network, name, sampler="undersample:1", **{} if "sampling" in name else {"developed_on": "part"})
+            ._repr_svg_()
+            .count("<path")
+            > 5
+        )
     assert (
         plp.plot(network, "roc", developed_on="part", sampler="none").save(tmp_path / "roc.pdf").read_bytes()[:4]
         == b"%PDF"

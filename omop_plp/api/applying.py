@@ -29,7 +29,7 @@ from omop_plp.network.package import reason_to_withhold
 from omop_plp.progress import narrating
 from omop_plp.results import Results, frame_to_csv
 from omop_plp.runner.validation import Visitor, validate_models
-from omop_plp.study.settings import Entries, SplitRules
+from omop_plp.study.settings import SplitRules
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +83,9 @@ def validate(
     own = [(source, visitor.study) for (source, _), visitor in zip(readers, visitors, strict=True)]
     loaded = receiving.common_study(whole + own, study, allow_sql)
     with narrating(quiet) as narrator:
-        return validate_models(loaded, bool(whole), visitors, sites, Path(out), cores, update, report, narrator)
+        return validate_models(
+            loaded, bool(whole) and study is None, visitors, sites, Path(out), cores, update, report, narrator
+        )
 
 
 def predict(
@@ -103,11 +105,9 @@ def predict(
     if not 0 <= explain <= 100:
         raise InputError(f"explain is {explain}. Give a number of covariates from 0 to 100.")
     loaded = _loaded(model)
-    asked = receiving.common_study([("The model", loaded.study)], study, allow_sql)
+    asked = receiving.scoring_study(loaded, study, allow_sql)
     with narrating(quiet):
-        data = extract_dataset(
-            asked.model_copy(update={"outcomes": {}, "entries": Entries()}), locate(database), available_cores()
-        )
+        data = extract_dataset(asked, locate(database), available_cores())
         if unobserved := data.entry_attrition[-2].entries - len(data.entries):
             log.warning(f"{unobserved:,} entries lie outside every observation period, and have no record to score.")
         if lacking := loaded.weights[loaded.columns_in(data) < 0].sum():
@@ -180,12 +180,13 @@ def convert(
     loaded, path, located = _loaded(model), Path(to), locate(site) if site else Site(location=".")
     if reason := reason_to_withhold(loaded.development, min_cell_count or located.min_cell_count):
         raise InputError(f"This model is withheld: {reason}. If your site approves, give a lower --min-cell-count.")
-    asked = receiving.common_study([("The model", loaded.study)], study, allow_sql)
     if path.suffix.lower() != ".sql":
+        asked = receiving.common_study([("The model", loaded.study)], study, allow_sql)
         write_r_model(replace(loaded, study=type(loaded.study)(asked.resolved())), path)
         return path
     if dialect not in DIALECTS:
         raise InputError(f"A script cannot be written for '{dialect}'. {suggest(dialect, DIALECTS)}")
+    asked = receiving.scoring_study(loaded, study, allow_sql)
     with replacing(path, starts_with(OPENING)) as partial:
         partial.write_text(scoring_script(loaded, asked, located, dialect), encoding="utf-8")
     return path

@@ -36,7 +36,8 @@ def converted(column: str, text: str, site: Site, exact_digits: int = 15) -> str
         return f"CASE WHEN {has_value(text)} THEN TRY_CAST({text} AS DOUBLE) END"
     # The cast alone would take 01-02-03 for the year 1. A time zone is dropped: the day is the one that is written.
     year_first = f"TRY_CAST(regexp_replace({trimmed}, '(:\\d\\d(\\.\\d+)?) ?(Z|UTC|[-+][\\d:]+)$', '\\1') AS {kind})"
-    own = f"try_strptime({trimmed}, {literal(site.date_format)})" if site.date_format else "NULL"
+    parsed = f"try_strptime({trimmed}, {literal(site.date_format)})" if site.date_format else "NULL::DATE"
+    own = f"CASE WHEN year({parsed}) >= 1000 THEN {parsed} END"  # %Y would take 15 for the year 15
     return (
         f"CASE WHEN length({text}) = 10 AND {text} LIKE '____-__-__' THEN TRY_CAST({text} AS {kind}) "
         f"ELSE CAST(coalesce({own}, CASE WHEN regexp_matches({trimmed}, '^\\d{{4}}[-/]') THEN {year_first} "

@@ -72,11 +72,11 @@ class Database(ABC):
         """A CDM table for use in SQL, checked to have these columns."""
         return self._use(name, self._cdm_table(name), columns)
 
-    def cohort_table(self, name: str) -> str:
+    def cohort_table(self, name: str, columns: tuple[str, ...] = COHORT_COLUMNS) -> str:
         schema_key = "cohort_schema" if self.site.cohort_schema else "cdm_schema"
         if name not in self.tables:
             self.tables[name] = self._open(schema_key, self.site.cohort_tables.get(name, name))
-        return self._use(name, self.tables[name], COHORT_COLUMNS)
+        return self._use(name, self.tables[name], columns)
 
     def columns(self, name: str) -> list[str]:
         return self._cdm_table(name).columns

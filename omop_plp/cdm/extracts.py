@@ -2,7 +2,9 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from omop_plp.errors import InputError
@@ -10,7 +12,9 @@ from omop_plp.errors import InputError
 Entry = Path | zipfile.Path
 
 _DATA_FILE = re.compile(r"(?P<stem>.+?)(\.(snappy|zstd|gz))?\.(parquet|(csv|tsv|txt)(\.gz)?)", re.IGNORECASE)
-_PART = r"([-_. ](part[-_ ]?)?\d+)*"
+_PART = r"([-_. ]?(part[-_ ]?)?\d+(?!\d)| ?\(\d+\))*"
+# How browsers number a second download, and a date.
+_COPY = r"\(|(19|20)\d\d[-_]?\d\d[-_]?\d\d"
 
 
 def data_files(folder: Entry) -> Iterator[Entry]:
@@ -24,16 +28,26 @@ def data_files(folder: Entry) -> Iterator[Entry]:
 def table_files(folder: Entry, table: str) -> list[Entry]:
     """`person.csv`, numbered parts such as `PERSON_2.csv.gz`, or the files in a folder `person`."""
     files: dict[str, list[Entry]] = {}
+    pattern = re.escape(table.lower()) + _PART
     for entry in _visible(folder) if folder.is_dir() else []:
-        stem = _stem(entry)
-        if entry.is_dir() or _DATA_FILE.fullmatch(entry.name):
-            if not re.fullmatch(re.escape(table.lower()) + _PART, stem):
-                continue
-            if stem in files:
-                raise InputError(f"{entry} and {files[stem][0]} are two forms of one table. Remove one of them.")
-            if found := list(data_files(entry)) if entry.is_dir() else [entry]:
+        stem = stem_of(entry)
+        if (entry.is_dir() or _DATA_FILE.fullmatch(entry.name)) and re.fullmatch(pattern, stem):
+            if found := [file for file in (data_files(entry) if entry.is_dir() else [entry]) if _has_content(file)]:
+                if stem in files:
+                    raise InputError(f"{entry} and {files[stem][0]} are two forms of one table. Remove one of them.")
                 files[stem] = found
+    if table.lower() in files and (doubtful := [stem for stem in files if re.search(_COPY, stem[len(table) :])]):
+        raise InputError(
+            f"{files[doubtful[0]][0]} could be a copy of {files[table.lower()][0].name}, or a further part of it. "
+            f"Remove it, or call it {table}_2."
+        )
     return [file for found in files.values() for file in found]
+
+
+def _has_content(file: Entry) -> bool:
+    with suppress(OSError, RuntimeError, zipfile.BadZipFile, zlib.error), file.open("rb") as content:
+        return bool(content.read(64).strip(b"\xef\xbb\xbf \r\n"))
+    return True  # reading it will say what is wrong
 
 
 def zip_root(archive: zipfile.ZipFile) -> zipfile.Path:
@@ -47,7 +61,7 @@ def is_parquet(file: Entry) -> bool:
     return file.name.lower().endswith(".parquet")
 
 
-def _stem(entry: Entry) -> str:
+def stem_of(entry: Entry) -> str:
     named = _DATA_FILE.fullmatch(entry.name)
     return (named["stem"] if named else entry.name).lower()
 

@@ -25,7 +25,7 @@ _RESULT = "#omop_plp_result"
 _TARGET = rf"(?:{_COHORTS}\.)?cohort"
 _WRITES = r"\b(insert|update|delete|merge|drop|alter|create|truncate|grant|revoke|exec|execute|into)\b"
 _HOUSEKEEPING = (
-    rf"(delete\s+from\s+{_TARGET}\b.*|update\s+statistics\s+#\w+|analyze\s+#\w+"
+    r"(update\s+statistics\s+#\w+|analyze\s+#\w+"
     r"|create\s+(unique\s+|clustered\s+|nonclustered\s+)*index\s+\w+\s+on\s+#\w+\s*\(\s*\))"
 )
 
@@ -42,6 +42,8 @@ class Script:
     """Reading one raises ValueError for a statement that is not understood."""
 
     steps: list[Step] = field(default_factory=list)
+    # Whether every column that matters is named somewhere, even if the script also selects *.
+    names_its_columns: bool = False
     _declared: dict[str, dict[str, str]] = field(default_factory=dict)  # each column's type, by table
     _filled: set[str] = field(default_factory=set)
 
@@ -63,12 +65,14 @@ class Script:
     def run(self, db: Database, **given: str) -> str:
         """Gives the result as a table. `given` are tables that the script may read as #name."""
         tables = {f"#{name}": table for name, table in given.items()}
-        words = set(re.findall(r"\w+", " ".join(step.prelude + step.select for step in self.steps).lower()))
+        text = " ".join(f"{step.prelude} {step.select}" for step in self.steps).lower()
+        words = set(re.findall(r"\w+", text))
+        wants_all = not self.names_its_columns and re.search(r"(select|distinct|top\s+\d+|[,.])\s*\*", text)
 
         def resolve(found: re.Match[str]) -> str:
             schema, _, name = found[0].lower().rpartition(".")
             if schema == _CDM:
-                return db.table(name, *words.intersection(db.columns(name)))
+                return db.table(name, *(column for column in db.columns(name) if wants_all or column in words))
             if schema == _COHORTS:
                 return db.cohort_table(name)
             if name not in tables:
@@ -89,6 +93,8 @@ class Script:
             r"(?:if\s+object_id\s*\(\s*\)\s*is\s+not\s+null\s+)?(?:drop|truncate)\s+table\s+(?:if\s+exists\s+)?(#\w+)"
         ):
             self._filled.discard(dropped[0].lower())
+        elif deleted := statement.match(rf"delete\s+(?:from\s+)?(#\w+|{_TARGET}\b)\s*(?:where\b(.*))?"):
+            self._delete(*deleted)
         elif created := statement.match(r"create\s+table\s+(#\w+)\s*\((\s*)\)"):
             self._declare(created[0].lower(), created[1])
         elif inserted := statement.match(rf"(with\s.*?)?insert\s+into\s+(#\w+|{_TARGET}\b)\s*(?:\((\s*)\))?(.+)"):
@@ -107,13 +113,13 @@ class Script:
         self._step(table, _no_rows(casts))
 
     def _insert(self, prelude: str, target: str, listed: str, source: str) -> None:
-        table = target.lower() if target.startswith("#") else _RESULT
+        table = _table_of(target)
         types = self._declared.get(table, {})
         names = [name.lower() for name in Sql.of(listed).split(",")] or list(types)
         if table == _RESULT:
             types = dict(zip(COHORT_COLUMNS, ("BIGINT", "BIGINT", "DATE", "DATE"), strict=True))
             names = names or list(types)
-        if not (names and set(names) <= types.keys()):
+        if not (names and set(names) <= types.keys()) and (types or table not in self._filled):
             raise ValueError(
                 f"it inserts into columns that {target} was not created with. Add them to its CREATE TABLE"
             )
@@ -121,6 +127,10 @@ class Script:
             source = " UNION ALL ".join(f"SELECT {row[1:-1]}" for row in Sql.of(values[0]).split(","))
         elif with_clause := Sql.of(source).match(r"(with\s.*?)(select\b.*)"):
             prelude, source = with_clause
+        source = f"({source})" if Sql.of(source).match(r"select\s+(distinct\s+)?top\b.*") is not None else source
+        if not types:  # SELECT INTO made it, so only the columns that are listed here are known
+            self._step(table, f"SELECT {', '.join(names) or '*'} FROM {table} earlier UNION ALL {source}", prelude)
+            return
         # The first branch of a union names its columns, on every engine.
         named = f"{_no_rows(', '.join(f'NULL AS {name}' for name in names))} UNION ALL {source}"
         casts = ", ".join(
@@ -129,12 +139,29 @@ class Script:
         earlier = f" UNION ALL SELECT {', '.join(types)} FROM {table} earlier" if table in self._filled else ""
         self._step(table, f"SELECT {casts} FROM ({named}) inserted{earlier}", prelude)
 
+    def _delete(self, target: str, condition: str) -> None:
+        _refuse_writes(condition)
+        if (table := _table_of(target)) in self._filled:
+            self._step(
+                table, f"SELECT * FROM {table} cohort WHERE CASE WHEN {condition or '1 = 1'} THEN 0 ELSE 1 END = 1"
+            )
+
     def _step(self, table: str, select: str, prelude: str = "") -> None:
-        # SQL Server needs no semicolon between statements, and PostgreSQL can write from within a WITH clause.
-        if write := re.search(_WRITES + r".{0,40}", unquoted(f"{prelude} {select}"), re.IGNORECASE | re.DOTALL):
-            raise ValueError(_refusal(write[0]))
+        _refuse_writes(sql := f"{prelude} {select}")
+        if _RESULT in self._filled and re.search(rf"\b{_COHORTS}\.cohort\b", unquoted(sql), re.IGNORECASE):
+            raise ValueError("it reads the cohort table after inserting into it. Keep those rows in a #table instead")
         self.steps.append(Step(table, select, prelude))
         self._filled.add(table)
+
+
+def _table_of(target: str) -> str:
+    return target.lower() if target.startswith("#") else _RESULT
+
+
+def _refuse_writes(sql: str) -> None:
+    """SQL Server needs no semicolon between statements, and PostgreSQL can write from within a WITH clause."""
+    if write := re.search(_WRITES + r".{0,40}", unquoted(sql), re.IGNORECASE | re.DOTALL):
+        raise ValueError(_refusal(write[0]))
 
 
 def _no_rows(columns: str) -> str:

@@ -1,6 +1,7 @@
 """The rows of a cohort, however it is defined."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from omop_plp.cdm.database import Database
 from omop_plp.cdm.scripts import USUAL_PARAMETERS, Script
@@ -45,7 +46,7 @@ def _script(cohort: AtlasCohort | SqlCohort, protect: Callable[[str], str]) -> S
         return Script.read(cohort.sql, USUAL_PARAMETERS | ids | cohort.parameters)
     from omop_plp.cohorts.atlas import atlas_sql
 
-    return Script.read(atlas_sql(cohort.atlas, protect), USUAL_PARAMETERS)
+    return replace(Script.read(atlas_sql(cohort.atlas, protect), USUAL_PARAMETERS), names_its_columns=True)
 
 
 def _file_rows(cohort: FileCohort, site: Site) -> Spans:
@@ -56,6 +57,10 @@ def _file_rows(cohort: FileCohort, site: Site) -> Spans:
         table.used.update(
             column for column in table.columns if column.startswith(("cohort_", "subject_id", "person_id"))
         )
+        if cohort.id is not None and "cohort_definition_id" not in table.columns:
+            raise InputError(
+                f"{cohort.file} has no cohort_definition_id to find {cohort.id} by. Add it, or remove 'id'."
+            )
         return _fetch(files, _given_rows(files, table.sql, table.columns, cohort.id, cohort.file))
 
 

@@ -1,13 +1,14 @@
 """Covariates that a user defines: from a cohort, from SQL or from a Python function."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from omop_plp.arrays import changes
-from omop_plp.cdm.database import Database
+from omop_plp.cdm.database import Database, MissingTable
 from omop_plp.cdm.scripts import USUAL_PARAMETERS, Script
 from omop_plp.cdm.templates import template
 from omop_plp.cohorts.build import cohort_rows
@@ -64,7 +65,7 @@ class CohortCovariate(Custom):
 
     @property
     def id(self) -> int:
-        number = self.cohort.id if isinstance(self.cohort, TableCohort) else derive_seed(0, self.called)
+        number = getattr(self.cohort, "id", None) or derive_seed(0, self.called)
         return self.covariate_id or number % (2**63 // 1000) * 1000 + self.analysis_id
 
 
@@ -176,11 +177,11 @@ def _dated_entries(source: Source) -> str:
 def _require_generated(db: Database, cohort: TableCohort, called: str) -> None:
     """A cohort without rows was generated only if the site lists its definition."""
     tables = [db.cohort_table(cohort.table)]
-    if db.has_table("cohort_definition"):
-        tables.append(db.table("cohort_definition", "cohort_definition_id"))
+    with suppress(MissingTable):
+        tables.append(db.cohort_table("cohort_definition", ("cohort_definition_id",)))
     searches = (f"(SELECT 1 AS one FROM {table} c WHERE cohort_definition_id = {cohort.id})" for table in tables)
     if db.snapshot_of is None and all(map(db.is_empty, searches)):
         raise InputError(
             f"The covariate '{called}' needs cohort {cohort.id}, which has no row in '{cohort.table}'. Generate it, or "
-            "correct its id. If it is truly empty here, list it in the table 'cohort_definition'."
+            "correct its id. If it is truly empty here, list it in a table 'cohort_definition' beside that one."
         )

@@ -13,7 +13,10 @@ from omop_plp.covariates.source import Request, Source
 from omop_plp.errors import InputError
 
 KNUTH = 2654435769
-RANGE_GROUP = "CASE WHEN r.value_as_number < r.range_low THEN 1 WHEN r.value_as_number > r.range_high THEN 3 ELSE 2 END"
+# False of null, and of NaN, which engines put above every number.
+_IS_KNOWN = "< 1e308"
+RANGE_GROUP = "CASE WHEN r.value_as_number < r.range_low THEN 1 "
+    f"WHEN r.value_as_number > r.range_high AND r.value_as_number {_IS_KNOWN} THEN 3 ELSE 2 END"
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class RangeGroup:
     @property
     def condition(self) -> str:
         known = ["r.range_low", "r.range_high", *["r.value_as_number"] * self.needs_value]
-        return " AND ".join(f"{column} IS NOT NULL" for column in known)
+        return " AND ".join(f"{column} {_IS_KNOWN}" for column in known)
 
     def __call__(self, source: Source, request: Request) -> Block:
         records = source.records(MEASUREMENT, request, self.condition, range_group=(RANGE_GROUP, "int32"))

@@ -48,6 +48,8 @@ class Score:
         met = flag_block(source.height, 0, records["row_id"], records["concept_id"], lambda _: [], lines_of)
         total = self._total(met, source.height)
         if self.personal_points:
+            if source.db.is_empty(source.db.table(CONDITION_ERA.table)):
+                source.db.note(f"There are no conditions, so '{self.name}' counts only age and sex.")
             total, rows = total + self.personal_points(source.entries), np.arange(source.height)
         else:
             rows = np.flatnonzero(total)

@@ -20,6 +20,7 @@ RISK_CUTS = np.r_[0, np.concatenate([_DECADE / 10**power for power in (7, 6, 5, 
 # The shares of the events, and of all rows, near which they are cut.
 _EVENT_CUTS, _ROW_CUTS = np.arange(1, 28) / 28, np.arange(1, 5) / 5
 _SMOOTH_POINTS = 15
+SMOOTH_TRIM = 25
 _NOT_A_RISK = Estimate(None, note="the model gives points, not risks")
 
 
@@ -117,8 +118,10 @@ def _risk_groups(after: Predictions, before: Predictions) -> Table:
 
 
 def _smooth_calibration(p: Predictions) -> Table:
-    """Without the outer hundredths, where the curve rests on few people."""
-    cuts = RISK_CUTS[(p.risks[len(p) // 100] <= RISK_CUTS) & (p.risks[-1 - len(p) // 100] >= RISK_CUTS)]
+    """Without the outer hundredths or, if they are more, the outer rows, where the curve rests on few people."""
+    if 2 * (trim := max(len(p) // 100, SMOOTH_TRIM)) >= len(p):
+        return []
+    cuts = RISK_CUTS[(p.risks[trim] <= RISK_CUTS) & (p.risks[-1 - trim] >= RISK_CUTS)]
     if len(cuts) > _SMOOTH_POINTS:
         cuts = cuts[np.linspace(0, len(cuts) - 1, _SMOOTH_POINTS).round().astype(int)]
     observed = np.clip(np.interp(cuts, *p.smooth), 0, 1)

@@ -28,7 +28,7 @@ class Inputs(NamedTuple):
 
 
 def column_counts(cells: SparseRows, rows: np.ndarray, subject_ids: np.ndarray) -> np.ndarray:
-    """For each column: its rows, its persons, and its values other than 1. A person's rows must be adjacent."""
+    """For each column, without its zeros: rows, persons, and values other than 1. A person's rows are adjacent."""
     return _count(cells.starts, cells.indices, cells.values, cells.width, rows, subject_ids).T[:3]
 
 
@@ -36,7 +36,7 @@ def learn_inputs(design: Design, rows: np.ndarray, counts: np.ndarray, rules: Pr
     having, persons, not_ones = counts
     common = (having >= int(rules.min_fraction * len(rows))) & (persons >= rules.min_persons)
     # A flag that nearly everyone has rests on the few who lack it.
-    columns = np.flatnonzero(common & ((len(rows) - having >= rules.min_persons) | (not_ones > 0)))
+    columns = np.flatnonzero(common & (len(rows) - having + not_ones >= rules.min_persons))
     medians, imputed = np.zeros(len(columns)), np.flatnonzero(design.is_imputed[columns])
     if len(imputed):
         by_column = design.cells.take(rows, columns[imputed]).transposed()
@@ -52,11 +52,13 @@ def _count(
     person = 0
     for position, row in enumerate(rows):
         person += position == 0 or subject_ids[position] != subject_ids[position - 1]
-        for column in indices[starts[row] : starts[row + 1]].view(np.uint32):
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = np.uint32(indices[cell])
+            if len(values):
+                if values[cell] == 0:
+                    continue
+                tally[column, 2] += values[cell] != 1
             tally[column, 0] += 1
             tally[column, 1] += tally[column, 3] != person
             tally[column, 3] = person
-        if len(values):
-            for cell in range(starts[row], starts[row + 1]):
-                tally[indices[cell], 2] += values[cell] != 1
     return tally

@@ -10,12 +10,12 @@ _TREES_AT_ONCE = 25
 
 
 def people_per_column(sample: Sample) -> np.ndarray:
-    """Those who have it or, for a flag, those who lack it if they are fewer."""
+    """Those whose value is not 0 or, if they are fewer, those whose value is not 1."""
     counts = column_counts(sample.source, sample.rows, sample.subject_ids)
     having, persons, not_ones = counts[:, sample.inputs.columns]
     most_entries = np.unique(sample.subject_ids, return_counts=True)[1].max()
-    lacking = np.maximum(-((having - len(sample.rows)) // most_entries), len(np.unique(sample.subject_ids)) - persons)
-    return np.where(not_ones > 0, persons, np.minimum(persons, lacking))
+    at_least = -((having - not_ones - len(sample.rows)) // most_entries)
+    return np.minimum(persons, np.maximum(at_least, len(np.unique(sample.subject_ids)) - persons))
 
 
 def people_in_the_rarer_class(sample: Sample) -> int:

@@ -39,7 +39,9 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     outcomes = {name: cohort for part in parts for name, cohort in part.study["outcomes"].items()}
     about = leading.about | {
         "databases": list(dict.fromkeys(name for part in parts for name in part.about["databases"])),
-        "min_cell_count": {name: count for part in parts for name, count in part.about["min_cell_count"].items()},
+        "min_cell_count": dict(
+            sorted((pair for part in parts for pair in part.about["min_cell_count"].items()), key=lambda pair: -pair[1])
+        ),
         "withheld": list(dict.fromkeys(line for part in parts for line in part.about["withheld"])),
     }
     return Aggregates(leading.study | {"outcomes": outcomes}, about, tables)

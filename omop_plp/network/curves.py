@@ -34,12 +34,18 @@ def merged_curves(groups: pd.DataFrame, step: int) -> pd.DataFrame:
     # The lowest group's own cut would say how low its lowest risk is.
     is_lowest = merged.evaluation != merged.evaluation.shift(-1)
     shown = merged.assign(
-        events=rounded(merged.events, step),
-        others=rounded(merged.rows - merged.events, step),
+        events=_rounded_in_turn(merged.events, merged.evaluation, step),
+        others=_rounded_in_turn(merged.rows - merged.events, merged.evaluation, step),
         risk_from=merged.risk_from.mask(is_lowest, 0.0),
         **means,
     )
     return _with_rates(shown.assign(rows=shown.events + shown.others))[::-1]
+
+
+def _rounded_in_turn(counts: pd.Series, evaluation: pd.Series, step: int) -> pd.Series:
+    """Groups are of much the same size, so rounded one by one they would all err the same way."""
+    so_far = counts.groupby(evaluation).cumsum()
+    return rounded(so_far, step) - rounded(so_far - counts, step)
 
 
 def _merge(

@@ -16,6 +16,7 @@ import pandas as pd
 
 from omop_plp.aggregates import SHARED, Aggregates
 from omop_plp.dataset.moments import share_spread, standardised_difference
+from omop_plp.evaluation.tables import SMOOTH_TRIM
 from omop_plp.network.curves import merged_curves
 from omop_plp.results import ESTIMATE, EVALUATION, MODEL, POPULATION, Results
 from omop_plp.rounding import rounded, rounded_share, short_settings, significant
@@ -80,6 +81,8 @@ class _Gate:
                 is_extreme := table.metric.str.startswith("calibration_error_max"), significant(table[name], 2)
             )
             table[name] = table[name].mask(is_coarse | is_extreme, coarse).mask(table.is_hidden)
+        # With its standard error, F1 could be solved for its cells.
+        table.loc[is_f1 & table.has_small_f1_cell, _VALUES[1:]] = np.nan
         table["note"] = table.note.mask(table.is_hidden, f"withheld: it would reveal a count under {self.minimum}")
         return self._counted(table, "rows", "events")
 
@@ -89,7 +92,9 @@ class _Gate:
 
     def smooth_calibration(self) -> pd.DataFrame:
         table = self._of_evaluations("smooth_calibration")
-        table = table[table.has_both & ~table.has_few_levels]
+        table = table[
+            table.has_both & ~table.has_few_levels & (np.maximum(table["size"] // 100, SMOOTH_TRIM) >= table.least)
+        ]
         return table.assign(observed=significant(table.observed, 2))
 
     def subgroups(self) -> pd.DataFrame:

@@ -20,9 +20,10 @@ def write_r_model(model: Model, folder: Path) -> None:
     # R has no covariate without an age, so there the median is just part of the intercept.
     if any(offset and covariate != _AGE for covariate, offset in terms.offsets.items()):
         raise InputError("This model imputes missing values, which a model for R cannot. Write it as SQL instead.")
-    cohorts = model.study["target"], *model.study["outcomes"].values()
+    target, outcome = model.study["target"].get("id"), model.study["outcomes"][model.development["outcome"]].get("id")
+    target = target or (2 if outcome == 1 else 1)
     try:
-        design = design_of(model.study, *(cohort.get("id") or number for number, cohort in enumerate(cohorts, start=1)))
+        design = design_of(model.study, target, outcome or target + 1)
     except ValueError as reason:
         raise InputError(f"This model cannot be written for R: {reason}. Develop it with other covariates.") from None
     if folder.exists():

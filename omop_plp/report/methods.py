@@ -25,10 +25,10 @@ class Item(NamedTuple):
 
 
 def sentences_of(shared: Aggregates) -> dict[str, str]:
-    """The methods paragraph, by topic. Models from R are only validated, so nothing is said of their development."""
+    """The methods paragraph, by topic. Only a whole study says how its models were developed."""
     study, about = shared.study, shared.about
     rules, replicates = study["population"], study["evaluation"]["bootstrap"]
-    is_ours = shared.tables["models"].training_rows.notna().any() or len(shared.tables["tuning"]) > 0
+    is_ours = about["is_whole_study"]
     return {
         "data": f"We used {count(len(about['databases']), 'database')} in the OMOP Common Data Model "
         f"({listed(about['databases'])}).",

@@ -245,6 +245,10 @@ class Plot:
         if len(models) > 1 and not name.startswith("sampling"):
             keys = [f"{key}='{models[key].iloc[0]}'" for key in MODEL if models[key].nunique() > 1]
             raise InputError(f"This plot is of one model, and {len(models)} match. Pick one, as in {', '.join(keys)}.")
+        if "sampling_summary" in tables_of(PLOTS[name]) and where.keys() - {"learner", "sampler"}:
+            raise InputError(
+                "This plot is of medians over all outcomes and databases. Pick by learner or sampler only."
+            )
         datasets = {}
         for table in tables_of(PLOTS[name]):
             keys = [key for key in MODEL if key in tables[table]]

@@ -34,7 +34,7 @@ def sampling_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     scores = wanted.pivot(index=list(EVALUATION), columns="metric", values="value")
     scores = scores.reindex(columns=[*_COMPARED, *_CALIBRATION]).reset_index().rename_axis(columns=None)
     # A sampler that was not needed adds nothing: its zeros would pass for evidence.
-    scores = tables["models"].query("sampling != 'not needed'")[[*MODEL]].merge(scores)
+    scores = tables["models"].query("sampling in ('none', 'applied')")[[*MODEL]].merge(scores)
     unsampled = scores[scores.sampler == UNSAMPLED][[*_TASK, "evaluated_on", "split", *_COMPARED]]
     paired = scores.merge(unsampled, on=[*_TASK, "evaluated_on", "split"], suffixes=("", "_unsampled"))
     paired = paired.assign(**{f"{name}_change": paired[name] - paired[f"{name}_unsampled"] for name in _COMPARED})
@@ -64,6 +64,8 @@ def choice_of(choices: pd.DataFrame) -> Choice | None:
 
 def verdict(changes: pd.DataFrame, choice: Choice | None) -> str:
     usable = changes.dropna(subset="auroc_change")
+    if usable.empty and len(changes):
+        return "These results do not say: the AUROCs that would tell are withheld, or cannot be estimated."
     if usable.empty:
         return "This study does not say: it has no sampled model to compare with an unsampled one."
     split = "test" if (usable.split == "test").any() else "external"

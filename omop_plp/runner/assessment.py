@@ -38,7 +38,9 @@ class Assessment:
     def evaluate(self, model: Model, which: Rows, scores: np.ndarray) -> dict[str, Table]:
         groupings = {name: Grouping(one.names, one.of_row[which]) for name, one in self._groupings.items()}
         predictions = self.predictions(which, model.correction.apply(scores))
-        return evaluate(predictions, scores, self.study.evaluation, self.study.seed, groupings, model.gives_risks)
+        # A mapping of points, or an update, is no correction for sampling.
+        before = scores if model.development.get("sampling") == "applied" else predictions.scores
+        return evaluate(predictions, before, self.study.evaluation, self.study.seed, groupings, model.gives_risks)
 
     def case_mix(self, which: Rows, log_odds: np.ndarray) -> dict[str, tuple[float, int | None]]:
         """Each item's value and, for a share, how many rows have it."""
@@ -91,6 +93,7 @@ class Assessment:
         design, rows, labels = self.data.design, self.population.rows, self.population.labels
         ill, well = Moments.of(design, rows[labels]), Moments.of(design, rows[~labels])
         differences = standardised_difference(ill.mean, ill.spread, well.mean, well.spread)
+        differences[design.is_imputed & ((ill.having == 0) | (well.having == 0))] = 0  # no value has no mean
         return [
             {
                 "covariate_id": int(self.data.covariate_ids[design.covariate[one]]),

@@ -125,6 +125,7 @@ class Workbench:
         development = model.development | {
             "sampler": f"{model.development['sampler']}, {method} from {self.database}",
             "updated_on": self.database,
+            "sampling": "updated",
             "fewest_people": min(*persons, model.development.get("fewest_people") or len(scores)),
         }
         correction = Correction(new.intercept + new.slope * old.intercept, new.slope * old.slope)

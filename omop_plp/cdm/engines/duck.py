@@ -57,7 +57,7 @@ class Duck(Database):
         return f"temp.main.{name}"
 
     def _derive(self, name: str, select: str, prelude: str) -> str:
-        self.execute(f"CREATE TEMP TABLE {name} AS SELECT * FROM ({self._prepare(f'{prelude} {select}')}) step")
+        self.execute(f"CREATE TEMP TABLE {name} AS {self._prepare(f'SELECT * FROM ({prelude} {select}) step')}")
         return f"temp.main.{name}"
 
     def _arrays(self, sql: str, types: Mapping[str, str]) -> Arrays:

@@ -12,7 +12,7 @@ from omop_plp.cdm.conversion import ADVICE, converted, has_value
 from omop_plp.cdm.database import MissingTable, QueryFailed, Table, quoted
 from omop_plp.cdm.delimited import Layout, layout_of
 from omop_plp.cdm.engines.duck import Duck, literal
-from omop_plp.cdm.extracts import Entry, is_parquet, table_files, zip_root
+from omop_plp.cdm.extracts import Entry, is_parquet, stem_of, table_files, zip_root
 from omop_plp.cdm.site import Site
 from omop_plp.cdm.specification import FLAG_COLUMNS, VOCABULARY_TABLES, column_type, is_cdm_column
 from omop_plp.errors import InputError
@@ -88,12 +88,15 @@ class Folder(Duck):
             raise MissingTable(
                 f"The study needs the table '{name}', but {folder} has no {name}.parquet or .csv. Add it."
             )
+        if len(files) > 1 and any(stem_of(file) == name.lower() for file in files):
+            self.note(f"The table '{name}' was read from {len(files)} files. If one is a copy, remove it.")
         return self.open_files(name, files)
 
     def _prepare(self, sql: str) -> str:
         for placeholder in set(re.findall(r"\bomop_plp_place_\d+", sql)) & self._extracts.keys():
             if (extract := self._extracts[placeholder]).loaded != extract.table.used:
-                columns = sorted(extract.table.used) or extract.table.columns[:1]
+                known = extract.table.columns
+                columns = [column for column in known if column in extract.table.used] or known[:1]
                 selects = [self._select(extract, part, columns) for part in extract.parts]
                 self.execute(f"CREATE OR REPLACE VIEW {extract.relation} AS {' UNION ALL '.join(selects)}")
                 extract.loaded = set(extract.table.used)

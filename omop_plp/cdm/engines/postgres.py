@@ -90,7 +90,7 @@ class Postgres(Database):
         return f"(SELECT {selected})"
 
     def _derive(self, name: str, select: str, prelude: str) -> str:
-        query = f"SELECT * FROM ({self._prepare(f'{prelude} {select}')}) step"
+        query = self._prepare(f"SELECT * FROM ({prelude} {select}) step")
         if not self._has_temp:
             self._queries[name] = query
             return name

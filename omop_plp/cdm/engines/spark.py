@@ -85,7 +85,9 @@ class Spark(Database):
     def _derive(self, name: str, select: str, prelude: str) -> str:
         with self._errors():
             # The checkpoint cuts the plan, which would otherwise double with each step that reads this one twice.
-            return self._view(name, self._spark.sql(self._prepare(f"{prelude} {select}")).localCheckpoint())
+            return self._view(
+                name, self._spark.sql(self._prepare(f"{prelude} SELECT * FROM ({select}) step")).localCheckpoint()
+            )
 
     def _arrays(self, sql: str, types: Mapping[str, str]) -> Arrays:
         with self._errors():

@@ -27,7 +27,7 @@ class Warehouse(Database):
     title: ClassVar[str]
     driver: ClassVar[str]  # what to install
     temporary_prefix: ClassVar[str] = ""
-    creation: ClassVar[str] = "CREATE TEMP TABLE {name} AS {prelude} {select}"
+    creation: ClassVar[str] = "CREATE TEMP TABLE {name} AS {prelude} SELECT * FROM {select} step"
     # The most rows in one VALUES list.
     upload_rows: ClassVar[int] = 10_000
     engine_options: ClassVar[dict[str, Any]] = {}
@@ -100,7 +100,7 @@ class Warehouse(Database):
 
     def _derive(self, name: str, select: str, prelude: str) -> str:
         table = self.temporary_prefix + name
-        self._do(self.creation.format(name=table, prelude=self._prepare(prelude), select=self._prepare(select)))
+        self._do(self.creation.format(name=table, prelude=self._prepare(prelude), select=self._prepare(f"({select})")))
         return table
 
     def _arrays(self, sql: str, types: Mapping[str, str]) -> Arrays:
@@ -122,7 +122,7 @@ class SqlServer(Warehouse):
     dialect, title, driver = "sql server", "SQL Server", "pyodbc"
     backslash_escapes = False
     temporary_prefix = "#"
-    creation = "{prelude} SELECT * INTO {name} FROM ({select}) step"
+    creation = "{prelude} SELECT * INTO {name} FROM {select} step"
     upload_rows = 1_000
     engine_options: ClassVar[dict[str, Any]] = {"isolation_level": "AUTOCOMMIT"}
 
@@ -179,7 +179,7 @@ class BigQuery(Warehouse):
 class Databricks(Warehouse):
     dialect, title, driver = "spark", "Databricks", "databricks-sqlalchemy"
     quote_mark = "`"
-    creation = "CREATE TEMPORARY VIEW {name} AS {prelude} {select}"
+    creation = "CREATE TEMPORARY VIEW {name} AS {prelude} SELECT * FROM {select} step"
 
     def _upload(self, name: str, columns: Arrays) -> str:
         selects = [f"SELECT {', '.join(f'CAST(NULL AS BIGINT) AS {column}' for column in columns)} WHERE 1 = 0"]
