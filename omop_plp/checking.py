@@ -103,7 +103,7 @@ class _Check:
 
     def _periods(self) -> None:
         if persons := inspection.persons_with_overlapping_periods(self.db):
-            remedy = "Once cohorts are built, those that share a day count as one; to decide otherwise, correct them in the ETL."
+            remedy = "Once cohorts are built, those that share a day count as one. Best correct them in the ETL."
             return self._say(
                 "warning", "observation", f"{persons:,} persons have overlapping observation periods. {remedy}"
             )

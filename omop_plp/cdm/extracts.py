@@ -31,11 +31,12 @@ def table_files(folder: Entry, table: str) -> list[Entry]:
     pattern = re.escape(table.lower()) + _PART
     for entry in _visible(folder) if folder.is_dir() else []:
         stem = stem_of(entry)
-        if (entry.is_dir() or _DATA_FILE.fullmatch(entry.name)) and re.fullmatch(pattern, stem):
-            if found := [file for file in (data_files(entry) if entry.is_dir() else [entry]) if _has_content(file)]:
-                if stem in files:
-                    raise InputError(f"{entry} and {files[stem][0]} are two forms of one table. Remove one of them.")
-                files[stem] = found
+        if not ((entry.is_dir() or _DATA_FILE.fullmatch(entry.name)) and re.fullmatch(pattern, stem)):
+            continue
+        if found := [file for file in (data_files(entry) if entry.is_dir() else [entry]) if _has_content(file)]:
+            if stem in files:
+                raise InputError(f"{entry} and {files[stem][0]} are two forms of one table. Remove one of them.")
+            files[stem] = found
     if table.lower() in files and (doubtful := [stem for stem in files if re.search(_COPY, stem[len(table) :])]):
         raise InputError(
             f"{files[doubtful[0]][0]} could be a copy of {files[table.lower()][0].name}, or a further part of it. "

@@ -15,8 +15,10 @@ from omop_plp.errors import InputError
 KNUTH = 2654435769
 # False of null, and of NaN, which engines put above every number.
 _IS_KNOWN = "< 1e308"
-RANGE_GROUP = "CASE WHEN r.value_as_number < r.range_low THEN 1 "
+RANGE_GROUP = (
+    "CASE WHEN r.value_as_number < r.range_low THEN 1 "
     f"WHEN r.value_as_number > r.range_high AND r.value_as_number {_IS_KNOWN} THEN 3 ELSE 2 END"
+)
 
 
 @dataclass(frozen=True)
