@@ -115,7 +115,10 @@ def test_filter_open_a_model_and_read_the_numbers_of_metrics_csv(page, network, 
             cells, ("split == 'test'", "evaluated_on == @HOME", "evaluated_on == 'rest'"), strict=False
         ):
             expected = metrics.query(f"metric == '{metric}' and {where}")[["value", "lower", "upper"]].to_numpy()[0]
-            assert numbers(cell) == pytest.approx(expected, abs=0.00051), (title, where)
+            assert numbers(cell) == pytest.approx(expected, abs=0.00051 if metric == "auroc" else 0.0051), (
+                title,
+                where,
+            )
     assert "not estimable: there are no events" in table.inner_text()
     assert page.locator("#one-model figure svg").count() == 7 + (sampler != "none")
     page.go_back()
@@ -142,10 +145,10 @@ def test_problems_and_the_verdict_are_on_the_first_screen(page, network):
     auroc = network.metrics.query("metric == 'auroc' and split == 'test'").pivot(
         index="developed_on", columns="sampler", values="value"
     )
-    median = wording.signed((auroc["undersample:1"] - auroc["none"]).median())
-    assert (
-        f"In 3 comparisons, it changed the test AUROC by a median of {median}" in page.locator("#verdict").inner_text()
+    median = (
+        page.locator("#verdict").inner_text().split("In 3 comparisons, it changed the test AUROC by a median of")[1]
     )
+    assert numbers(median.rstrip(".")) == pytest.approx([(auroc["undersample:1"] - auroc["none"]).median()], abs=0.0015)
     assert "6 tasks skipped" in page.locator(".problem.skipped").inner_text()
     assert all(page.locator(part).bounding_box()["y"] < 720 for part in ("#verdict", ".problem.skipped", "#leaders"))
 

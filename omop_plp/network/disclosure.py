@@ -72,6 +72,8 @@ class _Gate:
         is_f1, is_auroc = (table.metric.str.startswith(name) for name in ("max_f1", "auroc"))
         table["digits"] = table.digits.mask(is_f1 & table.has_small_f1_cell, 2)
         is_coarse = table.digits < _FULL
+        # With few distinct risks, a calibration error is one level's event rate.
+        table["is_hidden"] |= table.has_few_levels & table.metric.str.startswith("calibration_error")
         for name in _VALUES:
             by_places = np.round(table[name] * 10.0**table.places) / 10.0**table.places
             coarse = significant(table[name], table.digits.clip(upper=3))
@@ -216,8 +218,8 @@ class _Gate:
             is_hidden=~_is_safe(table.events, table.rows, table.least)
             | (table.has_small_split & (table.split != "external"))
             | (has_small_level & (table.risk_levels <= _SOLVABLE_LEVELS)),
-            digits=np.select([~is_coarse, (rows >= 5000) & ~few], [_FULL, 3], 2),
-            places=np.select([~is_coarse, few], [15, 2], np.clip(np.floor(np.log10(pairs)) - 1, 2, 4)),
+            digits=np.select([~is_coarse, (rows >= 5000) | ~table.is_delicate], [_FULL, 3], 2),
+            places=np.select([~is_coarse, ~table.is_delicate], [15, 3], np.clip(np.floor(np.log10(pairs)) - 1, 2, 4)),
         ).drop(columns=["rows", "events"])
 
     @cached_property

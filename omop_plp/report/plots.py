@@ -19,6 +19,7 @@ Spec = dict[str, Any]
 # Okabe and Ito's colours, which colour-blind readers tell apart. Dashes and shapes survive a grey printer.
 _CONFIG = {
     "font": "sans-serif",
+    "aria": False,  # each plot has one label, and its numbers are in a table
     "range": {"category": ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]},
     "view": {"stroke": None, "continuousWidth": 270, "continuousHeight": 220, "step": 22},
     "axis": {

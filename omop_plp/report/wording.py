@@ -16,7 +16,7 @@ def fixed(value: float, places: int = 3) -> str:
 
 
 def signed(value: float) -> str:
-    return "+" * (round(value, 3) > 0) + fixed(value if round(value, 3) else 0.0)
+    return ("+" if round(value, 3) > 0 else "") + fixed(value if round(value, 3) else 0.0)
 
 
 def significant(value: float, digits: int = 3) -> str:

@@ -3,7 +3,8 @@ const unpacked = new Map();
 
 function textOf(name) {
   if (!unpacked.has(name)) {
-    const bytes = Uint8Array.from(atob(document.getElementById(`table-${name}`).textContent), (c) => c.charCodeAt(0));
+    const packed = atob(document.getElementById(`table-${name}`).textContent), bytes = new Uint8Array(packed.length);
+    for (let place = 0; place < bytes.length; place++) bytes[place] = packed.charCodeAt(place);
     unpacked.set(name, new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text());
   }
   return unpacked.get(name);
