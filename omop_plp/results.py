@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import yaml
+
 from omop_plp.errors import InputError, suggest
-from omop_plp.study.document import Document
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -135,7 +136,12 @@ class Results:
     @property
     def study(self) -> dict[str, Any]:
         """With every setting spelt out."""
-        return Document.read(self.folder / "resolved_study.yaml").content
+        file = self.folder / "resolved_study.yaml"
+        try:
+            # With ATLAS cohorts it runs to megabytes, which only the C parser reads quickly.
+            return dict(yaml.load(file.read_bytes(), yaml.CSafeLoader))
+        except (OSError, TypeError, ValueError, yaml.YAMLError):
+            raise InputError(f"{file} is missing or damaged. Make it again with the command that wrote it.") from None
 
     def minimum(self, given: int | None = None) -> int:
         """The minimum cell count: the one given, or else the largest that these results' sites set."""

@@ -62,6 +62,7 @@ def test_a_messy_extract_gives_rs_covariates(shared, messy, zipped):
     ("measurement", "site"),
     [
         (TINY["measurement"], {}),
+        (TINY["measurement"].replace("\n", "\r\n  \n", 2), {}),
         (f"Lab results\n\n{HEADER}\n\n {BIG} ,7.0,2015-02-03 23:30:00-05:00,1.5,0\n,,,,\n", {}),
         (f"{HEADER},\n{BIG},7,20150203,15e-1,0,\n", {}),
         (f'{HEADER},comment\n{BIG},7,03-FEB-2015,1.5,0,"two\nlines, ""quoted"""\n{BIG},7,2015/02/02,NA,0,x', {}),

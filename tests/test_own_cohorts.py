@@ -74,6 +74,11 @@ def test_a_template_that_cannot_run_is_refused_when_the_study_is_read(tmp_path, 
         plp.load_study(GI_BLEED | {"target": {"file": str(file), **AMOXICILLIN}})
 
 
+def test_old_line_ends_and_pasted_spaces(gibleed, tmp_path):
+    (file := tmp_path / "cohort.sql").write_bytes(f"{SCRIPTS[0]} -- all\rAND\xa0person_id = 1".encode())
+    assert set(rows_of({"file": str(file), **AMOXICILLIN}, gibleed).subject_id) == {1}
+
+
 def test_a_star_gives_every_column_in_order(gibleed, on_engine, reference):
     sql = "INSERT INTO cohort SELECT * FROM @cohort_database_schema.cohort WHERE cohort_definition_id = 5"
     assert_same_rows(rows_of({"sql": sql}, on_engine(gibleed)), reference.query("cohort_definition_id == 5"))

@@ -4,7 +4,7 @@ from omop_plp.cdm.engines.duck import literal
 from omop_plp.cdm.site import Site
 from omop_plp.cdm.specification import FLAG_COLUMNS, column_type
 
-_NULL_WORDS = r"'', 'NULL', 'null', 'NA', 'N/A', 'NaN', 'nan', 'None', '\N'"
+_NULL_WORDS = r"'', 'NULL', 'null', 'NA', 'N/A', 'n/a', 'NaN', 'nan', 'None', '\N'"
 _PLAIN_DATES = "['%Y%m%d', '%d-%b-%Y', '%d %b %Y', '%d%b%Y', '%b %d, %Y', '%B %d, %Y', '%d %B %Y']"
 
 ADVICE = {

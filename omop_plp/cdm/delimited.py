@@ -5,7 +5,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, product
 from pathlib import Path
 from typing import Any, TextIO
@@ -25,6 +25,13 @@ class Layout:
     separator: str
     is_quoted: bool
     header_line: int
+    is_tidy: bool = False
+
+    def tidied(self, copy: Path) -> "Layout":
+        """With one kind of line end and no line of spaces. Each line keeps its number."""
+        with _opened(self.path, self.label) as text, copy.open("w", encoding="utf-8", newline="") as tidy:
+            tidy.writelines(line.rstrip("\r\n") + "\n" if line.strip() else "\n" for line in text)
+        return replace(self, path=copy, is_tidy=True)
 
     def line_of(self, record: int) -> int:
         """Where a record starts, counting records from 0 and without blank lines."""

@@ -50,7 +50,8 @@ class Script:
     @classmethod
     def read(cls, template: str, parameters: Mapping[str, Any]) -> "Script":
         try:
-            text = render(without_comments(template), **parameters)
+            # Text that was pasted from a page often has no-break spaces.
+            text = render(replace_unquoted("\xa0", lambda _: " ", without_comments(template)), **parameters)
         except (RuntimeError, IndexError) as error:
             raise ValueError(f"its {{condition}} ? {{text}} markup cannot be read ({error})") from None
         if unfilled := re.search(r"@\w+", unquoted(text)):

@@ -46,12 +46,11 @@ _WRAPPED |= dict.fromkeys(("CriteriaList", "CensoringCriteria"), _model.CRITERIA
 
 def atlas_sql(definition: dict[str, Any], protect: Callable[[str], str]) -> str:
     """Raises ValueError for a fault. `protect` gives what stands in the SQL for a user's text."""
-    sets = [item.get("id") for item in _list(definition.get("ConceptSets")) if isinstance(item, dict)]
+    ids = [item.get("id") for item in _list(definition.get("ConceptSets")) if isinstance(item, dict)]
+    sets = [str(number).removesuffix(".0") for number in ids]
     if repeated := [number for number in sets if sets.count(number) > 1]:
         raise ValueError(f"ConceptSets: two have the id {repeated[0]}. Give each its own")
-    checked = _Checker(set(map(str, sets)), protect).object(
-        {"ConceptSets": [], **definition}, _model.CohortExpression, ""
-    )
+    checked = _Checker(set(sets), protect).object({"ConceptSets": [], **definition}, _model.CohortExpression, "")
     if not checked["PrimaryCriteria"]["CriteriaList"]:
         raise ValueError("PrimaryCriteria.CriteriaList: the cohort has no entry event. Add one in ATLAS")
     try:
@@ -72,7 +71,7 @@ class _Checker:
             if key not in converters:
                 if kind == "Concept":  # vocabulary services describe a concept in many ways, and only its id counts
                     continue
-                raise ValueError(f"{here}: unknown key. {suggest(key, converters).removesuffix('.')}")
+                raise ValueError(f"{here}: unknown key. {suggest(key, converters)}")
             if value is not None:
                 checked[key] = self._field(kind, key, value, converters[key], here)
         needed = [*_REQUIRED.get(kind, ()), *["Extent"] * str(given.get("Op")).endswith("bt")]
@@ -107,7 +106,7 @@ class _Checker:
                 raise
         ((name, body),) = value.items()
         if name not in _WRAPPED[key]:
-            raise ValueError(f"{place}.{name}: unknown key. {suggest(name, _WRAPPED[key]).removesuffix('.')}")
+            raise ValueError(f"{place}.{name}: unknown key. {suggest(name, _WRAPPED[key])}")
         if not isinstance(body, dict):
             raise CirceError("not an object")
         return {name: self.object(body, type(convert({name: {}})), f"{place}.{name}")}

@@ -1,5 +1,6 @@
 """Reads a YAML file, and words its faults with their place in it."""
 
+import io
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -30,7 +31,7 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
-        return read_bytes(path, limit).decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, limit)), "utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -119,7 +120,7 @@ class Document:
         except InputError:
             raise
         except ValueError as error:
-            raise self.fault(place, f"{error}.") from None
+            raise self.fault(place, _sentence(error)) from None
 
     def _line(self, place: Place) -> int | None:
         node, line = self.root, None
@@ -142,12 +143,16 @@ def _describe(model: type[BaseModel], fault: dict[str, Any]) -> str:
     if fault["type"] == "missing":
         return "this is required. Add it."
     if fault["type"] == "value_error":
-        return f"{fault['ctx']['error']}."
+        return _sentence(fault["ctx"]["error"])
     if fault["type"] in ("model_type", "dict_type"):
         return "expected settings of the form 'key: value'."
     if fault["type"] == "tuple_type":
         return "expected a list, such as [1, 365]."
     return f"{fault['msg'].replace('Tuple', 'The list').replace('Input should', 'This should')}."
+
+
+def _sentence(error: object) -> str:
+    return str(error) if str(error).endswith((".", "?")) else f"{error}."
 
 
 def _keys_at(model: type[BaseModel], place: Place) -> list[str]:

@@ -3,6 +3,7 @@
 import glob
 import re
 import shutil
+import uuid
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -104,33 +105,28 @@ class Folder(Duck):
 
     def _part(self, file: Entry, table: str) -> Part:
         path, label = self._on_disk(file), str(file)
-        listed = literal(glob.escape(str(path.resolve())))
         if is_parquet(file):
-            part = Part(f"read_parquet({listed}, hive_partitioning = false)", label, {})
+            part = Part(f"read_parquet({_listed(path)}, hive_partitioning = false)", label, {})
             described = self._scan(part, f"DESCRIBE FROM {part.scan}")
             part.columns = {name.lower(): (quoted(name), kind) for name, kind, *_ in described}
             return part
         layout = layout_of(path, label, table in VOCABULARY_TABLES)
-        types = ", ".join(f"c{number}: 'VARCHAR'" for number in range(len(layout.names)))
-        mark = literal('"' if layout.is_quoted else "")
-        scan = (
-            f"read_csv({listed}, columns = {{{types}}}, auto_detect = false, header = false, "
-            f"skip = {layout.header_line}, delim = {literal(layout.separator)}, quote = {mark}, escape = {mark}, "
-            f"compression = '{'gzip' if path.suffix.lower() == '.gz' else 'none'}', hive_partitioning = false)"
-        )
         columns = {name: (f"c{number}", "VARCHAR") for number, name in enumerate(layout.names) if name}
-        return Part(scan, label, columns, layout)
+        return Part(_csv_scan(layout), label, columns, layout)
 
     def _on_disk(self, file: Entry) -> Path:
         if isinstance(file, Path):
             return file
-        path = Path(self._scratch.name) / f"{len(list(Path(self._scratch.name).iterdir()))}{Path(file.name).suffix}"
+        path = self._scratch_file(Path(file.name).suffix)
         try:
             with file.open("rb") as packed, path.open("xb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise InputError(f"Cannot unpack {file} ({error}). Unzip it, and give the folder.") from None
         return path
+
+    def _scratch_file(self, suffix: str) -> Path:
+        return Path(self._scratch.name) / f"{uuid.uuid4().hex}{suffix}"
 
     def _select(self, extract: Extract, part: Part, columns: list[str]) -> str:
         if missing := [column for column in columns if column not in part.columns]:
@@ -179,7 +175,26 @@ class Folder(Duck):
         try:
             return self.execute(sql)
         except QueryFailed as error:
-            raise InputError(f"{part.label}{_reason(part, error)}") from None
+            if part.layout is None or part.layout.is_tidy:
+                raise InputError(f"{part.label}{_reason(part, error)}") from None
+        # DuckDB stops at mixed line ends and at lines of spaces. They are rare, so only then is a file rewritten.
+        part.layout = part.layout.tidied(self._scratch_file(".csv"))
+        untidy, part.scan = part.scan, _csv_scan(part.layout)
+        return self._scan(part, sql.replace(untidy, part.scan))
+
+
+def _listed(path: Path) -> str:
+    return literal(glob.escape(str(path.resolve())))
+
+
+def _csv_scan(layout: Layout) -> str:
+    types = ", ".join(f"c{number}: 'VARCHAR'" for number in range(len(layout.names)))
+    mark, is_packed = literal('"' if layout.is_quoted else ""), layout.path.suffix.lower() == ".gz"
+    return (
+        f"read_csv({_listed(layout.path)}, columns = {{{types}}}, auto_detect = false, header = false, "
+        f"skip = {layout.header_line}, delim = {literal(layout.separator)}, quote = {mark}, escape = {mark}, "
+        f"compression = '{'gzip' if is_packed else 'none'}', hive_partitioning = false)"
+    )
 
 
 def _aliased(values: dict[str, str]) -> str:
