@@ -25,7 +25,8 @@ class Screen:
         self._cells = np.diff(design[0])
         self._gradients = np.zeros((_REMEMBERED, len(weights)))
         self._slopes = np.zeros((_REMEMBERED, len(spread)))
-        self._overlaps, self._inverse = np.zeros((2, _REMEMBERED, _REMEMBERED))
+        self._overlaps = np.zeros((_REMEMBERED, _REMEMBERED))
+        self._inverse: np.ndarray = self._overlaps.copy()
         self._full_reads = 0
         self._centred, self._whitened = np.empty((2, len(weights)))
 
