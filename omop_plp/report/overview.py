@@ -141,7 +141,7 @@ def trust(leaders: list[Model]) -> str:
     return (
         f"On rows that they did not see, the {len(leaders)} leading models have AUROCs from {fixed(min(aurocs), 2)} to "
         f"{fixed(max(aurocs), 2)}. "
-        + (f"Take care with {doubtful} of them: {listed(doubts)}." if doubts else "None is flagged.")
+        + (f"Take care with {doubtful} of them, as flagged below." if doubts else "None is flagged.")
     )
 
 

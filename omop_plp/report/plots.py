@@ -41,8 +41,15 @@ def _axis(name: str, title: str, percent: bool = False, **scale: Any) -> Spec:
     )
 
 
-def _by(name: str, *channels: str) -> Spec:
-    return {channel: {"field": name, "type": "nominal"} for channel in ("color", *channels)}
+def _by(table: str, name: str, *channels: str, **legend: str) -> Spec:
+    """Only channels with the very same domain share a legend."""
+    scale = {"domain": {"expr": f"pluck(data('{table}'), '{name}')"}}
+    return {one: {"field": name, "type": "nominal", "scale": scale, "legend": legend} for one in ("color", *channels)}
+
+
+def _by_site(*channels: str) -> Spec:
+    label = "datum.label + (datum.value == data('curves')[0].developed_on ? ' (test set)' : '')"
+    return _by("curves", "evaluated_on", *channels, labelExpr=label)
 
 
 def _layer(table: str, mark: str | Spec, *transform: Spec, **encoding: Spec) -> Spec:
@@ -68,14 +75,14 @@ def _diagonal(table: str, reach: str, x: Spec, y: Spec) -> Spec:
 def _roc() -> list[Spec]:
     x, y = _axis("x", "False positive rate", True, domain=[0, 1]), _axis("y", "Sensitivity", True, domain=[0, 1])
     from_origin: list[Spec] = [
-        {"window": [{"op": "rank", "as": "n"}], "sort": [{"field": "flagged"}], "groupby": ["where"]},
+        {"window": [{"op": "rank", "as": "n"}], "sort": [{"field": "flagged"}], "groupby": ["evaluated_on"]},
         {"calculate": "datum.n == 1 ? [0, 1 - datum.specificity] : [1 - datum.specificity]", "as": "x"},
         {"calculate": "datum.n == 1 ? [0, datum.sensitivity] : [datum.sensitivity]", "as": "y"},
         {"flatten": ["x", "y"]},
     ]
     return [
         _diagonal("curves", "1", x, y),
-        _layer("curves", "line", _WHERE, *from_origin, x=x, y=y, **_by("where", "strokeDash")),
+        _layer("curves", "line", *from_origin, x=x, y=y, **_by_site("strokeDash")),
     ]
 
 
@@ -86,15 +93,14 @@ def _calibration(predicted: str) -> list[Spec]:
         _layer(
             "curves",
             {"type": "rule", "opacity": 0.35},
-            _WHERE,
             x=x,
             y=y | {"field": "lower"},
             y2={"field": "upper"},
-            **_by("where"),
+            **_by_site(),
         ),
-        _layer("curves", {"type": "point", "filled": True, "opacity": 1}, _WHERE, x=x, y=y, **_by("where", "shape")),
+        _layer("curves", {"type": "point", "filled": True, "opacity": 1}, x=x, y=y, **_by_site("shape")),
     ]
-    smooth = _layer("smooth_calibration", {"type": "line", "strokeWidth": 1.2}, _WHERE, x=x, y=y, **_by("where"))
+    smooth = _layer("smooth_calibration", {"type": "line", "strokeWidth": 1.2}, x=x, y=y, **_by_site())
     return [*layers, smooth] if predicted == "predicted" else layers
 
 
@@ -102,23 +108,23 @@ def _decision() -> list[Spec]:
     x, y = _axis("risk_from", "Threshold risk", True), _axis("net_benefit", "Net benefit")
     # Flagging everyone is a straight line in the odds, so it is cut where it crosses zero.
     everyone: list[Spec] = [
-        {"joinaggregate": [{"op": "max", "field": "net_benefit_all", "as": "rate"}], "groupby": ["where"]},
+        {"joinaggregate": [{"op": "max", "field": "net_benefit_all", "as": "rate"}], "groupby": ["evaluated_on"]},
         {"calculate": "min(datum.risk_from, datum.rate)", "as": "risk_from"},
         {"calculate": "max(datum.net_benefit_all, 0)", "as": "net_benefit"},
     ]
+    own = {"filter": "datum.risk_from > 0"}
     return [
         _guide("y", 0),
         _layer(
             "curves",
             {"type": "line", "strokeWidth": 1, "strokeDash": [2, 3]},
-            _WHERE,
             *everyone,
             x=x,
             y=y,
-            **_by("where"),
+            **_by_site(),
         ),
-        _layer("curves", "line", _WHERE, x=x, y=y, **_by("where")),
-        _layer("curves", {"type": "point", "filled": True, "opacity": 1}, _WHERE, x=x, y=y, **_by("where", "shape")),
+        _layer("curves", "line", own, x=x, y=y, **_by_site()),
+        _layer("curves", {"type": "point", "filled": True, "opacity": 1}, own, x=x, y=y, **_by_site("shape")),
     ]
 
 
@@ -169,15 +175,28 @@ _SAMPLER_ROWS: dict[str, Any] = {
 def _changes(metric: str, title: str, split: str) -> list[Spec]:
     x, ends = _axis(f"{metric}_change", title), (f"{metric}_change_lower", f"{metric}_change_upper")
     own = {"filter": f"datum.split == '{split}'"}
-    return [_guide("x", 0), *_intervals("sampling_summary", x, ends, own, **_SAMPLER_ROWS, **_by("learner", "shape"))]
+    return [
+        _guide("x", 0),
+        *_intervals("sampling_summary", x, ends, own, **_SAMPLER_ROWS, **_by("sampling_summary", "learner", "shape")),
+    ]
 
 
 def _by_events() -> list[Spec]:
-    x, y = _axis("events", "Events in the population", type="log"), _axis("auroc_change", "Change in test AUROC")
+    x, y = (
+        _axis("events", "Events in the population", type="log", nice=False, padding=10),
+        _axis("auroc_change", "Change in test AUROC"),
+    )
     own = {"filter": "datum.split == 'test' && datum.events > 0"}
     return [
         _guide("y", 0),
-        _layer("sampling_changes", {"type": "point", "size": 25}, own, x=x, y=y, **_by("learner", "shape")),
+        _layer(
+            "sampling_changes",
+            {"type": "point", "size": 25},
+            own,
+            x=x,
+            y=y,
+            **_by("sampling_changes", "learner", "shape"),
+        ),
     ]
 
 
@@ -192,7 +211,14 @@ def _corrections() -> list[Spec]:
     ]
     return [
         _guide("x", 1),
-        *_intervals("sampling_summary", x, ("before", "value"), *steps, **_SAMPLER_ROWS, **_by("learner", "shape")),
+        *_intervals(
+            "sampling_summary",
+            x,
+            ("before", "value"),
+            *steps,
+            **_SAMPLER_ROWS,
+            **_by("sampling_summary", "learner", "shape"),
+        ),
     ]
 
 

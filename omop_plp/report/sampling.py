@@ -45,7 +45,7 @@ def sampling_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     return {
         "imbalance": _imbalance(sizes, unsampled),
         "sampling_changes": changes[[*EVALUATION, "events", "auroc_change", "max_f1_change", *_CALIBRATION]],
-        "sampling_summary": _summary(changes),
+        "sampling_summary": _summary(changes, tables["models"].sampler.unique().tolist()),
         "sampler_choices": _choices(paired),
     }
 
@@ -90,7 +90,7 @@ def _imbalance(sizes: pd.DataFrame, unsampled: pd.DataFrame) -> pd.DataFrame:
     return ratios.merge(tested.add_prefix("auroc ").reset_index().astype(dict.fromkeys(_TASK[:2], str)))
 
 
-def _summary(changes: pd.DataFrame) -> pd.DataFrame:
+def _summary(changes: pd.DataFrame, samplers: list[str]) -> pd.DataFrame:
     groups = changes.groupby(["split", "learner", "sampler"], sort=False)
     columns = {"comparisons": groups.auroc_change.count()}
     for name in ("auroc_change", "max_f1_change"):
@@ -98,6 +98,7 @@ def _summary(changes: pd.DataFrame) -> pd.DataFrame:
             name + end: groups[name].quantile(share) for end, share in (("", 0.5), ("_lower", 0.25), ("_upper", 0.75))
         }
     table = pd.DataFrame(columns | {name: groups[name].median() for name in _CALIBRATION}).reset_index()
+    table = table.sort_values("sampler", key=lambda names: names.map(samplers.index), kind="stable")
     return table.sort_values("split", ascending=False, kind="stable")
 
 
