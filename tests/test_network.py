@@ -143,6 +143,6 @@ def test_a_site_without_events_is_not_estimable_and_the_rest_pool(network, tmp_p
         )
     plp.validate(root / "north/north-models.zip", {"quiet": tmp_path / "none.duckdb"}, tmp_path / "quiet")
     plp.export(tmp_path / "quiet", tmp_path / "quiet.zip")
-    report = plp.write_report([*root.glob("coordinator/exports/*"), tmp_path / "quiet.zip"], tmp_path / "all")
+    report = plp.write_report([*sorted(root.glob("coordinator/exports/*")), tmp_path / "quiet.zip"], tmp_path / "all")
     assert "not estimable: there are no events" in report.read_text()
     assert (tmp_path / "all/pooled.csv").read_bytes() == (root / "coordinator/pooled/pooled.csv").read_bytes()
