@@ -41,7 +41,9 @@ class Relay:
     def execute(self, sql):
         (tree,) = sqlglot.parse(sql, self.dialect)
         assert not tree.find(sqlglot.exp.Command), sql
-        self.duck.execute(re.sub(r"\bCAST\('19700101' AS DATE\)", "DATE '1970-01-01'", tree.sql("duckdb")))
+        # sqlglot leaves these two as they are, and DuckDB reads neither.
+        text = re.sub(r"\bCAST\('19700101' AS DATE\)", "DATE '1970-01-01'", tree.sql("duckdb"))
+        self.duck.execute(re.sub(r"STRFTIME\((\d+), '0+FM'\)", r"'\1'", text))
 
     def __getattr__(self, name):
         return getattr(self.duck, name)
@@ -76,7 +78,8 @@ def test_every_family_and_check(gibleed, warehouse):
 def test_cohorts(shared, request, warehouse):
     everything = request.config.getoption("everything")
     bundled = list(plp.load_study("yang2024").outcomes) if everything else ["open_angle_glaucoma", "hyponatremia"]
-    atlas = [str(ATLAS / name) for name in DEFINITIONS[:: 1 if everything else 25]]
+    # The last has a GROUP BY before a UNION, which the translator would get wrong for BigQuery.
+    atlas = [str(ATLAS / name) for name in (DEFINITIONS if everything else [*DEFINITIONS[::25], "phenotypes/725.json"])]
     db = relayed(warehouse, ATLAS / "cdm")
     with connect(plp.Site(location=str(ATLAS / "cdm"))) as duck:
         for name in ("treated_depression", *bundled, *atlas):

@@ -5,6 +5,9 @@ from functools import cache
 from duckcdm.sqlrender import render, translate
 
 from omop_plp import bundled
+from omop_plp.cdm.statements import replace_unquoted
+
+_GROUP_BY = "omop_plp_group_by"
 
 
 @cache
@@ -19,7 +22,12 @@ def template(name: str, /, **parameters: object) -> str:
 
 
 def in_dialect(sql: str, dialect: str) -> str:
-    return translate(sql, dialect)
+    if dialect != "bigquery":
+        return translate(sql, dialect)
+    # For BigQuery the translator numbers a GROUP BY's columns, and can run on past a UNION into the next SELECT, where
+    # it puts a number in place of a person's id. BigQuery needs no such numbers.
+    hidden = replace_unquoted(r"\bgroup\s+by\b", lambda _: _GROUP_BY, sql)
+    return translate(hidden, dialect).replace(_GROUP_BY, "group by")
 
 
 def day_number(column: str) -> str:
