@@ -1,6 +1,7 @@
 """SQL Server, Redshift, Snowflake, BigQuery and Databricks, each through its SQLAlchemy driver.
 
-They need SELECT and their sessions' temporary tables or views, which all of them allow by default.
+They need SELECT and their sessions' temporary tables. A view would not do: Circe numbers its events, and a view
+that is read twice can number them differently each time.
 """
 
 import re
@@ -84,14 +85,11 @@ class Warehouse(Database):
 
     def _upload(self, name: str, columns: Arrays) -> str:
         table = self.temporary_prefix + name
-        self._do(self._empty_table(table, list(columns)))
+        temporary = "" if self.temporary_prefix else "TEMP "
+        self._do(f"CREATE {temporary}TABLE {table} ({', '.join(f'{column} BIGINT' for column in columns)})")
         for values in self._values(columns):
             self._do(f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values}")
         return table
-
-    def _empty_table(self, table: str, columns: list[str]) -> str:
-        temporary = "" if self.temporary_prefix else "TEMP "
-        return f"CREATE {temporary}TABLE {table} ({', '.join(f'{column} BIGINT' for column in columns)})"
 
     def _values(self, columns: Arrays) -> Iterator[str]:
         rows = np.column_stack(list(columns.values()))
@@ -179,17 +177,6 @@ class BigQuery(Warehouse):
 class Databricks(Warehouse):
     dialect, title, driver = "spark", "Databricks", "databricks-sqlalchemy"
     quote_mark = "`"
-    creation = "CREATE TEMPORARY VIEW {name} AS {prelude} SELECT * FROM {select} step"
-
-    def _upload(self, name: str, columns: Arrays) -> str:
-        selects = [f"SELECT {', '.join(f'CAST(NULL AS BIGINT) AS {column}' for column in columns)} WHERE 1 = 0"]
-        for number, values in enumerate(self._values(columns)):
-            self._do(
-                f"CREATE TEMPORARY VIEW {name}_{number} AS SELECT * FROM VALUES {values} AS t({', '.join(columns)})"
-            )
-            selects.append(f"SELECT * FROM {name}_{number}")
-        self._do(f"CREATE TEMPORARY VIEW {name} AS {' UNION ALL '.join(selects)}")
-        return name
 
 
 WAREHOUSES: dict[str, type[Warehouse]] = {
