@@ -59,10 +59,7 @@ class _Gate:
             having = table[f"having_{group}"]
             is_shown &= _is_safe(having, size, table.least) & (size >= table.least)
             table[f"mean_{group}"] = self._mean(table[f"mean_{group}"], having, size, table.is_share)
-        of_shares = standardised_difference(
-            table.mean_with, share_spread(table.mean_with), table.mean_without, share_spread(table.mean_without)
-        )
-        table["difference"] = table.difference.mask(table.is_share, of_shares).round(2)
+        table["difference"] = _coarse_difference(table, table.mean_with, table.mean_without)
         # In their own order, the exact differences would show through.
         shown = self._counted(table[is_shown], "having_with", "having_without")
         return shown.assign(order=-shown.difference.abs()).sort_values([*POPULATION, "order", "covariate_id"])
@@ -118,10 +115,7 @@ class _Gate:
         table = self._of_supported(self._of_evaluations("differences"))
         table = table[table.having.isna() | _is_safe(table.having, table["size"], table.least)]
         here = self._mean(table.here, table.having, table["size"], table.is_share)
-        of_shares = standardised_difference(
-            here, share_spread(here), table.development, share_spread(table.development)
-        )
-        return table.assign(here=here, difference=table.difference.mask(table.is_share, of_shares).round(2))
+        return table.assign(here=here, difference=_coarse_difference(table, here, table.development))
 
     def absent(self) -> pd.DataFrame:
         table = self._of_supported(self._of_evaluations("absent"))
@@ -143,15 +137,12 @@ class _Gate:
     def tuning(self) -> pd.DataFrame:
         table = self._of_split("tuning", "cv")
         table["settings"] = [json.dumps(short_settings(json.loads(one))) for one in table.settings]
-        return table.assign(cv_auroc=table.cv_auroc.round(3).mask(table.places < 3, table.cv_auroc.round(2)))
+        return table.assign(cv_auroc=_coarse_auroc(table.cv_auroc, table.places))
 
     def learning(self) -> pd.DataFrame:
         table = self._of_split("learning", "test")
         table = table[_is_safe(table.training_events, table.training_rows, table.least)]
-        coarse = {
-            name: table[name].round(3).mask(table.places < 3, table[name].round(2))
-            for name in ("auroc", "lower", "upper")
-        }
+        coarse = {name: _coarse_auroc(table[name], table.places) for name in ("auroc", "lower", "upper")}
         return self._counted(table.assign(**coarse), "training_rows", "training_events")
 
     def notes(self) -> pd.DataFrame:
@@ -253,6 +244,16 @@ class _Gate:
     def _mean(self, means: pd.Series, having: pd.Series, size: pd.Series, is_share: pd.Series) -> pd.Series:
         shares = rounded_share(having.astype(float), size.astype(float), self.minimum)
         return significant(shares, 4).where(is_share, significant(means, np.where(size >= 5000, 3, 2)))
+
+
+def _coarse_difference(table: pd.DataFrame, one: pd.Series, other: pd.Series) -> pd.Series:
+    """Between shares, it is worked out again from the rounded ones."""
+    of_shares = standardised_difference(one, share_spread(one), other, share_spread(other))
+    return table.difference.mask(table.is_share, of_shares).round(2)
+
+
+def _coarse_auroc(values: pd.Series, places: pd.Series) -> pd.Series:
+    return values.round(3).mask(places < 3, values.round(2))
 
 
 def _is_small(counts: pd.Series, least: pd.Series) -> pd.Series:
