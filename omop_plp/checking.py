@@ -18,6 +18,7 @@ from omop_plp.covariates.source import Source
 from omop_plp.dataset.entries import AttritionStep, TargetEntries
 from omop_plp.dataset.population import Population, select_population
 from omop_plp.errors import InputError
+from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.extraction import covariates_of, distinct_ids, extract_dataset, reading, target_rows
 from omop_plp.modelling.split import Split
 from omop_plp.study.cohort import json_values
@@ -25,8 +26,6 @@ from omop_plp.study.settings import CohortStudy, Study
 
 # Covariates are tried on this many entries: enough to run every query, few enough to be quick.
 _TRIAL_ENTRIES = 200
-# PROBAST rates a development on fewer events as at high risk of bias.
-_ENOUGH_EVENTS = 100
 _MANY_UNMAPPED = 0.05
 _NO_MODEL = "No model can be developed here. Check the outcomes and the population."
 _CONCEPT_KEYS = ("CONCEPT_ID", "include", "include_exactly", "exclude", "exclude_exactly")
@@ -74,9 +73,9 @@ def _judged(database: str, outcome: str, population: Population, study: Study) -
     counts = f"{events:,} events in a population of {rows:,}"
     if reason := Split(population, study).reason_to_skip():
         return Finding(database, "warning", topic, f"{counts}. It would be skipped: {reason}. Check its definition.")
-    if min(events, rows - events) < _ENOUGH_EVENTS:
+    if min(events, rows - events) < ENOUGH_EVENTS:
         remedy = "Widen the population or the risk window if the question allows."
-        return Finding(database, "warning", topic, f"{counts}. Under {_ENOUGH_EVENTS} give an unstable model. {remedy}")
+        return Finding(database, "warning", topic, f"{counts}. Under {ENOUGH_EVENTS} give an unstable model. {remedy}")
     return Finding(database, "ok", topic, f"{counts}, which is enough to develop a model.")
 
 

@@ -64,6 +64,8 @@ def test_a_replicate_equals_evaluating_the_resampled_persons(digits):
     given = draw(1, 1500, 2)[0]
     given = Predictions(given.labels, given.scores.round(digits), given.person)
     replicates = replicate_metrics(given, 3, seed=4)
+    # A metric that the bootstrap lacked would quietly keep the interval of its formula.
+    assert replicates.keys() == set(HEADLINE)
     for number, persons in enumerate(np.random.default_rng(4).integers(1500, size=(3, 1500), dtype=np.uint32)):
         resampled = given[np.r_[2 * persons, 2 * persons + 1]]
         for name, values in replicates.items():

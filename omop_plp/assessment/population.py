@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from omop_plp.dataset.dataset import CohortDataset, Dataset
+from omop_plp.dataset.entries import FEMALE, MALE
 from omop_plp.dataset.moments import Moments, standardised_difference
 from omop_plp.dataset.population import Population
 from omop_plp.evaluation.predictions import Predictions, person_numbers
@@ -16,7 +17,6 @@ from omop_plp.periods import day_number
 from omop_plp.records import Records
 from omop_plp.study.settings import Study
 
-_MALE, _FEMALE = 8507, 8532
 _AGE_GROUPS = {0: "under 18", 18: "18 to 39", 40: "40 to 64", 65: "65 to 79", 80: "80 and over"}
 _MOST_YEARS = 12
 _MOST_SUMMARISED, _MOST_ABSENT, _MOST_DIFFERENT = 200, 100, 10
@@ -68,7 +68,7 @@ class Assessment:
     def case_mix(self, which: Rows, log_odds: np.ndarray) -> dict[str, tuple[float, int | None]]:
         """Each item's value and, for a share, how many rows have it."""
         entries, labels = self.data.entries[self.population.rows[which]], self.population.labels[which]
-        ages, is_female = entries.age[entries.birth_year != 0], entries.gender == _FEMALE
+        ages, is_female = entries.age[entries.birth_year != 0], entries.gender == FEMALE
         return {
             "event rate": (float(labels.mean()), int(labels.sum())),
             **({"share female": (float(is_female.mean()), int(is_female.sum()))} if self._has_persons else {}),
@@ -153,7 +153,7 @@ class Assessment:
         of_persons = {
             "sex": Grouping(
                 ["female", "male", "other or unknown"],
-                np.select([entries.gender == _FEMALE, entries.gender == _MALE], [0, 1], 2),
+                np.select([entries.gender == FEMALE, entries.gender == MALE], [0, 1], 2),
             ),
             "age": Grouping([*_AGE_GROUPS.values(), "unknown"], np.where(entries.birth_year, ages, len(_AGE_GROUPS))),
         }

@@ -13,6 +13,9 @@ from omop_plp.covariates.source import Request, Source
 from omop_plp.errors import InputError
 
 KNUTH = 2654435769
+HAS_AN_ANSWER = "r.value_as_concept_id <> 0"
+# Of each hash in a coded answer's id: the low bits that are dropped, and the bits that are kept.
+CONCEPT_BITS, ANSWER_BITS = (12, 20), (10, 22)
 # False of null, and of NaN, which engines put above every number.
 _IS_KNOWN = "< 1e308"
 RANGE_GROUP = (
@@ -114,12 +117,9 @@ class CodedAnswer:
     domain: Domain
 
     def __call__(self, source: Source, request: Request) -> Block:
-        records = source.records(
-            self.domain, request, "r.value_as_concept_id <> 0", answer_id=("r.value_as_concept_id", "int64")
-        )
+        records = source.records(self.domain, request, HAS_AN_ANSWER, answer_id=("r.value_as_concept_id", "int64"))
         concepts, answers, pair = _distinct_pairs(records["concept_id"], records["answer_id"])
-        # Products that overflow keep their low bits, which are all that the hash uses.
-        keys = (concepts * KNUTH >> 12) % 2**20 * 2**22 + (answers * KNUTH >> 10) % 2**22
+        keys = _hashed(concepts, *CONCEPT_BITS) * 2 ** ANSWER_BITS[1] + _hashed(answers, *ANSWER_BITS)
         # Of pairs that share a hash, FeatureExtraction keeps the one with the lowest ids.
         _, owners = np.unique(keys, return_index=True)
         kept = np.isin(pair, owners)
@@ -131,6 +131,11 @@ class CodedAnswer:
             keys[pair[kept]],
             lambda _: [f"{self.domain.table} {request.when}: {concept} = {answer}" for concept, answer in names],
         )
+
+
+def _hashed(ids: np.ndarray, dropped_bits: int, kept_bits: int) -> np.ndarray:
+    """Products that overflow keep their low bits, which are all that the hash uses."""
+    return (ids * KNUTH >> dropped_bits) % 2**kept_bits
 
 
 def _distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """Risk scores, from the condition eras that start by the window's end."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -12,9 +12,8 @@ from omop_plp.cdm.templates import template
 from omop_plp.covariates.blocks import Block, column_block, flag_block
 from omop_plp.covariates.score_points import CHARLSON, Points
 from omop_plp.covariates.source import ConceptFilter, Request, Source
-from omop_plp.dataset.entries import TargetEntries
+from omop_plp.dataset.entries import FEMALE, TargetEntries
 
-_FEMALE = 8532
 _MILDER_FORMS = {
     "diabetes with chronic complications": "diabetes (mild to moderate)",
     "moderate to severe liver disease": "mild liver disease",
@@ -28,8 +27,9 @@ class Score:
     name: str
     points: Sequence[Points]
     vocabulary: str | None = None  # of the points' codes
-    # A score that has such points has a cell for everyone, even a zero.
-    personal_points: Callable[[TargetEntries], np.ndarray] | None = None
+    # A point from each of these ages. A score that has any has a cell for everyone, even a zero.
+    ages: tuple[int, ...] = ()
+    female_points: int = 0
 
     def __call__(self, source: Source, request: Request) -> Block:
         members = self._mapped(source) if self.vocabulary else self._descended(source)
@@ -47,13 +47,17 @@ class Score:
 
         met = flag_block(source.height, 0, records["row_id"], records["concept_id"], lambda _: [], lines_of)
         total = self._total(met, source.height)
-        if self.personal_points:
+        if self.ages:
             if source.db.is_empty(source.db.table(CONDITION_ERA.table)):
                 source.db.note(f"There are no conditions, so '{self.name}' counts only age and sex.")
-            total, rows = total + self.personal_points(source.entries), np.arange(source.height)
+            total, rows = total + self._personal_points(source.entries), np.arange(source.height)
         else:
             rows = np.flatnonzero(total)
         return column_block(source.height, rows, 1000 + request.analysis_id, total[rows], self.name)
+
+    def _personal_points(self, entries: TargetEntries) -> np.ndarray:
+        ages_reached = (entries.birth_year != 0) * np.searchsorted(self.ages, entries.age, "right")
+        return ages_reached + self.female_points * (entries.gender == FEMALE)
 
     def _total(self, met: Block, height: int) -> np.ndarray:
         rows_by_line, categories = met.cells.transposed(), defaultdict(list)
@@ -96,18 +100,6 @@ class Score:
             db.note(f"The vocabulary maps no {self.vocabulary} code to SNOMED, so nobody scores on '{self.name}'.")
         codes, concepts = np.array([str(row[0]) for row in mapped], str), np.array([row[1] for row in mapped], np.int64)
         return [concepts[np.any([_matches(codes, code) for code in one.codes.split()], axis=0)] for one in self.points]
-
-
-def chads2_points(entries: TargetEntries) -> np.ndarray:
-    return 1 * _at_least(entries, 75)
-
-
-def chads2_vasc_points(entries: TargetEntries) -> np.ndarray:
-    return 1 * _at_least(entries, 75) + _at_least(entries, 65) + (entries.gender == _FEMALE)
-
-
-def _at_least(entries: TargetEntries, age: int) -> np.ndarray:
-    return (entries.birth_year != 0) & (entries.age >= age)
 
 
 def _ids(text: str) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+MALE, FEMALE = 8507, 8532
+
 
 class AttritionStep(NamedTuple):
     description: str

@@ -4,6 +4,8 @@ import math
 
 from omop_plp.evaluation.estimate import Z_95
 
+# PROBAST rates work on fewer events as at high risk of bias.
+ENOUGH_EVENTS = 100
 _SHRINKAGE, _OPTIMISM, _MARGIN = 0.9, 0.05, 0.05
 # Riley and colleagues' suggestion, where nothing better is known.
 _SHARE_EXPLAINED = 0.15

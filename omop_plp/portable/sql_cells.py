@@ -6,13 +6,14 @@ from omop_plp.cdm.database import Database
 from omop_plp.cdm.domains import CONDITION_ERA, MEASUREMENT, VISIT, Domain
 from omop_plp.cdm.templates import day_number_sql, template
 from omop_plp.cohorts.build import cohort_sql
-from omop_plp.covariates import counts, results, scores
+from omop_plp.covariates import counts, results
 from omop_plp.covariates.concepts import HOSPITAL_STAYS, Recorded, during_a_stay
 from omop_plp.covariates.custom import CohortCovariate
 from omop_plp.covariates.score_points import Points
 from omop_plp.covariates.scores import Score
 from omop_plp.covariates.settings import CovariateSet
 from omop_plp.covariates.source import records_sql
+from omop_plp.dataset.entries import FEMALE
 from omop_plp.errors import InputError
 from omop_plp.study.cohort import Cohort, FileCohort, RuleCohort
 from omop_plp.study.settings import CohortStudy
@@ -26,12 +27,6 @@ _OF_AN_ENTRY = {
     "index_month": ("MONTH(e.cohort_start_date)", "1"),
     "index_year_month": ("100 * YEAR(e.cohort_start_date) + MONTH(e.cohort_start_date)", "1"),
     "prior_observation_time": ("1", "e.index_day - e.first_day"),
-}
-_PERSONAL_POINTS = {
-    None: "0",
-    scores.chads2_points: "CASE WHEN e.age >= 75 THEN 1 ELSE 0 END",
-    scores.chads2_vasc_points: "CASE WHEN e.age >= 75 THEN 2 WHEN e.age >= 65 THEN 1 ELSE 0 END"
-    " + CASE WHEN e.gender_concept_id = 8532 THEN 1 ELSE 0 END",
 }
 
 
@@ -91,10 +86,12 @@ class Cells:
                 records = self._records(chosen, MEASUREMENT, build.condition, range_group=results.RANGE_GROUP)
                 return _flags("CAST(concept_id AS BIGINT) * 10 + range_group", records)
             case results.CodedAnswer():
-                records = self._records(
-                    chosen, build.domain, "r.value_as_concept_id <> 0", answer_id="r.value_as_concept_id"
+                records = self._records(chosen, build.domain, results.HAS_AN_ANSWER, answer_id="r.value_as_concept_id")
+                concept, answer = (
+                    _hashed("concept_id", *results.CONCEPT_BITS),
+                    _hashed("answer_id", *results.ANSWER_BITS),
                 )
-                return _flags(f"{_hashed('concept_id', 12, 20)} * 4194304 + {_hashed('answer_id', 10, 22)}", records)
+                return _flags(f"{concept} * {2 ** results.ANSWER_BITS[1]} + {answer}", records)
             case results.LatestValue():
                 extra = {"unit_id": "COALESCE(r.unit_concept_id, 0)", "amount": "r.value_as_number"}
                 records = self._records(
@@ -107,9 +104,9 @@ class Cells:
                 return _counted("1", "COUNT(*)", self._records(chosen, VISIT))
             case counts.visits_by_concept:
                 return _counted("concept_id", "COUNT(*)", self._records(chosen, VISIT)) + ", concept_id"
-            case Score() if build.personal_points in _PERSONAL_POINTS:
+            case Score():
                 members = "\nUNION ALL\n".join(self._members(build, points) for points in build.points)
-                records, personal = self._records(chosen, CONDITION_ERA), _PERSONAL_POINTS[build.personal_points]
+                records, personal = self._records(chosen, CONDITION_ERA), _personal_points(build)
                 return template(
                     "scoring/score", entries=self.entries, records=records, members=members, personal=personal
                 )
@@ -166,6 +163,11 @@ class Cells:
             window_start=chosen.window[0],
             window_end=chosen.window[1],
         )
+
+
+def _personal_points(score: Score) -> str:
+    points = {f"e.age >= {age}": 1 for age in score.ages} | {f"e.gender_concept_id = {FEMALE}": score.female_points}
+    return " + ".join(f"CASE WHEN {condition} THEN {worth} ELSE 0 END" for condition, worth in points.items())
 
 
 def _flags(number: str, records: str) -> str:

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.report.sampling import UNSAMPLED
 from omop_plp.report.wording import count, fixed, listed, method_of
 from omop_plp.result_tables import MODEL
 
-# Fewer events than this give imprecise estimates.
-ENOUGH_EVENTS = 100
 _CALIBRATED, _SLOPES = (0.8, 1.25), (0.67, 1.5)
 _SHOWN = ("auroc", "auprc", "observed_expected", "calibration_slope")
 _names = attrgetter(*MODEL)

@@ -47,9 +47,9 @@ class Extract:
 
 
 class Folder(Duck):
-    may_hold_blank_flags = False  # they become null as the files are read
-
     """Text is converted once, when a query first needs it, and only in the columns that the study uses."""
+
+    may_hold_blank_flags = False  # they become null as the files are read
 
     def __init__(self, site: Site, threads: int) -> None:
         super().__init__(site, threads)
