@@ -18,7 +18,7 @@ from omop_plp.simulate.drift import Drift
 from omop_plp.simulate.plain_tables import surgery
 
 from .conftest import unavailable
-from .helpers import GI_BLEED
+from .helpers import GI_BLEED, mixed_table
 
 pytestmark = pytest.mark.xdist_group("report")
 
@@ -195,10 +195,23 @@ def test_a_single_model(opened, gibleed, tmp_path):
         assert "Diverticular disease" in page.locator("#participants [data-table] tbody").inner_text()
         assert "held out 25% of persons" in page.locator("#paragraph").inner_text()
         assert page.locator("#tripod .flag").count() > 8
+        assert "performance by sex" in page.locator("#tripod").text_content()
+        assert "No person is on both sides" in page.locator("#probast").text_content()
         page.locator("#leaders a").click()
         page.wait_for_selector("#one-model h1")
         assert page.locator("#one-model figure svg").count() == 3
     assert "<table" in results._repr_html_()
+
+
+def test_a_tables_report_claims_only_what_was_done(opened, tmp_path):
+    table = {"outcome": "y", "predictors": {"x0": "numbers", "kind": "categories"}}
+    results = plp.run({"table": table}, {"a": mixed_table(0)}, tmp_path, quiet=True)
+    with opened(results.folder / "report.html") as page:
+        assert "from 2 named columns" in page.locator("#paragraph").inner_text()
+        assert "by sex" not in page.locator("#tripod").text_content()
+        probast = page.locator("#probast").text_content()
+    assert "No person is on both sides" not in probast
+    assert "names no id" in probast
 
 
 def test_every_plot_is_one_call_away(network, tmp_path):

@@ -6,6 +6,7 @@ import pandas as pd
 
 from omop_plp.evaluation import sample_size
 from omop_plp.report.overview import ModelSummary
+from omop_plp.report.wording import listed
 
 
 class Item(NamedTuple):
@@ -16,7 +17,10 @@ class Item(NamedTuple):
     open: str = ""  # what only an author can say
 
 
-def tripod_items(said: dict[str, str], has_updates: bool) -> list[Item]:
+def tripod_items(said: dict[str, str], tables: dict[str, pd.DataFrame]) -> list[Item]:
+    has_updates, groupings = len(tables["updates"]) > 0, tables["subgroups"].grouping.unique().tolist()
+    of_people = [name for name in groupings if name in ("sex", "age")]
+
     def of(*topics: str) -> str:
         return " ".join(said.get(topic, "") for topic in topics).strip()
 
@@ -40,7 +44,7 @@ def tripod_items(said: dict[str, str], has_updates: bool) -> list[Item]:
         Item(
             "14",
             "Fairness",
-            "Each model's page has its performance by sex and age.",
+            f"Each model's page has its performance by {listed(of_people)}." if of_people else "",
             "models",
             "The approach to fairness.",
         ),
@@ -60,7 +64,7 @@ def tripod_items(said: dict[str, str], has_updates: bool) -> list[Item]:
             "Each model is a file that holds its definitions.",
             open="Where readers can get it.",
         ),
-        Item("23", "Performance", "With intervals, by subgroup and by database.", "sites"),
+        Item("23", "Performance", f"With intervals, by {listed([*groupings, 'database'])}.", "sites"),
         Item(
             "24",
             "Model updating",
@@ -71,8 +75,9 @@ def tripod_items(said: dict[str, str], has_updates: bool) -> list[Item]:
     ]
 
 
-def probast_items(said: dict[str, str]) -> list[Item]:
-    ours, is_omop = "split" in said, "OMOP" in said["data"]
+def probast_items(said: dict[str, str], study: dict[str, Any]) -> list[Item]:
+    ours, is_omop = "split" in said, "table" not in study
+    knows_persons = is_omop or bool(study["table"]["id"])
     return [
         Item(
             "1",
@@ -101,8 +106,9 @@ def probast_items(said: dict[str, str]) -> list[Item]:
         Item(
             "4.5",
             "Leakage",
-            "No person is on both sides of a split." * ours,
-            open="Whether the databases share persons.",
+            "No person is on both sides of a split." * (ours and knows_persons),
+            open="Whether the databases share persons."
+            + " The table names no id, so also whether a person has several rows." * (not knows_persons),
         ),
         Item("4.6", "Every step within resampling", said.get("tuning", ""), "methods"),
         Item("4.7", "Calibration, discrimination and net benefit", "All three are on each model's page.", "models"),

@@ -44,14 +44,14 @@ def sentences_of(shared: Aggregates) -> dict[str, str]:
 
 
 def _of_tables(study: dict[str, Any], names: list[str]) -> dict[str, str]:
-    ignored = study["table"]["ignore"]
+    ignored, named = study["table"]["ignore"], study["table"]["predictors"]
+    others = "Candidate predictors were the other columns" + (f", but for {listed(ignored)}." if ignored else ".")
     return {
         "data": f"We used {count(len(names), 'table')} ({listed(names)}).",
         "participants": "We included every row with a known outcome.",
         "outcome": f"We predicted {listed(study['outcomes'])} {risk_window(study)}.",
         "follow-up": "",
-        "predictors": "Candidate predictors were the other columns"
-        + (f", but for {listed(ignored)}." if ignored else "."),
+        "predictors": others if named is None else f"Predictors came from {count(len(named), 'named column')}.",
     }
 
 
