@@ -108,6 +108,12 @@ def test_outcomes_in_the_tables_own_words():
         assert data.population("y").outcome_count.tolist() == expected
 
 
+def test_a_third_outcome_is_named_by_its_own_row_however_many_there_are():
+    outcomes = ["typo", "dead", "alive", "alive", *map(str, range(100_000))]
+    with pytest.raises(plp.InputError, match="row 1, column 'y': 'typo' is neither the event 'dead' nor 'alive'"):
+        plp.extract({"table": {"outcome": "y", "event": "dead"}}, pd.DataFrame({"y": outcomes, "x": 1.5}))
+
+
 def test_rows_without_an_outcome_are_counted_and_each_blank_id_is_a_person():
     table = CLEAN.assign(y=CLEAN.y.mask(CLEAN.id < 7), id=(CLEAN.id // 2).mask(CLEAN.id >= 500))
     steps = plp.extract(TABLE, table).attrition("y")

@@ -1,6 +1,7 @@
 """The layout of a delimited text file: its header, separator and quoting."""
 
 import csv
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import islice, product
 from pathlib import Path
@@ -58,6 +59,6 @@ def layout_of(path: Path, label: str, is_vocabulary: bool = False) -> Layout:
             f"{label} has no header line with the CDM's column names. "
             "Add one, and save the file as UTF-8 with commas, semicolons or tabs between the values."
         )
-    if repeated := [name for name in best.names if is_cdm_column(name) and best.names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(best.names).items() if is_cdm_column(name) and count > 1]:
         raise InputError(f"{label}, line {best.header_line}: two columns are called '{repeated[0]}'. Remove one.")
     return best

@@ -4,6 +4,7 @@ Circe ignores a key that it does not know and a concept set that does not exist,
 Each would silently select other people, so a definition is checked here first.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from datetime import date
 from typing import Any
@@ -47,8 +48,8 @@ _WRAPPED |= dict.fromkeys(("CriteriaList", "CensoringCriteria"), _model.CRITERIA
 def atlas_sql(definition: dict[str, Any], protect: Callable[[str], str]) -> str:
     """Raises ValueError for a fault. `protect` gives what stands in the SQL for a user's text."""
     ids = [item.get("id") for item in _list(definition.get("ConceptSets")) if isinstance(item, dict)]
-    sets = [str(number).removesuffix(".0") for number in ids]
-    if repeated := [number for number in sets if sets.count(number) > 1]:
+    sets = Counter(str(number).removesuffix(".0") for number in ids)
+    if repeated := [number for number, count in sets.items() if count > 1]:
         raise ValueError(f"ConceptSets: two have the id {repeated[0]}. Give each its own")
     checked = _Checker(set(sets), protect).object({"ConceptSets": [], **definition}, _model.CohortExpression, "")
     if not checked["PrimaryCriteria"]["CriteriaList"]:

@@ -49,6 +49,8 @@ class History:
         self.population, entries = self.data.select(self.outcome), self.data.entries
         self.period = period_of(entries.index_day, self.watch.by)
         self.is_fitted = self._fitted_rows()
+        self.place_of_row = np.full(len(entries), -1)
+        self.place_of_row[self.population.rows] = np.arange(len(self.population.rows))
         self.last_day = day_number(self.watch.until) if self.watch.until else self._end_of_the_data()
 
     def tables(self) -> dict[str, Records]:
@@ -111,7 +113,8 @@ class History:
 
     def _with_complete_outcomes(self, rows: np.ndarray) -> np.ndarray | None:
         """The places in the population of a period's unseen rows, unless some of its outcomes may yet come."""
-        places = np.flatnonzero(np.isin(self.population.rows, rows))
+        places = np.sort(self.place_of_row[rows])
+        places = places[places >= 0]
         if not len(places) or self.population.last_risk_day[places].max() > self.last_day:
             return None
         if not isinstance(self.data, CohortDataset) and len(places) < _KNOWN_ENOUGH * len(rows):

@@ -14,6 +14,7 @@ from omop_plp.errors import InputError, suggest
 from omop_plp.files import MOST_LINES_ABOVE_A_HEADER, SEPARATORS, delimited_text
 
 MOST_COLUMNS = 100_000
+_TEXTS_AT_HAND = 100_000
 
 
 def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
@@ -27,7 +28,8 @@ def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
         _, names = next(records)
         if len(names) > MOST_COLUMNS:
             raise InputError(f"{path} has more than {MOST_COLUMNS:,} columns, the limit. Check its line ends.")
-        lines, rows = [], []
+        # One list of all cells: the garbage collector would scan a list for each row again and again.
+        lines, every_cell, seen = [], list[str](), dict[str, str]()
         first_gap = None
         for line, cells in records:
             if not any(map(str.strip, cells)):
@@ -36,8 +38,11 @@ def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
             if len(cells) != len(names):
                 cells = _fitted(cells, names, f"{path}, line {line}")
             lines.append(line)
-            rows.append(cells)
-    cells_by_row = np.array(rows, object).reshape(len(rows), len(names))
+            # Most values repeat, and one copy of each stays in the processor's cache.
+            every_cell += map(seen.setdefault, cells, cells)
+            if len(seen) > _TEXTS_AT_HAND:
+                seen.clear()
+    cells_by_row = np.fromiter(every_cell, object, len(every_cell)).reshape(len(lines), len(names))
     table = pd.DataFrame(cells_by_row, pd.Index(lines, name="line"), pd.Index(names, object), object)
     table.attrs["gap"] = first_gap if first_gap and lines and first_gap < lines[-1] else None
     return table

@@ -70,8 +70,8 @@ def _status(column: Column, rules: TableColumns, mark: str) -> np.ndarray:
         if _MEANINGS.get(text, -2) == _MEANINGS.get(value)
     }
     if rules.event:
-        others = [text for text in texts if text not in named]
-        commonest = max(others, key=lambda text: np.count_nonzero(codes == texts.index(text)), default="")
+        sizes = dict(zip(texts, np.bincount(codes[codes >= 0]).tolist(), strict=True))
+        commonest = max((text for text in texts if text not in named), key=sizes.__getitem__, default="")
         meanings = {commonest: CENSORED} | named
         advice = f"is neither the event '{rules.event}' nor '{commonest}'. An outcome has two values, or is blank."
     else:

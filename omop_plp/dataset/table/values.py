@@ -17,6 +17,7 @@ _TRUTH = dict.fromkeys(("yes", "y", "true", "t"), 1.0) | dict.fromkeys(("no", "n
 _NUMBER = {mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)(e[-+]?\d+)?") for mark in ".,"}
 # As a spreadsheet shows a number: with a unit sign, a limit, or its thousands apart.
 _DRESSED = re.compile(r"[-+(<>=~$€£' ]*\d[\d.,' \u2019]*[%$€£) ]*")
+_WHOLE = re.compile(r"-?\d+\.0+")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{1,4}[/.-]\d\d?[/.-]\d{2,4}|\d\d?[ -][a-z]{3}[ -]\d{2,4}")
 _DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d-%b-%Y", "%d %b %Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y")
@@ -138,4 +139,4 @@ def decimal_mark(columns: list[Column], stated: str) -> str:
 def _tidy(value: object) -> str:
     text = key_of(value).replace("\N{MINUS SIGN}", "-")
     # A blank among whole numbers makes floats of them.
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+    return text.partition(".")[0] if _WHOLE.fullmatch(text) else text
