@@ -22,7 +22,7 @@ STUDY = SIMULATED | {"learners": ["lasso", *SMALL_TREES], "samplers": ["none", {
 
 
 @contextmanager
-def cluster(workers, protocol="tcp", environment=None):
+def cluster(workers, protocol="tcp", environment=None, options=()):
     port = free_port()
     address = f"{protocol}://127.0.0.1:{port}"
 
@@ -32,7 +32,7 @@ def cluster(workers, protocol="tcp", environment=None):
             [sys.executable, "-m", "dask", *arguments, *common], stderr=subprocess.DEVNULL, env=environment
         )
 
-    processes = [start("scheduler", "--port", str(port))]
+    processes = [start("scheduler", "--port", str(port), *options)]
     processes += [start("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(workers)]
     try:
         yield address, processes[1:]
@@ -77,6 +77,22 @@ def test_a_cluster_over_tls(sites, tmp_path):
         without, with_certificate = command(*arguments), command(*arguments, env=environment)
     assert (without.returncode, with_certificate.returncode) == (2, 0), without.stderr + with_certificate.stderr
     assert len(plp.Results(tmp_path / "out").table("models")) == 1
+
+
+def test_a_scheduler_that_says_it_listens_beyond_loopback_gets_no_data(sites, tmp_path):
+    # It only says so: one that really did would run anyone's code.
+    (script := tmp_path / "announce.py").write_text(
+        "def dask_setup(scheduler):\n"
+        "    told = {'address': 'tcp://scheduler.invalid:8786'}\n"
+        "    scheduler.handlers['identity'] = lambda n_workers=-1: scheduler.identity() | told\n"
+    )
+    with (
+        cluster(0, options=["--preload", str(script)]) as (address, _),
+        Client(address, timeout=60),
+        pytest.raises(plp.InputError, match=r"scheduler at scheduler\.invalid is not on loopback"),
+    ):
+        plp.run(SIMULATED, sites, tmp_path / "out", scheduler=address)
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(
