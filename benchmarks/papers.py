@@ -10,20 +10,11 @@ import omop_plp as plp
 from benchmarks.harness import RADIOMICS, Bench, fresh_folder, run, show
 from omop_plp import bundled
 
-TREE_OUTCOMES = ("insomnia", "suicide_and_ideation", "alopecia")
-
 
 def yang(bench: Bench) -> None:
-    """The lasso on every task of four sites, and the trees on three outcomes."""
-    study, sites, folders = _study("yang2024"), bench.sites(4, seed=0), []
-    trees = {"learners": ["random_forest", "xgboost"], "outcomes": {name: name for name in TREE_OUTCOMES}}
-    for name, part in (("lasso", {"learners": ["lasso"]}), ("trees", trees)):
-        folders.append(fresh_folder(f"yang-{name}"))
-        show(name, str(run(study | part, sites, folders[-1], "--jobs=2")))
-        _print(
-            _report(folders[-1], "sampling_summary").query("split == 'test'"),
-            "auroc_change|observed_exp|learner|sampler",
-        )
+    """The whole design on four sites: every outcome, sampler and learner, each model validated on the other three."""
+    show("four sites", str(run(_study("yang2024"), bench.sites(4, seed=0), out := fresh_folder("yang"), "--jobs=2")))
+    _print(_report(out, "sampling_summary").query("split == 'test'"), "auroc_change|observed_exp|learner|sampler")
 
 
 def ke(bench: Bench) -> None:
