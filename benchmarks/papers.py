@@ -9,12 +9,26 @@ import yaml
 import omop_plp as plp
 from benchmarks.harness import RADIOMICS, Bench, fresh_folder, run, show
 from omop_plp import bundled
+from omop_plp.report.sampling import choice_of
 
 
 def yang(bench: Bench) -> None:
     """The whole design on four sites: every outcome, sampler and learner, each model validated on the other three."""
     show("four sites", str(run(_study("yang2024"), bench.sites(4, seed=0), out := fresh_folder("yang"), "--jobs=2")))
-    _print(_report(out, "sampling_summary").query("split == 'test'"), "auroc_change|observed_exp|learner|sampler")
+    yang_findings(out)
+
+
+def yang_findings(folder: Path) -> None:
+    changes, choices = _report(folder, "sampling_changes", "sampler_choices")
+    changes["sampling"] = changes.sampler.str.partition(":")[0]
+    keys = ["split", "learner", "sampling"]
+    pooled = changes.groupby(keys).auroc_change.agg(comparisons="count", change="median", largest_loss="min")
+    balanced = changes[changes.sampler.str.endswith(":1")].groupby(keys)
+    at_one_to_one = balanced[["auroc_change", "observed_expected_uncorrected", "observed_expected"]].median()
+    _print(pooled.join(at_one_to_one.add_suffix(" at 1:1")).reset_index())
+    _print(pd.DataFrame({"learner": name} | choice_of(own)._asdict() for name, own in choices.groupby("learner")))
+    unsampled = plp.Results(folder).metrics.query("sampler == 'none' and split == 'test' and metric == 'auroc'")
+    _print(unsampled.groupby("learner").value.median().reset_index(name="unsampled auroc"))
 
 
 def ke(bench: Bench) -> None:
@@ -34,7 +48,8 @@ def ke(bench: Bench) -> None:
 def demircioglu(bench: Bench) -> None:
     """Nineteen samplers on the four real tables."""
     results = plp.run("demircioglu2024", RADIOMICS, fresh_folder("demircioglu"), report=False, quiet=True)
-    _print(_report(results.folder, "sampling_ranks"))
+    (ranks,) = _report(results.folder, "sampling_ranks")
+    _print(ranks)
     _print(results.table("agreement").describe().reset_index())
 
 
@@ -85,8 +100,9 @@ def _study(name: str) -> dict[str, Any]:
     return yaml.safe_load((bundled.STUDIES / f"{name}.yaml").read_text(encoding="utf-8"))
 
 
-def _report(folder: Path, table: str) -> pd.DataFrame:
-    return pd.read_csv(plp.write_report(folder, fresh_folder("report")).with_name(f"{table}.csv"))
+def _report(folder: Path, *tables: str) -> list[pd.DataFrame]:
+    page = plp.write_report(folder, fresh_folder("report"))
+    return [pd.read_csv(page.with_name(f"{table}.csv")) for table in tables]
 
 
 def _print(table: pd.DataFrame, columns: str = ".") -> None:
