@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.tree import DecisionTreeRegressor
 
 import omop_plp as plp
 from omop_plp.cores import Cores
@@ -88,6 +90,40 @@ def test_our_boosted_trees_score_as_xgboost_does(valued):
         learner.candidates(), learner.fit(prepared, learner.candidates(), 0, Cores()), strict=True
     ):
         theirs = xgboost.XGBClassifier(**candidate, base_score=labels.mean(), n_jobs=1).fit(matrix, labels)
+        np.testing.assert_allclose(expit(ours.log_odds(cells)), theirs.predict_proba(matrix)[:, 1], atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def rare_flags():
+    """Most columns have a handful of rows, and some of those decide the label."""
+    rng = np.random.default_rng(0)
+    flags = rng.random((1500, 400)) < rng.permutation(np.geomspace(0.001, 0.03, 400))
+    return sparse.csr_matrix(flags, dtype=np.float32), flags[:, :60].any(axis=1) ^ (rng.random(1500) < 0.1)
+
+
+def test_a_tree_grown_on_its_drawn_rows_is_the_tree_grown_on_all(rare_flags):
+    matrix, labels = rare_flags
+    sample, settings = everyone(SparseRows.from_scipy(matrix), labels), {"max_depth": 12, "min_samples_leaf": 2}
+    ours = forest.Nursery(sample).tree(7, 1.0, **settings)
+    draws = np.bincount(forest._draw(sample.drawn, 7, 1.0), minlength=len(labels))
+    theirs = DecisionTreeRegressor(max_features="sqrt", random_state=7, **settings).fit(matrix, labels, draws).tree_
+    assert theirs.node_count > 20
+    np.testing.assert_array_equal(ours.feature, theirs.feature)
+    np.testing.assert_allclose(ours.value, theirs.value)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"min_child_weight": [0.5, 6]}, {"min_child_weight": 1e6}, {"colsample_bytree": 0.5}]
+)
+def test_boosting_without_the_rarest_columns_gives_xgboosts_trees(rare_flags, settings):
+    matrix, labels = rare_flags
+    cells, weights = SparseRows.from_scipy(matrix), 1.0 + 2 * labels
+    learner = boosting.XGBoost(name="xgboost", n_estimators=40, max_depth=6, learning_rate=0.3, **settings)
+    prepared = learner.prepare(replace(everyone(cells, labels), weights=weights))
+    fixed = {"base_score": np.average(labels, weights=weights), "n_jobs": 1, "seed_per_iteration": True}
+    for candidate in learner.candidates():
+        (ours,) = learner.fit(prepared, [candidate], 0, Cores())
+        theirs = xgboost.XGBClassifier(**candidate, **fixed).fit(matrix, labels, sample_weight=weights)
         np.testing.assert_allclose(expit(ours.log_odds(cells)), theirs.predict_proba(matrix)[:, 1], atol=1e-6)
 
 

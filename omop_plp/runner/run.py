@@ -54,7 +54,7 @@ def run_study(
         require_a_trainable(surveys)
         tasks = list_tasks(study, surveys)
         fits = {task.key: task for task in tasks if not task.survey.record["reason_to_skip"]}
-        developments = [_development(task) for task in _by_sampler(list(fits.values())) if not store.has(task.key)]
+        developments = [_development(task) for task in _in_turn(list(fits.values())) if not store.has(task.key)]
         validations = {key: _validations(task, store) for key, task in fits.items()}
 
         with folder.claimed():
@@ -72,11 +72,13 @@ def run_study(
     return Results(out)
 
 
-def _by_sampler(tasks: list[Task]) -> list[Task]:
-    """Those that share a resampled set run together, while it is at hand. The others keep their order."""
+def _in_turn(tasks: list[Task]) -> list[Task]:
+    """Those that share a resampled set run together, while it is at hand. Of each such group, those that can fill
+    spare cores come last, so that no core idles at the end."""
     groups = [(task.survey.key, task.effective.sampler.is_random or task.effective.sampler.label) for task in tasks]
     place = {group: number for number, group in enumerate(dict.fromkeys(groups))}
-    return [task for _, task in sorted(zip(groups, tasks, strict=True), key=lambda pair: place[pair[0]])]
+    turn = {task.key: place[group] for group, task in zip(groups, tasks, strict=True)}
+    return sorted(tasks, key=lambda task: (turn[task.key], task.recipe.learner.fills_spare_cores))
 
 
 def _development(task: Task) -> Job:

@@ -15,6 +15,8 @@ class Learner(Step):
     # Whether random sampling moves only the intercept, so that no slope is needed to undo it.
     is_linear: ClassVar[bool] = False
     scores: ClassVar[Scores] = "sound"
+    # Whether one fit can keep any number of cores busy.
+    fills_spare_cores: ClassVar[bool] = False
 
     called: Text | None = None
     samplers: list[Text] | None = Field(None, min_length=1, description="Only with these, by name or by label.")

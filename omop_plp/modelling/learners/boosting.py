@@ -26,12 +26,14 @@ _FINALISTS = 2
 class Boosting:
     """Boosts on one sample. A run that is asked for more trees goes on from where it stopped."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, least_curvature: float) -> None:
         import xgboost
 
         cells = sample.cells().to_scipy(np.float32)
+        self._width, self._event_rate = sample.width, sample.event_rate
+        self._columns = _worth_reading(cells, sample.weights, least_curvature)
+        cells = cells if len(self._columns) == self._width else cells[:, self._columns]
         self._matrix = xgboost.QuantileDMatrix(cells, sample.labels, weight=sample.weights, nthread=1)
-        self._event_rate = sample.event_rate
         # A row's curvature is at most a quarter of its weight.
         self._least_weight = 1.001 * sample.most_in_a_small_leaf(sample.weights) / 4
         self._resumable: dict[Hashable, tuple[Any, list[dict[str, np.ndarray]]]] = {}
@@ -51,10 +53,11 @@ class Boosting:
             for number in range(done, count):
                 booster.update(self._matrix, number)
             added = json.loads(booster[done:count].save_raw("json"))["learner"]["gradient_booster"]["model"]
-            trees += map(xgboost_nodes, added["trees"])
+            for nodes in map(xgboost_nodes, added["trees"]):
+                trees.append(nodes | {"column": self._columns[nodes["column"]]})
         if settings["learning_rate"] == _SCOUT_RATE:  # a booster's caches are large, so only scouts are kept
             self._resumable[key] = booster, trees
-        return Trees.joined(logit(self._event_rate), self._matrix.num_col(), trees[:count])
+        return Trees.joined(logit(self._event_rate), self._width, trees[:count])
 
 
 class XGBoost(GridLearner):
@@ -69,7 +72,8 @@ class XGBoost(GridLearner):
     reg_lambda: Choice[NonNegativeFloat] = (1.0,)
 
     def prepare(self, sample: Sample) -> Boosting:
-        return Boosting(sample)
+        # Columns are drawn from all, so a fit that draws them needs all.
+        return Boosting(sample, min(self.min_child_weight) if min(self.colsample_bytree) == 1 else 0)
 
     def shared_fit(self, candidate: Candidate) -> Hashable:
         return _shape(candidate), candidate["learning_rate"]
@@ -111,6 +115,15 @@ def _shape(candidate: Candidate) -> tuple[tuple[str, float], ...]:
 def _reach(candidate: Candidate) -> int:
     """The number of a scout's trees that go as far."""
     return max(round(candidate["n_estimators"] * candidate["learning_rate"] / _SCOUT_RATE), 1)
+
+
+def _worth_reading(cells: Any, weights: np.ndarray, least_curvature: float) -> np.ndarray:
+    """One side of a split has only rows with a value. So a column with too few is never split on, though each node
+    would try it. After undersampling, most columns are such."""
+    from scipy.sparse import csr_matrix
+
+    most_curvature = weights @ csr_matrix((np.ones(cells.nnz), cells.indices, cells.indptr), cells.shape) / 4
+    return np.flatnonzero(most_curvature >= min(0.99 * least_curvature, most_curvature.max(initial=0)))
 
 
 def xgboost_nodes(tree: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from omop_plp.cores import Cores
+from omop_plp.dataset.sparse import SparseRows
 from omop_plp.hashing import derive_seed
 from omop_plp.modelling.learners.grid import GridLearner, PreparedFold, Share
 from omop_plp.modelling.predictors import Forest, Predictor
@@ -26,6 +27,8 @@ class Nursery:
 
     def __init__(self, sample: Sample) -> None:
         self.matrix = sample.for_trees()
+        is_flags = not isinstance(self.matrix, np.ndarray) and (self.matrix.data == 1).all()
+        self._flags_by_column = SparseRows.from_scipy(self.matrix.T) if is_flags else None
         self._labels, self._copies = 1.0 * sample.labels, sample.drawn
         self._weight_of_a_copy, self._least_rows = sample.weights / sample.copies, sample.least_rows_in_a_leaf
         self._grown: dict[Hashable, Any] = {}
@@ -41,14 +44,22 @@ class Nursery:
             # On 0 and 1, the variance is half of Gini's impurity, and a regression tree checks its labels faster.
             tree = DecisionTreeRegressor(max_features="sqrt", random_state=seed, **settings)
             with config_context(skip_parameter_validation=True, assume_finite=True):
-                tree.fit(self.matrix, self._labels, draws * self._weight_of_a_copy, check_input=False)
+                tree.fit(*self._bag(draws * self._weight_of_a_copy), check_input=False)
             self._grown[key] = tree.tree_
         return self._grown[key]
+
+    def _bag(self, weights: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
+        """Each node reads whole columns, so rows of no weight slow it. Only flags are cheap enough to copy without."""
+        if self._flags_by_column is None:
+            return self.matrix, self._labels, weights
+        drawn = np.flatnonzero(weights)
+        return self._flags_by_column.columns(drawn).to_scipy(np.float32).T, self._labels[drawn], weights[drawn]
 
 
 class RandomForest(GridLearner):
     known_as: ClassVar[str] = "random_forest"
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.tree",)
+    fills_spare_cores: ClassVar[bool] = True
 
     n_estimators: Choice[PositiveInt] = (100,)
     max_depth: Choice[PositiveInt] = (17,)
