@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from omop_plp.cores import Cores
+from omop_plp.dataset.sparse import NO_VALUES, SparseRows
 from omop_plp.evaluation.calibration import logit
 from omop_plp.modelling.learners.grid import GridLearner, PreparedFold, Share
 from omop_plp.modelling.predictors import Predictor, Trees
@@ -29,11 +30,11 @@ class Boosting:
     def __init__(self, sample: Sample, least_curvature: float) -> None:
         import xgboost
 
-        cells = sample.cells().to_scipy(np.float32)
+        cells = sample.cells()
         self._width, self._event_rate = sample.width, sample.event_rate
         self._columns = _worth_reading(cells, sample.weights, least_curvature)
-        cells = cells if len(self._columns) == self._width else cells[:, self._columns]
-        self._matrix = xgboost.QuantileDMatrix(cells, sample.labels, weight=sample.weights, nthread=1)
+        matrix = cells.columns(self._columns).to_scipy(np.float32)
+        self._matrix = xgboost.QuantileDMatrix(matrix, sample.labels, weight=sample.weights, nthread=1)
         # A row's curvature is at most a quarter of its weight.
         self._least_weight = 1.001 * sample.most_in_a_small_leaf(sample.weights) / 4
         self._resumable: dict[Hashable, tuple[Any, list[dict[str, np.ndarray]]]] = {}
@@ -117,12 +118,10 @@ def _reach(candidate: Candidate) -> int:
     return max(round(candidate["n_estimators"] * candidate["learning_rate"] / _SCOUT_RATE), 1)
 
 
-def _worth_reading(cells: Any, weights: np.ndarray, least_curvature: float) -> np.ndarray:
+def _worth_reading(cells: SparseRows, weights: np.ndarray, least_curvature: float) -> np.ndarray:
     """One side of a split has only rows with a value. So a column with too few is never split on, though each node
-    would try it. After undersampling, most columns are such."""
-    from scipy.sparse import csr_matrix
-
-    most_curvature = weights @ csr_matrix((np.ones(cells.nnz), cells.indices, cells.indptr), cells.shape) / 4
+    would try it. After undersampling, many columns are such."""
+    most_curvature = weights @ replace(cells, values=NO_VALUES).to_scipy() / 4
     return np.flatnonzero(most_curvature >= min(0.99 * least_curvature, most_curvature.max(initial=0)))
 
 
