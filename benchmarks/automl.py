@@ -7,7 +7,7 @@ from scipy import sparse
 import omop_plp as plp
 from benchmarks import harness
 from benchmarks.harness import GI_BLEED, HERE, LUNG, RADIOMICS, SHARED, SURGERY, Bench, fresh_folder, process, show
-from omop_plp.modelling.split import TEST, first_folds
+from omop_plp.models.training.split import TEST, first_folds
 
 BUDGET = 14
 # A small table's test rows give an AUROC only to within 0.1, so it is split several times.

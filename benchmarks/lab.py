@@ -8,8 +8,8 @@ import pandas as pd
 
 import omop_plp as plp
 from benchmarks.harness import HERE, RADIOMICS, SURGERY, Bench, fresh_folder, process, run, show
-from omop_plp.catalogue import MENUS
-from omop_plp.modelling.split import first_folds
+from omop_plp.models.training.split import first_folds
+from omop_plp.workflows.load_study import REGISTRIES
 
 _STRENGTHS = {"C": [2**-6, 2**-2, 2**2, 2**6]}
 GRID = {
@@ -72,8 +72,13 @@ def calibration(bench: Bench) -> None:
         "neural_network": {"epochs": 5},
         "decision_tree": {"max_depth": 5, "min_samples_leaf": 20},
     }
-    learners = [{name: quick.get(name)} for name in MENUS["learners"].kinds if name not in ("own", "coxnet", "automl")]
-    study = SURGERY | {"learners": learners, "samplers": [name for name in MENUS["samplers"].kinds if name != "own"]}
+    learners = [
+        {name: quick.get(name)} for name in REGISTRIES["learners"].kinds if name not in ("own", "coxnet", "automl")
+    ]
+    study = SURGERY | {
+        "learners": learners,
+        "samplers": [name for name in REGISTRIES["samplers"].kinds if name != "own"],
+    }
     (site,), (other,) = bench.tables("surgery", 10_000), bench.tables("surgery", 30_000, seed=bench.seed + 1)
     results = plp.run(
         study | {"split": {"test_fraction": 0}}, {"a": site}, fresh_folder("calibration"), report=False, quiet=True

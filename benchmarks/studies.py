@@ -20,7 +20,7 @@ from benchmarks.harness import (
     run,
     show,
 )
-from omop_plp.modelling.split import first_folds
+from omop_plp.models.training.split import first_folds
 
 TREES = ["random_forest", "xgboost"]
 PAPER = GI_BLEED | {"learners": ["lasso", *TREES], "samplers": harness.sampler_entries(NINE_SAMPLERS)}

@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 import omop_plp as plp
-from omop_plp.cores import Cores, available_cores
-from omop_plp.runner.workbench import Workbench
+from omop_plp._utils.cores import Cores, available_cores
+from omop_plp.workflows.runner.site_tasks import SiteTasks
 
 results, site = Path(sys.argv[1]), sys.argv[2]
 study = plp.load_study(results / "resolved_study.yaml")
-workbench, cores = Workbench(study, "there", plp.extract(study, site)), Cores(available_cores())
+workbench, cores = SiteTasks(study, "there", plp.extract(study, site)), Cores(available_cores())
 cores.map(lambda model: workbench.validate("gi_bleed", model.read_bytes(), None, cores), (results / "models").iterdir())

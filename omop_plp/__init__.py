@@ -3,31 +3,57 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from omop_plp.version import __version__ as __version__
+from omop_plp._utils.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from omop_plp.api.applying import compare, convert, load_model, predict, validate
-    from omop_plp.api.developing import check, demo, extract, init, run, simulate_sites, snapshot
-    from omop_plp.api.monitoring import monitor
-    from omop_plp.api.sharing import export, package, plot, write_report
-    from omop_plp.catalogue import load_study, study_schema
-    from omop_plp.cdm.site import Site
-    from omop_plp.errors import InputError
-    from omop_plp.modelling.estimators import CoxnetRegression, LassoClassifier
-    from omop_plp.results import Results
+    from omop_plp._utils.errors import InputError
+    from omop_plp.models.estimators import CoxnetRegression, LassoClassifier
+    from omop_plp.omop.database.site import Site
+    from omop_plp.results.folder import Results
+    from omop_plp.workflows.check import check
+    from omop_plp.workflows.compare import compare
+    from omop_plp.workflows.convert import convert
+    from omop_plp.workflows.demo import demo
+    from omop_plp.workflows.export import export
+    from omop_plp.workflows.extract import extract
+    from omop_plp.workflows.init import init
+    from omop_plp.workflows.load_model import load_model
+    from omop_plp.workflows.load_study import load_study, study_schema
+    from omop_plp.workflows.monitor import monitor
+    from omop_plp.workflows.package import package
+    from omop_plp.workflows.predict import predict
+    from omop_plp.workflows.report import plot, write_report
+    from omop_plp.workflows.run import run
+    from omop_plp.workflows.simulate_sites import simulate_sites
+    from omop_plp.workflows.snapshot import snapshot
+    from omop_plp.workflows.validate import validate
 
-_NAMES = {
-    "api.applying": ("compare", "convert", "load_model", "predict", "validate"),
-    "api.developing": ("check", "demo", "extract", "init", "run", "simulate_sites", "snapshot"),
-    "api.monitoring": ("monitor",),
-    "api.sharing": ("export", "package", "plot", "write_report"),
-    "catalogue": ("load_study", "study_schema"),
-    "cdm.site": ("Site",),
-    "errors": ("InputError",),
-    "modelling.estimators": ("CoxnetRegression", "LassoClassifier"),
-    "results": ("Results",),
+_VERBS = [
+    "check",
+    "compare",
+    "convert",
+    "demo",
+    "export",
+    "extract",
+    "init",
+    "load_model",
+    "load_study",
+    "monitor",
+    "package",
+    "predict",
+    "run",
+]
+_VERBS += ["simulate_sites", "snapshot", "validate"]
+_HOMES = {verb: f"workflows.{verb}" for verb in _VERBS} | {
+    "plot": "workflows.report",
+    "write_report": "workflows.report",
+    "study_schema": "workflows.load_study",
+    "Site": "omop.database.site",
+    "InputError": "_utils.errors",
+    "CoxnetRegression": "models.estimators",
+    "LassoClassifier": "models.estimators",
+    "Results": "results.folder",
 }
-_HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)
 
 

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 import omop_plp as plp
-
-from .helpers import SIMULATED
-from .postgres import PostgresServer, find_binaries
+from tests.helpers import SIMULATED
+from tests.postgres import PostgresServer, find_binaries
 
 SHARED = Path(os.environ.get("OMOP_PLP_SHARED", Path(__file__).parents[2] / "shared"))
 

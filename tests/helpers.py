@@ -14,17 +14,17 @@ import yaml
 from scipy import sparse
 
 import omop_plp as plp
-from omop_plp.cdm.connect import connect
-from omop_plp.cdm.site import locate
-from omop_plp.cohorts.build import cohort_rows
-from omop_plp.cores import Cores
-from omop_plp.dataset.design import Design
-from omop_plp.dataset.population import Population
-from omop_plp.dataset.sparse import SparseRows
+from omop_plp._utils.cores import Cores
+from omop_plp.data.design import Design
+from omop_plp.data.population import Population
+from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.evaluation.tables import evaluate
-from omop_plp.modelling.recipe import recipes_of
-from omop_plp.modelling.trainer import Trainer
+from omop_plp.models.training.recipe import recipes_of
+from omop_plp.models.training.trainer import Trainer
+from omop_plp.omop.cohorts.build import cohort_rows
+from omop_plp.omop.database.connect import connect
+from omop_plp.omop.database.site import locate
 from omop_plp.study.settings import Evaluation
 
 GI_BLEED = {"target": {"table": "cohort", "id": 4}, "outcomes": {"gi_bleed": {"table": "cohort", "id": 3}}}
@@ -35,6 +35,7 @@ SMALL_TREES = [
     {"xgboost": {"n_estimators": [10, 20], "max_depth": 3, "learning_rate": [0.1, 0.3]}},
 ]
 DOCS = Path(__file__).parents[1] / "docs"
+STORED = Path(__file__).parent / "stored"
 DAY_0 = date(2015, 6, 1)
 
 COLUMNS = {

@@ -9,15 +9,14 @@ import pytest
 import yaml
 
 import omop_plp as plp
-from omop_plp.catalogue import MENUS
 from omop_plp.cli import main
-from omop_plp.covariates.families import FAMILIES
 from omop_plp.evaluation.metrics import METRICS
-from omop_plp.report.plots import PLOTS
-from omop_plp.result_tables import TABLES
+from omop_plp.omop.covariates.families import FAMILIES
+from omop_plp.results.report.plots import PLOTS
+from omop_plp.results.tables import TABLES
 from omop_plp.study.table import TableColumns
-
-from .helpers import DOCS, GI_BLEED, SIMULATED, blocks, rows_of
+from omop_plp.workflows.load_study import REGISTRIES
+from tests.helpers import DOCS, GI_BLEED, SIMULATED, blocks, rows_of
 
 
 def play(page, language="sh"):
@@ -37,7 +36,7 @@ def test_the_listed_defaults_are_the_defaults():
     listed = plp.load_study(GI_BLEED | learners | steps)
     assert listed.learners == plp.load_study(GI_BLEED | {"learners": [one.name for one in listed.learners]}).learners
     for key in ("learners", "samplers", "selectors"):
-        assert {one.name for one in getattr(listed, key)} == MENUS[key].kinds.keys() - {"own"}
+        assert {one.name for one in getattr(listed, key)} == REGISTRIES[key].kinds.keys() - {"own"}
 
 
 def test_the_tutorial_and_working_offline(shared, sites, tmp_path, monkeypatch):

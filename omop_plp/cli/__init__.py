@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
+from omop_plp._utils.errors import InputError
 from omop_plp.cli.arguments import parser
-from omop_plp.errors import InputError
 
 
 def command() -> NoReturn:

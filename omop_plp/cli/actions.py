@@ -5,7 +5,7 @@ from argparse import Namespace
 from itertools import groupby
 
 import omop_plp as plp
-from omop_plp.errors import InputError
+from omop_plp._utils.errors import InputError
 
 
 def demo(options: Namespace) -> int:
@@ -13,7 +13,7 @@ def demo(options: Namespace) -> int:
 
 
 def simulate(options: Namespace) -> None:
-    from omop_plp.progress import narrating
+    from omop_plp._utils.progress import narrating
 
     settings = _given(options, "table", "drift", "drift_in", "drift_from", "drift_size")
     with narrating():
@@ -82,7 +82,7 @@ def predict(options: Namespace) -> None:
 
 
 def monitor(options: Namespace) -> int:
-    from omop_plp.report.summary import history
+    from omop_plp.results.report.summary import history
 
     settings = _given(options, "name", "by", "since", "until", "study", "allow_sql")
     results = plp.monitor(options.model, _databases(options.db), options.out, report=not options.no_report, **settings)
@@ -119,7 +119,7 @@ def _one_database(arguments: list[str]) -> str:
 
 
 def _finish(results: "plp.Results") -> int:
-    from omop_plp.report.summary import summary
+    from omop_plp.results.report.summary import summary
 
     print(summary(results))
     return 1 if results.failures else 0

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from omop_plp._utils.version import __version__
 from omop_plp.cli import actions
-from omop_plp.version import __version__
 
 _LOCATION = "a DuckDB file, a folder or zip of OMOP tables, a database URL, one plain table, or a site file (.yaml)"
 _MODEL = "a model file, a package, a results folder, or a PatientLevelPrediction model folder"

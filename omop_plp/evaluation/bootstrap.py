@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from omop_plp.arrays import changes
+from omop_plp._utils.arrays import changes
+from omop_plp._utils.jit import kernel
 from omop_plp.evaluation.calibration import calibration_intercept, calibration_line, expit
 from omop_plp.evaluation.estimate import Estimate, NotEstimable
 from omop_plp.evaluation.predictions import Predictions
-from omop_plp.jit import kernel
 
 _BATCH = 16
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.records import Records
 from omop_plp.evaluation.estimate import Estimate
 from omop_plp.evaluation.predictions import Predictions
-from omop_plp.records import Records
 
 # Zucknick et al. count only correlations above this.
 _RELATED = 0.5

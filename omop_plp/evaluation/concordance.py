@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from omop_plp._utils.jit import kernel
+from omop_plp.data.follow_up import COMPETING, EVENT, FollowUp
 from omop_plp.evaluation.estimate import NotEstimable
-from omop_plp.follow_up import COMPETING, EVENT, FollowUp
-from omop_plp.jit import kernel
 
 
 def concordance(follow_up: FollowUp, scores: np.ndarray, allows_for_censoring: bool) -> tuple[float, np.ndarray]:

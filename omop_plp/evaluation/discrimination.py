@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from omop_plp.arrays import changes
+from omop_plp._utils.arrays import changes
 from omop_plp.evaluation.estimate import NotEstimable
 
 

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from omop_plp.data.follow_up import FollowUp
 from omop_plp.evaluation.calibration import expit
 from omop_plp.evaluation.discrimination import Ranking
 from omop_plp.evaluation.smoothing import lowess
-from omop_plp.follow_up import FollowUp
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from omop_plp.jit import kernel
+from omop_plp._utils.jit import kernel
 
 _SPAN = 2 / 3
 # Points nearer than this share of the range to the last fitted one are interpolated.

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from omop_plp.arrays import changes
+from omop_plp._utils.arrays import changes
+from omop_plp._utils.records import Records
 from omop_plp.evaluation.bootstrap import with_bootstrap
 from omop_plp.evaluation.estimate import Estimate
 from omop_plp.evaluation.metrics import METRICS, estimate
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.evaluation.thresholds import cutoff_table, threshold_table
-from omop_plp.records import Records
 from omop_plp.study.settings import Evaluation
 
 # Risks are grouped at fixed, round cuts: a quantile would be one person's risk.

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from omop_plp._utils.records import Records
+from omop_plp._utils.rounding import significant
 from omop_plp.evaluation.calibration import expit
 from omop_plp.evaluation.estimate import Estimate
 from omop_plp.evaluation.predictions import Predictions
-from omop_plp.records import Records
-from omop_plp.rounding import significant
 
 
 def confusion_rates(true: Any, false: Any, events: Any, others: Any, threshold: Any) -> dict[str, Any]:

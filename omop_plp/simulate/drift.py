@@ -5,8 +5,8 @@ from datetime import date
 
 import numpy as np
 
-from omop_plp.errors import InputError, suggest
-from omop_plp.periods import day_number
+from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.periods import day_number
 from omop_plp.simulate.population import LAST_INDEX, People
 
 _SHAPES, _KINDS = ("sudden", "gradual"), ("case_mix", "event_rate", "relationship")

@@ -10,8 +10,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from omop_plp.errors import InputError, suggest
-from omop_plp.files import scratch_in
+from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.files import scratch_in
 from omop_plp.simulate import schema
 from omop_plp.simulate.care import add_routine_care, add_treated_depression
 from omop_plp.simulate.chart import Chart

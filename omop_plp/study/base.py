@@ -102,7 +102,7 @@ def kinds_in(package: str, base: type[Component]) -> dict[str, type[Component]]:
 
 
 @dataclass(frozen=True)
-class Menu:
+class Registry:
     """What one of a study's lists may hold."""
 
     kinds: Mapping[str, type[Component]]

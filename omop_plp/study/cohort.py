@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from omop_plp.errors import suggest
+from omop_plp._utils.errors import suggest
 from omop_plp.study.base import Days, Id, OneOrMore, OpenWindow, Settings, Text, as_list
 
 Ids = Annotated[tuple[Id, ...], BeforeValidator(as_list)]

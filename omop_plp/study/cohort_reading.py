@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from omop_plp import bundled
-from omop_plp.errors import InputError, suggest
+from omop_plp._utils import bundled
+from omop_plp._utils.errors import InputError, suggest
 from omop_plp.study.cohort import AtlasCohort, Cohort, FileCohort, RuleCohort, SqlCohort, TableCohort
 from omop_plp.study.document import Document, Place, Received, parse_json, read_text
 

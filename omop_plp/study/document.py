@@ -12,7 +12,7 @@ from typing import Any, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from omop_plp.errors import InputError, suggest
+from omop_plp._utils.errors import InputError, suggest
 
 MAX_BYTES, MAX_ITEMS, MAX_DEPTH = 5_000_000, 2_000_000, 100
 

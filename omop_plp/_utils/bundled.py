@@ -1,0 +1,11 @@
+"""Where the SQL templates, cohorts and studies that ship with the package are."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1]
+# A wheel carries them inside the package; a checkout has them beside it.
+_ROOT = PACKAGE / "_bundled" if (PACKAGE / "_bundled").is_dir() else PACKAGE.parent
+
+SQL = _ROOT / "sql"
+COHORTS = _ROOT / "cohorts"
+STUDIES = _ROOT / "studies"

@@ -1,0 +1,21 @@
+"""Randomness and keys that depend on content alone, never on row order, engine or process."""
+
+import hashlib
+import json
+from typing import Any
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def derive_seed(seed: int, *purpose: Any) -> int:
+    return int(digest(seed, purpose)[:7], 16)
+
+
+def seeded_hash(ids: Any, seed: int, purpose: str) -> Any:
+    """A ticket for each 64-bit id in an array. SplitMix64's mixer is a bijection, so hashes never tie."""
+    hashes = ids.astype("int64").view("uint64") + int(digest(seed, purpose)[:16], 16)
+    hashes = (hashes ^ (hashes >> 30)) * 0xBF58476D1CE4E5B9
+    hashes = (hashes ^ (hashes >> 27)) * 0x94D049BB133111EB
+    return hashes ^ (hashes >> 31)

@@ -1,0 +1,36 @@
+"""Numbers that keep their meaning but no longer give away a count."""
+
+from typing import Any
+
+import numpy as np
+
+from omop_plp._utils.errors import InputError
+
+DEFAULT_MINIMUM = 10
+
+
+def checked_minimum(given: int | None, usual: int = DEFAULT_MINIMUM) -> int:
+    if given is not None and given < 1:
+        raise InputError(f"The minimum cell count is {given}. Give 1 or more.")
+    return given or usual
+
+
+def rounded(counts: Any, step: int = DEFAULT_MINIMUM) -> Any:
+    """To the nearest multiple, so that no two differ by less than the step."""
+    return (counts + step // 2) // step * step
+
+
+def rounded_share(part: Any, whole: Any, step: int = DEFAULT_MINIMUM) -> Any:
+    return rounded(part, step) / np.maximum(rounded(whole, step), 1)
+
+
+def significant(values: Any, digits: Any) -> Any:
+    with np.errstate(all="ignore"):
+        magnitude = np.floor(np.log10(np.abs(values)))
+        scale = 10.0 ** np.where(np.isfinite(magnitude), digits - 1 - magnitude, 0)
+    return np.round(values * scale) / scale
+
+
+def short_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """In full, a lasso's penalty would give away the counts of its strongest covariate."""
+    return {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in settings.items()}

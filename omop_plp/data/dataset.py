@@ -1,0 +1,163 @@
+"""Everything that was read from one database or table for one study."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.hashing import digest
+from omop_plp.data.design import Design
+from omop_plp.data.entries import AttritionStep, OutcomeDays, TargetEntries
+from omop_plp.data.population import ANY_TIME_AT_RISK, Population, competing_times, select_population, with_follow_up
+from omop_plp.data.sparse import SparseRows
+from omop_plp.study.settings import PopulationRules
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import csr_matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    cells: SparseRows = field(repr=False)
+    entries: TargetEntries = field(repr=False)
+    covariate_ids: np.ndarray = field(repr=False)
+    covariate_names: list[str] = field(repr=False)
+    absent_is_missing: np.ndarray = field(repr=False)  # by column; otherwise an absent cell is 0
+    outcomes: Mapping[str, Any] = field(repr=False)
+    # What a reader of the results should know about these data.
+    notes: list[str]
+
+    @cached_property
+    def matrix(self) -> "csr_matrix":
+        """Every target entry within observation, by every covariate, unfiltered."""
+        return self.cells.to_scipy()
+
+    @cached_property
+    def design(self) -> Design:
+        return Design.of(self.cells, self.absent_is_missing)
+
+    def design_name(self, column: int) -> str:
+        covariate = self.design.covariate[column]
+        is_indicator = column > 0 and self.design.covariate[column - 1] == covariate
+        return self.covariate_names[covariate] + (" (has a value)" if is_indicator else "")
+
+    @cached_property
+    def column_of(self) -> dict[int, int]:
+        return {covariate_id: column for column, covariate_id in enumerate(self.covariate_ids.tolist())}
+
+    @property
+    def has_dates(self) -> bool:
+        return True
+
+    @property
+    def rows(self) -> "pd.DataFrame":
+        return frame(subject_id=self.entries.subject_id, cohort_start_date=self.entries.index_date)
+
+    @property
+    def covariates(self) -> "pd.DataFrame":
+        return frame(covariate_id=self.covariate_ids, name=self.covariate_names)
+
+    def population(self, outcome: str) -> "pd.DataFrame":
+        """The entries at risk of an outcome, indexed by their row of the matrix."""
+        selected = self.select(outcome)
+        columns = ("outcome_count", "time_at_risk", "days_to_event", "survival_time")
+        table = self.rows.iloc[selected.rows].assign(**{name: getattr(selected, name) for name in columns})
+        return (table.assign(status=selected.follow_up.status) if selected.follow_up else table).sort_index()
+
+    def attrition(self, outcome: str) -> "pd.DataFrame":
+        steps = self.select(outcome).attrition
+        return frame(**dict(zip(AttritionStep._fields, zip(*steps, strict=True), strict=True)))
+
+    def select(self, outcome: str) -> Population:
+        if outcome not in self.outcomes:
+            raise InputError(f"The study has no outcome '{outcome}'. {suggest(outcome, self.outcomes)}")
+        return self._select(outcome)
+
+    def awaiting_outcomes(self, outcome: str) -> np.ndarray:
+        """The rows that would be in the population, however little is yet known of their follow-up."""
+        return np.arange(len(self.entries))
+
+    @property
+    def splits_as_before(self) -> bool:
+        """Whether its rows are known as they were when models were developed on them."""
+        return True
+
+    @property
+    def is_anonymous(self) -> np.ndarray:
+        """For each row, whether it lacks an id to know it again by."""
+        return np.zeros(len(self.entries), bool)
+
+    def study_reading(self, study: dict[str, Any], covariates: np.ndarray) -> dict[str, Any]:
+        """The resolved study of a model that reads these columns."""
+        return study
+
+    def reason_to_refuse(self, study: dict[str, Any]) -> str | None:
+        """Why a model with this study cannot be used here."""
+        raise NotImplementedError
+
+    def content_hash(self, outcome: str) -> str:
+        """Changes with anything that a model of this outcome depends on."""
+        return digest(self._shared_hash, _hash_arrays(*self._outcome_arrays(outcome)))
+
+    def _select(self, outcome: str) -> Population:
+        raise NotImplementedError
+
+    def _outcome_arrays(self, outcome: str) -> tuple[np.ndarray, ...]:
+        raise NotImplementedError
+
+    @cached_property
+    def _shared_hash(self) -> str:
+        cells = (self.cells.starts, self.cells.indices, self.cells.values, self.covariate_ids)
+        arrays = _hash_arrays(*cells, *vars(self.entries).values())
+        return digest(arrays, self.covariate_names)
+
+
+@dataclass(frozen=True, eq=False)
+class CohortDataset(Dataset):
+    outcomes: dict[str, OutcomeDays] = field(repr=False)
+    covariate_definitions: list[dict[str, Any]]
+    rules: PopulationRules = field(repr=False)
+    entry_attrition: list[AttritionStep] = field(repr=False)
+    is_survival: bool = False
+    competing: OutcomeDays | None = field(default=None, repr=False)
+
+    def reason_to_refuse(self, study: dict[str, Any]) -> str | None:
+        if "table" in study:
+            return "The model was developed on a plain table, and these data are from OMOP. Give a table."
+        if not (lacking := [one for one in study["covariates"] if one not in self.covariate_definitions]):
+            return None
+        ((family, settings),) = lacking[0].items()
+        wanted = ", ".join(f"{key}: {value}" for key, value in settings.items() if key not in ("sql", "cohort"))
+        return (
+            f"The model needs the covariates '{family}' ({wanted}), which these data lack or define "
+            "differently. Extract them with the model's own study: extract(model.study, database)."
+        )
+
+    def awaiting_outcomes(self, outcome: str) -> np.ndarray:
+        lenient = self.rules.model_copy(update={"min_time_at_risk": ANY_TIME_AT_RISK})
+        return select_population(self.entries, self.outcomes[outcome], lenient, self.entry_attrition).rows
+
+    def _select(self, outcome: str) -> Population:
+        population = select_population(self.entries, self.outcomes[outcome], self.rules, self.entry_attrition)
+        if not self.is_survival:
+            return population
+        competing = competing_times(self.entries, self.competing, self.rules) if self.competing else None
+        return with_follow_up(population, self.rules, competing)
+
+    def _outcome_arrays(self, outcome: str) -> tuple[np.ndarray, ...]:
+        return *self.outcomes[outcome], *(self.competing or ())
+
+
+def _hash_arrays(*arrays: np.ndarray) -> list[str]:
+    return [hashlib.sha256(np.ascontiguousarray(array).data).hexdigest() for array in arrays]
+
+
+def frame(**columns: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(columns)

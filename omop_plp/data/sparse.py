@@ -1,0 +1,150 @@
+"""A compressed sparse matrix that stores no values when it is binary."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from omop_plp._utils.jit import kernel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+NO_VALUES = np.empty(0)
+_SMALL = 200_000
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    starts: np.ndarray  # int64, one more than there are rows
+    indices: np.ndarray  # int32, ascending within a row
+    values: np.ndarray  # float64; empty where every cell is 1
+    width: int
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "SparseRows":
+        """From a CSR matrix, or the transpose of a CSC one."""
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        values = NO_VALUES if (matrix.data == 1).all() else matrix.data.astype(np.float64)
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), values, matrix.shape[1])
+
+    @classmethod
+    def from_dense(cls, matrix: np.ndarray, keeps_zeros: np.ndarray | bool = False) -> "SparseRows":
+        is_stored = (matrix != 0) | keeps_zeros
+        starts = np.r_[0, np.cumsum(is_stored.sum(axis=1), dtype=np.int64)]
+        indices = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)[is_stored]
+        return cls(starts, indices, matrix[is_stored].astype(np.float64, copy=False), matrix.shape[1])
+
+    @property
+    def height(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def stored(self) -> np.ndarray:
+        """A value for each cell."""
+        return self.values if len(self.values) else np.ones(len(self.indices))
+
+    @property
+    def row_of_cell(self) -> np.ndarray:
+        return np.repeat(np.arange(self.height), np.diff(self.starts))
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether a full array is no larger, or is small anyway."""
+        return self.height * self.width <= max(2 * len(self.indices), _SMALL)
+
+    def to_dense(self) -> np.ndarray:
+        if len(self.values) == self.height * self.width:
+            return self.values.reshape(self.height, self.width).copy()
+        dense = np.zeros((self.height, self.width))
+        dense[self.row_of_cell, self.indices] = self.stored
+        return dense
+
+    def scaled(self, scales: np.ndarray) -> "SparseRows":
+        """With each column divided by its scale."""
+        if (scales == 1).all():
+            return self
+        return SparseRows(self.starts, self.indices, self.stored / scales[self.indices], self.width)
+
+    def above(self, other: "SparseRows") -> "SparseRows":
+        starts = np.r_[self.starts, self.starts[-1] + other.starts[1:]]
+        return SparseRows(starts, np.r_[self.indices, other.indices], np.r_[self.stored, other.stored], self.width)
+
+    def rows(self, kept: np.ndarray) -> "SparseRows":
+        return self.take(kept, np.arange(self.width))
+
+    def columns(self, kept: np.ndarray) -> "SparseRows":
+        return self.take(np.arange(self.height), kept)
+
+    def shuffled(self, column: int, rng: np.random.Generator) -> "SparseRows":
+        """With one column's cells dealt out to other rows."""
+        row = self.row_of_cell
+        row[self.indices == column] = rng.permutation(self.height)[row[self.indices == column]]
+        order = np.argsort(row * self.width + self.indices, kind="stable")
+        starts = np.r_[0, np.cumsum(np.bincount(row, minlength=self.height))]
+        return SparseRows(starts, self.indices[order], self.stored[order], self.width)
+
+    def to_scipy(self, dtype: Any = None) -> "csr_matrix":
+        from scipy.sparse import csr_matrix
+
+        values = self.values if len(self.values) else np.ones(len(self.indices), np.float32)
+        return csr_matrix((values, self.indices, self.starts), shape=(self.height, self.width), dtype=dtype)
+
+    def take(self, rows: np.ndarray, columns: np.ndarray) -> "SparseRows":
+        """Some rows of some columns. `columns` ascends, apart from any -1, which gives an empty column."""
+        place = np.full(self.width + 1, -1, np.int32)
+        place[columns] = np.arange(len(columns))
+        starts, indices, values = _take(self.starts, self.indices, self.values, rows, place)
+        return SparseRows(starts, indices, values, len(columns))
+
+    def transposed(self) -> "SparseRows":
+        starts, indices, values = _transpose(self.starts, self.indices, self.values, self.width)
+        return SparseRows(starts, indices, values, self.height)
+
+
+@kernel
+def _take(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, rows: np.ndarray, place: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    most = 0
+    for row in rows:
+        most += starts[row + 1] - starts[row]
+    new_starts = np.zeros(len(rows) + 1, np.int64)
+    new_indices = np.empty(most, np.int32)
+    new_values = np.empty(most if len(values) else 0)
+    filled = 0
+    for position, row in enumerate(rows):
+        # Writing every cell and keeping some is faster than a branch that cannot be predicted.
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = place[np.uint32(indices[cell])]
+            new_indices[np.uint64(filled)] = column
+            if len(values):
+                new_values[filled] = values[cell]
+            filled += column >= 0
+        new_starts[position + 1] = filled
+    return new_starts, new_indices[:filled], new_values[:filled]
+
+
+@kernel
+def _transpose(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    new_starts = np.zeros(width + 1, np.int64)
+    for column in indices:
+        new_starts[np.uint32(column + 1)] += 1
+    for column in range(width):
+        new_starts[column + 1] += new_starts[column]
+    next_free = new_starts.copy()
+    new_indices = np.empty(len(indices), np.int32)
+    new_values = np.empty(len(values))
+    for row in range(len(starts) - 1):
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = np.uint32(indices[cell])
+            target = np.uint64(next_free[column])
+            next_free[column] += 1
+            new_indices[target] = row
+            if len(values):
+                new_values[target] = values[cell]
+    return new_starts, new_indices, new_values

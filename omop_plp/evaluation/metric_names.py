@@ -1,0 +1,3 @@
+"""Lists of metrics."""
+
+MONITORED = ("auroc", "observed_expected", "calibration_slope", "event_rate")

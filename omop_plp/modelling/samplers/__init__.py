@@ -1,8 +1,0 @@
-"""The samplers that a study can name: every class in this package with a `known_as` of its own."""
-
-from omop_plp.modelling.samplers.base import Sampler
-from omop_plp.study.base import Menu, kinds_in
-
-NO_SAMPLING = Sampler(name="none")
-
-MENU = Menu(kinds=kinds_in(__name__, Sampler), default=["none"], own="own")

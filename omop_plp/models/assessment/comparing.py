@@ -1,0 +1,113 @@
+"""Comparisons that need a site's rows: between its models of one outcome, and within an automatic search."""
+
+from collections import defaultdict
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from omop_plp._utils.records import Records
+from omop_plp.evaluation.comparisons import agreement, paired_tests
+from omop_plp.evaluation.estimate import NotEstimable
+from omop_plp.models.assessment.population import Assessment
+from omop_plp.models.model import Model
+from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.training.trainer import Trainer
+
+_MOST_SHUFFLED, _MOST_ROWS = 20, 5_000
+
+
+class Entrant(NamedTuple):
+    labels: dict[str, str]
+    scores: bytes  # of the tested rows, as float32
+    merit: float
+    selected: list[list[int]]  # by fold
+
+
+def pair_table(entrants: list[Entrant], assessment: Assessment, tested: np.ndarray) -> Records:
+    """Between samplers, all else being equal."""
+    groups, table = defaultdict[tuple, dict](dict), []
+    for labels, scores, *_ in entrants:
+        others = tuple(pair for pair in labels.items() if pair[0] != "sampler")
+        groups[others][labels["sampler"]] = np.frombuffer(scores, "<f4")
+    for others, by_sampler in groups.items():
+        try:
+            found = paired_tests({name: assessment.predictions(tested, one) for name, one in by_sampler.items()})
+        except NotEstimable:
+            return []
+        table += [dict(others) | row for row in found]
+    return table
+
+
+def agreement_table(entrants: list[Entrant], trainer: Trainer) -> Records:
+    """Between each sampler's best model that selects, fold by fold, as in Demircioğlu (2024)."""
+    best: dict[str, Entrant] = {}
+    for one in (one for one in entrants if one.selected and all(one.selected)):
+        name = one.labels["sampler"]
+        best[name] = max(best.get(name, one), one, key=lambda entrant: entrant.merit)
+    if len(best) < 2:
+        return []
+    columns = np.unique([column for one in best.values() for fold in one.selected for column in fold])
+    correlations = np.abs(_correlations(trainer, columns))
+    table = []
+    for (name, one), (other_name, other) in combinations(best.items(), 2):
+        by_fold = [
+            agreement(np.searchsorted(columns, ours), np.searchsorted(columns, theirs), correlations)
+            for ours, theirs in zip(one.selected, other.selected, strict=True)
+        ]
+        means = {measure: float(np.mean([fold[measure] for fold in by_fold])) for measure in by_fold[0]}
+        table.append({"sampler": other_name, "against": name, **means})
+    return table
+
+
+def overlap_table(strongest: dict[str, np.ndarray]) -> Records:
+    sets = {family: set(columns.tolist()) for family, columns in strongest.items()}
+    others = sets | {"all": set.intersection(*sets.values())}
+    return [
+        {
+            "family": family,
+            "against": against,
+            "shared": len(sets[family] & others[against]),
+            "listed": len(sets[family]),
+        }
+        for family, against in product(sets, others)
+    ]
+
+
+def permutation_table(model: Model, assessment: Assessment, tested: np.ndarray) -> Records:
+    """The AUROC that is lost when each of the strongest covariates is shuffled among tested rows."""
+    rng, rows = np.random.default_rng(assessment.study.seed), np.flatnonzero(tested)
+    # Events are scarce, so they are the last to be left out.
+    rank_in_class = (
+        rng.random(len(rows)) * np.bincount(labels := assessment.population.labels[rows], minlength=2)[1 * labels]
+    )
+    rows = np.sort(rows[np.argsort(rank_in_class)[:_MOST_ROWS]])
+    cells = model.cells_in(assessment.data, assessment.population.rows[rows])
+
+    def auroc(shuffled: int) -> float:
+        return assessment.predictions(rows, model.predictor.log_odds(cells.shuffled(shuffled, rng))).ranking.auroc()
+
+    try:
+        whole = assessment.predictions(rows, model.predictor.log_odds(cells)).ranking.auroc()
+    except NotEstimable:
+        return []
+    table = [
+        {
+            "covariate_id": int(model.covariate_ids[one]),
+            "name": model.covariate_names[one],
+            "auroc_lost": whole - auroc(one),
+        }
+        for one in np.argsort(-model.weights, kind="stable")[:_MOST_SHUFFLED].tolist()
+    ]
+    return sorted(table, key=lambda row: -row["auroc_lost"])
+
+
+def _correlations(trainer: Trainer, columns: np.ndarray) -> np.ndarray:
+    """Over the training rows, with a missing value at the mean."""
+    centres = (trainer.moments.mean * trainer.design.is_imputed)[columns]
+    cells = Inputs(columns, centres).read(trainer.design.cells, trainer.population.rows[trainer.is_training])
+    matrix = cells.to_scipy(np.float64)
+    means = np.asarray(matrix.mean(axis=0)).ravel()
+    covariance = (matrix.T @ matrix).toarray() / cells.height - np.outer(means, means)
+    spreads = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    return np.clip(covariance / np.outer(spreads, spreads), -1, 1)

@@ -1,0 +1,173 @@
+"""What is said of one outcome's population in one database, and of a model's predictions there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from omop_plp._utils.periods import day_number
+from omop_plp._utils.records import Records
+from omop_plp.data.dataset import CohortDataset, Dataset
+from omop_plp.data.entries import FEMALE, MALE
+from omop_plp.data.moments import Moments, standardised_difference
+from omop_plp.data.population import Population
+from omop_plp.evaluation.predictions import Predictions, person_numbers
+from omop_plp.evaluation.tables import Grouping, averaged, evaluate
+from omop_plp.models.model import Model
+from omop_plp.models.training.trainer import Trained
+from omop_plp.study.settings import Study
+
+_AGE_GROUPS = {0: "under 18", 18: "18 to 39", 40: "40 to 64", 65: "65 to 79", 80: "80 and over"}
+_MOST_YEARS = 12
+_MOST_SUMMARISED, _MOST_ABSENT, _MOST_DIFFERENT = 200, 100, 10
+
+Rows = np.ndarray | slice
+
+
+@dataclass
+class Assessment:
+    study: Study
+    data: Dataset
+    population: Population
+
+    def predictions(self, which: Rows, scores: np.ndarray) -> Predictions:
+        person, follow_up = None if self._person is None else self._person[which], self.population.follow_up
+        return Predictions(self.population.labels[which], scores, person, follow_up and follow_up[which])
+
+    def scores(self, model: Model, which: Rows) -> np.ndarray:
+        """Before the correction."""
+        return model.uncorrected_log_odds(self.data, self.population.rows[which])
+
+    def evaluate(
+        self, model: Model, which: Rows, scores: np.ndarray, corrected: np.ndarray | None = None
+    ) -> dict[str, Records]:
+        """`corrected` is given if the scores are those of other fits of the same recipe."""
+        groupings = {name: Grouping(one.names, one.of_row[which]) for name, one in self._groupings.items()}
+        cutoffs = model.development.get("cutoffs") if corrected is None else None
+        corrected = model.correction.apply(scores) if corrected is None else corrected
+        rules, before = self.study.evaluation, _before_correction(model, scores, corrected)
+        return evaluate(
+            self.predictions(which, corrected), before, rules, self.study.seed, groupings, model.gives_risks, cutoffs
+        )
+
+    def cross_validation(self, model: Model, trained: Trained) -> dict[str, Records]:
+        """The metrics are means over the repeats, and the other tables are of the first."""
+        repeats = [
+            evaluate(
+                self.predictions(rows, corrected),
+                _before_correction(model, scores, corrected),
+                self.study.evaluation,
+                self.study.seed,
+            )
+            for rows, scores, corrected in zip(
+                trained.trainer.held_out_order, trained.held_out_scores, trained.held_out_corrected, strict=True
+            )
+        ]
+        return repeats[0] | {"metrics": averaged([tables["metrics"] for tables in repeats])}
+
+    def case_mix(self, which: Rows, log_odds: np.ndarray) -> dict[str, tuple[float, int | None]]:
+        """Each item's value and, for a share, how many rows have it."""
+        entries, labels = self.data.entries[self.population.rows[which]], self.population.labels[which]
+        ages, is_female = entries.age[entries.birth_year != 0], entries.gender == FEMALE
+        return {
+            "event rate": (float(labels.mean()), int(labels.sum())),
+            **({"share female": (float(is_female.mean()), int(is_female.sum()))} if self._has_persons else {}),
+            **({"mean age": (float(ages.mean()), None)} if len(ages) else {}),
+            "spread of the log-odds": (float(log_odds.std()), None),
+        }
+
+    def differences(self, model: Model, scores: np.ndarray) -> dict[str, Records]:
+        """How this population differs from the model's development data."""
+        if not len(scores):
+            return {}
+        developed = model.development.get("case_mix", {})
+        table: Records = [
+            {"item": item, "covariate_id": None, "development": developed.get(item), "here": value}
+            | {"having": having, "is_share": having is not None, "difference": None}
+            for item, (value, having) in self.case_mix(slice(None), model.correction.apply(scores)).items()
+        ]
+        found, columns, weights = model.columns_in(self.data), model.columns, model.weights
+        having, mean, spread, is_binary, behind = (np.append(part, 0)[found] for part in self._everyone)
+        differences = np.nan_to_num(standardised_difference(mean, spread, columns.means, columns.spreads))
+        table += [
+            {
+                "item": columns.names[one],
+                "covariate_id": int(columns.ids[one]),
+                "development": float(columns.means[one]),
+            }
+            | {"here": float(mean[one]), "having": int(having[one]), "is_share": bool(is_binary[one])}
+            | {"difference": float(differences[one]), "behind": int(behind[one])}
+            for one in _largest(differences * (having > 0), _MOST_DIFFERENT)
+        ]
+        lacking = weights * (having == 0)
+        share = {
+            "covariate_id": None,
+            "name": f"all {int((having == 0).sum())} of {len(found)}",
+            "weight": lacking.sum(),
+        }
+        absent = [
+            {"covariate_id": int(columns.ids[one]), "name": columns.names[one], "weight": float(weights[one])}
+            for one in _largest(lacking, _MOST_ABSENT)
+        ]
+        return {"differences": table, "absent": [share, *absent] if absent else []}
+
+    def covariate_summary(self) -> Records:
+        """The covariates that differ most between those with and without the outcome."""
+        design, rows, labels = self.data.design, self.population.rows, self.population.labels
+        ill, well = Moments.of(design, rows[labels]), Moments.of(design, rows[~labels])
+        differences = standardised_difference(ill.mean, ill.spread, well.mean, well.spread)
+        differences[design.is_imputed & ((ill.having == 0) | (well.having == 0))] = 0  # no value has no mean
+        return [
+            {
+                "covariate_id": int(self.data.covariate_ids[design.covariate[one]]),
+                "name": self.data.design_name(one),
+                "is_share": bool(ill.is_binary[one] and well.is_binary[one]),
+                **{"having_with": int(ill.having[one]), "having_without": int(well.having[one])},
+                **{"behind_with": int(ill.behind[one]), "behind_without": int(well.behind[one])},
+                **{"mean_with": float(ill.mean[one]), "mean_without": float(well.mean[one])},
+                "difference": float(differences[one]),
+            }
+            for one in _largest(differences * (labels.any() and not labels.all()), _MOST_SUMMARISED)
+        ]
+
+    @property
+    def _has_persons(self) -> bool:
+        """A table's columns say nothing of who is of which sex or age."""
+        return isinstance(self.data, CohortDataset)
+
+    @cached_property
+    def _everyone(self) -> Moments:
+        return Moments.of(self.data.design, self.population.rows)
+
+    @cached_property
+    def _person(self) -> np.ndarray | None:
+        return person_numbers(self.population.subject_id)
+
+    @cached_property
+    def _groupings(self) -> dict[str, Grouping]:
+        entries = self.data.entries[self.population.rows]
+        ages = np.maximum(np.searchsorted(list(_AGE_GROUPS), entries.age, "right") - 1, 0)
+        years = entries.index_year
+        span = next(span for span in (1, 5, 10, 25, 100, 10_000) if len(np.unique(years // span)) <= _MOST_YEARS)
+        periods, period = np.unique(years // span * span, return_inverse=True)
+        of_persons = {
+            "sex": Grouping(
+                ["female", "male", "other or unknown"],
+                np.select([entries.gender == FEMALE, entries.gender == MALE], [0, 1], 2),
+            ),
+            "age": Grouping([*_AGE_GROUPS.values(), "unknown"], np.where(entries.birth_year, ages, len(_AGE_GROUPS))),
+        }
+        names = [f"{year}" if span == 1 else f"{year} to {year + span - 1}" for year in periods]
+        of_dates = {"year": Grouping(names, period)}
+        if day := self.study.evaluation.before_and_after:
+            of_dates["date"] = Grouping([f"before {day}", f"from {day}"], 1 * (entries.index_day >= day_number(day)))
+        return (of_persons if self._has_persons else {}) | (of_dates if self.data.has_dates else {})
+
+
+def _before_correction(model: Model, scores: np.ndarray, corrected: np.ndarray) -> np.ndarray:
+    """A mapping of points, an update or an unsampled model's calibration is no correction for sampling."""
+    return scores if model.development.get("sampling") == "applied" else corrected
+
+
+def _largest(sizes: np.ndarray, count: int) -> list[int]:
+    return [one for one in np.argsort(-np.abs(sizes), kind="stable")[:count].tolist() if sizes[one]]

@@ -1,0 +1,87 @@
+"""From Cox's relative hazards to absolute risks. Only unsampled rows are used here."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from omop_plp._utils.rounding import significant
+from omop_plp.data.follow_up import CENSORED, FollowUp
+from omop_plp.data.sparse import SparseRows
+from omop_plp.models.calibration.correction import nearly_flat
+from omop_plp.models.predictors import Hazards, Linear, Predictor
+from omop_plp.models.predictors.hazards import incidence_log_odds
+from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.solvers.losses import CoxLoss
+from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
+
+if TYPE_CHECKING:
+    from omop_plp.models.training.preparation import Preparation
+    from omop_plp.models.training.recipe import Recipe
+
+# A cause's log hazards, the columns that they read, and their held-out values.
+Cause = tuple[Predictor, Inputs, np.ndarray]
+
+# The baselines travel, so each stretch of time holds many events.
+_EVENTS_IN_A_STRETCH, _MOST_STRETCHES = 30, 12
+
+
+def absolute_risks(split: "Preparation", recipe: "Recipe", causes: list[Cause]) -> tuple[Hazards, Inputs, np.ndarray]:
+    """Also gives held-out log-odds, each fold's from the slopes and baselines of the others."""
+    follow_up, weights, order = split.population.follow_up, split.row_weights(recipe), split.held_out_order
+    assert follow_up
+    held_out = np.array([scores for *_, scores in causes])
+
+    def slopes_of(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        if split.study.training.correction == "formula":
+            return np.ones((len(causes), 1))
+        return np.array([[_slope(follow_up[rows], cause, one, weights[rows])] for cause, one in enumerate(scores, 1)])
+
+    log_odds = np.empty(order.shape)
+    for repeat, own in split.held_out_parts():
+        others, scores = order[repeat, ~own], held_out[:, repeat]
+        scores = slopes_of(others, scores[:, ~own]) * scores
+        log_odds[repeat, own] = incidence_log_odds(
+            scores[:, own], baselines(follow_up[others], scores[:, ~own], weights[others])
+        )
+
+    inputs, intercepts, coefficients = _side_by_side(causes)
+    slopes, rows = slopes_of(order.ravel(), held_out.reshape(len(causes), -1)), order[0]
+    cells = inputs.read(split.design.cells, split.population.rows[rows]).to_scipy(np.float64)
+    intercepts, coefficients = slopes[:, 0] * intercepts, slopes * coefficients
+    fitted = baselines(follow_up[rows], intercepts[:, None] + (cells @ coefficients.T).T, weights[rows])
+    return Hazards(intercepts, coefficients, significant(fitted, 3)), inputs, log_odds
+
+
+def baselines(follow_up: FollowUp, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Breslow's estimate for each cause, summed within stretches of time. One cause needs only the total."""
+    moment = np.unique(follow_up.time, return_inverse=True)[1]
+    events_so_far = np.cumsum(np.bincount(moment, follow_up.status != CENSORED))
+    rarest = min(np.count_nonzero(follow_up.status == cause + 1) for cause in range(len(scores)))
+    count = int(np.clip(rarest // _EVENTS_IN_A_STRETCH, 1, _MOST_STRETCHES)) if len(scores) > 1 else 1
+    stretch = np.maximum(np.ceil(count * events_so_far / events_so_far[-1]) - 1, 0).astype(int)
+    found = []
+    for cause, own in enumerate(scores, start=1):
+        at_risk = np.cumsum(np.bincount(moment, weights * np.exp(np.clip(own, -200, 200)))[::-1])[::-1]
+        found.append(np.bincount(stretch, np.bincount(moment, weights * (follow_up.status == cause)) / at_risk, count))
+    return np.array(found)
+
+
+def _slope(follow_up: FollowUp, cause: int, scores: np.ndarray, weights: np.ndarray) -> float:
+    if np.ptp(scores) < 1e-9 or not (is_event := follow_up.status == cause).any():
+        return 1.0
+    solver = PathSolver(
+        ColumnMatrix(SparseRows.from_dense(scores[None])), CoxLoss(follow_up.time, is_event, weights), 0
+    )
+    (slope,) = solver.solve(1e-6).all_coefficients(1)
+    return float(slope) if slope > 0 else nearly_flat(scores)
+
+
+def _side_by_side(causes: list[Cause]) -> tuple[Inputs, np.ndarray, np.ndarray]:
+    columns = np.unique(np.concatenate([inputs.columns for _, inputs, _ in causes]))
+    medians, intercepts, coefficients = np.zeros(len(columns)), [], np.zeros((len(causes), len(columns)))
+    for own, (predictor, inputs, _) in zip(coefficients, causes, strict=True):
+        assert isinstance(predictor, Linear)
+        places = np.searchsorted(columns, inputs.columns)
+        own[places], medians[places] = predictor.coefficients, inputs.medians
+        intercepts.append(predictor.intercept)
+    return Inputs(columns, medians), np.array(intercepts), coefficients

@@ -1,0 +1,149 @@
+"""A model's record, period by period."""
+
+import logging
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.periods import day_number, period_name, period_of
+from omop_plp._utils.records import Records
+from omop_plp.data.dataset import CohortDataset, Dataset
+from omop_plp.evaluation.estimate import Estimate
+from omop_plp.evaluation.metric_names import MONITORED
+from omop_plp.evaluation.metrics import estimate
+from omop_plp.evaluation.predictions import Predictions, person_numbers
+from omop_plp.models.drift.changes import covariate_shifts, outcome_changes, risk_changes
+from omop_plp.models.drift.profile import Profile, row_marks
+from omop_plp.models.model import Model
+
+log = logging.getLogger(__name__)
+
+MOST_PERIODS = 1_200
+_MOST_SHIFTS = 50
+# A table's period is scored only if this share of its outcomes is known.
+_KNOWN_ENOUGH = 0.9
+BASELINE, COMPLETE, OPEN, ALL_FITTED = "baseline", "complete", "outcomes pending", "only training rows"
+
+
+class Watch(NamedTuple):
+    by: str
+    since: date | None
+    until: date | None  # the last day on which the data are complete
+    # The marks of the training rows. Without them, `was_developed_here` decides about every row of that time.
+    training: bytes | None
+    was_developed_here: bool = False
+
+
+@dataclass
+class History:
+    model: Model
+    data: Dataset
+    outcome: str
+    watch: Watch
+
+    def __post_init__(self) -> None:
+        self.profile = Profile.of(self.model)
+        self.population, entries = self.data.select(self.outcome), self.data.entries
+        self.period = period_of(entries.index_day, self.watch.by)
+        self.is_fitted = self._fitted_rows()
+        self.place_of_row = np.full(len(entries), -1)
+        self.place_of_row[self.population.rows] = np.arange(len(self.population.rows))
+        self.last_day = day_number(self.watch.until) if self.watch.until else self._end_of_the_data()
+
+    def tables(self) -> dict[str, Records]:
+        rows = self.data.awaiting_outcomes(self.outcome)
+        days = self.data.entries.index_day[rows]
+        rows = rows[(days <= self.last_day) & (days >= (day_number(self.watch.since) if self.watch.since else -np.inf))]
+        period_of_row = self.period[rows]
+        periods, watched = np.unique(period_of_row), len(np.unique(period_of_row[~self.is_fitted[rows]]))
+        if not watched:
+            raise InputError(
+                "No row is left to monitor that the model cannot have been trained on. Check --since and --until."
+            )
+        if len(periods) > MOST_PERIODS:
+            raise InputError(
+                f"The rows span more than {MOST_PERIODS:,} periods, the limit. Give --since, or --by year."
+            )
+        cells = self.model.cells_in(self.data, np.arange(len(self.period)))
+        log_odds = self.model.correction.apply(self.model.predictor.log_odds(cells))
+        history, shifts = [self._baseline()], []
+        for period in periods.tolist():
+            own, name = rows[period_of_row == period], {"period": period_name(period, self.watch.by)}
+            places = self._with_complete_outcomes(own)
+            unseen = own[~self.is_fitted[own]] if places is None else self.population.rows[places]
+            row = name | {"rows": len(unseen), "training_rows": int(self.is_fitted[own].sum()), "alerts": ""}
+            if not len(unseen):
+                history.append(row | {"state": ALL_FITTED})
+                continue
+            persons = len(np.unique(self.data.entries.subject_id[unseen]))
+            found = covariate_shifts(self.model, self.profile, cells.rows(unseen), persons, watched)
+            shifts += [name | one for rank, one in enumerate(found) if rank < _MOST_SHIFTS or one["alert"]]
+            figures, alerts = self._figures(unseen, places, log_odds[unseen], persons, watched)
+            alerts += ["covariates"] * any(one["alert"] for one in found)
+            history.append(row | figures | {"persons": persons, "alerts": ", ".join(alerts)})
+        return {"periods": history, "shifts": shifts}
+
+    def _figures(
+        self, rows: np.ndarray, places: np.ndarray | None, log_odds: np.ndarray, persons: int, periods: int
+    ) -> tuple[dict[str, Any], list[str]]:
+        person, follow_up = person_numbers(self.data.entries.subject_id[rows]), self.population.follow_up
+        p = Predictions(np.zeros(len(rows), bool), log_odds, person)
+        found = {"mean_risk": estimate("mean_risk", p)}
+        changes, figures = risk_changes(self.profile, p.risks, found["mean_risk"], persons), dict[str, Any](state=OPEN)
+        if places is not None:
+            p = Predictions(self.population.labels[places], log_odds, person, follow_up and follow_up[places])
+            found |= {name: estimate(name, p) for name in MONITORED}
+            changes |= outcome_changes(self.profile, p, found, persons)
+            figures = {"state": COMPLETE, "events": int(p.labels.sum())}
+        if "risk distribution" in changes:
+            figures["risk_distance"] = changes["risk distribution"].size
+        return figures | _flat(found), [kind for kind, change in changes.items() if change.alerts(kind, periods)]
+
+    def _baseline(self) -> dict[str, Any]:
+        found = {name: Estimate.around(value, error, 0.0) for name, (value, error) in self.profile.metrics.items()}
+        return {
+            "period": "development",
+            "state": BASELINE,
+            "alerts": "",
+            "rows": self.profile.unseen_persons,
+        } | _flat(found)
+
+    def _with_complete_outcomes(self, rows: np.ndarray) -> np.ndarray | None:
+        """The places in the population of a period's unseen rows, unless some of its outcomes may yet come."""
+        places = np.sort(self.place_of_row[rows])
+        places = places[places >= 0]
+        if not len(places) or self.population.last_risk_day[places].max() > self.last_day:
+            return None
+        if not isinstance(self.data, CohortDataset) and len(places) < _KNOWN_ENOUGH * len(rows):
+            return None
+        return places[~self.is_fitted[self.population.rows[places]]]
+
+    def _fitted_rows(self) -> np.ndarray:
+        is_early = self.data.entries.index_day < self.profile.until
+        if self.watch.training is None:
+            if is_early.any() and not self.watch.was_developed_here:
+                log.warning(
+                    "The model's training rows are not known here. If it was developed on this database, give it by "
+                    f"its path in its results folder, or call the database '{self.model.development['developed_on']}'."
+                )
+            return is_early & self.watch.was_developed_here
+        is_marked = np.isin(row_marks(self.data.entries), np.frombuffer(self.watch.training, "<u4"))
+        return is_early & (is_marked | self.data.is_anonymous)
+
+    def _end_of_the_data(self) -> int:
+        """A few periods of observation may end on a wrong date, and open ones are often given one far ahead."""
+        entries = self.data.entries
+        end = np.quantile(entries.index_day + entries.days_observed_after, 0.99)
+        latest = entries.index_day.max()
+        return int(max(end, latest) if end <= day_number(date.today()) else latest)
+
+
+def _flat(found: dict[str, Estimate]) -> dict[str, Any]:
+    return {
+        name + end: value
+        for name, one in found.items()
+        for end, value in zip(("", "_lower", "_upper"), one, strict=False)
+    }

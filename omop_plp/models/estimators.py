@@ -1,0 +1,115 @@
+"""The path solver as scikit-learn estimators that work alone."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from omop_plp.data.sparse import SparseRows
+from omop_plp.evaluation.calibration import expit
+from omop_plp.models.solvers.losses import CoxLoss, LogisticLoss, Loss
+from omop_plp.models.solvers.path import TOLERANCE, ColumnMatrix, PathSolver, Solution
+
+
+class _Path(BaseEstimator):
+    def __init__(self, penalty: Any = 0.01, l1_ratio: float = 1.0, tol: float = TOLERANCE) -> None:
+        self.penalty = penalty
+        self.l1_ratio = l1_ratio
+        self.tol = tol
+
+    def _solve(self, X: Any, loss: Loss) -> list[Solution]:
+        penalties = np.atleast_1d(np.asarray(self.penalty, float))
+        if not (len(penalties) and (penalties > 0).all() and (np.diff(penalties) < 0).all()):
+            raise ValueError(f"penalty must be a positive number or a falling sequence of them, not {self.penalty!r}.")
+        if not 0 <= self.l1_ratio <= 1:
+            raise ValueError(f"l1_ratio must be from 0 to 1, not {self.l1_ratio!r}.")
+        solver = PathSolver(ColumnMatrix(_by_column(X)), loss, self.l1_ratio, self.tol)
+        solver.approach(penalties[0])
+        solutions = list(solver.path(penalties))
+        self.coef_path_ = np.array([solution.all_coefficients(X.shape[1]) for solution in solutions])
+        self.optimality_ = np.array([solution.optimality for solution in solutions])
+        return solutions
+
+
+class LassoClassifier(ClassifierMixin, _Path):
+    """Logistic regression with glmnet's elastic-net penalty, on sparse or dense columns.
+
+    `penalty` is glmnet's lambda, or a falling sequence of them: the model is the last. `l1_ratio` is glmnet's
+    alpha. Columns are standardised within the penalty, so `coef_` (1, columns) is on their own scale.
+    `coef_path_` (penalties, columns) and `intercept_path_` hold every solution, and `optimality_` how far each
+    is from the optimum, which is at most `tol`.
+
+    >>> LassoClassifier(penalty=0.01).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).predict([[3]])
+    array([1])
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = validate_data(self, X, y, accept_sparse=("csc", "csr"), dtype=(np.float64, np.float32))
+        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        if len(self.classes_) > 2:
+            raise ValueError(f"Only binary classification is supported, and y has {len(self.classes_)} classes.")
+        if len(np.unique(y[weights > 0])) < 2:
+            raise ValueError("y has only one class among the rows with weight. It needs two.")
+
+        loss = LogisticLoss(y == self.classes_[1], weights)
+        intercepts = [solution.intercept for solution in self._solve(X, loss)]
+        self.intercept_path_, self.intercept_ = np.array(intercepts), np.array(intercepts[-1:])
+        self.coef_ = self.coef_path_[-1:]
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse=("csr", "csc"), reset=False) @ self.coef_[0] + self.intercept_[0]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        log_odds = self.decision_function(X)
+        return np.column_stack([expit(-log_odds), expit(log_odds)])
+
+    def predict(self, X: Any) -> np.ndarray:
+        is_event = self.decision_function(X) > 0
+        return self.classes_[is_event.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class CoxnetRegression(_Path):
+    """Cox regression with the same penalty and settings as `LassoClassifier`, and Breslow's rule for ties.
+
+    `y` has two columns or fields, as in scikit-survival: whether the event was seen, and the time.
+
+    >>> CoxnetRegression().fit([[0], [1], [2], [3]], [[0, 4], [1, 3], [1, 1], [1, 2]]).coef_ > 0
+    array([ True])
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X = validate_data(self, X, accept_sparse=("csc", "csr"), dtype=(np.float64, np.float32))
+        given = np.asarray(y)
+        columns = np.array([given[name] for name in given.dtype.names] if given.dtype.names else given.T, float)
+        if columns.shape != (2, X.shape[0]) or not np.isfinite(columns).all() or not np.isin(columns[0], (0, 1)).all():
+            raise ValueError("y needs two columns for each row of X: whether the event was seen, and the time.")
+        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        if not columns[0] @ weights:
+            raise ValueError("y has no event among the rows with weight. It needs one.")
+        self._solve(X, CoxLoss(columns[1], columns[0] == 1, weights))
+        self.coef_ = self.coef_path_[-1]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The log of each row's relative hazard."""
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse=("csr", "csc"), reset=False) @ self.coef_
+
+
+def _by_column(X: Any) -> SparseRows:
+    if sparse.issparse(X) and X.format == "csr":
+        return SparseRows.from_scipy(X).transposed()
+    return SparseRows.from_scipy(X.T) if sparse.issparse(X) else SparseRows.from_dense(X.T)

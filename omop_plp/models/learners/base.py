@@ -1,0 +1,29 @@
+"""What every learner can do."""
+
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from omop_plp.models.training.tuning_task import Tuned, TuningTask
+from omop_plp.study.base import Step, Text
+
+# Log-odds that can be trusted, log-odds that need a calibration, a scale of its own, or Cox's.
+Scores = Literal["sound", "rough", "unscaled", "log_hazards"]
+
+
+class Learner(Step):
+    # Whether random sampling moves only the intercept, so that no slope is needed to undo it.
+    is_linear: ClassVar[bool] = False
+    scores: ClassVar[Scores] = "sound"
+    # Whether one fit can keep any number of cores busy.
+    fills_spare_cores: ClassVar[bool] = False
+
+    called: Text | None = None
+    samplers: list[Text] | None = Field(None, min_length=1, description="Only with these, by name or by label.")
+
+    @property
+    def label(self) -> str:
+        return self.called or self.name
+
+    def tune(self, task: TuningTask) -> Tuned:
+        raise NotImplementedError

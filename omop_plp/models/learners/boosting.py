@@ -1,0 +1,138 @@
+"""Gradient-boosted trees, from XGBoost."""
+
+import json
+import threading
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveInt
+
+from omop_plp._utils.cores import Cores
+from omop_plp.data.sparse import NO_VALUES, SparseRows
+from omop_plp.evaluation.calibration import logit
+from omop_plp.models.learners.grid import GridLearner, PreparedFold, Share
+from omop_plp.models.predictors import Predictor, Trees
+from omop_plp.models.preprocess.sample import Sample
+from omop_plp.models.training.tuning_task import Candidate, TuningTask
+from omop_plp.study.choices import Choice
+
+_SCOUT_RATE = 0.1
+# How far behind the leader's score a scout or a finalist may be.
+_MARGIN = 0.005
+_FINALISTS = 2
+
+
+class Boosting:
+    """Boosts on one sample. A run that is asked for more trees goes on from where it stopped."""
+
+    def __init__(self, sample: Sample, least_curvature: float) -> None:
+        import xgboost
+
+        cells = sample.cells()
+        self._width, self._event_rate = sample.width, sample.event_rate
+        self._columns = _worth_reading(cells, sample.weights, least_curvature)
+        matrix = cells.columns(self._columns).to_scipy(np.float32)
+        self._matrix = xgboost.QuantileDMatrix(matrix, sample.labels, weight=sample.weights, nthread=1)
+        # A row's curvature is at most a quarter of its weight.
+        self._least_weight = 1.001 * sample.most_in_a_small_leaf(sample.weights) / 4
+        self._resumable: dict[Hashable, tuple[Any, list[dict[str, np.ndarray]]]] = {}
+        # XGBoost does not promise that two boosters can use one matrix at once.
+        self.in_use = threading.Lock()
+
+    def trees(self, count: int, seed: int, **settings: float) -> Trees:
+        import xgboost
+
+        key = tuple(sorted(settings.items()))
+        # One thread: XGBoost's sums, and so its trees, depend on how many it has.
+        fixed = {"objective": "binary:logistic", "base_score": self._event_rate, "nthread": 1, "seed": seed}
+        fixed["seed_per_iteration"] = True  # its generator belongs to the thread, which other fits use too
+        fixed["min_child_weight"] = max(settings["min_child_weight"], self._least_weight)
+        booster, trees = self._resumable.get(key) or (xgboost.Booster(settings | fixed, [self._matrix]), [])
+        if (done := len(trees)) < count:
+            for number in range(done, count):
+                booster.update(self._matrix, number)
+            added = json.loads(booster[done:count].save_raw("json"))["learner"]["gradient_booster"]["model"]
+            for nodes in map(xgboost_nodes, added["trees"]):
+                trees.append(nodes | {"column": self._columns[nodes["column"]]})
+        if settings["learning_rate"] == _SCOUT_RATE:  # a booster's caches are large, so only scouts are kept
+            self._resumable[key] = booster, trees
+        return Trees.joined(logit(self._event_rate), self._width, trees[:count])
+
+
+class XGBoost(GridLearner):
+    known_as: ClassVar[str] = "xgboost"
+    libraries: ClassVar[tuple[str, ...]] = ("xgboost",)
+
+    n_estimators: Choice[PositiveInt] = (100, 300)
+    max_depth: Choice[PositiveInt] = (4, 6, 8)
+    learning_rate: Choice[Share] = (0.01, 0.05, 0.1, 0.3)
+    min_child_weight: Choice[NonNegativeFloat] = (2.0,)
+    colsample_bytree: Choice[Share] = (1.0,)
+    reg_lambda: Choice[NonNegativeFloat] = (1.0,)
+
+    def prepare(self, sample: Sample) -> Boosting:
+        # Columns are drawn from all, so a fit that draws them needs all.
+        return Boosting(sample, min(self.min_child_weight) if min(self.colsample_bytree) == 1 else 0)
+
+    def shared_fit(self, candidate: Candidate) -> Hashable:
+        return _shape(candidate), candidate["learning_rate"]
+
+    def fit(self, prepared: Boosting, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
+        settings = {name: value for name, value in candidates[0].items() if name != "n_estimators"}
+        with prepared.in_use:
+            trees = prepared.trees(max(candidate["n_estimators"] for candidate in candidates), seed, **settings)
+        return [replace(trees, roots=trees.roots[: candidate["n_estimators"]]) for candidate in candidates]
+
+    def shortlist(self, task: TuningTask, folds: list[PreparedFold]) -> list[Candidate]:
+        """How far boosting has gone depends mostly on trees times rate. So one scout for each tree shape stands in
+        for all rates, and stops once its held-out score turns down."""
+        candidates = self.candidates()
+        if len(candidates) <= _FINALISTS:
+            return candidates
+        best_of = dict.fromkeys(map(_shape, candidates), -np.inf)
+        promise: dict[tuple[Hashable, int], float] = {}
+        for reach in sorted(set(map(_reach, candidates))):
+            scouts = [{"n_estimators": reach, "learning_rate": _SCOUT_RATE, **dict(shape)} for shape in best_of]
+            merits = [task.merit(scores) for scores in self.held_out_scores(task, folds, scouts)]
+            promise |= {(shape, reach): merit for shape, merit in zip(best_of, merits, strict=True)}
+            best_of = {
+                shape: merit
+                for (shape, best), merit in zip(best_of.items(), merits, strict=True)
+                if merit >= max(best, max(merits) - _MARGIN)
+            }
+            if not best_of:
+                break
+        ranked = [(promise.get((_shape(one), _reach(one)), -np.inf), one) for one in candidates]
+        ranked.sort(key=lambda pair: (-pair[0], pair[1]["learning_rate"]))
+        return [one for merit, one in ranked[:_FINALISTS] if merit >= ranked[0][0] - _MARGIN]
+
+
+def _shape(candidate: Candidate) -> tuple[tuple[str, float], ...]:
+    return tuple(pair for pair in candidate.items() if pair[0] not in ("n_estimators", "learning_rate"))
+
+
+def _reach(candidate: Candidate) -> int:
+    """The number of a scout's trees that go as far."""
+    return max(round(candidate["n_estimators"] * candidate["learning_rate"] / _SCOUT_RATE), 1)
+
+
+def _worth_reading(cells: SparseRows, weights: np.ndarray, least_curvature: float) -> np.ndarray:
+    """One side of a split has only rows with a value. So a column with too few is never split on, though each node
+    would try it. After undersampling, many columns are such."""
+    most_curvature = weights @ replace(cells, values=NO_VALUES).to_scipy() / 4
+    return np.flatnonzero(most_curvature >= min(0.99 * least_curvature, most_curvature.max(initial=0)))
+
+
+def xgboost_nodes(tree: dict[str, Any]) -> dict[str, np.ndarray]:
+    conditions = np.array(tree["split_conditions"], np.float32)  # at a leaf, its value
+    return {
+        "column": tree["split_indices"],
+        "threshold": np.nextafter(conditions, np.float32(-np.inf)),  # XGBoost goes left when strictly below
+        "left": tree["left_children"],
+        "right": tree["right_children"],
+        "absent_left": tree["default_left"],
+        "value": conditions,
+        "gain": tree["loss_changes"],
+    }

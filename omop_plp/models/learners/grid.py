@@ -1,0 +1,87 @@
+"""Tuning over a grid, with candidates that can share a fit fitted once."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import partial
+from itertools import product
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from omop_plp._utils.cores import Cores
+from omop_plp.data.sparse import SparseRows
+from omop_plp.models.learners.base import Learner
+from omop_plp.models.predictors import Predictor, Trees
+from omop_plp.models.preprocess.sample import Sample
+from omop_plp.models.training.support import people_in_the_smallest_leaf
+from omop_plp.models.training.tuning_task import Candidate, Fitted, Trial, Tuned, TuningTask
+from omop_plp.study.base import combinations_of
+
+Share = Annotated[float, Field(gt=0, le=1)]
+# A fold's training rows in the learner's own form, and its held-out cells.
+PreparedFold = tuple[Any, SparseRows]
+
+
+class GridLearner(Learner):
+    """Each of its own settings is a list of values to try."""
+
+    def candidates(self) -> list[Candidate]:
+        return combinations_of({name: list(dict.fromkeys(values)) for name, values in self.space.items()})
+
+    def prepare(self, sample: Sample) -> Any:
+        return sample
+
+    def shared_fit(self, candidate: Candidate) -> Hashable:
+        """Candidates for which this is equal are passed to `fit` together."""
+        return None
+
+    def fit(self, prepared: Any, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
+        raise NotImplementedError
+
+    def rows_of_tree(self, sample: Sample, seed: int, chosen: Candidate, number: int) -> np.ndarray:
+        """The rows of the sample that a tree was grown on."""
+        return np.arange(len(sample.labels))
+
+    def shortlist(self, task: TuningTask, folds: list[PreparedFold]) -> list[Candidate]:
+        """The candidates that the fast search fits in full."""
+        return self.candidates()
+
+    def tune(self, task: TuningTask) -> Tuned:
+        folds = task.cores.map(lambda fold: (self.prepare(fold.training), fold.held_out.cells()), task.folds)
+        everyone = self.candidates()
+        kept = everyone if task.exhaustive or len(everyone) == 1 else self.shortlist(task, folds)
+        tried = [candidate for candidate in everyone if candidate in kept]
+        scores = self.held_out_scores(task, folds, tried)
+        trials = list(map(task.trial, tried, scores))
+        best = int(np.argmax([trial.merit for trial in trials]))
+        listed = [trials[tried.index(one)] if one in tried else Trial(one) for one in everyone]
+        return Tuned(trials[best], scores[best], listed, partial(self._refit, task, tried[best]))
+
+    def _refit(self, task: TuningTask, chosen: Candidate) -> Fitted:
+        (predictor,) = self.fit(self.prepare(task.whole), [chosen], task.seed, task.cores)
+        return Fitted(predictor, self.smallest_part(predictor, task, chosen))
+
+    def smallest_part(self, predictor: Predictor, task: TuningTask, chosen: Candidate) -> int | None:
+        """In people, if the model has parts that rest on fewer than its columns do."""
+        if not isinstance(predictor, Trees):
+            return None
+        rows_of_tree = partial(self.rows_of_tree, task.whole, task.seed, chosen)
+        return people_in_the_smallest_leaf(predictor, task.whole, rows_of_tree, task.cores)
+
+    def held_out_scores(self, task: TuningTask, folds: list[PreparedFold], tried: list[Candidate]) -> list[np.ndarray]:
+        groups = defaultdict(list)
+        for number, candidate in enumerate(tried):
+            groups[self.shared_fit(candidate)].append(number)
+
+        def score(job: tuple[list[int], PreparedFold]) -> list[np.ndarray]:
+            numbers, (training, held_out) = job
+            predictors = self.fit(training, [tried[number] for number in numbers], task.seed, task.cores)
+            return [predictor.log_odds(held_out) for predictor in predictors]
+
+        jobs = list(product(groups.values(), folds))
+        by_candidate: list[list[np.ndarray]] = [[] for _ in tried]
+        for (numbers, _), results in zip(jobs, task.cores.map(score, jobs), strict=True):
+            for number, scores in zip(numbers, results, strict=True):
+                by_candidate[number].append(scores)
+        return [np.concatenate(by_fold) for by_fold in by_candidate]

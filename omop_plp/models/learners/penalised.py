@@ -1,0 +1,156 @@
+"""Penalised logistic and Cox regression, tuned along the path."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from omop_plp._utils.errors import require_extra
+from omop_plp.evaluation.calibration import log_loss, logit
+from omop_plp.models.learners.base import Learner, Scores
+from omop_plp.models.predictors import Linear
+from omop_plp.models.preprocess.sample import Fold, Sample
+from omop_plp.models.solvers.glmnet import glmnet_path
+from omop_plp.models.solvers.losses import CoxLoss, LogisticLoss, Loss
+from omop_plp.models.solvers.path import ColumnMatrix, NotConverged, PathSolver, Solution
+from omop_plp.models.training.tuning import best_of
+from omop_plp.models.training.tuning_task import Fitted, Trial, Tuned, TuningTask
+from omop_plp.study.choices import Choice
+
+# How far the penalty must fall with no gain in merit or log-loss before the fast search stops.
+_PATIENCE = 1.4
+# With fewer events than this, a dip in the curve is mostly noise, and the path is cheap.
+_FEW_EVENTS, _PATIENCE_WITH_FEW = 50, 5
+
+
+class _PathLearner(Learner):
+    is_linear: ClassVar[bool] = True
+
+    n_lambdas: int = Field(100, ge=2, le=10_000)
+    lambda_min_ratio: float | None = Field(None, gt=0, lt=1)
+
+    def _walk(self, task: TuningTask, l1_ratio: float, settings: dict[str, float]) -> Tuned:
+        whole = self._solver(task.whole, l1_ratio)
+        penalties = whole.penalties(self.n_lambdas, self.lambda_min_ratio)
+        folds = [self._held_out_scores(fold, l1_ratio, penalties) for fold in task.folds]
+        whole_path, reached = self._path(task.whole, l1_ratio, penalties, whole), list[Solution]()
+        labels, weights = task.scorer.labels, task.scorer.weights
+        is_few = min(labels.sum(), (~labels).sum()) < _FEW_EVENTS * task.repeats
+        patience = _PATIENCE_WITH_FEW if is_few else _PATIENCE
+
+        trials: list[Trial] = []
+        best, best_merit, least_loss, last_gain = 0, -np.inf, np.inf, 0
+        for step, penalty in enumerate(penalties.tolist()):
+            # The refit follows the best step so far, which keeps a spare core busy.
+            walkers = list[Iterator[Any]]([*folds, _extend(reached, whole_path, best + 1)])
+            *by_fold, _ = task.cores.map(_next, walkers)
+            if any(scores is None for scores in by_fold):
+                break
+            scores = np.concatenate(by_fold)
+            trials.append(task.trial(settings | {"lambda": penalty}, scores))
+            merit, loss = trials[-1].merit, log_loss(labels, scores + task.shift, weights)
+            if merit > best_merit or loss < least_loss:
+                last_gain, least_loss = step, min(loss, least_loss)
+            if merit > best_merit:
+                best, best_merit, best_scores = step, merit, scores
+            if not task.exhaustive and penalties[last_gain] > patience * penalty:
+                break
+
+        if not trials:
+            raise NotConverged("the solver did not converge at the first penalty")
+        next(_extend(reached, whole_path, best + 1))
+        predictor = Linear(float(reached[-1].intercept), reached[-1].all_coefficients(task.whole.width))
+        return Tuned(trials[best], best_scores, trials, lambda: Fitted(predictor))
+
+    def _loss(self, sample: Sample) -> Loss:
+        return LogisticLoss(sample.labels, sample.weights)
+
+    def _solver(self, sample: Sample, l1_ratio: float) -> PathSolver:
+        return PathSolver(ColumnMatrix(sample.cells().transposed()), self._loss(sample), l1_ratio)
+
+    def _path(
+        self, sample: Sample, l1_ratio: float, penalties: np.ndarray, solver: PathSolver | None = None
+    ) -> Iterator[Solution]:
+        return (solver or self._solver(sample, l1_ratio)).path(penalties)
+
+    def _held_out_scores(self, fold: Fold, l1_ratio: float, penalties: np.ndarray) -> Iterator[np.ndarray]:
+        held_out = ColumnMatrix(fold.held_out.cells().transposed())
+        # That happens where the fit is nearly perfect, far past any useful penalty. The path just ends there.
+        with suppress(NotConverged):
+            for solution in self._path(fold.training, l1_ratio, penalties):
+                yield held_out.predictor(solution.intercept, solution.columns, solution.coefficients)
+
+
+class Lasso(_PathLearner):
+    known_as: ClassVar[str] = "lasso"
+    solver: Literal["native", "glmnet"] = "native"
+    l1_ratio: float = Field(1, gt=0, le=1)
+
+    def check_usable(self) -> None:
+        if self.solver == "glmnet":
+            require_extra("glmnet", "glmnet", "'solver: glmnet'")
+            importlib.import_module("glmnet")  # before any thread wants it
+
+    def tune(self, task: TuningTask) -> Tuned:
+        return self._walk(task, self.l1_ratio, {})
+
+    def _path(
+        self, sample: Sample, l1_ratio: float, penalties: np.ndarray, solver: PathSolver | None = None
+    ) -> Iterator[Solution]:
+        if self.solver == "glmnet":
+            return glmnet_path(sample.cells().transposed(), sample.labels, sample.weights, l1_ratio, penalties)
+        return super()._path(sample, l1_ratio, penalties, solver)
+
+
+class Ridge(_PathLearner):
+    known_as: ClassVar[str] = "ridge"
+    # A ranking is as good under a heavy penalty as under a light one, so tuning leaves the risks too flat.
+    scores: ClassVar[Scores] = "rough"
+
+    n_lambdas: int = Field(40, ge=2, le=10_000)
+    lambda_min_ratio: float | None = Field(1e-6, gt=0, lt=1)
+
+    def tune(self, task: TuningTask) -> Tuned:
+        return self._walk(task, 0.0, {})
+
+
+class ElasticNet(_PathLearner):
+    known_as: ClassVar[str] = "elastic_net"
+    scores: ClassVar[Scores] = "rough"
+
+    l1_ratio: Choice[Annotated[float, Field(ge=0, le=1)]] = (0.1, 0.5, 0.9)
+    n_lambdas: int = Field(50, ge=2, le=10_000)
+
+    def tune(self, task: TuningTask) -> Tuned:
+        return best_of(self._walk(task, ratio, {"l1_ratio": ratio}) for ratio in dict.fromkeys(self.l1_ratio))
+
+
+class Coxnet(ElasticNet):
+    known_as: ClassVar[str] = "coxnet"
+    scores: ClassVar[Scores] = "log_hazards"
+
+    l1_ratio: Choice[Annotated[float, Field(ge=0, le=1)]] = (0.5, 1.0)
+
+    def _loss(self, sample: Sample) -> Loss:
+        assert sample.time is not None
+        return CoxLoss(sample.time, sample.labels, sample.weights)
+
+    def _path(
+        self, sample: Sample, l1_ratio: float, penalties: np.ndarray, solver: PathSolver | None = None
+    ) -> Iterator[Solution]:
+        """Cox's loss leaves the intercept open. One rule for it puts all folds' scores on one scale."""
+        solver, level = solver or self._solver(sample, l1_ratio), logit(sample.event_rate)
+        for solution in solver.path(penalties):
+            yield solution._replace(intercept=level - solver.means[solution.columns] @ solution.coefficients)
+
+
+def _next(walker: Iterator[Any]) -> Any:
+    return next(walker, None)
+
+
+def _extend(reached: list[Solution], path: Iterator[Solution], length: int) -> Iterator[None]:
+    reached.extend(solution for _, solution in zip(range(length - len(reached)), path, strict=False))
+    yield

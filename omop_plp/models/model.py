@@ -1,0 +1,97 @@
+"""A fitted model, with all that is needed to use it on another database."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from omop_plp._utils.errors import InputError
+from omop_plp.data.dataset import Dataset
+from omop_plp.data.sparse import SparseRows
+from omop_plp.evaluation.calibration import expit
+from omop_plp.models.calibration.correction import Correction
+from omop_plp.models.predictors import Predictor
+from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.preprocess.standardising import Standardising
+from omop_plp.study.document import Received
+
+
+@dataclass(frozen=True)
+class Columns:
+    """An item for each of a predictor's columns. It is given (value - median) / scale."""
+
+    ids: np.ndarray
+    names: list[str]
+    is_indicator: np.ndarray  # the column says only whether the covariate has a value
+    medians: np.ndarray  # so that a missing value counts as this
+    scales: np.ndarray
+    # In the development data, rounded. NaN where they are not known.
+    means: np.ndarray
+    spreads: np.ndarray
+
+
+@dataclass(frozen=True)
+class Model:
+    predictor: Predictor = field(repr=False)
+    columns: Columns = field(repr=False)
+    correction: Correction
+    # A study of this one model, as `extract` and `run` take it.
+    study: Received = field(repr=False)
+    # Where it was developed, on about how many rows, and the settings that tuning chose.
+    development: dict[str, Any]
+    # Otherwise it gives points, which rank people but are no log-odds.
+    gives_risks: bool = True
+    standardising: Standardising | None = field(default=None, repr=False)
+    # What the development data were like, in coarse bins: the baseline for monitoring.
+    profile: dict[str, Any] | None = field(default=None, repr=False)
+
+    @property
+    def covariate_ids(self) -> np.ndarray:
+        return self.columns.ids
+
+    @property
+    def covariate_names(self) -> list[str]:
+        return self.columns.names
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each column's share of what moves the risk."""
+        spreads = self.columns.spreads / self.columns.scales
+        return self.predictor.weights(np.ones(len(spreads)) if np.isnan(spreads).any() else spreads)
+
+    def predict(self, data: Dataset, corrected: bool = True) -> np.ndarray:
+        """A risk for each row of `data.rows`."""
+        if not self.gives_risks:
+            raise InputError(
+                "This model holds a points score, which is not a risk. Take the points from linear_predictor, or state "
+                "how they map to log-odds: load_model(path, mapping=(intercept, slope))."
+            )
+        return expit(self.linear_predictor(data, corrected))
+
+    def linear_predictor(self, data: Dataset, corrected: bool = True) -> np.ndarray:
+        """The log-odds, or the points, for each row of `data.rows`."""
+        log_odds = self.uncorrected_log_odds(data, np.arange(len(data.entries)))
+        return self.correction.apply(log_odds) if corrected else log_odds
+
+    def uncorrected_log_odds(self, data: Dataset, rows: np.ndarray) -> np.ndarray:
+        return self.predictor.log_odds(self.cells_in(data, rows))
+
+    def cells_in(self, data: Dataset, rows: np.ndarray) -> SparseRows:
+        columns, design = self.columns_in(data), data.design
+        if self.standardising:
+            if not data.has_dates:
+                raise InputError(
+                    "The model standardises each period, and this table has no dates. Add its date column."
+                )
+            design = self.standardising.applied(design, data.entries.index_day, columns)
+        return Inputs(columns, self.columns.medians).read(design.cells, rows).scaled(self.columns.scales)
+
+    def columns_in(self, data: Dataset) -> np.ndarray:
+        """The column of `data.design` for each of the model's, or -1 where nobody there has the covariate."""
+        if reason := data.reason_to_refuse(self.study):
+            raise InputError(reason)
+        found = np.array([data.column_of.get(wanted, -1) for wanted in self.columns.ids.tolist()], np.int64)
+        known = found >= 0
+        if not data.absent_is_missing[found[known & self.columns.is_indicator]].all():
+            raise InputError("The model does not fit its own covariates, so it is damaged. Get a fresh copy of it.")
+        return np.where(known, np.searchsorted(data.design.covariate, found) + self.columns.is_indicator, -1)

@@ -1,0 +1,160 @@
+"""A model as a zip of JSON and plain arrays. Opening one runs no code."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from omop_plp._utils.errors import InputError
+from omop_plp.models.calibration.correction import Correction
+from omop_plp.models.model import Columns, Model
+from omop_plp.models.predictors import PREDICTORS, Predictor
+from omop_plp.models.preprocess.standardising import Standardising
+from omop_plp.study.document import Received, check_extent
+from omop_plp.study.model_key import MODEL, USUAL_STEPS
+from omop_plp.study.stored_formats import upgraded
+
+FORMAT, VERSION = "omop-plp model", 2
+MAX_UNPACKED_BYTES = 10**9
+
+_COLUMN_TYPES = {"ids": np.int64, "is_indicator": bool} | dict.fromkeys(
+    ("medians", "scales", "means", "spreads"), float
+)
+
+
+class _Development(BaseModel):
+    """What is read of it. A model from R has only some."""
+
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
+
+    sampling: str = ""
+    settings: dict[str, JsonValue] = {}
+    training_rows: int | None = Field(None, ge=0, lt=2**62)
+    training_events: int | None = Field(None, ge=0, lt=2**62)
+    fewest_people: int | None = Field(None, ge=0, lt=2**62)
+    case_mix: dict[str, float | None] = {}
+    cutoffs: dict[str, Annotated[float, Field(ge=0, lt=1)]] | None = None
+
+
+def model_to_bytes(model: Model) -> bytes:
+    """Equal models give equal bytes."""
+    arrays: dict[str, np.ndarray] = {}
+    columns = {name: getattr(model.columns, name).tolist() for name in _COLUMN_TYPES}
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "development": model.development,
+        "gives_risks": model.gives_risks,
+        "correction": model.correction._asdict(),
+        "predictor": _described(model.predictor, "", arrays),
+        "standardising": model.standardising and model.standardising._asdict(),
+        "profile": model.profile,
+        "study": model.study,
+        # JSON has no NaN.
+        "columns": {"names": model.columns.names}
+        | {name: [value if value == value else None for value in values] for name, values in columns.items()},
+    }
+    members = {"model.json": json.dumps(header).encode()}
+    for name, array in arrays.items():
+        np.save(saved := io.BytesIO(), array, allow_pickle=False)
+        members[f"{name}.npy"] = saved.getvalue()
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return buffer.getvalue()
+
+
+def model_from_bytes(content: bytes, source: str = "The model") -> Model:
+    with _opened(content, source) as (archive, header):
+        arrays = {name: np.array(header["columns"][name], dtype) for name, dtype in _COLUMN_TYPES.items()}
+        columns = Columns(names=[str(name) for name in header["columns"]["names"]], **arrays)
+        model = Model(
+            _rebuilt(header["predictor"], "", archive),
+            columns,
+            Correction(**header["correction"]),
+            Received(upgraded(check_extent(header["study"], source))),
+            USUAL_STEPS | header["development"],
+            header["gives_risks"],
+            Standardising(**header["standardising"]) if header.get("standardising") else None,
+            header.get("profile"),
+        )
+        if not is_sound(model):
+            raise ValueError
+        return model
+
+
+def model_header(content: bytes, source: str) -> dict[str, Any]:
+    """Everything but the arrays."""
+    with _opened(content, source) as (_, header):
+        return header
+
+
+def is_sound(model: Model) -> bool:
+    columns, width = model.columns, len(model.columns.names)
+    names = [model.development[key] for key in MODEL]
+    _Development.model_validate(model.development)
+    return bool(
+        all(getattr(columns, name).shape == (width,) for name in _COLUMN_TYPES)
+        and len(set(zip(columns.ids.tolist(), columns.is_indicator.tolist(), strict=True))) == width
+        and model.predictor.is_sound(width)
+        and np.isfinite(np.r_[model.correction, columns.medians, columns.scales]).all()
+        and (columns.scales != 0).all()
+        and all(isinstance(name, str) and name.isprintable() for name in names)
+        and isinstance(model.gives_risks, bool)
+        and model.correction.slope > 0
+        and np.abs(np.r_[model.correction, columns.medians]).max() < 1e100
+        and (not model.standardising or model.standardising.is_sound(width))
+        and (model.study.get("covariates") or isinstance(model.study["table"]["predictors"], dict))
+    )
+
+
+def _described(predictor: Predictor, prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Its arrays go into `arrays`."""
+    described: dict[str, Any] = {"kind": predictor.kind}
+    for name, part in vars(predictor).items():
+        if isinstance(part, np.ndarray):
+            arrays[prefix + name] = part
+        elif isinstance(part, tuple):
+            described[name] = [_described(one, f"{prefix}{number}.", arrays) for number, one in enumerate(part)]
+        else:
+            described[name] = part
+    return described
+
+
+def _rebuilt(described: dict[str, Any], prefix: str, archive: zipfile.ZipFile) -> Predictor:
+    kind, parts = PREDICTORS[described["kind"]], dict[str, Any]()
+    for part in fields(kind):
+        if part.type is np.ndarray:
+            parts[part.name] = np.load(io.BytesIO(archive.read(f"{prefix}{part.name}.npy")), allow_pickle=False)
+        elif isinstance(members := described[part.name], list):
+            parts[part.name] = tuple(_rebuilt(one, f"{prefix}{number}.", archive) for number, one in enumerate(members))
+        else:
+            parts[part.name] = described[part.name]
+    return kind(**parts)
+
+
+@contextmanager
+def _opened(content: bytes, source: str) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise InputError(f"{source} unpacks to more than {MAX_UNPACKED_BYTES // 10**9} GB, a model's limit.")
+            header = json.loads(archive.read("model.json"))
+            # A package that was cut short can end with a whole model, which zipfile would find.
+            if header["format"] != FORMAT or archive.infolist()[0].header_offset:
+                raise ValueError
+            if header["version"] > VERSION:
+                raise InputError(f"{source} has format {header['version']}, from a newer release. Upgrade omop-plp.")
+            yield archive, header
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError,
+            ArithmeticError, RuntimeError, MemoryError):  # fmt: skip
+        raise InputError(f"{source} is damaged, or is not an omop-plp model. Get a fresh copy of it.") from None

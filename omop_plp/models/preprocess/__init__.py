@@ -1,0 +1,1 @@
+"""The steps that are learnt from training rows before a learner is fitted."""

@@ -1,0 +1,75 @@
+"""What is learnt about the columns from training rows alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from omop_plp._utils.jit import kernel
+from omop_plp.data.design import Design
+from omop_plp.data.sparse import SparseRows
+from omop_plp.study.settings import Preprocessing
+
+
+class Inputs(NamedTuple):
+    """The columns of a design that a model reads."""
+
+    columns: np.ndarray
+    # What a missing value is taken to be; 0 in other columns. Subtracting it imputes, and keeps the matrix sparse.
+    medians: np.ndarray
+
+    def read(self, cells: SparseRows, rows: np.ndarray) -> SparseRows:
+        taken = cells.take(rows, self.columns)
+        if len(taken.values) and self.medians.any():
+            np.subtract(taken.values, self.medians[taken.indices], out=taken.values)
+        return taken
+
+    def only(self, kept: np.ndarray) -> "Inputs":
+        return Inputs(self.columns[kept], self.medians[kept])
+
+
+def column_counts(cells: SparseRows, rows: np.ndarray, subject_ids: np.ndarray) -> np.ndarray:
+    """For each column, without its zeros: rows, persons, and values other than 1. A person's rows are adjacent."""
+    return _count(cells.starts, cells.indices, cells.values, cells.width, rows, subject_ids).T[:3]
+
+
+def learn_inputs(design: Design, rows: np.ndarray, counts: np.ndarray, rules: Preprocessing) -> Inputs:
+    having, persons, not_ones = counts
+    common = (having >= int(rules.min_fraction * len(rows))) & (persons >= rules.min_persons)
+    # A flag that nearly everyone has rests on the few who lack it.
+    columns = np.flatnonzero(common & (len(rows) - having + not_ones >= rules.min_persons))
+    medians, imputed = np.zeros(len(columns)), np.flatnonzero(design.is_imputed[columns])
+    if len(imputed):
+        by_column = design.cells.take(rows, columns[imputed]).transposed()
+        medians[imputed] = _medians(by_column.starts, by_column.stored)
+        # A value that nearly everyone has rests on the few who have another.
+        others = np.add.reduceat(
+            1 * (by_column.stored != np.repeat(medians[imputed], np.diff(by_column.starts))), by_column.starts[:-1]
+        )
+        is_lumpy = (others < rules.min_persons) & (2 * others < np.diff(by_column.starts))
+        return Inputs(columns, medians).only(np.delete(np.arange(len(columns)), imputed[is_lumpy]))
+    return Inputs(columns, medians)
+
+
+@kernel
+def _medians(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.array([np.median(values[starts[column] : starts[column + 1]]) for column in range(len(starts) - 1)])
+
+
+@kernel
+def _count(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int, rows: np.ndarray, subject_ids: np.ndarray
+) -> np.ndarray:
+    tally = np.zeros((width, 4), np.int32)  # the last is the last person seen
+    person = 0
+    for position, row in enumerate(rows):
+        person += position == 0 or subject_ids[position] != subject_ids[position - 1]
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = np.uint32(indices[cell])
+            if len(values):
+                if values[cell] == 0:
+                    continue
+                tally[column, 2] += values[cell] != 1
+            tally[column, 0] += 1
+            tally[column, 1] += tally[column, 3] != person
+            tally[column, 3] = person
+    return tally

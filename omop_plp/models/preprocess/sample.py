@@ -1,0 +1,171 @@
+"""The rows that a learner is fitted on, or scored on."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from omop_plp._utils.arrays import changes
+from omop_plp._utils.errors import Unworkable
+from omop_plp._utils.jit import kernel
+from omop_plp.data.sparse import SparseRows
+from omop_plp.models.preprocess.inputs import Inputs
+
+_MOST_DENSE_CELLS = 20_000_000
+MOST_SVM_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some rows and columns of the shared matrix. They are copied only while a learner needs them."""
+
+    source: SparseRows
+    rows: np.ndarray
+    inputs: Inputs
+    subject_ids: np.ndarray  # ascending
+    min_leaf_persons: int
+    # These four cover the real rows, and then any synthetic ones.
+    labels: np.ndarray
+    copies: np.ndarray  # how often each row was drawn
+    weights: np.ndarray  # how much it counts, all its copies together
+    time: np.ndarray | None = None
+    synthetic: SparseRows | None = None  # already imputed
+
+    def cells(self) -> SparseRows:
+        real = self.inputs.read(self.source, self.rows)
+        return real.above(self.synthetic) if self.synthetic else real
+
+    def for_trees(self) -> Any:
+        """As scikit-learn's trees read it fastest."""
+        cells = self.cells()
+        if cells.is_dense:
+            return np.asfortranarray(cells.to_dense(), np.float32)
+        return cells.transposed().to_scipy(np.float32).T
+
+    @property
+    def width(self) -> int:
+        return len(self.inputs.columns)
+
+    def only_columns(self, kept: np.ndarray) -> Self:
+        return replace(self, inputs=self.inputs.only(kept), synthetic=self.synthetic and self.synthetic.columns(kept))
+
+    def only_rows(self, kept: np.ndarray) -> Self:
+        """`kept` ascends."""
+        real, made = np.split(kept, [np.searchsorted(kept, len(self.rows))])
+        return replace(
+            self,
+            rows=self.rows[real],
+            subject_ids=self.subject_ids[real],
+            labels=self.labels[kept],
+            copies=self.copies[kept],
+            weights=self.weights[kept],
+            time=None if self.time is None else self.time[kept],
+            synthetic=self.synthetic and self.synthetic.rows(made - len(self.rows)),
+        )
+
+    def drawn_again(self, times: np.ndarray) -> Self:
+        return replace(self, copies=self.copies * times, weights=self.weights * times)
+
+    def with_synthetic(self, cells: SparseRows, labels: np.ndarray) -> Self:
+        """Each counts as much as a real row of its class does on average."""
+        usual = np.bincount(self.labels, self.weights) / np.bincount(self.labels)
+        return replace(
+            self,
+            synthetic=cells,
+            labels=np.r_[self.labels, labels],
+            copies=np.r_[self.copies, np.ones(cells.height, np.int64)],
+            weights=np.r_[self.weights, usual[labels.astype(int)]],
+        )
+
+    @property
+    def event_rate(self) -> float:
+        return float(np.average(self.labels, weights=self.weights))
+
+    @property
+    def drawn(self) -> np.ndarray:
+        """Each row's place, once for each copy."""
+        return np.repeat(np.arange(len(self.labels)), self.copies)
+
+    @property
+    def least_rows_in_a_leaf(self) -> int:
+        return int(self.most_in_a_small_leaf(np.ones(len(self.rows)))) + 1
+
+    def most_in_a_small_leaf(self, amounts: np.ndarray) -> float:
+        """The largest total of an amount for each row that too few persons for a leaf could have between them."""
+        by_person = np.add.reduceat(amounts[: len(self.rows)], np.flatnonzero(changes(self.subject_ids)))
+        return float(np.sort(by_person)[::-1][: self.min_leaf_persons - 1].sum())
+
+
+class Fold(NamedTuple):
+    training: Sample
+    held_out: Sample
+
+
+class Summary(NamedTuple):
+    """Of each column. The first three have a row for the non-events and one for the events, and are weighted."""
+
+    sizes: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
+    is_flag: np.ndarray  # it has no third value
+
+    @classmethod
+    def of(cls, sample: Sample, cells: SparseRows) -> "Summary":
+        sizes = np.bincount(sample.labels, sample.weights, 2)[:, None]
+        sums, squares, lowest, highest, is_flag = _summarise(
+            cells.starts, cells.indices, cells.values, cells.width, sample.labels, sample.weights
+        )
+        means = sums / sizes
+        return cls(sizes, means, np.maximum(squares / sizes - means**2, 0), lowest, highest, is_flag)
+
+    @property
+    def centres(self) -> np.ndarray:
+        return (self.sizes * self.means).sum(axis=0) / self.sizes.sum()
+
+    @property
+    def spreads(self) -> np.ndarray:
+        """1 for a column that never varies."""
+        squares = (self.sizes * (self.variances + (self.means - self.centres) ** 2)).sum(axis=0)
+        return np.where((self.highest > self.lowest) & (squares > 0), np.sqrt(squares / self.sizes.sum()), 1)
+
+    @property
+    def scales(self) -> np.ndarray:
+        """For distances. A flag counts as 0 or 1: standardised, a rare one would outweigh everything else."""
+        return np.where(self.is_flag & (self.highest > self.lowest), self.highest - self.lowest, self.spreads)
+
+    @property
+    def differences(self) -> np.ndarray:
+        return (self.means[1] - self.means[0]) / self.spreads
+
+
+def dense(cells: SparseRows, who: str) -> np.ndarray:
+    if cells.height * cells.width > _MOST_DENSE_CELLS and not cells.is_dense:
+        raise Unworkable(f"{who} would have to make this wide, sparse matrix dense. Add a selector")
+    return cells.to_dense()
+
+
+@kernel
+def _summarise(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int, labels: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    sums, squares, stored = np.zeros((2, width)), np.zeros((2, width)), np.zeros(width, np.int64)
+    lowest, highest, is_flag = np.full(width, np.inf), np.full(width, -np.inf), np.ones(width, np.bool_)
+
+    def meet(column: int, value: float) -> None:
+        is_flag[column] &= lowest[column] >= highest[column] or value == lowest[column] or value == highest[column]
+        lowest[column], highest[column] = min(lowest[column], value), max(highest[column], value)
+
+    for row in range(len(labels)):
+        label = int(labels[row])
+        for cell in range(starts[row], starts[row + 1]):
+            column, value = indices[cell], values[cell] if len(values) else 1.0
+            sums[label, column] += weights[row] * value
+            squares[label, column] += weights[row] * value * value
+            stored[column] += 1
+            meet(column, value)
+    for column in range(width):
+        if stored[column] < len(labels):
+            meet(column, 0.0)
+    return sums, squares, lowest, highest, is_flag

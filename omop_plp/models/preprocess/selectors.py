@@ -1,0 +1,113 @@
+"""Selectors: each ranks the columns of a training set, and the best few are kept."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from omop_plp.models.preprocess.sample import Sample, Summary
+from omop_plp.models.solvers.losses import LogisticLoss
+from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
+from omop_plp.study.base import ListedStep, Registry
+from omop_plp.study.choices import Listed, label_of
+
+# A ranking goes at least this far, so that one serves every usual number kept.
+_LEAST_DEPTH = 64
+
+
+class Selector(ListedStep):
+    """Keeps every column."""
+
+
+class Ranker(Selector):
+    shorthand: ClassVar[str | None] = "keep"
+
+    keep: Listed[PositiveInt] = Field(description="How many columns.")
+    when: Literal["after_sampling", "before_sampling"] = "after_sampling"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}:{label_of(self.keep)}" + ":before" * (self.when == "before_sampling")
+
+    @property
+    def depth(self) -> int:
+        return max(*self.keep, _LEAST_DEPTH)
+
+    def ranking(self, sample: Sample, seed: int) -> np.ndarray:
+        """The first `depth` columns, best first."""
+        return np.argsort(-self.scores(sample, seed), kind="stable")[: self.depth]
+
+    def scores(self, sample: Sample, seed: int) -> np.ndarray:
+        summary = Summary.of(sample, sample.cells())
+        # On the scale of the column's spread, with a floor: within one class, a column may not vary at all.
+        return self._contrast(summary.differences**2, summary.variances / summary.spreads**2 + 1e-12, summary.sizes)
+
+    def _contrast(self, squared_gap: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Anova(Ranker):
+    def _contrast(self, squared_gap: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return squared_gap / (sizes * variances).sum(axis=0)
+
+
+class TTest(Ranker):
+    """Welch's. With pooled variances it would rank as ANOVA does."""
+
+    def _contrast(self, squared_gap: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return squared_gap / (variances / np.maximum(sizes - 1, 1)).sum(axis=0)
+
+
+class Bhattacharyya(Ranker):
+    """The distance between the two classes, taken as normal."""
+
+    def _contrast(self, squared_gap: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        # A flag that no event happens to have would otherwise be infinitely far.
+        variances = np.maximum(variances, variances.max(axis=0) / sizes.min())
+        total = variances.sum(axis=0)
+        return squared_gap / (4 * total) + np.log(total / (2 * np.sqrt(variances.prod(axis=0)))) / 2
+
+
+class ExtraTrees(Ranker):
+    libraries: ClassVar[tuple[str, ...]] = ("sklearn.ensemble",)
+
+    def scores(self, sample: Sample, seed: int) -> np.ndarray:
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        # The trees take a column whose values differ by less than 1e-7 for a constant.
+        summary = Summary.of(sample, cells := sample.cells())
+        matrix = (cells.to_dense() - summary.centres) / summary.spreads if cells.is_dense else sample.for_trees()
+        return ExtraTreesClassifier(random_state=seed).fit(matrix, sample.labels, sample.weights).feature_importances_
+
+
+class LassoOrder(Anova):
+    """The order in which columns enter the lasso's path. Those that never do follow, as ANOVA ranks them."""
+
+    def ranking(self, sample: Sample, seed: int) -> np.ndarray:
+        solver = PathSolver(
+            ColumnMatrix(sample.cells().transposed()), LogisticLoss(sample.labels, sample.weights), 1, 1e-6
+        )
+        entered: dict[int, None] = {}
+        for solution in solver.path(solver.penalties(50, 1e-2)):
+            sizes = np.abs(solution.coefficients) * solver.spread[solution.columns]
+            entered |= dict.fromkeys(solution.columns[np.argsort(-sizes, kind="stable")].tolist())
+            if len(entered) >= min(self.depth, sample.width):
+                break
+        else:
+            entered |= dict.fromkeys(super().ranking(sample, seed).tolist())
+        return np.array(list(entered)[: self.depth], np.int64)
+
+
+NO_SELECTION = Selector(name="none")
+
+REGISTRY = Registry(
+    kinds={
+        "none": Selector,
+        "anova": Anova,
+        "t_test": TTest,
+        "bhattacharyya": Bhattacharyya,
+        "extra_trees": ExtraTrees,
+        "lasso": LassoOrder,
+    },
+    default=["none"],
+)

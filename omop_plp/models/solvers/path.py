@@ -1,0 +1,160 @@
+"""Minimises  loss + penalty * sum(l1_ratio * |s b| + (1 - l1_ratio) / 2 * (s b)^2),  as glmnet does.
+
+`s` is a column's weighted standard deviation, and the intercept is free. The method is proximal Newton with
+coordinate descent (Friedman, Hastie and Tibshirani 2010) on a working set chosen by the strong rule.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from omop_plp.data.sparse import SparseRows
+from omop_plp.models.solvers import kernels
+from omop_plp.models.solvers.losses import Expansion, Loss
+from omop_plp.models.solvers.quadratic import DenseQuadratic, Quadratic
+from omop_plp.models.solvers.screening import Screen
+
+TOLERANCE = 2e-8
+_STEP = 0.85
+_MAX_NEWTON_STEPS = 500
+_MOST_FOR_A_HESSIAN = 300
+
+
+class NotConverged(ArithmeticError):
+    pass
+
+
+class Solution(NamedTuple):
+    intercept: float
+    columns: np.ndarray
+    coefficients: np.ndarray  # on the columns' own scale, none of them zero
+    # What moving each coordinate alone would still gain, summed, as a share of the null loss. 0 at the optimum.
+    optimality: float
+
+    def all_coefficients(self, width: int) -> np.ndarray:
+        coefficients = np.zeros(width)
+        coefficients[self.columns] = self.coefficients
+        return coefficients
+
+
+class _Point(NamedTuple):
+    intercept: float
+    coefficients: np.ndarray
+    loss: Expansion
+
+
+class ColumnMatrix:
+    """A matrix in the form that the kernels take."""
+
+    def __init__(self, by_column: SparseRows) -> None:
+        self.height, self.width = by_column.width, by_column.height
+        is_binary = np.ones(self.width, bool)
+        if len(by_column.values):
+            others_before = np.r_[0, np.cumsum(by_column.values != 1)]
+            is_binary = np.diff(others_before[by_column.starts]) == 0
+        self.design = (by_column.starts, by_column.indices.view(np.uint32), by_column.values, is_binary)
+        # Where most cells are stored, products of whole columns beat the sparse kernels.
+        self.dense = by_column.to_dense() if 2 * len(by_column.indices) > self.height * self.width else None
+
+    def predictor(self, intercept: float, columns: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        return kernels.combine(self.design, columns, coefficients, intercept, self.height)
+
+
+class PathSolver:
+    def __init__(self, matrix: ColumnMatrix, loss: Loss, l1_ratio: float = 1, tolerance: float = TOLERANCE) -> None:
+        self.matrix, self.loss, self.l1_ratio, self.tolerance = matrix, loss, l1_ratio, tolerance
+        self.means, variances = kernels.moments(matrix.design, np.arange(matrix.width), loss.weights)
+        is_binary = matrix.design[3]
+        self.spread = np.sqrt(np.where(variances > np.where(is_binary, 1e-12, 1e-24 * self.means**2), variances, 0))
+        self._screen = Screen(matrix.design, loss.weights, self.spread)
+        self._point = self._before = self._at(loss.null_intercept(), np.zeros(matrix.width))
+        self._null_loss = self._point.loss.value
+        self._pull = self._screen.pulls(self._point.loss.gradient, 0, unwanted=self.spread == 0)
+        self.largest_penalty = float(self._pull.max(initial=0)) / max(l1_ratio, 1e-3)
+        self._penalties = [self.largest_penalty] * 2
+
+    def penalties(self, count: int, min_ratio: float | None = None) -> np.ndarray:
+        """glmnet's sequence: evenly spaced in the logarithm, down from the least that keeps every coefficient 0."""
+        min_ratio = min_ratio or (1e-2 if self.matrix.height < self.matrix.width else 1e-4)
+        return max(self.largest_penalty, 1e-12) * np.geomspace(1, min_ratio, count)
+
+    def path(self, penalties: Iterable[float]) -> Iterator[Solution]:
+        return map(self.solve, penalties)
+
+    def approach(self, penalty: float) -> None:
+        """Walks down to just above a penalty, through ones that share most of their solution."""
+        while self.l1_ratio and (nearer := self._penalties[-1] * _STEP) > penalty:
+            self.solve(nearer)
+
+    def solve(self, penalty: float) -> Solution:
+        """Fastest when called with penalties that fall in small steps."""
+        last = self._point
+        bar = self.l1_ratio * min(penalty, 2 * penalty - self._penalties[-1])
+        working = (last.coefficients != 0) | (self._pull > max(bar, 0))
+        self._extrapolate(penalty)
+        while True:
+            optimality = self._minimise(np.flatnonzero(working), penalty)
+            self._pull = self._screen.pulls(self._point.loss.gradient, self.l1_ratio * penalty, unwanted=working)
+            missed = (self._pull > self.l1_ratio * penalty) & ~working
+            if not missed.any():
+                break
+            working |= missed
+        self._before, self._penalties = last, [self._penalties[-1], penalty]
+        columns = np.flatnonzero(self._point.coefficients)
+        return Solution(self._point.intercept, columns, self._point.coefficients[columns], optimality)
+
+    def _at(self, intercept: float, coefficients: np.ndarray) -> _Point:
+        columns = np.flatnonzero(coefficients)
+        predictor = self.matrix.predictor(intercept, columns, coefficients[columns])
+        return _Point(intercept, coefficients, self.loss.expand(predictor))
+
+    def _objective(self, point: _Point, penalty: float) -> float:
+        scaled = np.abs(point.coefficients) * self.spread
+        return point.loss.value + penalty * (self.l1_ratio * scaled.sum() + (1 - self.l1_ratio) / 2 * scaled @ scaled)
+
+    def _extrapolate(self, penalty: float) -> None:
+        """Continue the path's last step, if that lands nearer the optimum."""
+        earlier, later = self._penalties
+        if not earlier > later > penalty > 0:
+            return
+        reach = (penalty - later) / (later - earlier)
+        now, before = self._point, self._before
+        coefficients = now.coefficients + reach * (now.coefficients - before.coefficients)
+        coefficients[coefficients * now.coefficients <= 0] = 0
+        guess = self._at(now.intercept + reach * (now.intercept - before.intercept), coefficients)
+        if self._objective(guess, penalty) < self._objective(now, penalty):
+            self._point = guess
+
+    def _minimise(self, columns: np.ndarray, penalty: float) -> float:
+        design = self.matrix.design
+        l1 = penalty * self.l1_ratio * self.spread[columns]
+        l2 = penalty * (1 - self.l1_ratio) * self.spread[columns] ** 2
+        for number in range(_MAX_NEWTON_STEPS):
+            point = self._point
+            if number % 3 == 0:
+                model = self._quadratic(columns, l1, l2)
+            row_gradient = point.loss.gradient
+            place = point.coefficients[columns], kernels.dots(design, columns, row_gradient), row_gradient.sum()
+            gain, enough = model.gain(*place), self.tolerance * self._null_loss
+            if gain <= enough:
+                return gain / self._null_loss
+            step = np.zeros(self.matrix.width)
+            intercept_step, step[columns] = model.step(*place, precision=max(enough / 2, gain / 50))
+            self._advance(intercept_step, step, penalty)
+        raise NotConverged(f"the solver did not converge at penalty {penalty:.3g}")
+
+    def _quadratic(self, columns: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> Quadratic:
+        if self.matrix.dense is not None and 0 < len(columns) <= min(_MOST_FOR_A_HESSIAN, self.matrix.height):
+            return DenseQuadratic(self.matrix.dense, columns, self._point.loss.curvature, l1, l2)
+        return Quadratic(self.matrix.design, columns, self._point.loss.curvature, l1, l2)
+
+    def _advance(self, intercept_step: float, step: np.ndarray, penalty: float) -> None:
+        objective = self._objective(self._point, penalty)
+        for halvings in range(40):
+            size = 0.5**halvings
+            trial = self._at(self._point.intercept + size * intercept_step, self._point.coefficients + size * step)
+            if self._objective(trial, penalty) <= objective * (1 + 1e-13):
+                self._point = trial
+                return
+        raise NotConverged(f"the solver found no way down at penalty {penalty:.3g}")

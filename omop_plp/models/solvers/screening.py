@@ -1,0 +1,85 @@
+"""Finds the columns that the optimality conditions want in the model, without always reading them all."""
+
+import numpy as np
+
+from omop_plp._utils.jit import kernel
+from omop_plp.models.solvers import kernels
+
+_REMEMBERED = 3
+# Past this share of the matrix it is better to read all of it, and remember the result.
+_MOST_IN_DOUBT = 0.25
+
+
+class Screen:
+    """Gives each column's pull: the size of the loss's slope along it, per standard deviation.
+
+    Along a path, the rows' gradient is nearly a blend of its earlier values, whose pulls are known. By
+    Cauchy-Schwarz, no pull differs from the same blend of those by more than the norm of what is left over. So
+    most columns are proved to lie below the bar, and only the others are read.
+    """
+
+    def __init__(self, design: kernels.Compressed, weights: np.ndarray, spread: np.ndarray) -> None:
+        self._design, self._weights = design, weights
+        self._per_spread = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        self._whitening = np.divide(1, np.sqrt(weights), out=np.zeros_like(weights), where=weights > 0)
+        self._cells = np.diff(design[0])
+        self._gradients = np.zeros((_REMEMBERED, len(weights)))
+        self._slopes = np.zeros((_REMEMBERED, len(spread)))
+        self._overlaps = np.zeros((_REMEMBERED, _REMEMBERED))
+        self._inverse: np.ndarray = self._overlaps.copy()
+        self._full_reads = 0
+        self._centred, self._whitened = np.empty((2, len(weights)))
+
+    def pulls(self, gradient: np.ndarray, bar: float, unwanted: np.ndarray) -> np.ndarray:
+        """Exact wherever it might exceed the bar, but for `unwanted` columns; elsewhere an estimate."""
+        centred, whitened = self._centred, self._whitened
+        overlaps = _centre(gradient, self._weights, self._whitening, self._gradients, centred, whitened)
+        shares = self._inverse @ overlaps
+        slopes, margin = shares @ self._slopes, _left_over(whitened, shares, self._gradients)
+        doubtful = np.flatnonzero((np.abs(slopes) + margin > bar) & ~unwanted)
+        if self._cells[doubtful].sum() < _MOST_IN_DOUBT * self._cells.sum():
+            slopes[doubtful] = kernels.dots(self._design, doubtful, centred) * self._per_spread[doubtful]
+            return np.abs(slopes)
+        slopes = kernels.dots(self._design, np.arange(len(self._cells)), centred) * self._per_spread
+        oldest = self._full_reads % _REMEMBERED
+        self._gradients[oldest], self._slopes[oldest] = whitened, slopes
+        overlaps[oldest] = whitened @ whitened
+        self._overlaps[oldest] = self._overlaps[:, oldest] = overlaps
+        self._inverse = np.linalg.pinv(self._overlaps, 1e-12, hermitian=True)
+        self._full_reads += 1
+        return np.abs(slopes)
+
+
+@kernel
+def _centre(
+    gradient: np.ndarray,
+    weights: np.ndarray,
+    whitening: np.ndarray,
+    earlier: np.ndarray,
+    centred: np.ndarray,
+    whitened: np.ndarray,
+) -> np.ndarray:
+    """Fills the last two, and gives the whitened gradient's product with each earlier one."""
+    total, overlaps = 0.0, np.zeros(_REMEMBERED)
+    for row in range(len(gradient)):
+        total += gradient[row]
+    for row in range(len(gradient)):
+        centred[row] = gradient[row] - total * weights[row]
+        whitened[row] = centred[row] * whitening[row]
+    for number in range(_REMEMBERED):
+        overlap = 0.0
+        for row in range(len(gradient)):
+            overlap += earlier[number, row] * whitened[row]
+        overlaps[number] = overlap
+    return overlaps
+
+
+@kernel
+def _left_over(whitened: np.ndarray, shares: np.ndarray, earlier: np.ndarray) -> float:
+    squares = 0.0
+    for row in range(len(whitened)):
+        left = whitened[row]
+        for number in range(_REMEMBERED):
+            left -= shares[number] * earlier[number, row]
+        squares += left * left
+    return np.sqrt(squares)

@@ -1,0 +1,1 @@
+"""Splits the rows, tunes a model in the folds, and fits it."""

@@ -1,0 +1,86 @@
+"""One item from each of a study's lists: all that sets one model of an outcome apart from another."""
+
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple, Self, cast
+
+from omop_plp._utils.errors import InputError, require_extra, suggest
+from omop_plp.models.learners.base import Learner
+from omop_plp.models.preprocess.samplers import NO_SAMPLING, Sampler
+from omop_plp.models.preprocess.selectors import NO_SELECTION, Selector
+from omop_plp.models.training.remedies import NO_REMEDY, Remedy
+from omop_plp.models.training.tuning_task import Candidate
+from omop_plp.study.base import MOST_COMBINATIONS
+from omop_plp.study.choices import Range
+from omop_plp.study.settings import STEPS, Study, TableStudy
+
+
+class Recipe(NamedTuple):
+    learner: Learner
+    sampler: Sampler = NO_SAMPLING
+    selector: Selector = NO_SELECTION
+    remedy: Remedy = NO_REMEDY
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {name: step.label for name, step in self._asdict().items()}
+
+    @property
+    def entries(self) -> list[dict[str, Any]]:
+        return [step.as_entry() for step in self]
+
+    def pinned(self, settings: Candidate) -> Self:
+        pinned = {
+            role: step.pinned({name: settings[name] for name in settings.keys() & step.space})
+            for role, step in self._asdict().items()
+        }
+        return self._replace(**pinned)
+
+    def effective(self, events: int, rows: int) -> Self:
+        """Without the steps that would change nothing."""
+        return self._replace(
+            sampler=self.sampler if self.sampler.is_needed(events, rows) else NO_SAMPLING,
+            remedy=self.remedy if self.remedy.is_needed else NO_REMEDY,
+        )
+
+
+def recipes_of(study: Study) -> list[Recipe]:
+    every = (Recipe(*steps) for steps in product(*(getattr(study, name) for name in STEPS)))
+    return [
+        one
+        for one in every
+        if not one.learner.samplers or {one.sampler.name, one.sampler.label} & {*one.learner.samplers}
+    ]
+
+
+def check_recipes(study: Study) -> None:
+    if prod(len(getattr(study, name)) for name in STEPS) > MOST_COMBINATIONS:
+        raise InputError(f"The study has more than {MOST_COMBINATIONS:,} models an outcome, the limit. Split it.")
+    if study.training.tuner == "bayesian":
+        require_extra("optuna", "optuna", "'tuner: bayesian'")
+    known = {name for sampler in study.samplers for name in (sampler.name, sampler.label)}
+    for name in (name for learner in cast(tuple[Learner, ...], study.learners) for name in learner.samplers or ()):
+        if name not in known:
+            raise InputError(f"A learner asks for the sampler '{name}', which the study lacks. {suggest(name, known)}")
+    for recipe in recipes_of(study):
+        if problem := _problem_with(recipe, study):
+            raise InputError(problem)
+    for step in (step for name in STEPS for step in getattr(study, name)):
+        step.check_usable()
+
+
+def _problem_with(recipe: Recipe, study: Study) -> str | None:
+    learner, sampler, _, remedy = recipe
+    if study.training.tuner == "grid":
+        space = {(step.name, name): values for step in recipe for name, values in step.space.items()}
+        for step, name in (place for place, values in space.items() if isinstance(values, Range)):
+            return f"{step}'s '{name}' is a range, which a grid cannot go through. Set 'training: {{tuner: random}}'."
+        if prod(map(len, space.values())) > MOST_COMBINATIONS:
+            return f"{learner.label}'s grid is larger than {MOST_COMBINATIONS:,}. Set 'training: {{tuner: random}}'."
+    if learner.scores == "log_hazards" and not study.survival:
+        return f"{learner.name} needs times to the event. Add 'survival' to the study."
+    if learner.scores == "log_hazards" and sampler.makes_rows:
+        return f"{sampler.name} makes rows that have no time to the event, which {learner.name} needs. Use oversample."
+    if remedy.is_needed and isinstance(study, TableStudy) and not study.table.date:
+        return f"The remedy '{remedy.label}' goes by calendar time. Name the column of dates as table.date."
+    return None

@@ -1,0 +1,86 @@
+"""What may keep a model from going stale: Kagerbauer et al.'s three remedies, and recalibration."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from omop_plp.study.base import ListedStep, Registry
+
+
+class Remedy(ListedStep):
+    """None. Each method takes the index days of the training rows."""
+
+    @property
+    def label(self) -> str:
+        return ":".join(str(value) for _, value in self)
+
+    @property
+    def is_needed(self) -> bool:
+        return self.name != "none"
+
+    def weights(self, days: np.ndarray) -> np.ndarray:
+        """How much each row counts; a row of weight 0 is left out."""
+        return np.ones(len(days))
+
+    def recalibrated_on(self, days: np.ndarray) -> np.ndarray | None:
+        return None
+
+    @property
+    def standardising_period(self) -> str | None:
+        return None
+
+
+class RecentWeights(Remedy):
+    def weights(self, days: np.ndarray) -> np.ndarray:
+        """Day n counts n times as much as the first."""
+        weights = days - days.min() + 1.0
+        return weights / weights.mean()
+
+
+class _OfRecentDays(Remedy):
+    shorthand: ClassVar[str | None] = "days"
+
+    days: PositiveInt = 183
+
+    def _is_recent(self, days: np.ndarray) -> np.ndarray:
+        return days > days.max() - self.days
+
+
+class RecentWindow(_OfRecentDays):
+    def weights(self, days: np.ndarray) -> np.ndarray:
+        return 1.0 * self._is_recent(days)
+
+
+class Recalibrate(_OfRecentDays):
+    def recalibrated_on(self, days: np.ndarray) -> np.ndarray | None:
+        return self._is_recent(days)
+
+
+class Standardise(Remedy):
+    shorthand: ClassVar[str | None] = "by"
+
+    by: Literal["training", "month", "quarter", "year"] = "training"
+
+    @property
+    def is_needed(self) -> bool:
+        """Every learner that minds about scale already standardises by its training rows."""
+        return self.by != "training"
+
+    @property
+    def standardising_period(self) -> str | None:
+        return self.by if self.is_needed else None
+
+
+NO_REMEDY = Remedy(name="none")
+
+REGISTRY = Registry(
+    kinds={
+        "none": Remedy,
+        "recent_weights": RecentWeights,
+        "recent_window": RecentWindow,
+        "standardise": Standardise,
+        "recalibrate": Recalibrate,
+    },
+    default=["none"],
+)

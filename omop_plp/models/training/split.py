@@ -1,0 +1,121 @@
+"""Which rows are for training, in which folds, and which for testing. A person is always on one side."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from omop_plp._utils.hashing import derive_seed, seeded_hash
+from omop_plp._utils.periods import day_number
+from omop_plp.data.population import Population
+from omop_plp.study.settings import SplitRules, Study
+
+TEST, UNUSED = -1, -2
+
+
+@dataclass
+class Split:
+    population: Population
+    study: Study
+    # For each row, its fold in the first repeat, TEST or UNUSED. By default, as the study says.
+    fold: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64), kw_only=True)
+
+    def __post_init__(self) -> None:
+        rules, self.labels = self.study.split, self.population.labels
+        if not len(self.fold):
+            self.fold = first_folds(self.population, rules, self.study.seed)
+        self.is_test, self.is_training = self.fold == TEST, self.fold >= 0
+        self.training_labels = self.labels[self.is_training]
+        self.repeats = [self.fold, *(self._refolded(self.fold, "repeat", number) for number in range(1, rules.repeats))]
+        self.in_fold = [fold == number for fold in self.repeats for number in range(rules.folds)]
+        # For each repeat, the training rows fold after fold.
+        self.held_out_order = np.concatenate([np.flatnonzero(rows) for rows in self.in_fold]).reshape(rules.repeats, -1)
+
+    def thinned(self, fraction: float) -> Self:
+        """With this share of the training persons. The rest are in no fold, and the test set is unchanged."""
+        hashes = seeded_hash(self.population.subject_id, self.study.seed, "learning curve") / 2.0**64
+        return replace(self, fold=np.where(self.is_test | (hashes <= fraction), self.fold, UNUSED))
+
+    def within(self, is_kept: np.ndarray) -> Self:
+        """With only these of the training rows, dealt into folds anew."""
+        return replace(self, fold=self._refolded(np.where(self.is_test | is_kept, self.fold, UNUSED), "within"))
+
+    @cached_property
+    def outer(self) -> list[Self]:
+        """The splits of a nested cross-validation. Between them, they test every row once."""
+        if not (count := self.study.split.outer_folds):
+            return []
+        side = assign_folds(self.population.subject_id, self.labels, 0, count, derive_seed(self.study.seed, "outer"))
+        return [replace(self, fold=self._refolded(np.where(side == one, TEST, 0), one)) for one in range(count)]
+
+    def reason_to_skip(self) -> str | None:
+        minimum, rules = self.study.minimum_events, self.study.split
+        others, events = np.bincount(self.training_labels, minlength=2)
+        if min(events, others) < minimum.training:
+            rarer = f"{events} events" if events <= others else f"{others} non-events"
+            return f"the training rows have {rarer}, and minimum_events.training is {minimum.training}"
+        is_nested = bool(rules.outer_folds) and not self.is_test.any()
+        if (tested := self.labels[self.is_training if is_nested else self.is_test].sum()) < minimum.test:
+            return f"the test rows have {tested} events, and minimum_events.test is {minimum.test}"
+        if rules.by == "time" and not self.is_test.any():
+            return "no row is in the test period"
+        if (follow_up := self.population.follow_up) and not follow_up[self.is_training].reaches_horizon:
+            return "nobody was followed to the horizon"
+        if not all(split.has_enough_events(1) for split in (self, *(self.outer if is_nested else ()))):
+            return f"too few persons have the rarer class to fill {rules.folds} folds"
+        return None
+
+    def has_enough_events(self, least: int) -> bool:
+        """Of each class among the training rows, with one of each in every fold."""
+        is_known = ~self.population.follow_up.is_lost if self.population.follow_up else True
+        are_filled = all(len(np.unique(self.labels[rows & is_known])) == 2 for rows in self.in_fold)
+        return are_filled and bool(np.bincount(self.training_labels).min() >= least)
+
+    def held_out_parts(self) -> Iterator[tuple[int, np.ndarray]]:
+        """For each fold, its repeat and its places in that row of `held_out_order`."""
+        for repeat, (fold, order) in enumerate(zip(self.repeats, self.held_out_order, strict=True)):
+            yield from ((repeat, fold[order] == number) for number in range(self.study.split.folds))
+
+    def _refolded(self, fold: np.ndarray, *purpose: object) -> np.ndarray:
+        return _dealt(fold, self.population, self.study.split.folds, derive_seed(self.study.seed, *purpose))
+
+
+def first_folds(population: Population, rules: SplitRules, seed: int) -> np.ndarray:
+    if rules.by == "time" and len(population.rows):
+        return _dealt(_sides_in_time(population, rules), population, rules.folds, seed)
+    test_fraction = 0 if rules.outer_folds else rules.test_fraction
+    return assign_folds(population.subject_id, population.labels, test_fraction, rules.folds, seed)
+
+
+def assign_folds(
+    subject_ids: np.ndarray, labels: np.ndarray, test_fraction: float, folds: int, seed: int
+) -> np.ndarray:
+    """For each row, its fold or TEST. Persons are stratified by whether any of their rows has the event."""
+    persons, person_of_row = np.unique(subject_ids, return_inverse=True)
+    has_event = np.bincount(person_of_row, labels, len(persons)) > 0
+    drawn = np.argsort(seeded_hash(persons, seed, "split"))
+    fold = np.empty(len(persons), np.int64)
+    for stratum in (drawn[has_event[drawn]], drawn[~has_event[drawn]]):
+        tested = int(len(stratum) * test_fraction + 1e-9)
+        fold[stratum[:tested]] = TEST
+        fold[stratum[tested:]] = np.arange(len(stratum) - tested) % folds
+    return fold[person_of_row]
+
+
+def _dealt(sides: np.ndarray, population: Population, folds: int, seed: int) -> np.ndarray:
+    """With the training rows dealt into folds."""
+    fold, is_training = sides.copy(), sides >= 0
+    fold[is_training] = assign_folds(population.subject_id[is_training], population.labels[is_training], 0, folds, seed)
+    return fold
+
+
+def _sides_in_time(population: Population, rules: SplitRules) -> np.ndarray:
+    """An earlier row is unused if its risk window reaches the test period, or its person is tested."""
+    days = population.index_day
+    earlier = min(len(days) - int(len(days) * rules.test_fraction + 1e-9), len(days) - 1)
+    first_day = day_number(rules.test_from) if rules.test_from else np.sort(days)[earlier]
+    is_test = days >= first_day
+    is_unused = (population.last_risk_day >= first_day) | np.isin(population.subject_id, population.subject_id[is_test])
+    return np.select([is_test, is_unused], [TEST, UNUSED], 0)

@@ -1,0 +1,1 @@
+"""Turns an OMOP database into a dataset. This is the only package that runs SQL."""

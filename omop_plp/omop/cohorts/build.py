@@ -1,0 +1,110 @@
+"""The rows of a cohort, however it is defined."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+from omop_plp._utils.errors import InputError
+from omop_plp.omop.cohorts.rules import RuleCompiler
+from omop_plp.omop.cohorts.spans import Spans
+from omop_plp.omop.database.base import Database
+from omop_plp.omop.database.scripts import USUAL_PARAMETERS, Script
+from omop_plp.omop.database.site import Site
+from omop_plp.omop.database.templates import day_number_sql, template
+from omop_plp.study.cohort import AtlasCohort, Cohort, FileCohort, RuleCohort, SqlCohort, TableCohort
+
+
+def cohort_rows(db: Database, cohort: Cohort) -> Spans:
+    """Once the database knows which persons are wanted, other persons' rows may be left out."""
+    if isinstance(cohort, FileCohort):
+        return _file_rows(cohort, db.site)
+    with db.deep_queries():
+        spans = _fetch(db, cohort_sql(db, cohort))
+    return spans.merged() if isinstance(cohort, RuleCohort) else spans
+
+
+def competing_rows(db: Database, cohort: Cohort | Literal["death"]) -> Spans:
+    if not isinstance(cohort, str):
+        return cohort_rows(db, cohort)
+    deaths = (
+        f"(SELECT person_id, death_date AS cohort_start_date FROM {db.table('death', 'person_id', 'death_date')} d)"
+    )
+    return _fetch(db, _stored_rows(db, deaths, None, "person_id", "cohort_start_date"))
+
+
+def cohort_sql(db: Database, cohort: RuleCohort | TableCohort | AtlasCohort | SqlCohort) -> str:
+    """`subject_id`, `start_day` and `end_day`. A rule cohort's spans are still to be merged."""
+    if isinstance(cohort, RuleCohort):
+        return RuleCompiler(db, cohort, db.persons).sql()
+    if isinstance(cohort, TableCohort):
+        return _stored_rows(db, db.cohort_table(cohort.table), cohort.id)
+    result = _script(cohort, db.text).run(db)
+    if isinstance(cohort, AtlasCohort):
+        return _stored_rows(db, result, None)
+    return _given_rows(db, result, db.column_names(result), cohort.id, "The cohort's SQL")
+
+
+def check_definition(cohort: Cohort) -> None:
+    """Raises ValueError for what would stop it from running on any database."""
+    if isinstance(cohort, AtlasCohort | SqlCohort):
+        _script(cohort, lambda text: "text")
+
+
+def _script(cohort: AtlasCohort | SqlCohort, protect: Callable[[str], str]) -> Script:
+    if isinstance(cohort, SqlCohort):
+        ids = {name: cohort.id or 0 for name in USUAL_PARAMETERS if name.endswith("_id")}
+        return Script.read(cohort.sql, USUAL_PARAMETERS | ids | cohort.parameters)
+    from omop_plp.omop.cohorts.atlas import atlas_sql
+
+    return replace(Script.read(atlas_sql(cohort.atlas, protect), USUAL_PARAMETERS), names_its_columns=True)
+
+
+def _file_rows(cohort: FileCohort, site: Site) -> Spans:
+    from omop_plp.omop.database.engines.folder import Folder
+
+    with Folder(site.model_copy(update={"location": str(cohort.folder)}), threads=1) as files:
+        table = files.open_files("cohort", [cohort.folder / cohort.file])
+        table.used.update(
+            column for column in table.columns if column.startswith(("cohort_", "subject_id", "person_id"))
+        )
+        if cohort.id is not None and "cohort_definition_id" not in table.columns:
+            raise InputError(
+                f"{cohort.file} has no cohort_definition_id to find {cohort.id} by. Add it, or remove 'id'."
+            )
+        return _fetch(files, _given_rows(files, table.sql, table.columns, cohort.id, cohort.file))
+
+
+def _given_rows(db: Database, table: str, columns: list[str], cohort_id: int | None, source: str) -> str:
+    """Rows that a user supplies need no more than a person and a start."""
+    person = next((name for name in ("subject_id", "person_id") if name in columns), None)
+    if person is None or "cohort_start_date" not in columns:
+        raise InputError(f"{source} needs the columns subject_id and cohort_start_date, and has: {', '.join(columns)}.")
+    if "cohort_definition_id" not in columns:
+        cohort_id = None
+    elif cohort_id is None and len(ids := db.rows(f"SELECT DISTINCT cohort_definition_id FROM {table} c")) > 1:
+        listed = ", ".join(sorted(str(number) for (number,) in ids)[:10])
+        raise InputError(f"{source} holds several cohorts ({listed}). Pick one, as in {{file: NAME, id: N}}.")
+    if not db.is_empty(f"(SELECT 1 AS one FROM {table} c WHERE {person} IS NULL OR cohort_start_date IS NULL)"):
+        raise InputError(f"{source} has rows without a {person} or a cohort_start_date. Fill them in, or remove them.")
+    end = "cohort_end_date" if "cohort_end_date" in columns else "cohort_start_date"
+    return _stored_rows(db, table, cohort_id, person, end)
+
+
+def _stored_rows(
+    db: Database, table: str, cohort_id: int | None, person: str = "subject_id", end: str = "cohort_end_date"
+) -> str:
+    return template(
+        "cohorts/table",
+        cohort_table=table,
+        has_id=cohort_id is not None,
+        cohort_id=cohort_id,
+        subject=person,
+        start_day=day_number_sql("cohort_start_date"),
+        end_day=day_number_sql(end),
+        restricted=db.persons is not None,
+        persons=db.persons,
+    )
+
+
+def _fetch(db: Database, sql: str) -> Spans:
+    return Spans.sorted(*db.arrays(sql, subject_id="int64", start_day="int32", end_day="int32").values())

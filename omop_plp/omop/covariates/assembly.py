@@ -1,0 +1,144 @@
+"""Builds compressed rows from (row, code) pairs, in time that follows the number of cells."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from omop_plp._utils.cores import Cores
+from omop_plp._utils.jit import kernel
+from omop_plp.data.sparse import NO_VALUES, SparseRows
+
+_ROWS_AT_ONCE = 4096
+_trailing_zeros: Any = trailing_zeros
+
+
+def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys, in no particular order, and each key's place among them."""
+    keys, bits = keys.astype(np.int64, copy=False), 16
+    while True:
+        distinct, codes, fitted = _factorize(keys, bits)
+        if fitted:
+            return distinct, codes
+        bits += 3
+
+
+def flags(
+    height: int, rows: np.ndarray, codes: np.ndarray, link_codes: np.ndarray, link_columns: np.ndarray, code_count: int
+) -> SparseRows:
+    """The boolean product of (row, code) pairs and (code, column) links."""
+    links = _group(link_codes.astype(np.int32), link_columns.astype(np.int32), code_count)
+    width = int(link_columns.max(initial=-1)) + 1
+    starts, columns = _boolean_product(*_group(rows.astype(np.int32, copy=False), codes, height), *links, width)
+    return SparseRows(starts, columns, NO_VALUES, width)
+
+
+def joined_starts(blocks: Sequence[SparseRows]) -> np.ndarray:
+    """In 64 bits: a large database has more than 2^31 cells."""
+    return reduce(np.add, (block.starts for block in blocks), np.zeros(1, np.int64))
+
+
+def side_by_side(blocks: Sequence[SparseRows], threads: int = 1) -> SparseRows:
+    starts = joined_starts(blocks)
+    columns = np.empty(starts[-1], np.int32)
+    values = np.empty(starts[-1]) if any(len(block.values) for block in blocks) else NO_VALUES
+    first_columns = np.cumsum([0, *(block.width for block in blocks)]).tolist()
+
+    def fill(first: int) -> None:
+        """A few rows at a time, so that they stay in the cache while every block adds to them."""
+        rows = slice(first, first + _ROWS_AT_ONCE + 1)
+        next_free = starts[rows][:-1].copy()
+        for block, first_column in zip(blocks, first_columns, strict=False):
+            _append(block.starts[rows], block.indices, block.values, first_column, next_free, columns, values)
+
+    Cores(threads).map(fill, range(0, len(starts) - 1, _ROWS_AT_ONCE))
+    return SparseRows(starts, columns, values, first_columns[-1])
+
+
+@kernel
+def _factorize(keys: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray, bool]:
+    size = 1 << bits
+    slots = np.full(size, -1, np.int32)
+    distinct = np.empty(size // 2, np.int64)
+    codes = np.empty(len(keys), np.int32)
+    count = 0
+    for position, key in enumerate(keys):
+        slot = ((key * 0x2545F4914F6CDD1D) >> (64 - bits)) & (size - 1)
+        while slots[slot] >= 0 and distinct[slots[slot]] != key:
+            slot = (slot + 1) & (size - 1)
+        if slots[slot] < 0:
+            if count == len(distinct):
+                return distinct, codes, False
+            slots[slot], distinct[count] = count, key
+            count += 1
+        codes[position] = slots[slot]
+    return distinct[:count], codes, True
+
+
+@kernel
+def _group(groups: np.ndarray, items: np.ndarray, group_count: int) -> tuple[np.ndarray, np.ndarray]:
+    starts = np.zeros(group_count + 1, np.int64)
+    for group in groups:
+        starts[group + 1] += 1
+    for group in range(group_count):
+        starts[group + 1] += starts[group]
+    next_free = starts.copy()
+    grouped = np.empty(len(items), np.int32)
+    for position, group in enumerate(groups):
+        grouped[next_free[group]] = items[position]
+        next_free[group] += 1
+    return starts, grouped
+
+
+@kernel
+def _boolean_product(
+    row_starts: np.ndarray, codes: np.ndarray, link_starts: np.ndarray, links: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A row's columns are set in a two-level bitmap, which yields them sorted and distinct."""
+    most = 0
+    for code in codes:
+        most += link_starts[code + 1] - link_starts[code]
+    columns = np.empty(most, np.int32)  # pages that stay untouched cost no memory
+    starts = np.zeros(len(row_starts), np.int64)
+    words = np.zeros(width // 64 + 1, np.int64)
+    used_words = np.zeros(len(words) // 64 + 1, np.int64)
+    filled = 0
+    for row in range(len(row_starts) - 1):
+        for code in codes[row_starts[row] : row_starts[row + 1]]:
+            for link in range(np.uint64(link_starts[np.uint32(code)]), np.uint64(link_starts[np.uint32(code + 1)])):
+                column = np.int64(links[link])
+                words[np.uint64(column >> 6)] |= 1 << (column & 63)
+                used_words[np.uint64(column >> 12)] |= 1 << ((column >> 6) & 63)
+        for page in range(len(used_words)):
+            used, used_words[page] = used_words[page], 0
+            while used:
+                word = page * 64 + _trailing_zeros(used)
+                used &= used - 1
+                bits, words[np.uint64(word)] = words[np.uint64(word)], 0
+                while bits:
+                    columns[np.uint64(filled)] = word * 64 + _trailing_zeros(bits)
+                    bits &= bits - 1
+                    filled += 1
+        starts[row + 1] = filled
+    return starts, columns[:filled]
+
+
+@kernel
+def _append(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    first_column: int,
+    next_free: np.ndarray,
+    all_columns: np.ndarray,
+    all_values: np.ndarray,
+) -> None:
+    for row in range(len(next_free)):
+        source, target = np.uint64(starts[row]), np.uint64(next_free[row])
+        for cell in range(np.uint64(starts[row + 1] - starts[row])):
+            all_columns[target + cell] = columns[source + cell] + first_column
+            if len(all_values):
+                all_values[target + cell] = values[source + cell] if len(values) else 1.0
+        next_free[row] += starts[row + 1] - starts[row]

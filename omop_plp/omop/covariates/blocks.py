@@ -1,0 +1,78 @@
+"""What a covariate family returns, and the two ways to make it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from omop_plp._utils.errors import InputError
+from omop_plp.data.sparse import SparseRows
+from omop_plp.omop.covariates.assembly import factorize, flags
+
+Pairs = tuple[np.ndarray, np.ndarray]
+# From a block's keys to its columns' names.
+Namer = Callable[[np.ndarray], Sequence[str]]
+
+_LARGEST_KEY = 2**63 // 1000 - 1
+
+
+@dataclass(frozen=True)
+class Block:
+    """The columns of one family in one window, sorted by id."""
+
+    cells: SparseRows
+    ids: np.ndarray
+    names: Sequence[str]
+    absent_is_missing: bool = False
+
+    def only(self, wanted: Sequence[int]) -> "Block":
+        kept = np.flatnonzero(np.isin(self.ids, np.array(wanted, np.int64)))
+        cells = self.cells.take(np.arange(self.cells.height), kept)
+        return replace(self, cells=cells, ids=self.ids[kept], names=[self.names[column] for column in kept.tolist()])
+
+
+def flag_block(
+    height: int,
+    analysis_id: int,
+    rows: np.ndarray,
+    keys: np.ndarray,
+    name: Namer,
+    roll_up: Callable[[np.ndarray], Pairs] | None = None,
+) -> Block:
+    """A binary column with id `key * 1000 + analysis` for each key, or for each group that keys roll up to.
+
+    `roll_up` takes the distinct keys and gives (key, group) pairs.
+    """
+    distinct, codes = factorize(keys)
+    members, groups = roll_up(distinct) if roll_up else (distinct, distinct)
+    order = np.argsort(distinct)
+    link_codes = order[np.searchsorted(distinct[order], members)]
+    column_keys, link_columns = np.unique(groups, return_inverse=True)
+    cells = flags(height, rows, codes, link_codes, link_columns, len(distinct))
+    return Block(cells, covariate_ids(column_keys, analysis_id), name(column_keys))
+
+
+def value_block(
+    height: int, rows: np.ndarray, ids: np.ndarray, values: np.ndarray, name: Namer, absent_is_missing: bool = False
+) -> Block:
+    """From cells in any order, with at most one for each row and id. `name` is given the ids."""
+    column_ids, columns = np.unique(ids, return_inverse=True)
+    order = np.argsort(rows.astype(np.int64) * len(column_ids) + columns, kind="stable")
+    starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=height))])
+    cells = SparseRows(starts, columns[order].astype(np.int32), values[order].astype(np.float64), len(column_ids))
+    return Block(cells, column_ids, name(column_ids), absent_is_missing)
+
+
+def column_block(
+    height: int, rows: np.ndarray, covariate_id: int, values: np.ndarray, name: str, absent_is_missing: bool = False
+) -> Block:
+    ids = np.full(len(rows), covariate_id, np.int64)
+    return value_block(height, rows, ids, values, lambda found: [name] * len(found), absent_is_missing)
+
+
+def covariate_ids(keys: np.ndarray, analysis_id: int) -> np.ndarray:
+    if ((keys > _LARGEST_KEY) | (keys < -_LARGEST_KEY)).any():
+        raise InputError(
+            f"An id in these data is too long to fit a covariate id of analysis {analysis_id}. Leave it out."
+        )
+    return keys.astype(np.int64) * 1000 + analysis_id

@@ -1,0 +1,93 @@
+"""Whether a concept, or anything below it, was recorded in a window."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from omop_plp.omop.covariates.blocks import Block, Pairs, flag_block
+from omop_plp.omop.covariates.source import Request, Source
+from omop_plp.omop.database.base import Database
+from omop_plp.omop.database.domains import CONDITION, VISIT, Domain
+from omop_plp.omop.database.templates import day_number_sql, template
+
+# Concepts that organise the hierarchy and say little of a patient.
+_ORGANISING = re.compile(
+    r"^(Disorder|Finding|Disease|Injury) of"
+    r"|(finding|by site|by body site|by mechanism|of body region|of anatomical site)$"
+    r"|of specific body structure"
+)
+HOSPITAL_STAYS = (262, 8920, 9201, 38004311)
+
+
+@dataclass(frozen=True)
+class Recorded:
+    domain: Domain
+    groups: Callable[[Source, np.ndarray], Pairs] | None = None
+    # FeatureExtraction's name for a grouped analysis, without the window's term.
+    analysis: str = ""
+    inpatient: bool = False
+
+    def __call__(self, source: Source, request: Request) -> Block:
+        # Only recorded concepts cross the connection: several times fewer pairs than their ancestors.
+        where = during_a_stay(source.db, source.descendants(HOSPITAL_STAYS).tolist()) if self.inpatient else ""
+        records = source.records(self.domain, request, where)
+        grouped = f" group ({self.analysis}{request.term})" if self.groups else ""
+        prefix, suffix = f"{self.domain.table}{grouped} {request.when}: ", " (inpatient)" * self.inpatient
+
+        def roll_up(recorded: np.ndarray) -> Pairs:
+            members, groups = self.groups(source, recorded) if self.groups else (recorded, recorded)
+            wanted = source.passes(request.concepts, groups)
+            return members[wanted], groups[wanted]
+
+        return flag_block(
+            source.height,
+            request.analysis_id,
+            records["row_id"],
+            records["concept_id"],
+            lambda ids: [prefix + name + suffix for name in source.concept_names(ids)],
+            roll_up,
+        )
+
+
+def drug_groups(source: Source, recorded: np.ndarray) -> Pairs:
+    columns = ("vocabulary_id", "concept_code", "standard_concept", "domain_id", "concept_class_id")
+    return _ancestors(source, "covariates/drug_groups", recorded, columns)
+
+
+def condition_groups(source: Source, recorded: np.ndarray) -> Pairs:
+    members, groups = _ancestors(
+        source, "covariates/condition_groups", recorded, ("domain_id",), "min_levels_of_separation"
+    )
+    candidates = np.unique(groups)
+    organising = [_ORGANISING.search(name) is not None for name in source.concept_names(candidates)]
+    kept = ~np.isin(groups, candidates[np.array(organising, bool)])
+    return members[kept], groups[kept]
+
+
+def _ancestors(
+    source: Source, query: str, recorded: np.ndarray, concept_columns: tuple[str, ...], *ancestor_columns: str
+) -> Pairs:
+    db = source.db
+    sql = template(
+        query,
+        concept_ancestor=db.table(
+            "concept_ancestor", "ancestor_concept_id", "descendant_concept_id", *ancestor_columns
+        ),
+        concept=db.table("concept", "concept_id", *concept_columns),
+        recorded=db.upload(concept_id=recorded),
+    )
+    pairs = db.arrays(sql, recorded="int64", group_id="int64")
+    return pairs["recorded"], pairs["group_id"]
+
+
+def during_a_stay(db: Database, stays: list[int] | str) -> str:
+    return template(
+        "covariates/inpatient",
+        visit_occurrence=db.table(VISIT.table, "person_id", VISIT.concept, VISIT.start, "visit_end_date"),
+        stays=stays,
+        first_day=day_number_sql("v.visit_start_date"),
+        last_day=day_number_sql("v.visit_end_date"),
+        condition_day=day_number_sql(f"r.{CONDITION.start}"),
+    )

@@ -1,0 +1,47 @@
+"""How many concepts or visits were recorded in a window."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from omop_plp.omop.covariates.blocks import Block, column_block, covariate_ids, flag_block, value_block
+from omop_plp.omop.covariates.source import Request, Source
+from omop_plp.omop.database.domains import VISIT, Domain
+
+
+@dataclass(frozen=True)
+class DistinctConcepts:
+    domain: Domain
+
+    def __call__(self, source: Source, request: Request) -> Block:
+        records = source.records(self.domain, request)
+        flagged = flag_block(source.height, 0, records["row_id"], records["concept_id"], lambda _: [])
+        return _total(source, request, np.diff(flagged.cells.starts), f"{self.domain.table} distinct")
+
+
+def visits(source: Source, request: Request) -> Block:
+    rows = source.records(VISIT, request, every=True)["row_id"]
+    return _total(source, request, np.bincount(rows, minlength=source.height), VISIT.table)
+
+
+def visits_by_concept(source: Source, request: Request) -> Block:
+    records = source.records(VISIT, request, every=True)
+    concepts, codes = np.unique(records["concept_id"], return_inverse=True)
+    cells, counts = np.unique(codes.astype(np.int64) * source.height + records["row_id"], return_counts=True)
+    return value_block(
+        source.height,
+        cells % source.height,
+        covariate_ids(concepts, request.analysis_id)[cells // source.height],
+        counts,
+        lambda _: [f"{_name(VISIT.table, request)}: {concept}" for concept in source.concept_names(concepts)],
+    )
+
+
+def _total(source: Source, request: Request, counts: np.ndarray, what: str) -> Block:
+    rows = np.flatnonzero(counts)
+    return column_block(source.height, rows, 1000 + request.analysis_id, counts[rows], _name(what, request))
+
+
+def _name(what: str, request: Request) -> str:
+    # FeatureExtraction's names have 'concept_count' where 'days' is meant.
+    return f"{what} concept count {request.when.replace(' days ', ' concept_count ')}"

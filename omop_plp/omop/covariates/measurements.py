@@ -1,0 +1,148 @@
+"""The results of measurements and observations: values, ranges and coded answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from omop_plp._utils.arrays import changes
+from omop_plp._utils.errors import InputError
+from omop_plp.omop.covariates.assembly import factorize
+from omop_plp.omop.covariates.blocks import Block, covariate_ids, flag_block, value_block
+from omop_plp.omop.covariates.source import Request, Source
+from omop_plp.omop.database.domains import MEASUREMENT, Domain
+from omop_plp.omop.database.templates import day_number_sql
+
+KNUTH = 2654435769
+HAS_AN_ANSWER = "r.value_as_concept_id <> 0"
+# Of each hash in a coded answer's id: the low bits that are dropped, and the bits that are kept.
+CONCEPT_BITS, ANSWER_BITS = (12, 20), (10, 22)
+# False of null, and of NaN, which engines put above every number.
+_IS_KNOWN = "< 1e308"
+RANGE_GROUP = (
+    "CASE WHEN r.value_as_number < r.range_low THEN 1 "
+    f"WHEN r.value_as_number > r.range_high AND r.value_as_number {_IS_KNOWN} THEN 3 ELSE 2 END"
+)
+
+
+@dataclass(frozen=True)
+class LatestValue:
+    """For each concept and unit. FeatureExtraction's id keeps only a unit's last three digits, and it drops values
+    without a unit; `any_unit` does neither."""
+
+    domain: Domain
+    any_unit: bool = False
+
+    @property
+    def condition(self) -> str:
+        return "r.value_as_number IS NOT NULL" + ("" if self.any_unit else " AND r.unit_concept_id IS NOT NULL")
+
+    @property
+    def unit_modulus(self) -> int:
+        """As large as a 64-bit id allows, and not round, since local ids are a round number above standard ones."""
+        return 3_999_971 if self.any_unit else 1000
+
+    def __call__(self, source: Source, request: Request) -> Block:
+        records = source.records(
+            self.domain,
+            request,
+            self.condition,
+            unit_id=("COALESCE(r.unit_concept_id, 0)", "int64"),
+            record_day=(day_number_sql(f"r.{self.domain.start}"), "int32"),
+            amount=("r.value_as_number", "float64"),
+        )
+        usable = np.isfinite(records["amount"])
+        rows, concepts, units, days, values = (column[usable] for column in records.values())
+        concepts, units, pair = _distinct_pairs(concepts, units)
+        ids = covariate_ids(concepts * self.unit_modulus + units % self.unit_modulus, request.analysis_id)
+        self._refuse_collisions(ids, concepts, units)
+        order = np.lexsort((values, -days, rows.astype(np.int64) * len(ids) + pair))
+        latest = order[changes(rows[order], pair[order])]
+        unit_names = [
+            "Unknown unit" if unit == 0 else name for unit, name in zip(units, source.concept_names(units), strict=True)
+        ]
+        names = {
+            covariate_id: f"{self.domain.table} value {request.during}: {concept} ({unit})"
+            for covariate_id, concept, unit in zip(
+                ids.tolist(), source.concept_names(concepts), unit_names, strict=True
+            )
+        }
+        return value_block(
+            source.height,
+            rows[latest],
+            ids[pair[latest]],
+            values[latest],
+            lambda found: [names[covariate_id] for covariate_id in found.tolist()],
+            absent_is_missing=True,
+        )
+
+    def _refuse_collisions(self, ids: np.ndarray, concepts: np.ndarray, units: np.ndarray) -> None:
+        order = np.argsort(ids, kind="stable")
+        for second in np.flatnonzero(~changes(ids[order]))[:1]:
+            one, other = order[second - 1], order[second]
+            raise InputError(
+                f"Concept {concepts[one]} in unit {units[one]} and concept {concepts[other]} in unit {units[other]} "
+                f"would share the covariate id {ids[one]}. "
+                f"Use '{self.domain.table}_value_by_unit', or exclude the concept."
+            )
+
+
+@dataclass(frozen=True)
+class RangeGroup:
+    """FeatureExtraction counts a measurement without a value as normal; `needs_value` leaves it out."""
+
+    needs_value: bool = False
+
+    @property
+    def condition(self) -> str:
+        known = ["r.range_low", "r.range_high", *["r.value_as_number"] * self.needs_value]
+        return " AND ".join(f"{column} {_IS_KNOWN}" for column in known)
+
+    def __call__(self, source: Source, request: Request) -> Block:
+        records = source.records(MEASUREMENT, request, self.condition, range_group=(RANGE_GROUP, "int32"))
+
+        def name(keys: np.ndarray) -> list[str]:
+            sides = (("below", "within", "above")[key % 10 - 1] for key in keys)
+            concepts = source.concept_names(keys // 10)
+            return [
+                f"measurement {side} normal range {request.during}: {concept}"
+                for side, concept in zip(sides, concepts, strict=True)
+            ]
+
+        keys = records["concept_id"] * 10 + records["range_group"]
+        return flag_block(source.height, request.analysis_id, records["row_id"], keys, name)
+
+
+@dataclass(frozen=True)
+class CodedAnswer:
+    domain: Domain
+
+    def __call__(self, source: Source, request: Request) -> Block:
+        records = source.records(self.domain, request, HAS_AN_ANSWER, answer_id=("r.value_as_concept_id", "int64"))
+        concepts, answers, pair = _distinct_pairs(records["concept_id"], records["answer_id"])
+        keys = _hashed(concepts, *CONCEPT_BITS) * 2 ** ANSWER_BITS[1] + _hashed(answers, *ANSWER_BITS)
+        # Of pairs that share a hash, FeatureExtraction keeps the one with the lowest ids.
+        _, owners = np.unique(keys, return_index=True)
+        kept = np.isin(pair, owners)
+        names = zip(source.concept_names(concepts[owners]), source.concept_names(answers[owners]), strict=True)
+        return flag_block(
+            source.height,
+            request.analysis_id,
+            records["row_id"][kept],
+            keys[pair[kept]],
+            lambda _: [f"{self.domain.table} {request.when}: {concept} = {answer}" for concept, answer in names],
+        )
+
+
+def _hashed(ids: np.ndarray, dropped_bits: int, kept_bits: int) -> np.ndarray:
+    """Products that overflow keep their low bits, which are all that the hash uses."""
+    return (ids * KNUTH >> dropped_bits) % 2**kept_bits
+
+
+def _distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sorted distinct pairs, and each given pair's place among them."""
+    (firsts_seen, first_codes), (seconds_seen, second_codes) = factorize(first), factorize(second)
+    width = max(len(seconds_seen), 1)
+    pairs, codes = factorize(first_codes.astype(np.int64) * width + second_codes)
+    left, right = firsts_seen[pairs // width], seconds_seen[pairs % width]
+    order = np.lexsort((right, left))
+    return left[order], right[order], np.argsort(order)[codes]

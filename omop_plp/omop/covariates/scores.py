@@ -1,0 +1,121 @@
+"""Risk scores, from the condition eras that start by the window's end."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from omop_plp.data.entries import FEMALE, TargetEntries
+from omop_plp.omop.covariates.blocks import Block, column_block, flag_block
+from omop_plp.omop.covariates.score_points import CHARLSON, Points
+from omop_plp.omop.covariates.source import ConceptFilter, Request, Source
+from omop_plp.omop.database.domains import CONDITION_ERA
+from omop_plp.omop.database.templates import template
+
+_MILDER_FORMS = {
+    "diabetes with chronic complications": "diabetes (mild to moderate)",
+    "moderate to severe liver disease": "mild liver disease",
+    "metastatic solid tumor": "any malignancy",
+}
+CHARLSON_HIERARCHY = tuple(one._replace(category=_MILDER_FORMS.get(one.category, one.category)) for one in CHARLSON)
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    points: Sequence[Points]
+    vocabulary: str | None = None  # of the points' codes
+    # A point from each of these ages. A score that has any has a cell for everyone, even a zero.
+    ages: tuple[int, ...] = ()
+    female_points: int = 0
+
+    def __call__(self, source: Source, request: Request) -> Block:
+        members = self._mapped(source) if self.vocabulary else self._descended(source)
+        concepts, lines = np.concatenate(members), np.repeat(range(len(members)), list(map(len, members)))
+        wanted = source.db.upload(concept_id=np.unique(concepts))
+        records = source.records(
+            CONDITION_ERA,
+            replace(request, concepts=ConceptFilter()),
+            f"r.condition_concept_id IN (SELECT w.concept_id FROM {wanted} w)",
+        )
+
+        def lines_of(recorded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            seen = np.isin(concepts, recorded)
+            return concepts[seen], lines[seen]
+
+        met = flag_block(source.height, 0, records["row_id"], records["concept_id"], lambda _: [], lines_of)
+        total = self._total(met, source.height)
+        if self.ages:
+            if source.db.is_empty(source.db.table(CONDITION_ERA.table)):
+                source.db.note(f"There are no conditions, so '{self.name}' counts only age and sex.")
+            total, rows = total + self._personal_points(source.entries), np.arange(source.height)
+        else:
+            rows = np.flatnonzero(total)
+        return column_block(source.height, rows, 1000 + request.analysis_id, total[rows], self.name)
+
+    def _personal_points(self, entries: TargetEntries) -> np.ndarray:
+        ages_reached = (entries.birth_year != 0) * np.searchsorted(self.ages, entries.age, "right")
+        return ages_reached + self.female_points * (entries.gender == FEMALE)
+
+    def _total(self, met: Block, height: int) -> np.ndarray:
+        rows_by_line, categories = met.cells.transposed(), defaultdict(list)
+        for column, line in enumerate((met.ids // 1000).tolist()):
+            rows = rows_by_line.indices[rows_by_line.starts[column] : rows_by_line.starts[column + 1]]
+            categories[self.points[line].category].append((round(10 * self.points[line].weight), rows))
+        # Whole tenths, so that the sum does not depend on its order.
+        tenths = np.zeros(height, np.int64)
+        for levels in categories.values():
+            highest = np.zeros(height, np.int16)
+            for weight, rows in sorted(levels, key=lambda level: level[0]):
+                highest[rows] = weight
+            tenths += highest
+        return tenths / 10
+
+    def _descended(self, source: Source) -> list[np.ndarray]:
+        listed = chain.from_iterable(_ids(f"{one.descendants_of} {one.less_descendants_of}") for one in self.points)
+        ancestors, descendants = source.hierarchy(tuple(listed))
+
+        def below(text: str) -> np.ndarray:
+            return np.union1d(descendants[np.isin(ancestors, _ids(text))], _ids(text))
+
+        return [
+            np.union1d(
+                np.setdiff1d(below(one.descendants_of), below(one.less_descendants_of)), _valid(source, one.concepts)
+            )
+            for one in self.points
+        ]
+
+    def _mapped(self, source: Source) -> list[np.ndarray]:
+        db = source.db
+        sql = template(
+            "covariates/mapped_codes",
+            concept=db.table("concept", "concept_id", "concept_code", "vocabulary_id"),
+            concept_relationship=db.table("concept_relationship", "concept_id_1", "concept_id_2", "relationship_id"),
+            vocabulary=self.vocabulary,
+        )
+        mapped = db.rows(sql)
+        if not mapped:
+            db.note(f"The vocabulary maps no {self.vocabulary} code to SNOMED, so nobody scores on '{self.name}'.")
+        codes, concepts = np.array([str(row[0]) for row in mapped], str), np.array([row[1] for row in mapped], np.int64)
+        return [concepts[np.any([_matches(codes, code) for code in one.codes.split()], axis=0)] for one in self.points]
+
+
+def _ids(text: str) -> np.ndarray:
+    return np.array(text.split(), np.int64)
+
+
+def _valid(source: Source, listed: str) -> np.ndarray:
+    if not listed:
+        return _ids(listed)
+    concept = source.db.table("concept", "concept_id", "invalid_reason")
+    sql = template("covariates/valid_concepts", concept=concept, listed=_ids(listed).tolist())
+    return source.db.arrays(sql, concept_id="int64")["concept_id"]
+
+
+def _matches(codes: np.ndarray, pattern: str) -> np.ndarray:
+    if pattern.endswith("*"):
+        return np.strings.startswith(codes, pattern[:-1])
+    lowest, _, highest = pattern.partition("..")
+    return (codes >= lowest) & (codes <= (highest or lowest))

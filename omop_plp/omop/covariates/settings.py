@@ -1,0 +1,131 @@
+"""The items of a study's covariates that name a family, a preset or a filter."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from omop_plp.omop.covariates.blocks import Block
+from omop_plp.omop.covariates.families import (
+    ANY_TIME,
+    AT_INDEX,
+    FAMILIES,
+    LONG,
+    MEDIUM,
+    OVERLAPPING,
+    PRESETS,
+    SHORT,
+    Family,
+)
+from omop_plp.omop.covariates.source import ConceptFilter, Request, Source
+from omop_plp.study.base import Component, Day, LookBack
+from omop_plp.study.cohort import Ids
+
+USUAL_STARTS = {LONG: -365, MEDIUM: -180, SHORT: -30}
+# For each analysis id, its family and its kind of window.
+ANALYSES = {number: (name, term) for name, family in FAMILIES.items() for term, number in family.analyses.items()}
+
+
+class Covariates(Component):
+    """An item that gives a block of columns."""
+
+    window: LookBack | None = None
+
+    def build(self, source: Source) -> Block:
+        raise NotImplementedError
+
+    @property
+    def window_label(self) -> str:
+        return f" [{'any' if self.window[0] is None else self.window[0]}, {self.window[1]}]" if self.window else ""
+
+    def as_entry(self) -> dict[str, Any]:
+        """A model compares this with the data's. Without defaults, it stays equal when a release adds a setting."""
+        return {self.name: self.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)}
+
+
+class Selection(ConceptFilter):
+    covariate_ids: Ids = Field((), description="If given, the only covariates to keep.")
+
+
+class Filter(Component, Selection):
+    """Applies to every family of the list."""
+
+    def narrow(self, chosen: "CovariateSet") -> "CovariateSet":
+        keys = Selection.model_fields if chosen.family.has_concepts else ["covariate_ids"]
+        if clash := [
+            key for key in keys if not key.startswith("exclude") and getattr(self, key) and getattr(chosen, key)
+        ]:
+            raise ValueError(f"'{chosen.label}' and 'filter' both give '{clash[0]}'. Keep it in one of them")
+        return chosen.model_copy(update={key: getattr(chosen, key) + getattr(self, key) for key in keys})
+
+
+class CovariateSet(Covariates, Selection):
+    """One family in one window."""
+
+    shorthand: ClassVar[str | None] = "window"
+
+    analysis_id: int | None = Field(None, ge=1, le=999)
+
+    @classmethod
+    def from_entry(cls, name: str, options: dict[str, Any]) -> Sequence[Component]:
+        family = FAMILIES[name]
+        is_score = list(family.analyses) == [ANY_TIME]
+        if AT_INDEX not in family.analyses:
+            options = {**options, "window": options.get("window") or (None if is_score else -365, 0)}
+        elif options.get("window") is not None:
+            raise ValueError(f"'{name}' has no window. Write its name alone")
+        chosen = cls.model_validate({**options, "name": name})
+        if is_score and chosen.window and chosen.window[0] is not None:
+            raise ValueError(f"a score counts all earlier conditions. Write its window as [any, {chosen.window[1]}]")
+        if not family.has_concepts and chosen.concepts != ConceptFilter():
+            raise ValueError(f"'{name}' has no concepts to include or exclude. Remove that setting")
+        if (owner := ANALYSES.get(chosen.analysis_id or 0, (name,))[0]) != name:
+            raise ValueError(f"analysis_id {chosen.analysis_id} belongs to '{owner}'. Give an unused one, such as 150")
+        return [chosen]
+
+    @property
+    def label(self) -> str:
+        return self.name + self.window_label
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.name]
+
+    @property
+    def concepts(self) -> ConceptFilter:
+        return ConceptFilter(**{key: getattr(self, key) for key in ConceptFilter.model_fields})
+
+    @property
+    def usual_term(self) -> str | None:
+        if self.window is None:
+            return AT_INDEX
+        start, end = self.window
+        if start == end and OVERLAPPING in self.family.analyses:
+            return OVERLAPPING
+        return ANY_TIME if start is None else next((term for term, day in USUAL_STARTS.items() if day == start), None)
+
+    def build(self, source: Source) -> Block:
+        assert self.analysis_id is not None
+        term = ANALYSES.get(self.analysis_id, ("", "Custom"))[1]
+        block = self.family.build(source, Request(self.analysis_id, self.window or (None, 0), term, self.concepts))
+        if self.family.uses_the_future:
+            source.db.note(f"'{self.name}' is not known on the index date, so a model that uses it cannot be deployed.")
+        return block.only(self.covariate_ids) if self.covariate_ids else block
+
+
+class Preset(Component, Selection):
+    """Stands for several families, in their usual windows."""
+
+    end_day: Day = Field(0, ge=max(USUAL_STARTS.values()))
+
+    @classmethod
+    def from_entry(cls, name: str, options: dict[str, Any]) -> Sequence[Component]:
+        preset = cls.model_validate({**options, "name": name})
+        selection = Filter(name="filter", **{key: getattr(preset, key) for key in Selection.model_fields})
+        starts = {**USUAL_STARTS, ANY_TIME: None, OVERLAPPING: preset.end_day}
+        chosen = []
+        for number in PRESETS[name]:
+            family, term = ANALYSES[number]
+            window = None if term == AT_INDEX else (starts[term], preset.end_day)
+            chosen.append(selection.narrow(CovariateSet(name=family, window=window, analysis_id=number)))
+        return chosen

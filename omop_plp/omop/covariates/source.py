@@ -1,0 +1,140 @@
+"""What a covariate family reads from."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from omop_plp.data.entries import TargetEntries
+from omop_plp.omop.database.base import Arrays, Database
+from omop_plp.omop.database.domains import Domain
+from omop_plp.omop.database.templates import day_number_sql, template
+from omop_plp.study.base import Settings
+from omop_plp.study.cohort import Ids
+
+
+class ConceptFilter(Settings):
+    """`include` and `exclude` take descendants too; the `_exactly` forms do not. Exclusion wins."""
+
+    include: Ids = ()
+    include_exactly: Ids = ()
+    exclude: Ids = ()
+    exclude_exactly: Ids = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    analysis_id: int
+    window: tuple[int | None, int]
+    # FeatureExtraction's word for the window, which some names hold.
+    term: str
+    concepts: ConceptFilter
+
+    @property
+    def when(self) -> str:
+        start, end = self.window
+        return f"{'any time prior' if start is None else f'during day {start}'} through {end} days relative to index"
+
+    @property
+    def during(self) -> str:
+        """Some families' names have the word for any window."""
+        return f"during {self.when.removeprefix('during ')}"
+
+
+@dataclass
+class Source:
+    db: Database
+    entries: TargetEntries
+    _names: dict[int, str] = field(default_factory=dict)
+    _descendants: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.height = len(self.entries)
+        self.entries_table = self.db.upload(
+            row_id=np.arange(self.height, dtype=np.int32),
+            person_id=self.entries.subject_id,
+            index_day=self.entries.index_day,
+        )
+
+    def records(
+        self, domain: Domain, request: Request, where: str = "", every: bool = False, **extra: tuple[str, str]
+    ) -> Arrays:
+        """`row_id` and `concept_id` of the wanted records in each entry's window.
+
+        `extra` gives more columns as (SQL, type), where the record is `r`. Repeats may be dropped unless `every`.
+        """
+        selected = {name: sql for name, (sql, _) in extra.items()}
+        sql = records_sql(
+            self.db, self.entries_table, domain, request.window, where, selected, self.db.is_distant and not every
+        )
+        found = self.db.arrays(
+            sql, row_id="int32", concept_id="int64", **{name: kind for name, (_, kind) in extra.items()}
+        )
+        if request.concepts == ConceptFilter():
+            return found
+        wanted = self.passes(request.concepts, found["concept_id"])
+        return {name: values[wanted] for name, values in found.items()}
+
+    def passes(self, concepts: ConceptFilter, concept_ids: np.ndarray) -> np.ndarray:
+        def among(ancestors: tuple[int, ...], exactly: tuple[int, ...]) -> np.ndarray:
+            return np.isin(concept_ids, np.concatenate([self.descendants(ancestors), np.array(exactly, np.int64)]))
+
+        passing = ~among(concepts.exclude, concepts.exclude_exactly)
+        if concepts.include + concepts.include_exactly:
+            passing &= among(concepts.include, concepts.include_exactly)
+        return passing
+
+    def descendants(self, ancestors: tuple[int, ...]) -> np.ndarray:
+        """With the ancestors themselves."""
+        if ancestors not in self._descendants:
+            self._descendants[ancestors] = np.union1d(self.hierarchy(ancestors)[1], np.array(ancestors, np.int64))
+        return self._descendants[ancestors]
+
+    def hierarchy(self, ancestors: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """(ancestor, descendant) pairs."""
+        if not ancestors:
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        columns = ("ancestor_concept_id", "descendant_concept_id")
+        sql = template(
+            "covariates/descendants", concept_ancestor=self.db.table("concept_ancestor", *columns), ancestors=ancestors
+        )
+        pairs = self.db.arrays(sql, **dict.fromkeys(columns, "int64"))
+        return pairs[columns[0]], pairs[columns[1]]
+
+    def concept_names(self, concept_ids: np.ndarray) -> list[str]:
+        if unnamed := list(set(concept_ids.tolist()) - self._names.keys()):
+            sql = template(
+                "covariates/concept_names",
+                concept=self.db.table("concept", "concept_id", "concept_name"),
+                wanted=self.db.upload(concept_id=np.array(unnamed)),
+            )
+            self._names |= dict.fromkeys(unnamed, "Unknown concept")
+            self._names |= {int(concept): name for concept, name in self.db.rows(sql) if name is not None}
+        return [self._names[concept] for concept in concept_ids.tolist()]
+
+
+def records_sql(
+    db: Database,
+    entries: str,
+    domain: Domain,
+    window: tuple[int | None, int],
+    where: str,
+    extra: dict[str, str],
+    distinct: bool = False,
+) -> str:
+    own_columns = re.findall(r"\br\.(\w+)", " ".join([where, *extra.values()]))
+    end = domain.end or domain.start
+    return template(
+        "covariates/records",
+        distinct=distinct,
+        selected="".join(f", {sql} AS {name}" for name, sql in extra.items()),
+        records=db.table(domain.table, "person_id", domain.concept, domain.start, end, *own_columns),
+        entries=entries,
+        concept_column=domain.concept,
+        start_day=day_number_sql(f"r.{domain.start}"),
+        end_day=day_number_sql(f"r.{end}"),
+        bounded=window[0] is not None,
+        window_start=window[0],
+        window_end=window[1],
+        conditions=where and f"AND {where}",
+    )

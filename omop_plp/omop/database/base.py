@@ -1,0 +1,238 @@
+"""What the rest of the package may ask of a database, whatever its engine."""
+
+import csv
+import logging
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from omop_plp._utils.errors import InputError
+from omop_plp.omop.database.eras import ERA_SOURCES, era_sql
+from omop_plp.omop.database.site import Site
+from omop_plp.omop.database.specification import COHORT_COLUMNS, VOCABULARY_TABLES, is_cdm_column
+from omop_plp.omop.database.templates import in_dialect
+
+log = logging.getLogger(__name__)
+
+Arrays = dict[str, np.ndarray]
+Rows = list[tuple[Any, ...]]
+
+_FLAG = "LTRIM(CAST(invalid_reason AS VARCHAR(10)))"
+_SQL_TYPES = {"int32": "INT", "int64": "BIGINT", "float64": "FLOAT"}
+
+
+class QueryFailed(InputError):
+    """The engine refused a statement. The message is the first line of its own, without the SQL."""
+
+
+class MissingTable(InputError):
+    pass
+
+
+@dataclass
+class Table:
+    sql: str  # a placeholder
+    columns: list[str]
+    used: set[str] = field(default_factory=set)
+
+
+class Database(ABC):
+    """Takes OHDSI SQL. Names, uploads and users' text stand in it as placeholders, filled only after translation,
+    so that neither the renderer nor the translator ever sees them."""
+
+    dialect: ClassVar[str]
+    quote_mark: ClassVar[str] = '"'
+    backslash_escapes: ClassVar[bool] = False
+    # Whether moving a row here costs more than having the engine drop its repeats.
+    is_distant: ClassVar[bool] = False
+    may_hold_blank_flags: ClassVar[bool] = True
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.tables: dict[str, Table] = {}  # those opened so far, by the study's name for them
+        self.notes: list[str] = []
+        # Once it is set, an uploaded table of the only persons whose records are wanted.
+        self.persons: str | None = None
+        # For a snapshot, a digest of the rules that chose its persons.
+        self.snapshot_of: str | None = None
+        self._fillings: list[str] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def table(self, name: str, *columns: str) -> str:
+        """A CDM table for use in SQL, checked to have these columns."""
+        return self._use(name, self._cdm_table(name), columns)
+
+    def cohort_table(self, name: str, columns: tuple[str, ...] = COHORT_COLUMNS) -> str:
+        schema_key = "cohort_schema" if self.site.cohort_schema else "cdm_schema"
+        if name not in self.tables:
+            self.tables[name] = self._open(schema_key, self.site.cohort_tables.get(name, name))
+        return self._use(name, self.tables[name], columns)
+
+    def columns(self, name: str) -> list[str]:
+        return self._cdm_table(name).columns
+
+    def has_table(self, name: str) -> bool:
+        try:
+            return bool(self.columns(name))
+        except MissingTable:
+            return False
+
+    def upload(self, **columns: np.ndarray) -> str:
+        """Integer arrays as a table for use in SQL. It is private to this connection."""
+        return self._placeholder(self._upload(f"omop_plp_upload_{len(self._fillings)}", columns))
+
+    def derive(self, select: str, prelude: str = "") -> str:
+        """A query's rows as a table for use in SQL, private to this connection. `prelude` is its WITH clause."""
+        return self._placeholder(self._derive(f"omop_plp_step_{len(self._fillings)}", select, prelude))
+
+    def text(self, text: str) -> str:
+        """A user's text, for use between the quotes of a string literal."""
+        return self._placeholder(
+            re.sub(r"['\\]", r"\\\g<0>", text) if self.backslash_escapes else text.replace("'", "''")
+        )
+
+    def arrays(self, sql: str, **types: str) -> Arrays:
+        """The named numeric columns of a query, in no particular row order. They must hold no null."""
+        casts = ", ".join(f"CAST({name} AS {_SQL_TYPES[kind]}) AS {name}" for name, kind in types.items())
+        return self._arrays(self._prepare(f"SELECT {casts} FROM ({sql}) wanted"), types)
+
+    def rows(self, sql: str) -> Rows:
+        return list(chain.from_iterable(self._batches(self._prepare(sql))))
+
+    def export(self, sql: str, file: Path) -> None:
+        """A query's rows as CSV without a header."""
+        with file.open("w", encoding="utf-8", newline="") as text:
+            for batch in self._batches(self._prepare(sql)):
+                csv.writer(text, lineterminator="\n").writerows(batch)
+
+    def is_empty(self, table: str) -> bool:
+        return not self.rows(f"SELECT present FROM (SELECT TOP 1 1 AS present FROM {table} t) first_row")
+
+    def column_names(self, table: str) -> list[str]:
+        return [name.lower() for name in self._column_names(self._prepare(f"SELECT * FROM {table} t WHERE 1 = 0"))]
+
+    def note(self, text: str) -> None:
+        """Something about these data that the reader of the results should know."""
+        if text not in self.notes:
+            self.notes.append(text)
+            log.warning(text)
+
+    @contextmanager
+    def deep_queries(self) -> Iterator[None]:
+        """Around queries so nested that an engine cannot guess how many rows their parts give."""
+        yield
+
+    def rights(self) -> str:
+        return "The data are only read."
+
+    def _cdm_table(self, name: str) -> Table:
+        if name not in self.tables:
+            schema_key = (
+                "vocabulary_schema" if name in VOCABULARY_TABLES and self.site.vocabulary_schema else "cdm_schema"
+            )
+            if name in ERA_SOURCES and self.snapshot_of is None:
+                table = self._eras(name)
+            else:
+                table = self._open(schema_key, name)
+            if name == "concept_ancestor" and self.is_empty(table.sql):
+                raise MissingTable("The study needs the table 'concept_ancestor', which is empty. Load the vocabulary.")
+            self.tables[name] = table
+        return self.tables[name]
+
+    def _eras(self, name: str) -> Table:
+        try:
+            table, state = self._open("cdm_schema", name), "is empty"
+            if not self.is_empty(table.sql):
+                return table
+        except MissingTable:
+            state = "is absent or cannot be read"
+        try:
+            derived = self.derive(era_sql(name, self.table, self.persons))
+        except MissingTable as error:
+            raise MissingTable(f"The table '{name}' {state}, and its eras cannot be derived. {error}") from None
+        self.note(f"The table '{name}' {state}, so its eras were derived from '{ERA_SOURCES[name].table}'.")
+        return Table(derived, self.column_names(derived))
+
+    def _open(self, schema_key: str, name: str) -> Table:
+        schema = getattr(self.site, schema_key)
+        try:
+            sql = self._placeholder(self._relation(schema, name))
+            return Table(sql, self.column_names(sql))
+        except QueryFailed as error:
+            raise MissingTable(
+                f"The study needs the table '{f'{schema}.' if schema else ''}{name}', which cannot be read ({error}). "
+                f"Add it, grant SELECT on it, or give its schema as '{schema_key}' in a site file."
+            ) from None
+
+    def _use(self, name: str, table: Table, columns: tuple[str, ...]) -> str:
+        if missing := [f"'{column}'" for column in dict.fromkeys(columns) if column not in table.columns]:
+            raise InputError(f"The table '{name}' has no column {' or '.join(missing)}, which the study needs. Add it.")
+        is_newly_flagged = "invalid_reason" in columns and "invalid_reason" not in table.used
+        table.used.update(columns)
+        if is_newly_flagged and self.may_hold_blank_flags:
+            self._null_blank_flags(table)
+        return table.sql
+
+    def _null_blank_flags(self, table: Table) -> None:
+        """Some loaders leave '' where the vocabulary has null, and every concept would then count as invalid."""
+        if not self.is_empty(f"(SELECT 1 AS one FROM {table.sql} v WHERE {_FLAG} = '')"):
+            table.sql = self.derive(without_blank_flags(table.sql, filter(is_cdm_column, table.columns)))
+
+    def _relation(self, schema: str | None, name: str) -> str:
+        return ".".join(quoted(part, self.quote_mark) for part in (schema, name) if part)
+
+    def _placeholder(self, filling: str) -> str:
+        self._fillings.append(filling)
+        return f"omop_plp_place_{len(self._fillings) - 1}"
+
+    def _prepare(self, sql: str) -> str:
+        return self._filled(in_dialect(sql, self.dialect))
+
+    def _filled(self, sql: str) -> str:
+        return re.sub(r"\bomop_plp_place_(\d+)\b", lambda found: self._fillings[int(found[1])], sql)
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _upload(self, name: str, columns: Arrays) -> str: ...
+
+    @abstractmethod
+    def _derive(self, name: str, select: str, prelude: str) -> str: ...
+
+    # These take SQL in the engine's own dialect.
+
+    @abstractmethod
+    def _column_names(self, sql: str) -> list[str]: ...
+
+    @abstractmethod
+    def _arrays(self, sql: str, types: Mapping[str, str]) -> Arrays: ...
+
+    @abstractmethod
+    def _batches(self, sql: str) -> Iterator[Rows]: ...
+
+
+def without_blank_flags(table: str, columns: Iterable[str]) -> str:
+    selected = (f"NULLIF({_FLAG}, '') AS {column}" if column == "invalid_reason" else column for column in columns)
+    return f"SELECT {', '.join(selected)} FROM {table} v"
+
+
+def quoted(name: str, mark: str = '"') -> str:
+    return mark + name.replace(mark, mark * 2) + mark
+
+
+def first_line(error: BaseException) -> str:
+    """Later lines of a driver's message quote the statement, which may hold person ids."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0]

@@ -1,0 +1,46 @@
+"""DuckDB expressions from text to the CDM's types. Each gives NULL for text that is unreadable or ambiguous."""
+
+from omop_plp.omop.database.engines.duck import literal
+from omop_plp.omop.database.site import Site
+from omop_plp.omop.database.specification import FLAG_COLUMNS, column_type
+
+_NULL_WORDS = r"'', 'NULL', 'null', 'NA', 'N/A', 'n/a', 'NaN', 'nan', 'None', '\N'"
+_PLAIN_DATES = "['%Y%m%d', '%d-%b-%Y', '%d %b %Y', '%d%b%Y', '%b %d, %Y', '%B %d, %Y', '%d %B %Y']"
+
+ADVICE = {
+    "BIGINT": "is not a whole number. Write it in full digits; a spreadsheet rounds long ids, so export it again",
+    "DOUBLE": "is not a plain number. Write it as 1234.5, or give 'decimal_mark: \",\"' in a site file",
+    "DATE": "is not a date that can be read one way only. Write it as 2020-12-31, or give its 'date_format' "
+    "in a site file, such as '%d/%m/%Y'",
+}
+ADVICE["TIMESTAMP"] = ADVICE["DATE"]
+
+
+def has_value(text: str) -> str:
+    return f"trim({text}) NOT IN ({_NULL_WORDS})"
+
+
+def converted(column: str, text: str, site: Site, exact_digits: int = 15) -> str:
+    """`exact_digits` is how many digits survived, if the text was once a float."""
+    kind, trimmed = column_type(column), f"trim({text})"
+    if kind == "VARCHAR":
+        return f"CASE WHEN {has_value(text)} THEN {trimmed} END" if column in FLAG_COLUMNS else f"nullif({text}, '')"
+    if kind == "BIGINT":
+        # DuckDB would round 1.5, and expand an id that a spreadsheet has cut to 1.23457E+18.
+        whole = rf"regexp_full_match({trimmed}, '[-+]?(\d+|\d{{1,{exact_digits}}}\.0+|\de\+0\d)')"
+        plain = f"CAST(TRY_CAST({text} AS BIGINT) AS VARCHAR) = {text}"
+        return f"CASE WHEN {plain} THEN TRY_CAST({text} AS BIGINT) WHEN {whole} THEN TRY_CAST({trimmed} AS BIGINT) END"
+    if kind == "DOUBLE":
+        if site.decimal_mark == ",":
+            return f"CASE WHEN NOT contains({text}, '.') THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) END"
+        return f"CASE WHEN {has_value(text)} THEN TRY_CAST({text} AS DOUBLE) END"
+    # The cast alone would take 01-02-03 for the year 1. A time zone is dropped: the day is the one that is written.
+    year_first = f"TRY_CAST(regexp_replace({trimmed}, '(:\\d\\d(\\.\\d+)?) ?(Z|UTC|[-+][\\d:]+)$', '\\1') AS {kind})"
+    parsed = f"try_strptime({trimmed}, {literal(site.date_format)})" if site.date_format else "NULL::DATE"
+    own = f"CASE WHEN year({parsed}) >= 1000 THEN {parsed} END"  # %Y would take 15 for the year 15
+    return (
+        f"CASE WHEN length({text}) = 10 AND {text} LIKE '____-__-__' THEN TRY_CAST({text} AS {kind}) "
+        f"ELSE CAST(coalesce({own}, CASE WHEN regexp_matches({trimmed}, '^\\d{{4}}[-/]') THEN {year_first} "
+        f"WHEN regexp_matches({trimmed}, '^\\d{{8}}$|[A-Za-z].*\\d{{4}}$') "
+        f"THEN try_strptime({trimmed}, {_PLAIN_DATES}) END) AS {kind}) END"
+    )

@@ -1,0 +1,64 @@
+"""The layout of a delimited text file: its header, separator and quoting."""
+
+import csv
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.files import MOST_LINES_ABOVE_A_HEADER, SEPARATORS, delimited_text
+from omop_plp.omop.database.specification import is_cdm_column
+
+
+@dataclass(frozen=True)
+class Layout:
+    path: Path
+    label: str  # what messages call the file
+    names: list[str]  # in lower case; blank for a column without one
+    separator: str
+    is_quoted: bool
+    header_line: int
+    is_tidy: bool = False
+
+    def tidied(self, copy: Path) -> "Layout":
+        """With one kind of line end and no line of spaces. Each line keeps its number."""
+        with delimited_text(self.path, self.label) as text, copy.open("w", encoding="utf-8", newline="") as tidy:
+            tidy.writelines(line.rstrip("\r\n") + "\n" if line.strip() else "\n" for line in text)
+        return replace(self, path=copy, is_tidy=True)
+
+    def line_of(self, record: int) -> int:
+        """Where a record starts, counting records from 0 and without blank lines."""
+        with delimited_text(self.path, self.label) as text:
+            quoting: Any = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
+            reader = csv.reader(islice(text, self.header_line, None), delimiter=self.separator, quoting=quoting)
+            lines_before = 0
+            for cells in reader:
+                record -= bool(cells)
+                if record < 0:
+                    break
+                lines_before = reader.line_num
+        return self.header_line + lines_before + 1
+
+
+def layout_of(path: Path, label: str, is_vocabulary: bool = False) -> Layout:
+    """The header is the first line that names the most CDM columns, so a title may stand above it."""
+    with delimited_text(path, label) as text:
+        lines = list(islice(text, MOST_LINES_ABOVE_A_HEADER + 1))
+    best, most = None, 0
+    for (number, line), separator in product(enumerate(lines, start=1), SEPARATORS):
+        cells = next(csv.reader([line.replace("\0", " ").rstrip("\r\n")], delimiter=separator), [])
+        names = [cell.strip().lower() for cell in cells]
+        if (known := sum(map(is_cdm_column, names))) > most:
+            # Athena quotes nothing, and its concept names hold stray quotes.
+            is_athena = is_vocabulary and separator == "\t" and '"' not in line
+            best, most = Layout(path, label, names, separator, not is_athena, number), known
+    if best is None:
+        raise InputError(
+            f"{label} has no header line with the CDM's column names. "
+            "Add one, and save the file as UTF-8 with commas, semicolons or tabs between the values."
+        )
+    if repeated := [name for name, count in Counter(best.names).items() if is_cdm_column(name) and count > 1]:
+        raise InputError(f"{label}, line {best.header_line}: two columns are called '{repeated[0]}'. Remove one.")
+    return best

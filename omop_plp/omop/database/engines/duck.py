@@ -1,0 +1,112 @@
+"""DuckDB, and its files."""
+
+import glob
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import duckdb
+import numpy as np
+
+from omop_plp._utils.errors import InputError
+from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, first_line, quoted
+from omop_plp.omop.database.site import Site
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SNAPSHOT_TABLE, SNAPSHOT_VERSION = "omop_plp_snapshot", 1
+
+
+class Duck(Database):
+    dialect = "duckdb"
+
+    def __init__(self, site: Site, threads: int) -> None:
+        super().__init__(site)
+        # By default DuckDB would spill patient rows beside the data or into the working folder.
+        self._scratch = tempfile.TemporaryDirectory(prefix="omop-plp-")
+        self._connection = duckdb.connect(
+            config={"autoinstall_known_extensions": False, "temp_directory": self._scratch.name, "threads": threads}
+        )
+        self.execute("SET enable_progress_bar = false")
+        # Otherwise the day of a zoned timestamp would depend on this machine.
+        self.execute("SET TimeZone = 'UTC'")
+
+    def close(self) -> None:
+        self._connection.close()
+        self._scratch.cleanup()
+
+    def execute(self, sql: str) -> Rows:
+        """A statement in DuckDB's own dialect."""
+        with self._query(sql) as result:
+            return result.fetchall()
+
+    def export(self, sql: str, file: Path) -> None:
+        self.execute(f"COPY ({self._prepare(sql)}) TO {literal(file)} (FORMAT csv, HEADER false)")
+
+    @contextmanager
+    def _query(self, sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
+        try:
+            yield self._connection.execute(sql)
+        except duckdb.OutOfMemoryException as error:
+            raise MemoryError(first_line(error)) from None
+        except duckdb.Error as error:
+            raise QueryFailed(first_line(error).removeprefix("Catalog Error: ").rstrip("!")) from error
+
+    def _column_names(self, sql: str) -> list[str]:
+        with self._query(sql) as result:
+            return [column[0] for column in result.description]
+
+    def _upload(self, name: str, columns: Arrays) -> str:
+        self._connection.register(name, {key: np.ascontiguousarray(values) for key, values in columns.items()})
+        return f"temp.main.{name}"
+
+    def _derive(self, name: str, select: str, prelude: str) -> str:
+        self.execute(f"CREATE TEMP TABLE {name} AS {self._prepare(f'SELECT * FROM ({prelude} {select}) step')}")
+        return f"temp.main.{name}"
+
+    def _arrays(self, sql: str, types: Mapping[str, str]) -> Arrays:
+        with self._query(sql) as result:
+            arrays = result.fetchnumpy()
+        for name, values in arrays.items():
+            if type(values) is not np.ndarray:  # DuckDB masks a column that has nulls
+                raise QueryFailed(f"{name} has empty values")
+        return {name: np.asarray(values) for name, values in arrays.items()}
+
+    def _batches(self, sql: str) -> Iterator[Rows]:
+        yield self.execute(sql)
+
+
+class DuckFile(Duck):
+    def __init__(self, site: Site, threads: int) -> None:
+        super().__init__(site, threads)
+        try:
+            self.execute(f"ATTACH {literal(site.path.resolve())} AS omop_plp_site (READ_ONLY, TYPE duckdb)")
+        except QueryFailed as error:
+            self.close()
+            raise InputError(
+                f"Cannot open {site.path} as a DuckDB database ({error}). "
+                "Check that it is one, and close any program that is writing to it."
+            ) from None
+        self.execute("USE omop_plp_site")
+        if self.execute(f"SELECT 1 FROM duckdb_tables() WHERE table_name = '{SNAPSHOT_TABLE}'"):
+            ((version, self.snapshot_of),) = self.execute(f"SELECT version, persons FROM {SNAPSHOT_TABLE}")
+            if version > SNAPSHOT_VERSION:
+                self.close()
+                raise InputError(f"{site.path} is a snapshot from a newer release. Upgrade omop-plp.")
+
+
+def read_parquet(file: Path) -> "pd.DataFrame":
+    with Duck(Site(location=str(file)), threads=1) as db:
+        try:
+            # DuckDB would take brackets in the name for a pattern, and a folder called a=b for a column.
+            with db._query(f"FROM read_parquet({literal(glob.escape(str(file)))}, hive_partitioning = false)") as rows:
+                return rows.df()
+        except QueryFailed as error:
+            raise InputError(f"Cannot read {file} as Parquet ({error}). Check the file.") from None
+
+
+def literal(text: str | Path) -> str:
+    return quoted(str(text), "'")

@@ -1,0 +1,143 @@
+"""PostgreSQL, with no right but SELECT."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psycopg2
+import sqlalchemy
+
+from omop_plp._utils.errors import InputError
+from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, first_line
+from omop_plp.omop.database.site import Site
+from omop_plp.omop.database.urls import url_of, without_secrets
+
+_COPY_HEADER, _COPY_TRAILER = 19, 2
+
+
+class Postgres(Database):
+    dialect = "postgresql"
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        url = url_of(site).set(drivername="postgresql+psycopg2")
+        # The driver picks its codec as it connects, and does not notice a later SET.
+        options = {"client_encoding": "utf8"} | ({} if "connect_timeout" in url.query else {"connect_timeout": "20"})
+        engine = sqlalchemy.create_engine(
+            url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT", connect_args=options
+        )
+        try:
+            self._connection = engine.raw_connection()
+        except (psycopg2.Error, sqlalchemy.exc.DBAPIError) as error:
+            raise InputError(
+                f"Cannot connect to PostgreSQL ({without_secrets(error, url)}). "
+                "Check the host, port, database, user and password, and that the server is running."
+            ) from None
+        # Without temporary tables, each derived table is a query that goes ahead of the statements that use it.
+        self._queries: dict[str, str] = {}
+        self._is_deep = False
+        with self._cursor() as cursor:
+            cursor.execute(
+                "SET default_transaction_read_only = on; SET standard_conforming_strings = on; SET DateStyle = ISO;"
+                "SET work_mem = '128MB'; SET jit = off;"
+                "SELECT has_database_privilege(current_database(), 'TEMP') AND NOT pg_is_in_recovery()"
+            )
+            (self._has_temp,) = cursor.fetchone()
+
+    def close(self) -> None:
+        self._connection.invalidate()
+
+    def rights(self) -> str:
+        if self._has_temp:
+            return "The role can read, and make temporary tables. Nothing else is needed."
+        return "The role can read, which is enough. With the TEMP right, ATLAS cohorts and derived eras are faster."
+
+    @contextmanager
+    def deep_queries(self) -> Iterator[None]:
+        self._is_deep = True
+        try:
+            yield
+        finally:
+            self._is_deep = False
+
+    def export(self, sql: str, file: Path) -> None:
+        with self._cursor() as cursor, file.open("wb") as text:
+            cursor.copy_expert(f"COPY ({self._whole(self._prepare(sql))}) TO STDOUT (FORMAT csv)", text)
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        try:
+            yield self._connection.cursor()
+        except (psycopg2.OperationalError, psycopg2.InterfaceError) as error:
+            raise ConnectionError(f"PostgreSQL stopped answering ({first_line(error)})") from None
+        except psycopg2.Error as error:
+            raise QueryFailed(first_line(error)) from None
+
+    def _column_names(self, sql: str) -> list[str]:
+        with self._cursor() as cursor:
+            cursor.execute(self._whole(sql))
+            return [column.name for column in cursor.description]
+
+    def _upload(self, name: str, columns: Arrays) -> str:
+        # Array constants need no temporary table, and the planner knows their length.
+        selected = ", ".join(
+            f"unnest('{{{','.join(map(str, values.tolist()))}}}'::int{values.itemsize}[]) AS {column}"
+            for column, values in columns.items()
+        )
+        return f"(SELECT {selected})"
+
+    def _derive(self, name: str, select: str, prelude: str) -> str:
+        query = self._prepare(f"SELECT * FROM ({prelude} {select}) step")
+        if not self._has_temp:
+            self._queries[name] = query
+            return name
+        self._plan(is_deep=True)
+        with self._cursor() as cursor:
+            # The query itself runs only in a read-only transaction, which may still fill a temporary table.
+            cursor.execute("BEGIN READ WRITE")
+            try:
+                cursor.execute(f"CREATE TEMP TABLE {name} AS {query} WITH NO DATA")
+            finally:
+                cursor.execute("COMMIT")
+            cursor.execute(f"INSERT INTO pg_temp.{name} {query}")
+            cursor.execute(f"ANALYZE pg_temp.{name}")
+        return f"pg_temp.{name}"
+
+    def _plan(self, is_deep: bool) -> None:
+        """The planner tends to take a deep query for one row, and then scans a table once for each real row."""
+        with self._cursor() as cursor:
+            cursor.execute(f"SET enable_nestloop = {not is_deep}")
+
+    def _whole(self, sql: str) -> str:
+        needed, users = list[str](), sql
+        for name, query in reversed(self._queries.items()):
+            if re.search(rf"\b{name}\b", users):
+                needed.insert(0, f"{name} AS MATERIALIZED ({query})")
+                users += f" {query}"
+        self._plan(is_deep=self._is_deep or bool(needed))
+        return f"WITH {', '.join(needed)} SELECT * FROM ({sql}) whole" if needed else sql
+
+    def _arrays(self, sql: str, types: Mapping[str, str]) -> Arrays:
+        buffer = io.BytesIO()
+        with self._cursor() as cursor:
+            cursor.copy_expert(f"COPY ({self._whole(sql)}) TO STDOUT (FORMAT binary)", buffer)
+            count = cursor.rowcount
+        # Each row is a field count, then a length and a big-endian value for each field.
+        fields: list[tuple[str, Any]] = [("", ">i2")]
+        for name, kind in types.items():
+            fields += [("", ">i4"), (name, np.dtype(kind).newbyteorder(">"))]
+        layout = np.dtype(fields)
+        body = buffer.getbuffer()[_COPY_HEADER:-_COPY_TRAILER]
+        if len(body) != count * layout.itemsize:
+            raise QueryFailed(f"one of {', '.join(types)} has empty values")
+        records = np.frombuffer(body, layout)
+        return {name: records[name].astype(kind) for name, kind in types.items()}
+
+    def _batches(self, sql: str) -> Iterator[Rows]:
+        with self._cursor() as cursor:
+            cursor.execute(self._whole(sql))
+            yield cursor.fetchall()

@@ -1,0 +1,109 @@
+"""Spark. Cohorts and covariates are worked out in the engine, and only their rows come back."""
+
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from omop_plp._utils.errors import InputError
+from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, first_line, quoted
+from omop_plp.omop.database.extracts import require_plain_files
+from omop_plp.omop.database.site import Site
+
+_BATCH_ROWS = 50_000
+_INFER_CONSTRAINTS = "spark.sql.constraintPropagation.enabled"
+
+
+class Spark(Database):
+    """Writes no table: what it derives is held by the executors, under temporary views."""
+
+    dialect = "spark"
+    quote_mark = "`"
+    backslash_escapes = True
+    is_distant = True
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        builder, address = SparkSession.builder, site.location.partition("://")[2]
+        if site.location.startswith("sc:"):
+            builder = builder.remote(site.location)
+        elif address:
+            builder = builder.master(address if address.startswith(("local", "yarn", "k8s:")) else site.location)
+        if not site.location.startswith("sc:") and SparkSession.getActiveSession() is None:
+            # By default, Spark shows its queries to the network, and refuses a result above 1 GB.
+            builder = builder.config(map={"spark.ui.enabled": "false", "spark.driver.maxResultSize": "0"})
+        try:
+            self._spark = builder.appName("omop-plp").getOrCreate()
+        except Exception as error:  # py4j and gRPC each have errors of their own, which may repeat a token
+            raise InputError(
+                f"Cannot start a Spark session ({type(error).__name__}). "
+                "Check its address, and that Java 17 or later is installed."
+            ) from None
+        # The session may be the user's own, and outlives this connection.
+        self._prefix, self._views = f"s{uuid.uuid4().hex[:8]}", list[str]()
+        # Spark's optimiser fails on a union of checkpoints while it infers constraints.
+        self._inferred = self._spark.conf.get(_INFER_CONSTRAINTS)
+        self._spark.conf.set(_INFER_CONSTRAINTS, "false")
+
+    def close(self) -> None:
+        with suppress(Exception):  # the session may be what failed
+            self._spark.conf.set(_INFER_CONSTRAINTS, self._inferred or "true")
+            for view in self._views:
+                self._spark.catalog.dropTempView(view)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except PySparkException as error:
+            raise QueryFailed(first_line(error)) from None
+        except Py4JJavaError as error:
+            raise QueryFailed(first_line(Exception(error.java_exception.toString()))) from None
+
+    def _view(self, name: str, frame: Any) -> str:
+        self._views.append(view := f"{self._prefix}_{name}")
+        frame.createTempView(view)
+        return view
+
+    def _relation(self, schema: str | None, name: str) -> str:
+        """A schema with a slash is a folder of Parquet tables, wherever Spark can read one."""
+        if "/" not in (schema or ""):
+            return ".".join(quoted(part, "`") for part in [*(schema.split(".") if schema else []), name])
+        require_plain_files(Path(f"{schema}/{name}".removeprefix("file:")))
+        with self._errors():
+            frame = self._spark.read.parquet(f"{schema}/{{{name},{name}.parquet}}")
+            return self._view(f"files_{len(self._views)}", frame)
+
+    def _column_names(self, sql: str) -> list[str]:
+        with self._errors():
+            return self._spark.sql(sql).columns
+
+    def _upload(self, name: str, columns: Arrays) -> str:
+        return self._view(name, self._spark.createDataFrame(pyarrow.table(columns)))
+
+    def _derive(self, name: str, select: str, prelude: str) -> str:
+        with self._errors():
+            # The checkpoint cuts the plan, which would otherwise double with each step that reads this one twice.
+            return self._view(
+                name, self._spark.sql(self._prepare(f"{prelude} SELECT * FROM ({select}) step")).localCheckpoint()
+            )
+
+    def _arrays(self, sql: str, types: Mapping[str, str]) -> Arrays:
+        with self._errors():
+            table = self._spark.sql(sql).toArrow()
+        if empty := [name for name in types if table[name].null_count]:
+            raise QueryFailed(f"{empty[0]} has empty values")
+        return {name: table[name].to_numpy().astype(kind) for name, kind in types.items()}
+
+    def _batches(self, sql: str) -> Iterator[Rows]:
+        with self._errors():
+            rows = self._spark.sql(sql).toLocalIterator()
+            while batch := [tuple(row) for row in islice(rows, _BATCH_ROWS)]:
+                yield batch

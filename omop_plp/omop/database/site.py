@@ -1,0 +1,91 @@
+"""Where a site's data are. Schemas and credentials live here, never in a study."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
+
+from pydantic import Field, JsonValue
+
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.rounding import DEFAULT_MINIMUM
+from omop_plp.omop.database.extracts import data_files
+from omop_plp.study.base import Settings, Text
+from omop_plp.study.document import Document
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Site(Settings):
+    location: str = Field(min_length=1, repr=False)  # a URL may hold a password
+    cdm_schema: Text | None = None
+    vocabulary_schema: Text | None = None
+    cohort_schema: Text | None = None
+    # The site's own name for a cohort table that a study names.
+    cohort_tables: dict[Text, Text] = Field(default_factory=dict)
+    # The environment variable that holds the password.
+    password_env: Text | None = None
+    # No smaller count of people leaves this site.
+    min_cell_count: int = Field(DEFAULT_MINIMUM, ge=1)
+    # For CSV files whose dates or numbers could be read in two ways.
+    date_format: Text | None = None
+    decimal_mark: Literal[".", ","] = "."
+    # For a plain table: the settings of the study's `table` that are different here.
+    table: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def is_server(self) -> bool:
+        return re.match(r"[\w+]{2,}:/", self.location) is not None
+
+    @property
+    def path(self) -> Path:
+        return Path(self.location)
+
+    def file_identity(self) -> list[tuple[str, int, int]] | None:
+        """Changes whenever the data do. A server has no such thing to trust."""
+        if self.is_server:
+            return None
+        path = self.path.resolve()
+        # DuckDB keeps its latest changes in a log beside the file.
+        files = [path, Path(f"{path}.wal")]
+        if path.is_dir():
+            schemas = {schema or "" for schema in (self.cdm_schema, self.vocabulary_schema, self.cohort_schema)}
+            folders = [path / schema for schema in sorted(schemas) if (path / schema).is_dir()]
+            files = [Path(str(file)) for folder in folders for file in data_files(folder)]
+        return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
+
+
+class FrameSite(Site):
+    """A DataFrame that was given through the API."""
+
+    frame: Any = Field(exclude=True, repr=False)
+
+    def file_identity(self) -> None:
+        return None
+
+
+Location: TypeAlias = Union[str, os.PathLike[str], Site, "pd.DataFrame"]
+
+
+def locate(location: Location) -> Site:
+    if isinstance(location, FrameSite):
+        return location
+    if not isinstance(location, str | os.PathLike | Site):
+        if not hasattr(location, "iloc"):
+            raise InputError(f"A {type(location).__name__} is no location. Give a path, a URL or a pandas DataFrame.")
+        return FrameSite(location="The DataFrame", frame=location)
+    site = location if isinstance(location, Site) else Site(location=os.fspath(location) or ".")
+    if not site.is_server and site.path.suffix.lower() in (".yaml", ".yml"):
+        document = Document.read(site.path)
+        site = document.parse(Site, document.content)
+        if not site.is_server:
+            site = site.model_copy(update={"location": str(document.folder / site.path.expanduser())})
+    if site.is_server:
+        return site
+    if re.search(r"@|\b(password|pwd)\s*=", site.location, re.IGNORECASE) and not site.path.exists():
+        # It looks like a mistyped connection string, so it is not repeated.
+        raise InputError("A location is neither a file nor a URL. Write a server as postgresql://user@host/database.")
+    if not site.path.exists():
+        raise InputError(f"There is no file or folder {site.path}. Give a DuckDB file, a folder of tables or a URL.")
+    return site

@@ -1,0 +1,1 @@
+"""What a study found: the results folder, what may be shared of it, and the report."""

@@ -1,0 +1,128 @@
+"""A results folder, and how its files are read."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.hashing import digest
+from omop_plp._utils.rounding import checked_minimum
+from omop_plp._utils.spreadsheets import frame_to_csv, read_frame
+from omop_plp.evaluation.metric_names import MONITORED
+from omop_plp.results.tables import EVALUATION, TABLES
+from omop_plp.study import stored_formats
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT, VERSION = "omop-plp results", 2
+
+
+def checksum(content: bytes) -> str:
+    """Whatever the line ends, which git changes on Windows."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def read_table(
+    name: str, columns: Mapping[str, Any], version: int, read: Callable[[], bytes], source: str
+) -> "pd.DataFrame":
+    """A table of a results folder or an export, of any format, in today's form."""
+    if version > 1:
+        return read_frame(read(), columns, source)
+    if name in stored_formats.LATER_TABLES:
+        return read_frame(",".join(columns).encode(), columns, source)
+    gained = {key: value for key, value in stored_formats.later_columns(name).items() if key in columns}
+    old = read_frame(read(), {key: kind for key, kind in columns.items() if key not in gained}, source)
+    return old.assign(**gained)[list(columns)].astype(columns)
+
+
+class Results:
+    """The output of a run. Each CSV file in the folder is a DataFrame through `table`."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        try:
+            self.run: dict[str, Any] = json.loads((self.folder / "run.json").read_bytes())
+            is_newer = self.run["version"] > VERSION
+            is_whole = self.run.pop("checksum", None) == (
+                digest(self.run) if self.run["version"] > 1 or "checksums" in self.run else None
+            )
+        except (OSError, ValueError, LookupError, TypeError):
+            raise InputError(f"{self.folder} holds no finished results. Run the study into it first.") from None
+        if is_newer:
+            raise InputError(f"{self.folder} was written by a newer release. Upgrade omop-plp.")
+        if not is_whole:
+            raise InputError(f"{self.folder / 'run.json'} was changed. Run the command that wrote it again.")
+
+    def __repr__(self) -> str:
+        return f"Results({str(self.folder)!r})"
+
+    def _repr_html_(self) -> str:
+        if self.run["command"] == "monitor":
+            return self.table("periods")[["period", "state", "rows", "mean_risk", *MONITORED, "alerts"]].to_html()
+        shown = self.metrics.query("split != 'cv' and metric in ('auroc', 'observed_expected', 'calibration_slope')")
+        table = shown.pivot(index=list(EVALUATION), columns="metric", values="value")
+        return table.to_html(float_format="{:.3f}".format, max_rows=60, na_rep="")
+
+    @property
+    def study(self) -> dict[str, Any]:
+        """With every setting spelt out."""
+        file, content = self.folder / "resolved_study.yaml", self.read("resolved_study.yaml")
+        try:
+            # With ATLAS cohorts it runs to megabytes, which only the C parser reads quickly.
+            return stored_formats.upgraded(yaml.load(content, yaml.CSafeLoader))
+        except (TypeError, ValueError, LookupError, yaml.YAMLError):
+            raise InputError(f"{file} is damaged. Make it again with the command that wrote it.") from None
+
+    def minimum(self, given: int | None = None) -> int:
+        """The minimum cell count: the one given, or else the largest that these results' sites set."""
+        return checked_minimum(given, self.run["min_cell_count"])
+
+    @cached_property
+    def metrics(self) -> "pd.DataFrame":
+        return self.table("metrics")
+
+    @property
+    def failures(self) -> int:
+        """How many tasks failed; the table `skipped` says why."""
+        return self.run["failures"]
+
+    @property
+    def alerts(self) -> "pd.DataFrame":
+        """The periods in which `monitor` found drift."""
+        return self.table("periods").query("alerts != ''")
+
+    def table(self, name: str) -> "pd.DataFrame":
+        file = f"{self._known(name)}.csv"
+        return read_table(name, TABLES[name], self.run["version"], partial(self.read, file), str(self.folder / file))
+
+    def read(self, name: str) -> bytes:
+        """A file as the run wrote it. Cut short or edited, a table would give wrong figures, or slip past the gate."""
+        try:
+            content = (self.folder / name).read_bytes()
+            if self.run["version"] == 1 or checksum(content) == self.run["checksums"][name]:
+                return content
+        except (OSError, LookupError, TypeError):
+            pass
+        raise InputError(f"{self.folder / name} is missing, or was changed. Run the command that wrote it again.")
+
+    def records(self, name: str) -> list[dict[str, str]]:
+        """A table as text, without the cost of importing pandas."""
+        is_old = self.run["version"] == 1
+        content = frame_to_csv(self.table(name)) if is_old else self.read(f"{self._known(name)}.csv")
+        rows = csv.DictReader(io.StringIO(content.decode(), newline=""))
+        return [{key: cell.removeprefix("'") for key, cell in row.items()} for row in rows]
+
+    @staticmethod
+    def _known(name: str) -> str:
+        if name not in TABLES:
+            raise InputError(f"Results have no table '{name}'. {suggest(name, TABLES)}")
+        return name

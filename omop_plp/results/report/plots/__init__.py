@@ -1,0 +1,68 @@
+"""Each plot as a Vega-Lite specification over named tables. The report draws them in the browser, and `Plot` draws the
+same ones in Python."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from omop_plp._utils.errors import InputError, suggest
+from omop_plp.results.report.plots import of_a_model, of_a_study
+from omop_plp.results.report.plots.parts import Spec
+from omop_plp.study.cohort import json_values
+from omop_plp.study.model_key import MODEL
+
+PLOTS = of_a_model.PLOTS | of_a_study.PLOTS
+
+
+def tables_of(spec: Spec) -> list[str]:
+    return list(dict.fromkeys(json_values(spec["layer"], "name")))
+
+
+@dataclass(frozen=True)
+class Plot:
+    """It shows in a notebook. `spec` is Vega-Lite, with its data."""
+
+    spec: Spec = field(repr=False)
+
+    @classmethod
+    def of(cls, tables: Mapping[str, pd.DataFrame], name: str, where: Mapping[str, str]) -> "Plot":
+        if name not in PLOTS:
+            raise InputError(f"There is no plot '{name}'. {suggest(name, PLOTS)}")
+        models = tables["models"]
+        for key, value in where.items():
+            if key not in MODEL:
+                raise InputError(f"A model cannot be picked by '{key}'. {suggest(key, MODEL)}")
+            if value not in set(models[key]):
+                raise InputError(f"No model has the {key} '{value}'. {suggest(value, set(models[key]))}")
+            models = models[models[key] == value]
+        if len(models) > 1 and name in of_a_model.PLOTS:
+            keys = [f"{key}='{models[key].iloc[0]}'" for key in MODEL if models[key].nunique() > 1]
+            raise InputError(f"This plot is of one model, and {len(models)} match. Pick one, as in {', '.join(keys)}.")
+        for key in (key for table in tables_of(PLOTS[name]) for key in where if key not in tables[table]):
+            raise InputError(f"This plot is of medians or ranks over every {key}, so it cannot be picked by one.")
+        datasets = {}
+        for table in tables_of(PLOTS[name]):
+            keys = [key for key in MODEL if key in tables[table]]
+            datasets[table] = json.loads(tables[table].merge(models[keys].drop_duplicates()).to_json(orient="records"))
+        return cls(PLOTS[name] | {"datasets": datasets})
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """As SVG, PDF or PNG, by the name's ending."""
+        import vl_convert
+
+        file = Path(path)
+        makers = {".svg": lambda spec: self._repr_svg_().encode(), ".pdf": vl_convert.vegalite_to_pdf}
+        makers[".png"] = lambda spec: vl_convert.vegalite_to_png(spec, scale=3)
+        if file.suffix.lower() not in makers:
+            raise InputError(f"Cannot tell what to save {file} as. End its name in {', '.join(makers)}.")
+        file.write_bytes(makers[file.suffix.lower()](self.spec))
+        return file
+
+    def _repr_svg_(self) -> str:
+        import vl_convert
+
+        return vl_convert.vegalite_to_svg(self.spec)

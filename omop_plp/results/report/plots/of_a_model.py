@@ -1,0 +1,154 @@
+"""The plots of one model."""
+
+from typing import Any
+
+from omop_plp.results.report.plots.parts import (
+    GUIDE,
+    NARROW,
+    Spec,
+    axis,
+    by,
+    diagonal,
+    guide,
+    heat_map,
+    intervals,
+    layer,
+    plot,
+)
+
+_WHERE = {"calculate": "datum.evaluated_on + (datum.split == 'test' ? ' (test set)' : '')", "as": "where"}
+
+
+def _by_site(*channels: str) -> Spec:
+    label = "datum.label + (datum.value == data('curves')[0].developed_on ? ' (test set)' : '')"
+    return by("curves", "evaluated_on", *channels, labelExpr=label)
+
+
+def _roc() -> list[Spec]:
+    x, y = axis("x", "False positive rate", True, domain=[0, 1]), axis("y", "Sensitivity", True, domain=[0, 1])
+    from_origin: list[Spec] = [
+        {"window": [{"op": "rank", "as": "n"}], "sort": [{"field": "flagged"}], "groupby": ["evaluated_on"]},
+        {"calculate": "datum.n == 1 ? [0, 1 - datum.specificity] : [1 - datum.specificity]", "as": "x"},
+        {"calculate": "datum.n == 1 ? [0, datum.sensitivity] : [datum.sensitivity]", "as": "y"},
+        {"flatten": ["x", "y"]},
+    ]
+    return [
+        diagonal("curves", "1", x, y),
+        layer("curves", "line", *from_origin, x=x, y=y, **_by_site("strokeDash")),
+    ]
+
+
+def _calibration(predicted: str) -> list[Spec]:
+    x, y = axis(predicted, "Predicted risk", True), axis("observed", "Observed risk", True)
+    layers = [
+        diagonal("curves", f"max(datum.{predicted}, datum.upper)", x, y),
+        layer(
+            "curves",
+            {"type": "rule", "opacity": 0.35},
+            x=x,
+            y=y | {"field": "lower"},
+            y2={"field": "upper"},
+            **_by_site(),
+        ),
+        layer("curves", {"type": "point", "filled": True, "opacity": 1}, x=x, y=y, **_by_site("shape")),
+    ]
+    smooth = layer("smooth_calibration", {"type": "line", "strokeWidth": 1.2}, x=x, y=y, **_by_site())
+    return [*layers, smooth] if predicted == "predicted" else layers
+
+
+def _decision() -> list[Spec]:
+    x, y = axis("risk_from", "Threshold risk", True), axis("net_benefit", "Net benefit")
+    # Flagging everyone is a straight line in the odds, so it is cut where it crosses zero.
+    everyone: list[Spec] = [
+        {"joinaggregate": [{"op": "max", "field": "net_benefit_all", "as": "rate"}], "groupby": ["evaluated_on"]},
+        {"calculate": "min(datum.risk_from, datum.rate)", "as": "risk_from"},
+        {"calculate": "max(datum.net_benefit_all, 0)", "as": "net_benefit"},
+    ]
+    own = {"filter": "datum.risk_from > 0"}
+    return [
+        guide("y", 0),
+        layer(
+            "curves",
+            {"type": "line", "strokeWidth": 1, "strokeDash": [2, 3]},
+            *everyone,
+            x=x,
+            y=y,
+            **_by_site(),
+        ),
+        layer("curves", "line", own, x=x, y=y, **_by_site()),
+        layer("curves", {"type": "point", "filled": True, "opacity": 1}, own, x=x, y=y, **_by_site("shape")),
+    ]
+
+
+def _forest(metric: str, title: str, reference: float | None, **scale: Any) -> list[Spec]:
+    x, y = (
+        axis("value", title, **scale or {"zero": False}),
+        {"field": "where", "type": "nominal", "title": None, "sort": None},
+    )
+    own = {"filter": f"datum.metric == '{metric}' && datum.split != 'cv' && datum.value > {0 if scale else '-1e9'}"}
+    pooled, new_site = ({"calculate": f"'{label}'", "as": "where"} for label in ("Pooled validations", "A new site"))
+    predicted = {"filter": "isValid(datum.prediction_lower)"}
+    return [
+        *([] if reference is None else [guide("x", reference)]),
+        *intervals("metrics", x, ("lower", "upper"), own, _WHERE, y=y),
+        *intervals("pooled", x, ("lower", "upper"), own, pooled, symbol="diamond", y=y),
+        intervals("pooled", x, ("prediction_lower", "prediction_upper"), own, predicted, new_site, y=y)[0],
+    ]
+
+
+def _learning() -> list[Spec]:
+    x, y = axis("training_events", "Training events"), axis("auroc", "Test AUROC", zero=False)
+    band = layer("learning", {"type": "area", "opacity": 0.15}, x=x, y=y | {"field": "lower"}, y2={"field": "upper"})
+    return [band, layer("learning", {"type": "line", "point": True}, x=x, y=y)]
+
+
+def _survival() -> list[Spec]:
+    x, y = axis("time", "Time"), axis("risk", "Observed risk so far", True)
+    from_origin: list[Spec] = [
+        {"window": [{"op": "rank", "as": "n"}], "sort": [{"field": "time"}], "groupby": ["evaluated_on", "group"]},
+        *({"calculate": f"datum.n == 1 ? [0, datum.{name}] : [datum.{name}]", "as": name} for name in ("time", "risk")),
+        {"flatten": ["time", "risk"]},
+    ]
+    styles = by("survival_curves", "group") | {
+        "strokeDash": {"field": "evaluated_on", "type": "nominal", "legend": {"symbolType": "stroke"}}
+    }
+    return [layer("survival_curves", "line", *from_origin, x=x, y=y, **styles)]
+
+
+def _over_time(metric: str, title: str, percent: bool = False) -> Spec:
+    x = {"field": "period", "type": "ordinal", "title": None, "axis": {"labelOverlap": True, "labelAngle": -45}}
+    y, known = axis(metric, title, percent, zero=False), f"isValid(datum.{metric}) && datum.state"
+    own, usual = ({"filter": f"{known} {test} 'baseline'"} for test in ("!=", "=="))
+    site = by("periods", "evaluated_on")
+    alert = {"type": "point", "shape": "triangle-down", "filled": True, "color": "#b00020", "opacity": 1}
+    return plot(
+        [
+            layer("periods", {"type": "rule", "color": GUIDE, "strokeDash": [4, 3]}, usual, y=y),
+            layer(
+                "periods", "rule", own, x=x, y=y | {"field": f"{metric}_lower"}, y2={"field": f"{metric}_upper"}, **site
+            ),
+            layer("periods", {"type": "line", "point": True}, own, x=x, y=y, **site),
+            layer("periods", alert, {"filter": "datum.alerts != ''"}, x=x, y={"value": 0}),
+        ],
+        width=270,
+    )
+
+
+PLOTS = {
+    "roc": plot(_roc()),
+    "calibration": plot(_calibration("predicted")),
+    "calibration_uncorrected": plot(_calibration("predicted_uncorrected")),
+    "decision": plot(_decision()),
+    "forest_auroc": plot(_forest("auroc", "AUROC", None), **NARROW),
+    "forest_observed_expected": plot(
+        _forest("observed_expected", "Observed/expected", 1, type="log", nice=False, padding=10), **NARROW
+    ),
+    "forest_calibration_slope": plot(_forest("calibration_slope", "Calibration slope", 1), **NARROW),
+    "learning": plot(_learning()),
+    "survival": plot(_survival()),
+    "overlap": heat_map("overlap", "shared", "d", "family"),
+    "drift_auroc": _over_time("auroc", "AUROC"),
+    "drift_observed_expected": _over_time("observed_expected", "Observed/expected"),
+    "drift_event_rate": _over_time("event_rate", "Event rate", True),
+    "drift_mean_risk": _over_time("mean_risk", "Mean predicted risk", True),
+}

@@ -1,0 +1,93 @@
+"""The plots over all of a study's models."""
+
+from typing import Any
+
+from omop_plp.results.report.plots.parts import NARROW, ROWS, Spec, axis, by, guide, heat_map, intervals, layer, plot
+from omop_plp.results.tables import AGREEMENTS
+
+_SAMPLER_ROWS: dict[str, Any] = {
+    "y": {"field": "sampler", "type": "nominal", "title": None, "sort": None},
+    "yOffset": {"field": "learner"},
+}
+
+
+def _changes(metric: str, title: str, split: str) -> list[Spec]:
+    x, ends = axis(f"{metric}_change", title), (f"{metric}_change_lower", f"{metric}_change_upper")
+    own = {"filter": f"datum.split == '{split}'"}
+    return [
+        guide("x", 0),
+        *intervals("sampling_summary", x, ends, own, **_SAMPLER_ROWS, **by("sampling_summary", "learner", "shape")),
+    ]
+
+
+def _by_events() -> list[Spec]:
+    x, y = (
+        axis("events", "Events in the population", type="log", nice=False, padding=10),
+        axis("auroc_change", "Change in test AUROC"),
+    )
+    own = {"filter": "datum.split == 'test' && datum.events > 0"}
+    return [
+        guide("y", 0),
+        layer(
+            "sampling_changes",
+            {"type": "point", "size": 25},
+            own,
+            x=x,
+            y=y,
+            **by("sampling_changes", "learner", "shape"),
+        ),
+    ]
+
+
+def _corrections() -> list[Spec]:
+    x = axis("value", "Observed/expected", type="log") | {
+        "axis": {"values": [0.001, 0.01, 0.03, 0.1, 0.3, 1, 3], "format": "~f"}
+    }
+    steps = [
+        {"filter": "datum.split == 'test' && datum.observed_expected > 0"},
+        {"calculate": "datum.observed_expected_uncorrected", "as": "before"},
+        {"calculate": "datum.observed_expected", "as": "value"},
+    ]
+    return [
+        guide("x", 1),
+        *intervals(
+            "sampling_summary",
+            x,
+            ("before", "value"),
+            *steps,
+            **_SAMPLER_ROWS,
+            **by("sampling_summary", "learner", "shape"),
+        ),
+    ]
+
+
+def _by_sampler(value: str, title: str, ends: tuple[str, str], *guides: Spec) -> Spec:
+    x, y = axis(value, title, zero=False), _SAMPLER_ROWS["y"]
+    return plot([*guides, *intervals("sampling_ranks", x, ends, y=y)], **NARROW)
+
+
+def _remedies(metric: str, title: str) -> Spec:
+    rows: Spec = {
+        "y": _SAMPLER_ROWS["y"] | {"field": "model", "axis": {"labelLimit": 260}},
+        "yOffset": {"field": "group"},
+    }
+    x, ends = axis(metric, title, zero=False), (f"{metric}_lower", f"{metric}_upper")
+    return plot(intervals("remedies", x, ends, **rows, **by("remedies", "group", "shape")), **ROWS)
+
+
+PLOTS = {
+    "sampling_test": plot(_changes("auroc", "Change in test AUROC", "test"), **ROWS),
+    "sampling_external": plot(_changes("auroc", "Change in external AUROC", "external"), **ROWS),
+    "sampling_max_f1": plot(_changes("max_f1", "Change in test maximum F1", "test"), **ROWS),
+    "sampling_by_events": plot(_by_events()),
+    "sampling_calibration": plot(_corrections(), **ROWS),
+    "sampling_ranks": _by_sampler("mean_rank", "Mean rank", ("lower", "upper")),
+    "sampling_gains": _by_sampler("gain", "AUROC gained over no sampling", ("least_gain", "most_gain"), guide("x", 0)),
+    "sampling_wins": heat_map("sampling_wins", "wins", "~f"),
+    "sampling_nemenyi": heat_map("sampling_wins", "nemenyi_p", ".2f"),
+    "sampling_pairs": heat_map("sampling_pairs", "wins", "d"),
+    **{f"sampling_{measure}": heat_map("sampling_agreement", measure, ".2f") for measure in AGREEMENTS},
+    "remedies_auroc": _remedies("auroc", "AUROC"),
+    "remedies_auprc": _remedies("auprc", "AUPRC"),
+    "remedies_observed_expected": _remedies("observed_expected", "Observed/expected"),
+}

@@ -1,0 +1,67 @@
+"""Results in the form that may leave a site. Exports and reports hold nothing else."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from omop_plp.results.tables import ESTIMATE, EVALUATION, RATES, TABLES, in_file_order
+from omop_plp.study.model_key import MODEL
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _without(table: str, *columns: str) -> dict[str, Any]:
+    return {column: kind for column, kind in TABLES[table].items() if column not in columns}
+
+
+_CURVE = ("risk_from", "predicted", "predicted_uncorrected", "observed", "lower", "upper", *RATES)
+# Each table's columns, and what it holds. A column that is not named here cannot leave.
+SHARED: dict[str, tuple[dict[str, Any], str]] = {
+    "metrics": (TABLES["metrics"], "each model's performance, with intervals"),
+    "curves": (
+        EVALUATION | {"rows": "Int64", "events": "Int64"} | dict.fromkeys(_CURVE, float),
+        "groups of predicted risk, and the result of flagging each group and those above it",
+    ),
+    "smooth_calibration": (TABLES["smooth_calibration"], "a smooth curve of observed against predicted risk"),
+    "subgroups": (TABLES["subgroups"], "performance by sex, age group and calendar time"),
+    "cutoffs": (
+        EVALUATION | {"rule": str} | dict.fromkeys(("threshold", "flagged", "sensitivity", "specificity"), float),
+        "the result of flagging people at thresholds that were learnt in the folds",
+    ),
+    "survival_curves": (TABLES["survival_curves"], "the observed risk over time, in two groups of predicted risk"),
+    "differences": (
+        _without("differences", "having", "behind"),
+        "how a validation site differs from the development data",
+    ),
+    "absent": (TABLES["absent"], "a model's covariates that nobody at a validation site has, and their weight"),
+    "updates": (TABLES["updates"], "performance after a model was recalibrated to a site"),
+    "models": (_without("models", "file", "rarest_covariate", "fewest_people"), "one row for each model"),
+    "importance": (TABLES["importance"], "each model's strongest covariates"),
+    "tuning": (TABLES["tuning"], "the settings that were tried"),
+    "permutation": (TABLES["permutation"], "what an automatic search's model loses when a covariate is shuffled"),
+    "overlap": (TABLES["overlap"], "how many of their strongest covariates two families of models share"),
+    "pairs": (TABLES["pairs"], "paired tests between samplers"),
+    "agreement": (TABLES["agreement"], "how alike the covariates are that were selected under two samplers"),
+    "periods": (_without("periods", "persons"), "a monitored model's risks and performance in each period"),
+    "shifts": (_without("shifts", "having"), "how its covariates differ from the development data in each period"),
+    "learning": (TABLES["learning"], "performance with less training data"),
+    "attrition": (TABLES["attrition"], "how many were left after each rule"),
+    "populations": (_without("populations", "most_entries"), "the size of each population"),
+    "covariates": (
+        _without("covariates", "behind_with", "behind_without"),
+        "the covariates that differ most by outcome",
+    ),
+    "notes": (TABLES["notes"], "warnings about the data"),
+    "skipped": (TABLES["skipped"], "the tasks that were skipped or failed"),
+}
+SHARED = {name: (in_file_order(columns), about) for name, (columns, about) in SHARED.items()}
+POOLED = MODEL | {"metric": str, "sites": int} | ESTIMATE
+POOLED |= dict.fromkeys(("prediction_lower", "prediction_upper", "tau", "i_squared"), float)
+
+
+@dataclass(frozen=True)
+class Aggregates:
+    study: dict[str, Any]
+    # The study's name, the databases, each one's minimum cell count, the versions, and what was withheld.
+    about: dict[str, Any]
+    tables: dict[str, "pd.DataFrame"]

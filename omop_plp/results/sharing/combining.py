@@ -1,0 +1,90 @@
+"""Several sites' aggregates as one set, with each model pooled over its validations."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from omop_plp._utils.errors import InputError
+from omop_plp.evaluation.calibration import expit
+from omop_plp.evaluation.pooling import pool
+from omop_plp.results.sharing.aggregates import POOLED, SHARED, Aggregates
+from omop_plp.results.tables import EVALUATION, POPULATION, in_file_order
+from omop_plp.study.comparison import first_difference
+from omop_plp.study.model_key import MODEL, described
+
+# To the scale on which each is pooled, that function's slope, and the way back.
+_SCALES: dict[str, tuple[Any, Any, Any]] = {
+    "auroc": (lambda x: np.log(x / (1 - x)), lambda x: 1 / (x * (1 - x)), expit),
+    "observed_expected": (np.log, np.reciprocal, np.exp),
+    "calibration_slope": (np.asarray, np.ones_like, np.asarray),
+}
+
+
+def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregates:
+    for (label, one), (other_label, other) in combinations(zip(labels, parts, strict=False), 2):
+        if problem := _conflict(one, other):
+            raise InputError(f"{label} and {other_label} {problem}")
+    # A site's own account of a model or a population comes before what a validation says of it.
+    ordered = sorted(parts, key=lambda part: part.tables["populations"].training_rows.isna().all())
+    tables = {name: pd.concat([part.tables[name] for part in parts], ignore_index=True) for name in SHARED}
+    for keys, names in ((MODEL, ("models", "importance")), (POPULATION, ("populations", "attrition", "covariates"))):
+        tables |= {name: _first_accounts([part.tables[name] for part in ordered], list(keys)) for name in names}
+    tables["notes"] = tables["notes"].drop_duplicates()
+    # A site that is sent its own models skips them, which is no news to anyone.
+    tables["skipped"] = tables["skipped"][~tables["skipped"].reason.str.startswith("the model was developed here")]
+    tables["pooled"] = _pooled(tables["metrics"])
+    leading = max(parts, key=lambda part: part.about["is_whole_study"])
+    outcomes = {name: cohort for part in parts for name, cohort in part.study["outcomes"].items()}
+    about = leading.about | {
+        "databases": list(dict.fromkeys(name for part in parts for name in part.about["databases"])),
+        "min_cell_count": dict(
+            sorted((pair for part in parts for pair in part.about["min_cell_count"].items()), key=lambda pair: -pair[1])
+        ),
+        "withheld": list(dict.fromkeys(line for part in parts for line in part.about["withheld"])),
+    }
+    return Aggregates(leading.study | {"outcomes": outcomes}, about, tables)
+
+
+def _conflict(one: Aggregates, other: Aggregates) -> str | None:
+    if setting := first_difference(
+        one.study, other.study, one.about["is_whole_study"] and other.about["is_whole_study"]
+    ):
+        return f"are of different studies: their '{setting}' differ. Report on each study alone."
+    ours, theirs = (part.tables["metrics"].query("metric == 'brier'") for part in (one, other))
+    developers = [set(part.tables["populations"].dropna(subset="training_rows").database) for part in (one, other)]
+    if twice := {*ours.merge(theirs, on=list(EVALUATION)).evaluated_on, *set.intersection(*developers)}:
+        return f"both hold results of the site '{min(twice)}'. Keep the later one."
+    if len(again := one.tables["periods"].merge(other.tables["periods"], on=[*MODEL, "evaluated_on"])):
+        return f"both monitor one model at the site '{again.evaluated_on.iloc[0]}'. Keep the later one."
+    same = [*MODEL, "split", "value", "lower", "rows"]
+    if len(twins := ours.dropna(subset="lower").query("lower.round(6) != lower").merge(theirs, on=same)):
+        names = twins.evaluated_on_x.iloc[0], twins.evaluated_on_y.iloc[0]
+        return f"hold the same results, so '{names[0]}' and '{names[1]}' are one site under two names. Keep one."
+    if len(refitted := one.tables["models"].merge(other.tables["models"], on=list(MODEL)).query("fit_x != fit_y")):
+        name = described(refitted.iloc[0])
+        return f"describe different models called '{name}'. Validate the later one again."
+    return None
+
+
+def _first_accounts(tables: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame:
+    joined = pd.concat([table.assign(part=number) for number, table in enumerate(tables)], ignore_index=True)
+    return joined[joined.part == joined.groupby(keys).part.transform("min")].drop(columns="part")
+
+
+def _pooled(metrics: pd.DataFrame) -> pd.DataFrame:
+    """A site where a metric cannot be estimated is left out of that metric."""
+    rows = []
+    for metric, (onto, slope, back) in _SCALES.items():
+        usable = metrics[(metrics.metric == metric) & (metrics.split == "external") & (metrics.standard_error > 0)]
+        with np.errstate(all="ignore"):
+            given = usable.value.to_numpy()
+            values, variances = onto(given), (slope(given) * usable.standard_error.to_numpy()) ** 2
+        for names, sites in usable.groupby(list(MODEL), sort=False).indices.items():
+            if len(sites := sites[np.isfinite(values[sites])]) > 1:
+                *on_scale, tau, i_squared = pool(values[sites], variances[sites])
+                with np.errstate(over="ignore"):
+                    rows.append([*names, metric, len(sites), *back(np.array(on_scale)), tau, i_squared])
+    return pd.DataFrame(rows, columns=list(POOLED)).astype(POOLED)[list(in_file_order(POOLED))]

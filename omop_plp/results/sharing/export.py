@@ -1,0 +1,73 @@
+"""A site's aggregates as one file that its governance officer can read."""
+
+import json
+from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel, Field, PositiveInt
+
+from omop_plp._utils.spreadsheets import frame_to_csv
+from omop_plp.results.folder import read_table
+from omop_plp.results.sharing.aggregates import SHARED, Aggregates
+from omop_plp.results.sharing.archive import Archive, write_archive
+from omop_plp.study.resolved import require_resolved
+
+KIND, VERSION = "export", 2
+
+
+class _About(BaseModel):
+    study: str
+    seed: int
+    databases: list[str] = Field(min_length=1)
+    is_whole_study: bool
+    versions: dict[str, str]
+    min_cell_count: dict[str, PositiveInt] = Field(min_length=1)
+    withheld: list[str]
+
+
+def write_export(shared: Aggregates, to: Path) -> None:
+    members = [
+        ("README.txt", _readme(shared).encode()),
+        ("study.json", json.dumps(shared.study, indent=1).encode()),
+        *((f"{name}.csv", frame_to_csv(shared.tables[name])) for name in SHARED),
+    ]
+    write_archive(to, {"format": f"omop-plp {KIND}", "version": VERSION, **shared.about}, members)
+
+
+def read_export(path: Path) -> Aggregates:
+    archive = Archive(path, KIND, VERSION)
+    with archive.faults():
+        about = _About.model_validate(archive.manifest).model_dump()
+        require_resolved(study := archive.study())
+    version = archive.manifest["version"]
+    tables = {
+        name: read_table(name, columns, version, partial(archive.read, f"{name}.csv"), f"{name}.csv in {path}")
+        for name, (columns, _) in SHARED.items()
+    }
+    return Aggregates(study, about, tables)
+
+
+def _readme(shared: Aggregates) -> str:
+    about = shared.about
+    lines = [
+        f"Results of the study '{about['study']}' from: {', '.join(about['databases'])}",
+        "",
+        "This file holds aggregates only. It has no person's id, date, record or risk, no model, and no address,",
+        "password or path. Its tables are plain CSV.",
+        "",
+        *(f"The minimum cell count of {database} is {count}." for database, count in about["min_cell_count"].items()),
+        "- Every count of people or entries is rounded to a multiple of the minimum. A smaller one is left blank.",
+        "- Shares and curves are worked out from the rounded counts.",
+        "- Groups of risk are merged until each has at least the minimum of events and of non-events.",
+        "- A subgroup or a covariate with a small cell is left out.",
+        "- An error's message is cut down to its kind.",
+        "",
+        "Files:",
+        "  study.json: the study's settings and cohort definitions, with any SQL as it was written",
+        "  manifest.json: versions and checksums",
+        *(f"  {name}.csv: {about_table}" for name, (_, about_table) in SHARED.items()),
+        "",
+        "Also withheld:" if about["withheld"] else "Nothing else was withheld.",
+        *(f"  {line}" for line in about["withheld"]),
+    ]
+    return "\n".join([*lines, ""])

@@ -1,0 +1,94 @@
+"""The tables of a results folder, and their columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from omop_plp.evaluation.metric_names import MONITORED
+from omop_plp.study.model_key import MODEL, USUAL_STEPS
+
+EVALUATION = {"developed_on": str, "evaluated_on": str, **MODEL, "split": str}
+POPULATION = {"database": str, "outcome": str}
+ESTIMATE = {"value": float, "lower": float, "upper": float}
+_SPLIT_SIZES = dict.fromkeys(("training_rows", "training_events", "test_rows", "test_events"), "Int64")
+RATES = ("flagged", "sensitivity", "specificity", "ppv", "npv", "f1", "g_mean", "net_benefit", "net_benefit_all")
+AGREEMENTS = ("jaccard", "ochiai", "correlation", "zucknick")
+
+
+def in_file_order(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """Newer columns come last, so that the others keep their places."""
+    return dict(sorted(columns.items(), key=lambda column: column[0] in USUAL_STEPS))
+
+
+def _of(kind: Any, *columns: str) -> dict[str, Any]:
+    return dict.fromkeys(columns, kind)
+
+
+def _with_intervals(*metrics: str) -> dict[str, Any]:
+    return _of(float, *(name + end for name in metrics for end in ("", "_lower", "_upper")))
+
+
+_SIZES = _of("Int64", "rows", "events")
+_PERIOD = MODEL | _of(str, "evaluated_on", "period")
+TABLES: dict[str, dict[str, Any]] = {
+    "metrics": EVALUATION | {"metric": str} | ESTIMATE | {"standard_error": float} | _SIZES | {"note": str},
+    "calibration": EVALUATION | {"corrected": bool, "bin": int} | _SIZES | _of(float, "predicted", "observed"),
+    "smooth_calibration": EVALUATION | _of(float, "predicted", "observed"),
+    "risk_groups": EVALUATION
+    | {"risk_from": float}
+    | _SIZES
+    | _of(float, "predicted", "predicted_uncorrected", "observed"),
+    "thresholds": EVALUATION | _of(float, "threshold", *RATES, "net_benefit_lower", "net_benefit_upper"),
+    "subgroups": EVALUATION
+    | _of(str, "grouping", "group")
+    | _SIZES
+    | _with_intervals("auroc", "observed_expected", "auprc"),
+    "cutoffs": EVALUATION
+    | {"rule": str}
+    | _of(float, "threshold", *RATES)
+    | _of("Int64", "flagged_rows", "flagged_events"),
+    "survival_curves": EVALUATION | {"group": str} | _of(float, "time", "risk") | _of("Int64", "at_risk") | _SIZES,
+    "differences": EVALUATION
+    | {"item": str, "covariate_id": "Int64", "is_share": bool, "having": "Int64"}
+    | _of(float, "development", "here", "difference")
+    | {"behind": "Int64"},
+    "absent": EVALUATION | {"covariate_id": "Int64", "name": str, "weight": float},
+    "updates": EVALUATION | _of(str, "update", "metric") | ESTIMATE,
+    "evaluations": EVALUATION | _SIZES | _of(int, "risk_levels", "smallest_at_a_level", "smallest_at_max_f1"),
+    "models": MODEL
+    | _of(str, "file", "fit", "sampling", "settings")
+    | _of("Int64", "covariates", "training_rows", "training_events", "rarest_covariate", "fewest_people")
+    | _of(float, "correction_intercept", "correction_slope", "seconds"),
+    "importance": MODEL
+    | _of(int, "rank", "covariate_id")
+    | _of(str, "name", "measure")
+    | _of(float, "importance", "weight"),
+    "tuning": MODEL | {"settings": str, "cv_auroc": float, "chosen": bool, "score": float},
+    "permutation": MODEL | {"covariate_id": int, "name": str, "auroc_lost": float},
+    "overlap": MODEL | _of(str, "family", "against") | _of(int, "shared", "listed"),
+    "pairs": MODEL | _of(str, "against", "metric") | ESTIMATE | _of(float, "p_value", "q_value"),
+    "agreement": POPULATION | _of(str, "sampler", "against") | _of(float, *AGREEMENTS),
+    "periods": _PERIOD
+    | _of(str, "state", "alerts")
+    | _SIZES
+    | _of("Int64", "persons", "training_rows")
+    | _with_intervals("mean_risk", *MONITORED)
+    | {"risk_distance": float},
+    "shifts": _PERIOD
+    | {"covariate_id": int, "name": str, "is_share": bool, "having": "Int64"}
+    | _of(float, "development", "here", "distance", "impact", "p_value")
+    | {"alert": bool},
+    "learning": MODEL
+    | {"fraction": float}
+    | _of("Int64", "training_rows", "training_events")
+    | _of(float, "auroc", "lower", "upper"),
+    "attrition": POPULATION | {"step": int, "description": str} | _of("Int64", "entries", "persons", "events"),
+    "populations": POPULATION | _SIZES | _of("Int64", "left_early", "most_entries", "covariates") | _SPLIT_SIZES,
+    "covariates": POPULATION
+    | {"covariate_id": int, "name": str, "is_share": bool}
+    | _of("Int64", "having_with", "having_without")
+    | _of(float, "mean_with", "mean_without", "difference")
+    | _of("Int64", "behind_with", "behind_without"),
+    "notes": {"database": str, "note": str},
+    "skipped": {"developed_on": str, "evaluated_on": str, **MODEL, "status": str, "reason": str},
+}
+TABLES = {name: in_file_order(columns) for name, columns in TABLES.items()}

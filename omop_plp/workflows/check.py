@@ -1,0 +1,221 @@
+"""Whether a study can run on a database, found out before any long work."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from omop_plp._utils.cores import available_cores
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.progress import silenced
+from omop_plp.data.entries import AttritionStep, TargetEntries
+from omop_plp.data.population import Population, select_population
+from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
+from omop_plp.models.training.split import Split
+from omop_plp.omop.cohorts.build import cohort_rows, competing_rows
+from omop_plp.omop.cohorts.entries import outcome_days, select_entries
+from omop_plp.omop.covariates.source import Source
+from omop_plp.omop.database import inspection
+from omop_plp.omop.database.base import Database
+from omop_plp.omop.database.connect import connect
+from omop_plp.omop.database.domains import DOMAINS
+from omop_plp.omop.database.site import Location, Site
+from omop_plp.omop.extraction import covariates_of, distinct_ids, reading, target_rows
+from omop_plp.study.cohort import json_values
+from omop_plp.study.settings import CohortStudy, Study
+from omop_plp.workflows.arguments import named_sites
+from omop_plp.workflows.extract import extract_dataset
+from omop_plp.workflows.load_study import StudyLike, load_study
+from omop_plp.workflows.runner.plan import check_trainable
+
+# Covariates are tried on this many entries: enough to run every query, few enough to be quick.
+_TRIAL_ENTRIES = 200
+_MANY_UNMAPPED = 0.05
+_NO_MODEL = "No model can be developed here. Check the outcomes and the population."
+_CONCEPT_KEYS = ("CONCEPT_ID", "include", "include_exactly", "exclude", "exclude_exactly")
+
+Level = Literal["ok", "warning", "error"]
+
+
+class Finding(NamedTuple):
+    database: str
+    level: Level  # an error would stop `run`
+    topic: str
+    text: str  # with the remedy, unless all is well
+
+
+def check_site(study: Study, name: str, site: Site, threads: int) -> list[Finding]:
+    if not isinstance(study, CohortStudy):
+        return _check_table(study, name, site)
+    try:
+        db = connect(site, threads)
+    except InputError as error:
+        return [Finding(name, "error", "connection", str(error))]
+    with db:
+        return _Check(study, name, db).run()
+
+
+def _check_table(study: Study, name: str, site: Site) -> list[Finding]:
+    try:
+        data = extract_dataset(study, site, threads=1)
+    except InputError as error:
+        return [Finding(name, "error", "table", str(error))]
+    (outcome,) = study.outcomes
+    population, size = data.select(outcome), f"{len(data.entries):,} rows and {data.cells.width:,} covariates"
+    found = [
+        Finding(name, "ok", "table", f"{size}. Rows without an outcome: {len(data.entries) - len(population.rows):,}.")
+    ]
+    found += [
+        _judged(name, outcome, population, study),
+        *(Finding(name, "warning", "data", note) for note in data.notes),
+    ]
+    return found + [Finding(name, "error", "outcomes", _NO_MODEL)] * bool(Split(population, study).reason_to_skip())
+
+
+def _judged(database: str, outcome: str, population: Population, study: Study) -> Finding:
+    events, rows, topic = int(population.labels.sum()), len(population.rows), f"outcome {outcome}"
+    counts = f"{events:,} events in a population of {rows:,}"
+    if reason := Split(population, study).reason_to_skip():
+        return Finding(database, "warning", topic, f"{counts}. It would be skipped: {reason}. Check its definition.")
+    if min(events, rows - events) < ENOUGH_EVENTS:
+        remedy = "Widen the population or the risk window if the question allows."
+        return Finding(database, "warning", topic, f"{counts}. Under {ENOUGH_EVENTS} give an unstable model. {remedy}")
+    return Finding(database, "ok", topic, f"{counts}, which is enough to develop a model.")
+
+
+@dataclass
+class _Check:
+    study: CohortStudy
+    name: str
+    db: Database
+    findings: list[Finding] = field(default_factory=list)
+
+    def run(self) -> list[Finding]:
+        """Each step goes on whatever the others found, so that one look shows everything that needs fixing."""
+        self._say("ok", "rights", self.db.rights())
+        with self._step("versions"):
+            self._versions()
+        with self._step("observation"):
+            self._periods()
+        entries = TargetEntries(**{key: np.ones(1, np.int64) for key in TargetEntries.__dataclass_fields__})
+        attrition: list[AttritionStep] = []
+        with self._step("target"):
+            entries, attrition = self._target()
+        self.db.persons = self.db.upload(person_id=np.unique(entries.subject_id))
+        trainable = dict.fromkeys(self.study.outcomes)
+        for name in trainable:
+            with self._step(f"outcome {name}"):
+                trainable[name] = self._outcome(name, entries, attrition)
+        if set(trainable.values()) == {False}:
+            self._say("error", "outcomes", _NO_MODEL)
+        if self.study.survival and self.study.survival.competing:
+            with self._step("competing event"):
+                competing_rows(self.db, self.study.survival.competing)
+        self._covariates(entries[np.arange(min(len(entries), _TRIAL_ENTRIES))])
+        with self._step("concepts"):
+            self._concepts()
+        with self._step("records"):
+            self._records()
+        for note in self.db.notes:
+            self._say("warning", "data", note)
+        return self.findings
+
+    def _say(self, level: Level, topic: str, text: str) -> None:
+        if not any(finding.text == text and level == "error" for finding in self.findings):
+            self.findings.append(Finding(self.name, level, topic, text))
+
+    @contextmanager
+    def _step(self, topic: str) -> Iterator[None]:
+        try:
+            with reading(None):
+                yield
+        except InputError as error:
+            self._say("error", topic, str(error))
+
+    def _versions(self) -> None:
+        cdm, vocabulary = inspection.cdm_version(self.db), inspection.vocabulary_version(self.db)
+        self._say(
+            "ok", "versions", f"CDM {cdm or '5.3 or 5.4'}, by its columns. Vocabulary {vocabulary or 'not stated'}."
+        )
+
+    def _periods(self) -> None:
+        if persons := inspection.persons_with_overlapping_periods(self.db):
+            remedy = "Those that share a day count as one, and the others cut follow-up short. Merge them in the ETL."
+            return self._say(
+                "warning",
+                "observation",
+                f"{persons:,} persons have adjoining or overlapping observation periods. {remedy}",
+            )
+        return self._say("ok", "observation", "No observation periods overlap or adjoin.")
+
+    def _target(self) -> tuple[TargetEntries, list[AttritionStep]]:
+        rows = target_rows(self.study, self.db)
+        entries, attrition = select_entries(self.db, rows, self.study.entries, self.study.seed)
+        counts = (
+            f"{len(rows):,} rows, of which {len(entries):,} entries of {attrition[-1].persons:,} persons are extracted"
+        )
+        self._say("ok", "target", f"{counts}.")
+        if repeats := len(rows) - len(rows.one_per_start()):
+            remedy = "Each set counts once. Check that the cohort was not generated twice."
+            self._say("warning", "target", f"{repeats:,} duplicate rows repeat a person and a start date. {remedy}")
+        return entries, attrition
+
+    def _outcome(self, name: str, entries: TargetEntries, attrition: list[AttritionStep]) -> bool | None:
+        """Whether a model can be developed; None if the target is unknown."""
+        rows = cohort_rows(self.db, self.study.outcomes[name])
+        if not attrition:
+            return None
+        population = select_population(entries, outcome_days(entries, rows), self.study.population, attrition)
+        self.findings.append(_judged(self.name, name, population, self.study))
+        return not Split(population, self.study).reason_to_skip()
+
+    def _covariates(self, entries: TargetEntries) -> None:
+        source, blocks = Source(self.db, entries), {}
+        for chosen in covariates_of(self.study):
+            with self._step(f"covariates {chosen.label}"):
+                blocks[chosen.label] = chosen.build(source)
+        if len(blocks) == len(self.study.covariates):
+            with self._step("covariates"):
+                distinct_ids(blocks)
+                self._say("ok", "covariates", "Every table and column that they need can be read.")
+
+    def _concepts(self) -> None:
+        resolved = self.study.resolved()
+        listed = [value for key in _CONCEPT_KEYS for value in json_values(resolved, key)]
+        if not (wanted := {int(concept) for value in listed for concept in np.ravel(value)}):
+            return None
+        if absent := inspection.absent_concepts(self.db, wanted):
+            shown = ", ".join(map(str, absent[:20])) + (" and more" if len(absent) > 20 else "")
+            remedy = (
+                "Records of them cannot be found. Update the vocabulary, or check that the study can do without them."
+            )
+            return self._say(
+                "warning", "concepts", f"{len(absent)} of the study's {len(wanted)} are absent: {shown}. {remedy}"
+            )
+        return self._say("ok", "concepts", f"The vocabulary has all {len(wanted)} of the study's.")
+
+    def _records(self) -> None:
+        for domain in DOMAINS:
+            if domain.table in self.db.tables and domain.concept in self.db.tables[domain.table].used:
+                unmapped, total = inspection.unmapped_records(self.db, domain)
+                share = f"{unmapped / max(total, 1):.1%} of {total:,} records are unmapped (concept 0)."
+                if not total:
+                    self._say(
+                        "warning", domain.table, "It is empty. Fill it, or leave out what the study reads from it."
+                    )
+                elif unmapped > _MANY_UNMAPPED * total:
+                    self._say("warning", domain.table, f"{share} The study cannot see them: map their source codes.")
+                else:
+                    self._say("ok", domain.table, share)
+
+
+def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
+    """What would stop the study on each database, or weaken it. It extracts no matrix and writes nothing."""
+    loaded, sites = load_study(study), named_sites(databases)
+    check_trainable(loaded, len(sites))
+    with silenced():
+        return [
+            finding for name, site in sites.items() for finding in check_site(loaded, name, site, available_cores())
+        ]

@@ -1,0 +1,19 @@
+"""Writes results as aggregates that may leave the site."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from omop_plp._utils.files import PathLike
+from omop_plp.workflows.gathering import Source, gathered
+
+if TYPE_CHECKING:
+    pass
+
+
+def export(results: Source | Sequence[Source], to: PathLike, *, min_cell_count: int | None = None) -> list[str]:
+    """One or more results folders as aggregates that are safe to send. Gives what was withheld."""
+    from omop_plp.results.sharing.export import write_export
+
+    write_export(shared := gathered(results, min_cell_count), Path(to))
+    return shared.about["withheld"]

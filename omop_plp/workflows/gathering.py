@@ -1,0 +1,37 @@
+"""Collects results folders and exports into one set of aggregates that may be shared."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.files import PathLike
+from omop_plp.results.folder import Results
+from omop_plp.results.sharing.aggregates import Aggregates
+
+if TYPE_CHECKING:
+    pass
+
+
+Source = Results | PathLike
+
+
+def as_results(source: Source) -> Results:
+    return source if isinstance(source, Results) else Results(source)
+
+
+def gathered(sources: Source | Sequence[Source], minimum: int | None) -> Aggregates:
+    from omop_plp.results.sharing.combining import combine
+    from omop_plp.results.sharing.disclosure import release
+    from omop_plp.results.sharing.export import read_export
+
+    listed = [sources] if isinstance(sources, Results | str | os.PathLike) else sources
+    paths = [source.folder if isinstance(source, Results) else Path(source) for source in listed]
+    if not paths:
+        raise InputError("Name at least one results folder or export.")
+    parts = [release(Results(path), minimum) if path.is_dir() else read_export(path) for path in paths]
+    for path, part in zip(paths, parts, strict=True):
+        if minimum and min(part.about["min_cell_count"].values()) < minimum:
+            raise InputError(f"{path} was exported with a lower minimum cell count. Ask its site to export it again.")
+    return combine(parts, list(map(str, paths)))

@@ -1,0 +1,33 @@
+"""Packs a study and its models for other sites."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from omop_plp._utils.files import PathLike
+from omop_plp._utils.rounding import checked_minimum
+from omop_plp.results.folder import Results
+from omop_plp.results.sharing.package import Packed, write_package
+from omop_plp.study.model_key import described
+from omop_plp.workflows.gathering import Source, as_results
+
+if TYPE_CHECKING:
+    from omop_plp.workflows.load_study import StudyLike
+
+
+def package(
+    source: "Source | StudyLike", to: PathLike, *, min_cell_count: int | None = None, approve: Collection[str] = ()
+) -> Packed:
+    """The study of a results folder with its models, or a study file alone, for other sites.
+
+    A model that rests on too few people is withheld, unless its file name is in `approve`.
+    """
+    if isinstance(source, Results) or (isinstance(source, str | os.PathLike) and Path(source).is_dir()):
+        results = as_results(source)
+        models = sorted((results.folder / "models").glob("*.zip"))
+        unsaved = [described(row) for row in results.records("models") if not row["file"] and row["seconds"]]
+        return write_package(results.study, models, Path(to), results.minimum(min_cell_count), approve, unsaved)
+    from omop_plp.workflows.load_study import load_study
+
+    return write_package(load_study(source).resolved(), [], Path(to), checked_minimum(min_cell_count), approve)

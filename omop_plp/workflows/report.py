@@ -1,0 +1,46 @@
+"""Writes the report, or one of its plots, from results folders and exports."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.files import PathLike, replacing, starts_with
+from omop_plp._utils.spreadsheets import frame_to_csv
+from omop_plp.workflows.gathering import Source, gathered
+
+if TYPE_CHECKING:
+    from omop_plp.results.report.plots import Plot
+
+
+_REPORT_MARK, _REPORT_VERSION = "report.json", 1
+
+
+def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_count: int | None = None) -> Path:
+    """One report over results folders and exports, with its tables beside it. Gives the path of `report.html`."""
+    from omop_plp.results.report.page import OPENING, render, report_tables
+
+    shared, folder = gathered(sources, min_cell_count), Path(out)
+    files = {"report.html": render(shared).encode()}
+    # A results folder keeps its own exact tables.
+    if not (folder / "run.json").exists():
+        files |= {f"{name}.csv": frame_to_csv(table) for name, table in report_tables(shared).items()}
+        if not (folder / _REPORT_MARK).exists() and (theirs := [name for name in files if (folder / name).exists()]):
+            raise InputError(
+                f"{folder} already has '{theirs[0]}', which the report would replace. Give another folder."
+            )
+        about = {"format": "omop-plp report", "version": _REPORT_VERSION, **shared.about}
+        files = {_REPORT_MARK: json.dumps(about, indent=1).encode()} | files
+    for name, content in files.items():
+        with replacing(folder / name, starts_with(OPENING if name == "report.html" else "")) as partial:
+            partial.write_bytes(content)
+    return folder / "report.html"
+
+
+def plot(sources: Source | Sequence[Source], name: str, *, min_cell_count: int | None = None, **where: str) -> "Plot":
+    """One of the report's plots, for a notebook or a paper. `where` picks the model, as in learner='lasso'."""
+    from omop_plp.results.report.page import report_tables
+    from omop_plp.results.report.plots import Plot
+
+    return Plot.of(report_tables(gathered(sources, min_cell_count)), name, where)

@@ -1,0 +1,59 @@
+"""What developing and validating have in common: doing jobs, and publishing their results."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from omop_plp._utils.progress import Progress
+from omop_plp.results.folder import Results
+from omop_plp.workflows.runner.folder import Output, OutputFolder
+from omop_plp.workflows.runner.jobs import Executor, Failure, Job, JobResult
+from omop_plp.workflows.runner.outputs import Outputs
+from omop_plp.workflows.runner.plan import PopulationSummary
+from omop_plp.workflows.runner.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def keep_surveys(surveys: Sequence[PopulationSummary], store: Store) -> None:
+    for survey in surveys:
+        if not store.has(survey.key):
+            store.put(survey.key, survey.product)
+
+
+def execute(executor: Executor, noun: str, jobs: list[Job], store: Store) -> dict[str, str]:
+    """Store each product as it arrives. Gives the reason for each job that failed."""
+    failures: dict[str, str] = {}
+    progress, one_at_a_time = Progress(noun, (job.kind for job in jobs)), threading.Lock()
+
+    def on_done(job: Job, outcome: JobResult, seconds: float) -> None:
+        if isinstance(outcome, Failure):
+            failures[job.key] = outcome.reason
+            log.error(f"Failed: {job.description}: {outcome.reason}")
+            log.debug(outcome.traceback)
+        else:
+            store.put(job.key, outcome._replace(record={**outcome.record, "seconds": round(seconds, 3)}))
+        with one_at_a_time:
+            progress.finished(job.kind, seconds, job.description)
+
+    if jobs:
+        executor.execute(jobs, on_done)
+    return failures
+
+
+def publish(folder: OutputFolder, outputs: Outputs, report: bool) -> None:
+    files = outputs.files()
+    folder.publish(files | {"report.html": Output(outputs.key, None)})
+    if report:
+        folder.publish(files | {"report.html": Output(outputs.key, partial(_report, folder.path))})
+
+
+def _report(out: Path) -> bytes:
+    from omop_plp.results.report.page import render
+    from omop_plp.results.sharing.combining import combine
+    from omop_plp.results.sharing.disclosure import release
+
+    log.info("Writing the report")
+    return render(combine([release(Results(out))])).encode()

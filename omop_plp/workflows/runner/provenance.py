@@ -1,0 +1,33 @@
+"""Which code produced a result."""
+
+import hashlib
+import platform
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+
+from omop_plp._utils import bundled
+from omop_plp._utils.hashing import digest
+from omop_plp._utils.version import __version__
+
+_LIBRARIES = (
+    *("duckcdm", "duckdb", "imbalanced-learn", "numba", "numpy", "optuna", "python-glmnet"),
+    *("scikit-learn", "scipy", "xgboost", "xgboost-cpu"),
+)
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {"omop-plp": __version__, "python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[library.removesuffix("-cpu")] = metadata.version(library)
+    return found
+
+
+@cache
+def code_identity() -> str:
+    """Of the source itself, since an install from git changes without changing its version number."""
+    files = sorted(bundled.PACKAGE.rglob("*.py")) + sorted(bundled.SQL.rglob("*.*"))
+    source = hashlib.sha256(b"".join(file.read_bytes() for file in files).replace(b"\r\n", b"\n"))
+    return digest(source.hexdigest(), {name: number for name, number in versions().items() if name != "python"})

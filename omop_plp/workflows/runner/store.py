@@ -1,0 +1,84 @@
+"""Finished work, each piece under a key made from everything that it depends on."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from omop_plp.models.model import Model
+
+_SUFFIXES = {"model": "zip", "array": "bin"}
+
+
+class Product(NamedTuple):
+    """What a piece of work gives: plain data, and perhaps a model and an array with an item for each of some rows."""
+
+    record: dict[str, Any]
+    model: bytes | Model | None = None  # a Model if it cannot be saved
+    array: bytes | None = None
+
+
+class Store:
+    """A piece is whole or absent: it is renamed into place, and one that fails its checksum is done again."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.scratch = folder / "partial"
+        self._unsaved: dict[str, Model] = {}
+
+    def record(self, key: str) -> dict[str, Any] | None:
+        try:
+            checksum, _, body = (self.folder / f"{key}.json").read_bytes().partition(b"\n")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return json.loads(body) if checksum.decode(errors="replace") == _checksum(body) else None
+
+    def has(self, key: str) -> bool:
+        record = self.record(key)
+        if record is None or (record.get("is_unsaved") and key not in self._unsaved):
+            return False
+        files = {
+            self._file(key, part): record[f"{part}_checksum"] for part in _SUFFIXES if f"{part}_checksum" in record
+        }
+        return all(file.is_file() and _checksum(file.read_bytes()) == checksum for file, checksum in files.items())
+
+    def has_model(self, key: str) -> bool:
+        return self._file(key, "model").is_file()
+
+    def model(self, key: str) -> bytes:
+        return self._file(key, "model").read_bytes()
+
+    def usable_model(self, key: str) -> bytes | Model:
+        return self._unsaved.get(key) or self.model(key)
+
+    def array(self, key: str) -> bytes:
+        return self._file(key, "array").read_bytes()
+
+    def put(self, key: str, product: Product) -> None:
+        record = dict(product.record)
+        for part in _SUFFIXES:
+            if isinstance(content := getattr(product, part), Model):
+                self._unsaved[key], record["is_unsaved"] = content, True
+            elif content is not None:
+                self.stage(content).replace(self._file(key, part))
+                record[f"{part}_checksum"] = _checksum(content)
+        body = json.dumps(record).encode()
+        self.stage(_checksum(body).encode() + b"\n" + body).replace(self.folder / f"{key}.json")
+
+    def stage(self, content: bytes) -> Path:
+        """A file that is safely on disk, ready to be renamed."""
+        path = self.scratch / uuid.uuid4().hex
+        with path.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        return path
+
+    def _file(self, key: str, part: str) -> Path:
+        return self.folder / f"{key}.{_SUFFIXES[part]}"
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

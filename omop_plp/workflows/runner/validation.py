@@ -1,0 +1,151 @@
+"""Validating models that were developed elsewhere."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.hashing import digest
+from omop_plp._utils.progress import Narrator
+from omop_plp._utils.records import Records
+from omop_plp.models.assessment.description import model_row, strongest
+from omop_plp.models.calibration.updating import Update
+from omop_plp.models.model_file import model_from_bytes
+from omop_plp.omop.database.site import Site
+from omop_plp.results.folder import Results
+from omop_plp.study.model_key import MODEL, described
+from omop_plp.study.settings import Study
+from omop_plp.workflows.runner.execution import execute, keep_surveys, publish
+from omop_plp.workflows.runner.folder import Output, OutputFolder
+from omop_plp.workflows.runner.jobs import Job, LocalExecutor
+from omop_plp.workflows.runner.outputs import Outputs, Rows
+from omop_plp.workflows.runner.plan import PopulationSummary, SiteData, model_file_name, survey_all
+from omop_plp.workflows.runner.site_tasks import SiteTasks
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ReceivedModel:
+    """A model from elsewhere. Only what the tables say of it stays in memory."""
+
+    read: Callable[[], bytes]
+    about: dict[str, Any]
+    importance: Records
+    study: dict[str, Any]
+    checksum: str
+
+    @classmethod
+    def of(cls, source: str, read: Callable[[], bytes]) -> "ReceivedModel":
+        model = model_from_bytes(content := read(), source)
+        return cls(read, model_row(model), strongest(model), model.study, hashlib.sha256(content).hexdigest())
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {key: self.about[key] for key in MODEL}
+
+
+@dataclass(frozen=True)
+class _Visit:
+    model: ReceivedModel
+    survey: PopulationSummary
+    update: Update | None
+
+    @property
+    def key(self) -> str:
+        return digest(self.model.checksum, self.survey.key, self.update)
+
+    @property
+    def reason_to_skip(self) -> str | None:
+        if self.survey.source.name in (self.model.about["developed_on"], self.model.about.get("updated_on")):
+            return "the model was developed here, so its test set is the honest estimate"
+        return self.survey.reason_not_to_validate
+
+    def job(self) -> Job:
+        description = f"{described(self.model.names)}, on {self.survey.source.name}"
+        return Job(
+            self.key,
+            description,
+            self.model.names["learner"],
+            self.survey.source.site_tasks,
+            SiteTasks.validate,
+            lambda: (self.survey.outcome, self.model.read(), self.update),
+        )
+
+
+def validate_models(
+    study: Study,
+    is_whole_study: bool,
+    models: Sequence[ReceivedModel],
+    sites: Mapping[str, Site],
+    out: Path,
+    cores: int,
+    update: Update | None,
+    report: bool,
+    narrator: Narrator,
+) -> Results:
+    folder = OutputFolder(out, "validate")
+    store = folder.store
+    surveys = survey_all(study, [SiteData(study, name, site, cores) for name, site in sites.items()], store)
+    visits = [
+        _Visit(model, one, update) for one in surveys for model in models if model.names["outcome"] == one.outcome
+    ]
+    if all(visit.reason_to_skip for visit in visits):
+        raise InputError(f"No model can be validated on '{surveys[0].source.name}': {visits[0].reason_to_skip}.")
+    jobs = [visit.job() for visit in visits if not visit.reason_to_skip and not store.has(visit.key)]
+    with folder.claimed():
+        narrator.also_write_to(out / "run.log")
+        keep_surveys(surveys, store)
+        failures = execute(LocalExecutor(cores), "Validations", jobs, store)
+        publish(folder, _ValidationOutputs(study, surveys, failures, store, models, visits, is_whole_study), report)
+    return Results(out)
+
+
+@dataclass
+class VisitOutputs(Outputs):
+    """Of work on models that were developed before."""
+
+    visitors: Sequence[ReceivedModel]
+
+    def counts(self, survey: PopulationSummary) -> dict[str, Any]:
+        """Nothing is split here."""
+        return {name: count for name, count in survey.counts.items() if not name.startswith(("training", "test"))}
+
+    def models(self) -> dict[str, Output]:
+        return {}
+
+    def model_rows(self) -> Rows:
+        for model in self.visitors:
+            yield "models", {}, [model.about | {"rarest_covariate": None, "file": None, "seconds": None}]
+            yield "importance", model.names, model.importance
+
+
+@dataclass
+class _ValidationOutputs(VisitOutputs):
+    visits: list[_Visit]
+    is_whole_study: bool
+
+    def about(self) -> dict[str, Any]:
+        work = digest([visit.key for visit in self.visits])
+        return super().about() | {"command": "validate", "is_whole_study": self.is_whole_study, "work": work}
+
+    def models(self) -> dict[str, Output]:
+        files = {}
+        for visit in self.visits:
+            if (
+                visit.update
+                and not self.not_done(visit.reason_to_skip, visit.key)
+                and "model_checksum" in self.record(visit.key)
+            ):
+                name = model_file_name(visit.model.names, visit.survey.source.name)
+                files[name] = Output(visit.key, partial(self.store.model, visit.key))
+        return files
+
+    def model_rows(self) -> Rows:
+        yield from super().model_rows()
+        for visit in self.visits:
+            yield from self.external_rows(visit.model.names, visit.survey, visit.key, visit.reason_to_skip)

@@ -1,0 +1,62 @@
+"""Evaluates models that were developed elsewhere."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from omop_plp._utils.cores import Cores
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.files import PathLike
+from omop_plp._utils.progress import narrating
+from omop_plp.models.calibration.updating import Update
+from omop_plp.omop.database.site import Location
+from omop_plp.results.folder import Results
+from omop_plp.workflows import receiving
+from omop_plp.workflows.arguments import checked_jobs, named_sites
+from omop_plp.workflows.load_study import StudyLike
+from omop_plp.workflows.runner.validation import ReceivedModel, validate_models
+
+if TYPE_CHECKING:
+    pass
+
+
+def validate(
+    models: PathLike | Sequence[PathLike],
+    databases: Mapping[str, Location],
+    out: PathLike,
+    *,
+    study: StudyLike | None = None,
+    update: Update | None = None,
+    mapping: receiving.PointsMapping | None = None,
+    allow_sql: str | None = None,
+    jobs: int | None = None,
+    report: bool = True,
+    quiet: bool = False,
+) -> Results:
+    """Evaluate packages, models, results folders or folders from R on each database.
+
+    `study` gives this site's own cohorts and population. `update` also recalibrates each model here.
+    """
+    if update not in (None, "intercept", "slope"):
+        raise InputError(f"There is no update '{update}'. Choose from: intercept, slope.")
+    cores, sites = checked_jobs(jobs), named_sites(databases)
+    paths = [models] if isinstance(models, str | os.PathLike) else models
+    deliveries = [receiving.receive(Path(path), mapping) for path in paths]
+    readers = [
+        (f"{name} in {one.source}" if one.study else one.source, read)
+        for one in deliveries
+        for name, read in one.models.items()
+    ]
+    if not readers:
+        raise InputError("There is no model to validate. To develop models from a package's study, give it to 'run'.")
+    visitors = Cores(cores).map(lambda reader: ReceivedModel.of(*reader), readers)
+    if len({tuple(visitor.names.values()) for visitor in visitors}) < len(visitors):
+        raise InputError("Two models have the same site, outcome and recipe. Give each model once.")
+    whole = [(one.source, one.study) for one in deliveries if one.study]
+    own = [(source, visitor.study) for (source, _), visitor in zip(readers, visitors, strict=True)]
+    loaded = receiving.common_study(whole + own, study, allow_sql)
+    with narrating(quiet) as narrator:
+        return validate_models(
+            loaded, bool(whole) and study is None, visitors, sites, Path(out), cores, update, report, narrator
+        )

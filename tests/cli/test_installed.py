@@ -1,0 +1,47 @@
+"""Installed like any tool, then run with no network and nothing to write to but its output."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import omop_plp as plp
+from tests.conftest import unavailable
+
+ROOT = Path(__file__).parents[2]
+ISOLATED = ["unshare", "--map-root-user", "--net", "--mount"]
+
+
+def call(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_and_a_bundled_study_run_from_a_fresh_install(tmp_path, source):
+    if sys.platform != "linux" or subprocess.run([*ISOLATED, "true"], check=False).returncode:
+        unavailable("this machine cannot take away the network and the right to write")
+    environment, home, work = (tmp_path / name for name in ("environment", "home", "work"))
+    call(sys.executable, "-m", "venv", environment)
+    pip = environment / "bin/python", "-m", "pip"
+    if source == "wheel":
+        call(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    call(*pip, "install", "--no-compile", next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}"))
+    home.mkdir()
+    work.mkdir()
+    locked = (shlex.join(["mount", "--bind", "-o", "ro", str(folder), str(folder)]) for folder in (environment, home))
+    script = [
+        *locked,
+        f"! touch {shlex.quote(str(home / 'file'))}",
+        "omop-plp demo",
+        "omop-plp simulate --table proteins --persons 756 --out proteins",
+        "omop-plp run datta2019 --db a=proteins/site1.csv --out datta --no-report",
+    ]
+    variables = {"HOME": str(home), "PATH": f"{environment / 'bin'}:{os.defpath}:/usr/sbin"}
+    call(*ISOLATED, "sh", "-c", " && ".join(script), cwd=work, env=variables)
+    assert len(plp.Results(work / "demo").table("models")) == 36
+    assert (work / "demo/report.html").stat().st_size > 500_000
+    assert len(plp.Results(work / "datta").table("models")) == 5

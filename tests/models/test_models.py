@@ -1,0 +1,203 @@
+"""Saved models: the same risks as the libraries that fitted them, and safe to open."""
+
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from scipy import sparse
+from scipy.special import expit
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.tree import DecisionTreeRegressor
+
+import omop_plp as plp
+from omop_plp._utils.cores import Cores
+from omop_plp.data.sparse import SparseRows
+from omop_plp.models.learners import boosting, forest
+from omop_plp.models.predictors import Forest
+from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.preprocess.sample import Sample
+from omop_plp.results.tables import TABLES
+from tests.helpers import GI_BLEED, SMALL_TREES, STORED, risky_matrix
+
+
+@pytest.fixture(scope="module")
+def valued():
+    matrix, labels = risky_matrix(0)
+    matrix[:, :20] *= np.random.default_rng(0).normal(0.5, 2, (len(labels), 20))
+    return sparse.csr_matrix(matrix), labels
+
+
+@pytest.fixture(scope="module")
+def results(sites, tmp_path_factory):
+    study = {"target": "treated_depression", "outcomes": {"nausea": "nausea"}, "learners": ["lasso", *SMALL_TREES]}
+    return plp.run(study | {"samplers": [{"undersample": 2}]}, sites, tmp_path_factory.mktemp("out"), report=False)
+
+
+def everyone(cells, labels):
+    rows = np.arange(len(labels))
+    inputs, ones = Inputs(np.arange(cells.width), np.zeros(cells.width)), np.ones(len(rows))
+    return Sample(cells, rows, inputs, rows, 1, labels, ones.astype(int), ones)
+
+
+def test_our_bagging_converges_on_scikit_learns_forest(valued):
+    cells, settings = SparseRows.from_scipy(valued[0]), {"n_estimators": 200, "max_depth": 6, "min_samples_leaf": 10}
+    learner = forest.RandomForest(name="random_forest", min_samples_split=2, max_samples=1.0, **settings)
+    (ours,) = learner.fit(learner.prepare(everyone(cells, valued[1])), learner.candidates(), 0, Cores())
+    one, other = (RandomForestClassifier(**settings, random_state=seed).fit(*valued) for seed in (0, 1))
+    one, other = (theirs.predict_proba(valued[0])[:, 1] for theirs in (one, other))
+    assert np.abs(expit(ours.log_odds(cells)) - one).mean() < 1.5 * np.abs(other - one).mean()
+
+
+def test_our_forest_scores_as_scikit_learn_does(valued):
+    theirs = RandomForestClassifier(20, max_depth=9, min_samples_leaf=3, random_state=0).fit(*valued)
+    ours = Forest.joined(0.0, 80, [forest.sklearn_nodes(tree.tree_, 2) for tree in theirs.estimators_])
+    risks = expit(ours.log_odds(SparseRows.from_scipy(valued[0])))
+    np.testing.assert_allclose(risks, theirs.predict_proba(valued[0])[:, 1], atol=1.1e-6)
+
+
+def test_a_tree_cut_back_is_the_tree_with_a_larger_minimum_split():
+    rng = np.random.default_rng(0)
+    matrix, labels, weights = rng.normal(size=(500, 1)), rng.random(500) < 0.4, rng.random(500)
+    full, small = (
+        RandomForestClassifier(1, bootstrap=False, min_samples_split=least).fit(matrix, labels, weights)
+        for least in (2, 25)
+    )
+    cut = Forest.joined(0.0, 1, [forest.sklearn_nodes(full.estimators_[0].tree_, 25)])
+    risks = cut.leaf_sums(SparseRows.from_scipy(sparse.csr_matrix(matrix)))
+    np.testing.assert_allclose(risks, small.predict_proba(matrix)[:, 1], atol=1e-12)
+
+
+def test_our_boosted_trees_score_as_xgboost_does(valued):
+    matrix, labels = valued
+    cells, learner = (
+        SparseRows.from_scipy(matrix),
+        boosting.XGBoost(name="xgboost", n_estimators=[10, 30], max_depth=4, learning_rate=0.3),
+    )
+    prepared = learner.prepare(everyone(cells, labels))
+    for candidate, ours in zip(
+        learner.candidates(), learner.fit(prepared, learner.candidates(), 0, Cores()), strict=True
+    ):
+        theirs = xgboost.XGBClassifier(**candidate, base_score=labels.mean(), n_jobs=1).fit(matrix, labels)
+        np.testing.assert_allclose(expit(ours.log_odds(cells)), theirs.predict_proba(matrix)[:, 1], atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def rare_flags():
+    """Most columns have a handful of rows, and some of those decide the label."""
+    rng = np.random.default_rng(0)
+    flags = rng.random((1500, 400)) < rng.permutation(np.geomspace(0.001, 0.03, 400))
+    return sparse.csr_matrix(flags, dtype=np.float32), flags[:, :60].any(axis=1) ^ (rng.random(1500) < 0.1)
+
+
+def test_a_tree_grown_on_its_drawn_rows_is_the_tree_grown_on_all(rare_flags):
+    matrix, labels = rare_flags
+    sample, settings = everyone(SparseRows.from_scipy(matrix), labels), {"max_depth": 12, "min_samples_leaf": 2}
+    ours = forest.TreeCache(sample).tree(7, 1.0, **settings)
+    draws = np.bincount(forest._draw(sample.drawn, 7, 1.0), minlength=len(labels))
+    theirs = DecisionTreeRegressor(max_features="sqrt", random_state=7, **settings).fit(matrix, labels, draws).tree_
+    assert theirs.node_count > 20
+    np.testing.assert_array_equal(ours.feature, theirs.feature)
+    np.testing.assert_allclose(ours.value, theirs.value)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"min_child_weight": [0.5, 6]}, {"min_child_weight": 1e6}, {"colsample_bytree": 0.5}]
+)
+def test_boosting_without_the_rarest_columns_gives_xgboosts_trees(rare_flags, settings):
+    matrix, labels = rare_flags
+    cells, weights = SparseRows.from_scipy(matrix), 1.0 + 2 * labels
+    learner = boosting.XGBoost(name="xgboost", n_estimators=40, max_depth=6, learning_rate=0.3, **settings)
+    prepared = learner.prepare(replace(everyone(cells, labels), weights=weights))
+    fixed = {"base_score": np.average(labels, weights=weights), "n_jobs": 1, "seed_per_iteration": True}
+    for candidate in learner.candidates():
+        (ours,) = learner.fit(prepared, [candidate], 0, Cores())
+        theirs = xgboost.XGBClassifier(**candidate, **fixed).fit(matrix, labels, sample_weight=weights)
+        np.testing.assert_allclose(expit(ours.log_odds(cells)), theirs.predict_proba(matrix)[:, 1], atol=1e-6)
+
+
+def test_a_model_alone_in_a_new_process_gives_the_risks_that_were_evaluated(results, sites, tmp_path):
+    script = (
+        "import sys, numpy, omop_plp as plp\n"
+        "models = [plp.load_model(path) for path in sys.argv[3:]]\n"
+        "numpy.save(sys.argv[1], [model.predict(plp.extract(model.study, sys.argv[2])) for model in models])\n"
+        "assert not {'sklearn', 'xgboost'} & set(sys.modules)"
+    )
+    models = results.table("models").query("developed_on == 'site1'")
+    paths = [results.folder / file for file in models.file]
+    subprocess.run([sys.executable, "-c", script, tmp_path / "risks.npy", sites["site2"], *paths], check=True)
+    data = plp.extract(plp.load_model(paths[0]).study, sites["site2"])
+    population = data.population("nausea")
+    external = results.metrics.query("split == 'external' and developed_on == 'site1'").set_index(["learner", "metric"])
+    for learner, path, risks in zip(models.learner, paths, np.load(tmp_path / "risks.npy"), strict=True):
+        np.testing.assert_array_equal(risks, plp.load_model(path).predict(data))
+        for metric, score in (("auroc", roc_auc_score), ("brier", brier_score_loss)):
+            assert score(population.outcome_count, risks[population.index]) == pytest.approx(
+                external.value[learner, metric]
+            )
+
+
+def test_columns_are_matched_by_id(results, sites):
+    model = plp.load_model(results.folder / "models/site1.nausea.lasso.undersample-2.zip")
+    data = plp.extract(model.study, sites["site2"])
+    coefficients = pd.Series(model.predictor.coefficients, model.covariate_ids)
+    by_hand = data.matrix @ coefficients.reindex(data.covariates.covariate_id, fill_value=0).to_numpy()
+    assert np.ptp(by_hand) > 0.5
+    np.testing.assert_allclose(
+        model.predict(data), expit(by_hand + model.predictor.intercept + model.correction.intercept)
+    )
+
+
+@pytest.mark.parametrize("drugs", [[], [{"drug_group_era": [-365, -1]}]])
+def test_a_model_refuses_a_missing_family_or_another_window(results, sites, drugs):
+    model = plp.load_model(results.folder / "models/site1.nausea.lasso.undersample-2.zip")
+    data = plp.extract(
+        model.study | {"covariates": ["gender", "age_group", "condition_occurrence", *drugs]}, sites["site2"]
+    )
+    with pytest.raises(plp.InputError, match="needs the covariates 'drug_group_era'"):
+        model.predict(data)
+
+
+def saved(array):
+    np.save(buffer := io.BytesIO(), array, allow_pickle=True)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("member", "change", "message"),
+    [
+        ("left.npy", lambda old: saved(np.load(io.BytesIO(old)) + 10**6), "damaged"),
+        ("absent.npy", lambda old: saved(np.load(io.BytesIO(old)) * 0), "damaged"),
+        ("column.npy", lambda old: saved(np.load(io.BytesIO(old)) + 10**6), "damaged"),
+        ("value.npy", lambda old: saved(np.array([print], object)), "damaged"),
+        ("model.json", lambda old: old[:100], "damaged"),
+        ("model.json", lambda old: json.dumps(json.loads(old) | {"version": 99}), "newer release"),
+    ],
+)
+def test_an_altered_model_is_refused(results, tmp_path, member, change, message):
+    original = results.folder / "models/site1.nausea.random_forest.undersample-2.zip"
+    with zipfile.ZipFile(original) as old, zipfile.ZipFile(tmp_path / "model.zip", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name == member else old.read(name))
+    with pytest.raises(plp.InputError, match=message):
+        plp.load_model(tmp_path / "model.zip")
+
+
+def test_results_and_models_of_format_1_open_whole(gibleed):
+    stored = plp.Results(STORED / "results_v1")
+    expected = pd.read_csv(STORED / "risks_v1.csv")
+    assert len(stored.table("models")) == 3
+    for model in stored.table("models").itertuples():
+        loaded = plp.load_model(stored.folder / model.file)
+        risks = loaded.predict(plp.extract(loaded.study, gibleed))
+        np.testing.assert_allclose(risks[: len(expected)], expected[model.learner], rtol=1e-12)
+    assert plp.load_study(stored.folder / "resolved_study.yaml").target == plp.load_study(GI_BLEED).target
+    assert set(stored.metrics.split) == {"cv", "test"}
+    assert all(len(stored.table(name)) == len(stored.records(name)) for name in TABLES)

@@ -1,0 +1,109 @@
+import duckdb
+import pandas as pd
+import pytest
+
+import omop_plp as plp
+from tests.helpers import GI_BLEED, assert_same_rows, cells_of, command, contents, write_cdm, write_yaml
+from tests.postgres import PASSWORD, free_port
+
+
+def by_topic(findings):
+    return {(finding.topic, finding.level): finding.text for finding in findings}
+
+
+def test_check_on_a_sound_database(gibleed, on_engine):
+    found = by_topic(plp.check(GI_BLEED, {"g": on_engine(gibleed)}))
+    assert {level for _, level in found} == {"ok"}
+    assert found["versions", "ok"] == "CDM 5.3, by its columns. Vocabulary v5.0 18-JAN-19."
+    assert "2,694 rows, of which 2,630 entries" in found["target", "ok"]
+    assert "479 events in a population of 2,630, which is enough" in found["outcome gi_bleed", "ok"]
+
+
+def test_check_reports_every_fault_at_once(on_engine, tmp_path):
+    cdm = write_cdm(
+        tmp_path,
+        person=[(1, 1970, 8507)],
+        observation_period=[(1, -900, 900), (1, -800, -700)],
+        cohort=[(4, 1, 0, 0)] * 3,
+        condition_occurrence=[(1, 0, 0), (1, 5, 0), (1, 5, 0), (1, 5, 0)],
+        device_exposure=[],
+        concept=[(5, "Five")],
+    )
+    covariates = [
+        {"condition_occurrence": {"exclude_exactly": [5, 6]}},
+        "device_exposure",
+        "measurement",
+        "observation",
+    ]
+    found = by_topic(plp.check(GI_BLEED | {"covariates": covariates}, {"g": on_engine(cdm)}))
+    assert "1 persons have adjoining or overlapping" in found["observation", "warning"]
+    assert "2 duplicate rows" in found["target", "warning"]
+    assert "0 events in a population of 1. It would be skipped" in found["outcome gi_bleed", "warning"]
+    assert "25.0% of 4 records are unmapped" in found["condition_occurrence", "warning"]
+    assert "It is empty" in found["device_exposure", "warning"]
+    assert "1 of the study's 2 are absent: 6." in found["concepts", "warning"]
+    assert [topic for topic, level in found if level == "error"] == [
+        *("outcomes", "covariates measurement [-365, 0]", "covariates observation [-365, 0]")
+    ]
+
+
+def test_the_command_names_rights_and_hides_passwords(postgres, gibleed, shared, tmp_path):
+    study = write_yaml(tmp_path / "study.yaml", GI_BLEED)
+    done = command(
+        "check", study, "--db", f"a={postgres.load(gibleed)}", "--db", f"b={postgres.load(gibleed, 'scratcher')}"
+    )
+    assert done.returncode == 0
+    assert "With the TEMP right" in done.stdout.split("\nb\n")[0]
+    assert "and make temporary tables" in done.stdout.split("\nb\n")[1]
+    closed = f"postgresql://me:{PASSWORD}@127.0.0.1:{free_port()}/cdm"
+    failed = command("check", study, "--db", f"a={closed}", "--db", f"m={shared / 'data/mimic_demo'}")
+    assert failed.returncode == 2
+    assert all(text in failed.stdout for text in ("Connection refused", "CDM 5.4, by its", "'concept_ancestor'"))
+    assert PASSWORD not in done.stdout + done.stderr + failed.stdout + failed.stderr
+
+
+def test_a_snapshot_holds_only_what_is_needed_and_gives_the_same_numbers(gibleed, on_engine, tmp_path):
+    study = GI_BLEED | {"target": {"table": "cohort", "id": 1}}
+    file = plp.snapshot(study, on_engine(gibleed), tmp_path / "copy.duckdb")
+    online, offline = (
+        plp.run(study, {"g": at}, tmp_path / out, report=False) for at, out in ((gibleed, "a"), (file, "b"))
+    )
+    for table in ("metrics", "attrition"):
+        pd.testing.assert_frame_equal(online.table(table), offline.table(table))
+    with duckdb.connect(file, read_only=True) as db:
+        assert {name for (name,) in db.sql("SHOW TABLES").fetchall()} == {
+            *("person", "observation_period", "cohort", "condition_occurrence", "drug_era", "concept"),
+            *("concept_ancestor", "omop_plp_snapshot"),
+        }
+        assert set(db.table("person").columns) == {"person_id", "year_of_birth", "gender_concept_id"}
+        assert db.sql("SELECT COUNT(DISTINCT person_id) FROM drug_era").fetchall() == [(1844,)]
+    with pytest.raises(plp.InputError, match="persons of another target cohort"):
+        plp.extract(GI_BLEED, file)
+
+
+def test_a_snapshot_of_a_sample_with_atlas_cohorts_and_values(shared, sites, tmp_path):
+    atlas = shared / "data/atlas/depression"
+    study = {
+        "target": str(atlas / "plp_task_target_MDD_treated.json"),
+        "outcomes": {"sodium": str(atlas / "plp_task_hypoatremia.json"), "glaucoma": "open_angle_glaucoma"},
+        "entries": {"sample_persons": 500},
+        "covariates": ["ohdsi_default", "measurement_value_by_unit"],
+    }
+    arguments = ("snapshot", write_yaml(tmp_path / "study.yaml", study), "--db", f"a={sites['site1']}", "--to")
+    file = tmp_path / "copy.duckdb"
+    assert command(*arguments, file).returncode == 0
+    assert_same_rows(cells_of(plp.extract(study, file)), cells_of(plp.extract(study, sites["site1"])))
+    with duckdb.connect(file, read_only=True) as db:
+        assert db.table("person").shape[0] == 500
+    before = contents(tmp_path)
+    assert command(*arguments, file).returncode == 2
+    assert contents(tmp_path) == before
+
+
+def test_no_snapshot_is_left_if_it_would_give_other_numbers(gibleed, tmp_path):
+    everyone = """SELECT row_id, 5 AS covariate_id, n AS covariate_value
+        FROM @entries e, (SELECT COUNT(*) n FROM @cdm_database_schema.person) p"""
+    study = GI_BLEED | {"target": {"table": "cohort", "id": 1}, "covariates": {"sql": {"called": "n", "sql": everyone}}}
+    with pytest.raises(plp.InputError, match="gives other data on the copy"):
+        plp.snapshot(study, gibleed, tmp_path / "copy.duckdb")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,243 @@
+"""Attacks on the written files: each tries to read or recover a count from 1 to 9."""
+
+import base64
+import gzip
+import io
+import re
+import zipfile
+from fractions import Fraction
+from itertools import combinations
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+import omop_plp as plp
+from omop_plp.results.sharing.export import read_export
+from omop_plp.results.tables import EVALUATION
+from tests.helpers import GI_BLEED, mixed_table, write_yaml
+
+COUNT = re.compile(r"rows|events|entries|persons|left_early|having")
+FIRST_ID = 7_700_000_000_001
+NAME = '=HYPERLINK("x")'
+
+
+def write_site(folder, seed):
+    """Small cells wherever they can hide: rare and near-universal conditions, a rare sex, a few early exclusions."""
+    rng = np.random.default_rng(seed)
+    size = int(rng.integers(150, 1500))
+    person = FIRST_ID + np.arange(size)
+    sizes = [3, size - 2, *rng.integers(1, 25, 6), *rng.integers(30, size // 2, int(rng.choice([1, 12])))]
+    has = np.array([rng.permutation(size) < count for count in sizes])
+    risk = 1 / (1 + np.exp(rng.uniform(1.5, 3) - rng.normal(0.8, 0.6, len(sizes)) * (np.array(sizes) < size - 2) @ has))
+    events = [(4, who, 0) for who in person] + [(4, who, 200) for who in person[: int(rng.choice([0, 0, 40]))]]
+    for outcome, prior in ((1, 0), (2, rng.integers(1, 10))):
+        events += [(outcome, who, 50) for who in person[rng.random(size) < risk]]
+        events += [(outcome, who, -50) for who in person[size - prior :]]
+    tables = {
+        "person": {"person_id": person, "year_of_birth": rng.normal(1960, 12, size).astype(int)}
+        | {"gender_concept_id": np.where(rng.permutation(size) < rng.choice([4, size // 2]), 8507, 8532)},
+        "observation_period": {"person_id": person}
+        | {"observation_period_start_date": np.where(np.arange(size) < 3, -100, -900)}
+        | {"observation_period_end_date": np.where(rng.random(size) < 0.01, 300, 900)},
+        "cohort": pd.DataFrame(events, columns=["cohort_definition_id", "subject_id", "cohort_start_date"]).eval(
+            "cohort_end_date = cohort_start_date"
+        ),
+        "condition_occurrence": {"person_id": person[has.nonzero()[1]], "condition_concept_id": has.nonzero()[0] + 1}
+        | {"condition_start_date": -5},
+        "concept": {"concept_id": np.arange(len(sizes)) + 1, "concept_name": NAME},
+    }
+    folder.mkdir()
+    for name, columns in tables.items():
+        table = pd.DataFrame(columns)
+        dates = {key: pd.Timestamp("2013-07-19") + pd.to_timedelta(table[key], "D") for key in table if "_date" in key}
+        duckdb.from_df(table.assign(**dates)).write_parquet(str(folder / f"{name}.parquet"))
+    return folder
+
+
+@pytest.fixture(scope="module", params=range(8))
+def released(request, tmp_path_factory):
+    folder, seed = tmp_path_factory.mktemp("disclosure"), request.param
+    study = {
+        "name": NAME,
+        "target": GI_BLEED["target"],
+        "outcomes": {
+            name: {"table": "cohort", "id": number} for name, number in [("one", 1), (NAME, 2)][: 1 + seed % 2]
+        },
+        "population": {"first_exposure_only": seed % 4 < 2},
+        "covariates": ["gender", "condition_occurrence", *["age"] * (seed > 3)],
+        "samplers": ["none", {"undersample": 1}],
+        "evaluation": {"learning_curve": [0.3]},
+    }
+    sites = {name: write_site(folder / name, [seed, number]) for number, name in enumerate("ab")}
+    results = plp.run(study, sites, folder / "out", report=False, quiet=True)
+    plp.export(results, folder / "export.zip")
+    with zipfile.ZipFile(folder / "export.zip") as archive:
+        texts = {name: archive.read(name).decode() for name in archive.namelist()}
+    tables = {name[:-4]: pd.read_csv(io.StringIO(text)) for name, text in texts.items() if name.endswith(".csv")}
+    return results, tables, texts
+
+
+def is_small(counts):
+    return (np.abs(counts) > 0.5) & (np.abs(counts) < 9.5)
+
+
+def test_no_count_or_difference_of_counts_is_small(released):
+    _, tables, _ = released
+    counts = pd.concat(table[name] for table in tables.values() for name in table if COUNT.search(name)).dropna()
+    assert len(counts) > 100
+    assert not is_small(np.subtract.outer(*[np.r_[0, counts.unique()]] * 2)).any()
+
+
+def test_shares_and_curves_give_back_only_rounded_counts(released):
+    _, tables, _ = released
+    covariates = tables["covariates"].merge(tables["populations"]).query("is_share")
+    np.testing.assert_allclose(covariates.mean_with * covariates.events, covariates.having_with, atol=0.3)
+    for _, curve in tables["curves"].groupby(list(EVALUATION)):
+        for share, total in ((curve.sensitivity, curve.events.sum()), (curve.flagged, curve.rows.sum())):
+            assert not is_small(np.diff(np.r_[share * total, 0])).any()
+        np.testing.assert_allclose(curve.observed * curve.rows, curve.events, atol=0.3)
+
+
+def test_each_published_cell_truly_holds_ten(released):
+    results, tables, _ = released
+    exact = results.table("risk_groups")
+    for key, curve in tables["curves"].groupby(list(EVALUATION)):
+        own = exact[(exact[list(EVALUATION)] == [name.removeprefix("'") for name in key]).all(axis=1)]
+        true = own.groupby(np.searchsorted(curve.risk_from, own.risk_from + 1e-12))[["rows", "events"]].sum()
+        assert min(true.events.min(), (true.rows - true.events).min()) >= 10
+        assert np.abs((true.events.to_numpy(int) - curve.events)[::-1].cumsum()).max() <= 5
+    shown = tables["subgroups"].replace({"outcome": {f"'{NAME}": NAME}})[[*EVALUATION, "grouping", "group"]].astype(str)
+    groups = results.table("subgroups").merge(shown, how="left", indicator="shown").eval("others = rows - events")
+    assert groups.query("shown == 'both'")[["events", "others"]].ge(10).all(axis=None)
+    for _, own in groups.groupby([*EVALUATION, "grouping"]):
+        if (own.shown == "both").any():
+            assert not is_small(own.query("shown != 'both'")[["events", "others"]].sum().to_numpy(int)).any()
+
+
+def test_exact_sizes_hidden_in_fractions_never_differ_by_a_few(released):
+    results, tables, _ = released
+    true = results.table("evaluations").set_index(list(EVALUATION))
+    rates = tables["metrics"].query("metric == 'event_rate'").dropna(subset="value")
+    recovered = {}
+    for row in rates.replace({"outcome": {f"'{NAME}": NAME}}).itertuples():
+        rows, events = true.loc[tuple(getattr(row, key) for key in EVALUATION), ["rows", "events"]]
+        assert not is_small(np.array([events, rows - events])).any()
+        if abs(row.value - events / rows) < 1e-14 and Fraction(int(events), int(rows)).denominator > 100:
+            recovered[row.evaluated_on, row.outcome, row.split] = np.array([rows, events])
+    for (one, sizes), (other, others) in combinations(recovered.items(), 2):
+        if one[:2] == other[:2] and {one[2], other[2]} != {"cv", "test"}:
+            assert not is_small(sizes - others).any()
+        if one[0] == other[0] and one[2] == other[2] == "external":
+            assert not is_small(sizes[0] - others[0])
+
+
+def test_f1_and_the_smooth_curve_single_nobody_out(released):
+    results, tables, _ = released
+    local = results.table("evaluations")
+    f1, smooth = (
+        tables[name].replace({"outcome": {f"'{NAME}": NAME}}).merge(local, on=list(EVALUATION))
+        for name in ("metrics", "smooth_calibration")
+    )
+    assert f1.query("metric == 'max_f1' and smallest_at_max_f1 < 10")[["lower", "standard_error"]].isna().all(axis=None)
+    assert (smooth.rows > 50).all()
+
+
+def test_no_id_date_path_or_formula_is_written(released):
+    results, _, texts = released
+    for name, text in texts.items():
+        assert not re.search(rf"77000000\d{{5}}|2013-0|{re.escape(str(results.folder.parent))}", text), name
+        if name.endswith(".csv"):
+            cells = pd.read_csv(io.StringIO(text), dtype=str).stack().dropna()
+            assert not any(re.match(r"[=+@]|-\D", cell) for cell in cells), name
+    assert not re.search(r"(have|has) [1-9] ", texts["skipped.csv"])
+
+
+def test_the_report_holds_only_what_the_export_does(tmp_path):
+    study = GI_BLEED | {
+        "outcomes": {"y": {"table": "cohort", "id": 2}},
+        "covariates": ["gender", "condition_occurrence"],
+    }
+    site = write_yaml(tmp_path / "site.yaml", {"location": str(write_site(tmp_path / "a", 3)), "min_cell_count": 25})
+    results = plp.run(study, {"a": site}, tmp_path / "out")
+    plp.export(results, tmp_path / "export.zip")
+    page = (results.folder / "report.html").read_text()
+    assert page == plp.write_report(tmp_path / "export.zip", tmp_path / "again").read_text()
+    packed = re.search(r'id="table-attrition"[^>]*>([^<]*)', page)[1]
+    attrition = pd.read_csv(io.BytesIO(gzip.decompress(base64.b64decode(packed))))
+    assert (attrition.entries % 25 == 0).all()
+    assert (results.table("attrition").entries % 25 != 0).any()
+
+
+def test_a_model_of_one_covariate_does_not_give_its_cells_away(gibleed, tmp_path):
+    def marker(rows, query):
+        ill = query("SELECT subject_id FROM @cohort_database_schema.cohort WHERE cohort_definition_id = 3").subject_id
+        marked = pd.concat([rows[rows.subject_id.isin(ill)][:20], rows[~rows.subject_id.isin(ill)][:4]])
+        return marked.assign(covariate_id=5, covariate_value=1)
+
+    results = plp.run(GI_BLEED | {"covariates": {"function": marker}}, {"g": gibleed}, tmp_path / "out", report=False)
+    assert results.metrics.query("split == 'test' and metric == 'auroc'").value.item() > 0.5
+    assert "are withheld (test)" in plp.export(results, tmp_path / "export.zip")[0]
+    with zipfile.ZipFile(tmp_path / "export.zip") as archive:
+        assert pd.read_csv(archive.open("metrics.csv")).query("split == 'test'").value.isna().all()
+        assert pd.read_csv(archive.open("covariates.csv")).empty
+
+
+def test_a_failures_message_stays_at_the_site(gibleed, tmp_path, monkeypatch):
+    def fail(*_):
+        raise ValueError("person 4711 in /home/me")
+
+    monkeypatch.setattr("omop_plp.models.learners.penalised.Lasso.tune", fail)
+    results = plp.run(GI_BLEED, {"g": gibleed}, tmp_path / "out", quiet=True)
+    plp.export(results, tmp_path / "export.zip")
+    with zipfile.ZipFile(tmp_path / "export.zip") as archive:
+        assert pd.read_csv(archive.open("skipped.csv")).reason[0] == "ValueError; the site's own log has the details"
+    assert "/home/me" in results.table("skipped").reason[0]
+    assert "1 task failed" in (page := (results.folder / "report.html").read_text())
+    assert "/home/me" not in page
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_survival_thresholds_and_periods_give_no_small_count(tmp_path, seed):
+    rng, size = np.random.default_rng(seed), 500 * 3**seed
+    rows = mixed_table(seed, size).assign(
+        day=pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.exponential(120, size).astype(int), "D")
+    )
+    rows = rows.assign(
+        id=FIRST_ID + rows.id, time=np.where(rows.y, rng.integers(1, 12, size), rng.integers(4, 60, size))
+    )
+    study = {"table": {"outcome": "y", "time": "time", "id": "id", "date": "day"}, "survival": {"horizon": 12}}
+    results = plp.run(
+        study | {"learners": "coxnet"}, {"a": rows, "b": rows[::2]}, tmp_path / "run", report=False, quiet=True
+    )
+    later = rows.assign(day=rows.day + pd.Timedelta(days=2000), flag=1 * (rng.random(size) < 0.03))
+    watched = plp.monitor(
+        results.folder / "models/a.y.coxnet.none.zip", {"c": later}, tmp_path / "watch", by="month", report=False
+    )
+    plp.export([results, watched], tmp_path / "export.zip")
+    tables = read_export(tmp_path / "export.zip").tables
+    for name in ("survival_curves", "periods", "curves"):
+        assert len(counts := tables[name].filter(regex="rows|events|at_risk").stack().dropna())
+        assert not (counts % 10).any()
+
+    keys = [*EVALUATION, "group"]
+    true = results.table("survival_curves").merge(tables["survival_curves"][[*keys, "time"]])
+    assert true.groupby(keys).events.diff().fillna(true.events).min() >= 10
+    cells = results.table("cutoffs").merge(tables["cutoffs"][[*EVALUATION, "rule"]]).merge(results.table("evaluations"))
+    assert len(cells)
+    assert not any(
+        is_small(cells.eval(cell, engine="python").astype(int)).any()
+        for cell in ("flagged_events", "events - flagged_events")
+    )
+
+    exact = watched.table("periods").set_index("period")
+    assert is_small(exact.events.dropna().astype(int)).any()
+    for row in tables["periods"].query("state != 'baseline'").itertuples():
+        if exact.rows[row.period] < 10:
+            assert np.isnan(row.mean_risk)
+        if not (np.isnan(row.auroc) and np.isnan(row.event_rate) and np.isnan(row.observed_expected)):
+            assert not is_small(exact.events[row.period])
+    shown = watched.table("shifts").merge(tables["shifts"][["period", "name"]])
+    assert 0 < len(shown) < len(watched.table("shifts"))
+    assert not is_small(shown.having.astype(int)).any()

@@ -1,0 +1,147 @@
+"""A four-site study, played with the manual's own commands in separate folders and processes."""
+
+import shlex
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+import omop_plp as plp
+from omop_plp.results.tables import EVALUATION
+from tests.helpers import blocks, command_line, write_yaml
+from tests.postgres import PASSWORD
+
+pytestmark = pytest.mark.xdist_group("network")
+
+SITES = ("north", "south", "east", "west")
+
+
+def play(block, folder, site="north"):
+    for line in block.replace("north", site).splitlines():
+        words = [str(found) for word in shlex.split(line)[1:] for found in (sorted(folder.glob(word)) or [word])]
+        done = subprocess.run(command_line(*words), cwd=folder, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+
+
+def send(files, folder):
+    folder.mkdir(exist_ok=True)
+    for file in files:
+        shutil.copy(file, folder)
+
+
+@pytest.fixture(scope="module")
+def network(postgres, tmp_path_factory):
+    root = tmp_path_factory.mktemp("network")
+    files = dict(zip(SITES, plp.simulate_sites(4000, 4, root / "data", seed=5), strict=True))
+    (hub := root / "coordinator").mkdir()
+    (hub / "study.yaml").write_text(blocks("coordinator.md", "yaml")[0])
+    (pack, pool), (develop, validate, _) = blocks("coordinator.md", "sh"), blocks("site.md", "sh")
+
+    def at_every_site(block):
+        with ThreadPoolExecutor(2) as sites:
+            list(sites.map(lambda site: play(block, root / site, site), SITES))
+
+    play(pack, hub)
+    for site, file in files.items():
+        send([hub / "study.zip"], root / site)
+        write_yaml(root / site / "site.yaml", {"location": postgres.load(file) if site == "east" else str(file)})
+    at_every_site(develop)
+    for site in SITES:
+        send(root.glob("*/*-models.zip"), root / site / "received")
+    at_every_site(validate)
+    send(root.glob("*/*-export.zip"), hub / "exports")
+    play(pool, hub)
+    return root, files
+
+
+def test_its_metrics_equal_those_of_one_run(network):
+    root, files = network
+    together = plp.run(root / "coordinator/study.yaml", files, root / "together", report=False, quiet=True).metrics
+    keys, numbers = [*EVALUATION, "metric"], ["value", "lower", "upper"]
+    expected = together.query("split == 'external'").set_index(keys)[numbers].sort_index()
+    at_sites = pd.concat(plp.Results(root / site / "validated").metrics for site in SITES)
+    pd.testing.assert_frame_equal(at_sites.set_index(keys)[numbers].sort_index(), expected)
+    assert len(expected.xs("auroc", level="metric")) == 4 * 3 * 3
+
+    pooled = pd.read_csv(root / "coordinator/pooled/metrics.csv").query("split == 'external'")
+    sent = pooled.set_index(keys)[numbers].sort_index()
+    is_exact = ~sent.index.get_level_values("metric").str.startswith(("calibration_error_max", "max_f1"))
+    np.testing.assert_allclose(sent[is_exact], expected[is_exact], rtol=1e-12)
+    np.testing.assert_allclose(sent.value, expected.value, rtol=0.05)
+
+
+def test_every_model_is_pooled_over_three_sites(network):
+    pooled = pd.read_csv(network[0] / "coordinator/pooled/pooled.csv")
+    assert pooled.sites.tolist() == [3] * 4 * 3 * 3
+    assert (pooled.prediction_lower < pooled.lower).all()
+    assert pooled.query("metric == 'auroc'").value.between(0.5, 0.75).all()
+
+
+def test_nothing_local_reaches_the_coordinator(network):
+    root, _ = network
+    for number, file in enumerate([*root.glob("*/*-export.zip"), *root.glob("*/*-models.zip")]):
+        shutil.unpack_archive(file, root / f"opened/{number}")
+    for number, model in enumerate(list(root.glob("opened/*/models/*.zip"))):
+        shutil.unpack_archive(model, root / f"opened/model{number}")
+    files = [*root.glob("opened/*/*.*"), *root.glob("coordinator/pooled/*")]
+    assert len(files) > 100
+    for file in files:
+        content = file.read_bytes()
+        assert not any(secret.encode() in content for secret in (str(root), PASSWORD, "127.0.0.1", ".duckdb")), file
+
+
+def test_a_site_updates_a_model_and_scores_its_people(network):
+    root, files = network
+    play(blocks("site.md", "sh")[2], north := root / "north")
+    updates = plp.Results(north / "updated").table("updates").query("metric == 'observed_expected'")
+    assert len(updates) == 3
+    assert updates.value.between(0.97, 1.03).all()
+    assert (abs(updates.value - 1) > 1e-9).all()  # on its own rows, an update would give exactly 1
+    assert (
+        "no sampled model"
+        in plp.validate(
+            [north / "updated/models", north / "received/south-models.zip"], {"east": files["east"]}, root / "third"
+        )
+        .folder.joinpath("report.html")
+        .read_text()
+    )
+    risks = pd.read_csv(north / "risks.csv")
+    assert len(risks) == 4000
+    assert (risks.contribution_1.abs().fillna(0) >= risks.contribution_3.abs().fillna(0)).all()
+    population = plp.extract(root / "coordinator/study.yaml", files["north"]).population("nausea")
+    assert risks.risk[population.index].sum() == pytest.approx(population.outcome_count.sum())
+
+
+def test_mismatched_exports_are_refused(network, tmp_path):
+    root, files = network
+    north = root / "north"
+    with pytest.raises(plp.InputError, match="both hold results of the site 'north'"):
+        plp.write_report([north / "north-export.zip", north / "validated"], tmp_path)
+    plp.validate(north / "received/south-models.zip", {"again": files["north"]}, tmp_path / "again", report=False)
+    with pytest.raises(plp.InputError, match="one site under two names"):
+        plp.write_report([north / "north-export.zip", tmp_path / "again"], tmp_path)
+    study = plp.load_study(north / "study.zip").resolved() | {"learners": ["lasso"]}
+    other = plp.run(study, {"other": files["west"]}, tmp_path / "other", report=False)
+    with pytest.raises(plp.InputError, match="different studies: their 'learners' differ"):
+        plp.write_report([north / "north-export.zip", other], tmp_path)
+    plp.run(north / "study.zip", {"south": files["west"]}, tmp_path / "refit", report=False)
+    with pytest.raises(plp.InputError, match="different models called 'south, nausea, lasso, none'"):
+        plp.write_report([north / "north-export.zip", tmp_path / "refit"], tmp_path)
+
+
+def test_a_site_without_events_is_not_estimable_and_the_rest_pool(network, tmp_path):
+    root, files = network
+    with duckdb.connect(shutil.copy(files["west"], tmp_path / "none.duckdb")) as db:
+        db.execute(
+            "DELETE FROM condition_occurrence o USING cohort c WHERE c.cohort_definition_id = 114 "
+            "AND o.person_id = c.subject_id AND o.condition_start_date = c.cohort_start_date"
+        )
+    plp.validate(root / "north/north-models.zip", {"quiet": tmp_path / "none.duckdb"}, tmp_path / "quiet")
+    plp.export(tmp_path / "quiet", tmp_path / "quiet.zip")
+    report = plp.write_report([*sorted(root.glob("coordinator/exports/*")), tmp_path / "quiet.zip"], tmp_path / "all")
+    assert "not estimable: there are no events" in report.read_text()
+    assert (tmp_path / "all/pooled.csv").read_bytes() == (root / "coordinator/pooled/pooled.csv").read_bytes()

@@ -1,0 +1,227 @@
+"""Resuming, staleness, interruptions and failures."""
+
+import errno
+import os
+import random
+import shutil
+import signal
+import subprocess
+import threading
+import time
+
+import duckdb
+import pytest
+
+import omop_plp as plp
+from omop_plp._utils.cores import Cores
+from omop_plp.models.learners.forest import RandomForest
+from omop_plp.workflows.runner import plan
+from omop_plp.workflows.runner.folder import OutputFolder
+from omop_plp.workflows.runner.site_tasks import SiteTasks
+from tests.helpers import GI_BLEED, SMALL_TREES, command, command_line, contents, write_yaml
+from tests.postgres import PASSWORD
+
+SAMPLED = GI_BLEED | {"samplers": ["none", {"undersample": [3, 2, 1]}, {"oversample": [3, 2, 1]}]}
+
+
+def run(study, databases, out, **options):
+    return plp.run(study, databases, out, report=False, **options)
+
+
+def numbers(folder):
+    """Every published file but those that hold timings, or their checksum."""
+    files = contents(folder).items()
+    return {
+        name: hashed for name, hashed in files if not name.startswith((".store", "run.log", "run.json", "models.csv"))
+    }
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The extractions, fits and validations that really happen."""
+    seen = []
+
+    def spy(owner, name):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments: (seen.append(name), real(*arguments))[1])
+
+    spy(plan, "extract_dataset")
+    spy(SiteTasks, "develop")
+    spy(SiteTasks, "validate")
+    return seen
+
+
+@pytest.fixture(scope="module")
+def unbroken(gibleed, tmp_path_factory):
+    return numbers(run(SAMPLED, {"g": gibleed}, tmp_path_factory.mktemp("unbroken"), jobs=1).folder)
+
+
+def test_a_second_run_does_only_what_is_missing(sites, tmp_path, calls):
+    study = {"target": "treated_depression", "outcomes": {"nausea": "nausea", "insomnia": "insomnia"}}
+    first = run(study, sites, tmp_path).metrics
+    assert calls == ["extract_dataset"] * 2 + ["develop"] * 4 + ["validate"] * 4
+    calls.clear()
+    (tmp_path / "metrics.csv").unlink()
+    assert run(study, sites, tmp_path).metrics.equals(first)
+    assert calls == []
+    run(study | {"outcomes": study["outcomes"] | {"diarrhea": "diarrhea"}}, sites, tmp_path)
+    assert calls == ["extract_dataset"] * 2 + ["develop"] * 2 + ["validate"] * 2
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seed": 1},
+        {"target": {"table": "cohort", "id": 1}},
+        {"outcomes": {"gi_bleed": {"table": "cohort", "id": 6}}, "population": {"exclude_prior_outcome": False}},
+        {"covariates": ["gender", {"condition_occurrence": ["any", 0]}]},
+        {"learners": [{"lasso": {"l1_ratio": 0.5}}]},
+        {"samplers": [{"undersample": 1}]},
+    ],
+)
+def test_a_changed_study_gives_what_a_fresh_run_gives(gibleed, tmp_path, change):
+    old = numbers(plp.run(GI_BLEED, {"g": gibleed}, tmp_path / "reused", report="seed" in change).folder)
+    new = numbers(run(GI_BLEED | change, {"g": gibleed}, tmp_path / "reused").folder)
+    assert new == numbers(run(GI_BLEED | change, {"g": gibleed}, tmp_path / "fresh").folder)
+    assert new["metrics.csv"] != old["metrics.csv"]
+
+
+def test_changed_files_and_changed_code_are_not_reused(sites, tmp_path, calls, monkeypatch):
+    site = shutil.copyfile(sites["site1"], tmp_path / "site.duckdb")
+    before = run(GI_BLEED, {"a": site}, tmp_path / "out").table("populations")
+    with duckdb.connect(site) as db:
+        db.execute("DELETE FROM person WHERE person_id % 10 = 0")
+    assert run(GI_BLEED, {"a": site}, tmp_path / "out").table("populations").rows[0] < before.rows[0]
+    monkeypatch.setattr(plan, "code_identity", lambda: "another release")
+    run(GI_BLEED, {"a": site}, tmp_path / "out")
+    assert calls.count("develop") == 3
+
+
+def test_a_server_is_read_again_and_gives_the_numbers_of_a_file(postgres, gibleed, tmp_path, calls, unbroken):
+    url = postgres.load(shutil.copytree(gibleed, tmp_path / "own copy"))
+    for _ in range(2):
+        assert numbers(run(SAMPLED, {"g": url}, tmp_path / "out").folder) == unbroken
+    assert (calls.count("extract_dataset"), calls.count("develop")) == (2, 7)
+    with postgres.admin(url.rsplit("/")[-1]) as cursor:
+        cursor.execute("DELETE FROM drug_era WHERE person_id % 2 = 0")
+    assert numbers(run(SAMPLED, {"g": url}, tmp_path / "out").folder)["metrics.csv"] != unbroken["metrics.csv"]
+    assert not any(PASSWORD.encode() in file.read_bytes() for file in (tmp_path / "out").rglob("*.*") if file.is_file())
+
+
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_a_stopped_run_finishes_with_the_same_numbers(gibleed, tmp_path, unbroken, stop):
+    arguments = ["run", write_yaml(tmp_path / "study.yaml", SAMPLED), "--db", f"g={gibleed}", "--no-report"]
+    arguments += ["--out", tmp_path / "out"]
+    for _ in range(2):
+        with subprocess.Popen(
+            command_line(*arguments),
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
+        ) as process:
+            if any("Fits: 1 of" in line for line in process.stderr):
+                process.send_signal(getattr(signal, stop))
+            assert "Traceback" not in process.stderr.read()
+    assert command(*arguments).returncode == 0
+    assert "already done" in (tmp_path / "out/run.log").read_text()
+    assert numbers(tmp_path / "out") == unbroken
+
+
+@pytest.mark.parametrize("writes", [0, 3, 8, 16, 25, 33])
+def test_a_disk_that_fills_at_any_write_loses_nothing(gibleed, tmp_path, monkeypatch, unbroken, writes):
+    earlier = numbers(run(GI_BLEED | {"seed": 1}, {"g": gibleed}, tmp_path).folder)
+    allowed = iter(range(writes))
+
+    def fsync(_):
+        if next(allowed, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "fsync", fsync)
+        run(SAMPLED, {"g": gibleed}, tmp_path)
+    assert numbers(tmp_path) in (earlier, unbroken)
+    assert numbers(run(SAMPLED, {"g": gibleed}, tmp_path).folder) == unbroken
+
+
+def test_damaged_stored_work_is_done_again(gibleed, tmp_path, unbroken):
+    run(SAMPLED, {"g": gibleed}, tmp_path)
+    stored = sorted((tmp_path / ".store").glob("*.*")) + sorted(tmp_path.glob("models/*"))
+    for file in random.Random(0).sample(stored, 12):
+        file.write_bytes(file.read_bytes()[:-30])
+    assert numbers(run(SAMPLED, {"g": gibleed}, tmp_path).folder) == unbroken
+
+
+def test_two_runs_cannot_share_a_folder(shared, gibleed, tmp_path):
+    with OutputFolder(tmp_path, "run").claimed():
+        second = command("run", shared / "studies/minimal.yaml", "--db", f"g={gibleed}", "--out", tmp_path)
+    assert second.returncode == 2
+    assert "Another run is writing" in second.stderr
+
+
+def test_other_files_are_never_lost(gibleed, tmp_path):
+    (tmp_path / "theirs/models").mkdir(parents=True)
+    with pytest.raises(plp.InputError, match="already has 'models'"):
+        run(GI_BLEED, {"g": gibleed}, tmp_path / "theirs")
+    old = set(contents(run(GI_BLEED, {"g": gibleed}, tmp_path / "ours").folder / "models").values())
+    run(GI_BLEED | {"seed": 1}, {"g": gibleed}, tmp_path / "ours")
+    assert old <= set(contents(tmp_path / "ours").values())
+
+
+def test_one_failed_task_does_not_stop_the_rest(gibleed, tmp_path, monkeypatch):
+    from omop_plp.cli import main
+
+    study = write_yaml(tmp_path / "study.yaml", GI_BLEED | {"learners": [SMALL_TREES[0], "lasso"]})
+    arguments = ["run", str(study), "--db", f"g={gibleed}", "--out", str(tmp_path / "out"), "--no-report"]
+    with monkeypatch.context() as patch:
+        patch.setattr(RandomForest, "fit", lambda *_: 1 / 0)
+        assert main(arguments) == 1
+    results = plp.Results(tmp_path / "out")
+    assert set(results.metrics.learner) == {"lasso"}
+    assert results.table("skipped")[["learner", "status"]].values.tolist() == [["random_forest", "failed"]]
+    assert main(arguments) == 0
+    assert set(plp.Results(tmp_path / "out").metrics.learner) == {"lasso", "random_forest"}
+
+
+def test_what_falls_below_a_minimum_is_listed_with_its_reason(gibleed, sites, tmp_path):
+    study = GI_BLEED | {"minimum_events": {"test": 100, "external": 100}}
+    results = run(study, {"g": gibleed, "small": sites["site1"]}, tmp_path)
+    skipped = results.table("skipped").set_index(["developed_on", "evaluated_on"]).reason
+    assert "minimum_events.test is 100" in skipped["small", "small"]
+    assert "minimum_events.external is 100" in skipped["g", "small"]
+    assert (results.failures, set(results.metrics.evaluated_on)) == (0, {"g"})
+
+
+def test_a_site_without_events_is_validated_as_not_estimable(gibleed, sites, tmp_path):
+    study = GI_BLEED | {"outcomes": {"y": {"table": "cohort", "id": 114}}}
+    external = run(study, {"s": sites["site1"], "g": gibleed}, tmp_path).metrics.query("split == 'external'")
+    auroc = external.set_index("metric").loc["auroc"]
+    assert (auroc.isna().value, auroc.note, auroc.rows) == (True, "there are no events", 2630)
+
+
+def test_names_stay_names_in_files_and_spreadsheets(gibleed, tmp_path):
+    names = ["=1+1", "../up", "NA", "na", "'quoted\", é"]
+    results = run(
+        GI_BLEED | {"outcomes": dict.fromkeys(names, GI_BLEED["outcomes"]["gi_bleed"])}, {"007": gibleed}, tmp_path
+    )
+    assert results.metrics.outcome.unique().tolist() == names
+    assert set(results.metrics.developed_on) == {"007"}
+    assert ",'=1+1," in (tmp_path / "metrics.csv").read_text(encoding="utf-8")
+    assert len({file.name.lower() for file in (tmp_path / "models").iterdir()}) == 5
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_nested_work_uses_every_core_and_no_more(count):
+    cores, lock, busy, peaks = Cores(count), threading.Lock(), set(), []
+
+    def work(item):
+        with lock:
+            busy.add(threading.get_ident())
+            peaks.append(len(busy))
+        time.sleep(0.02)
+        with lock:
+            busy.remove(threading.get_ident())
+        return item
+
+    sizes = [1, 12, 2, 5]
+    assert cores.map(lambda size: cores.map(work, range(size)), sizes) == [list(range(size)) for size in sizes]
+    assert max(peaks) == count
