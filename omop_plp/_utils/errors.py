@@ -10,9 +10,7 @@ class InputError(ValueError):
 
 
 class Unworkable(Exception):
-    """One model cannot be made from these data. The message says why, and holds no count or value of theirs."""
-
-    OPENING = "Not possible: "
+    """One model cannot be made from these data. The message says why."""
 
 
 def suggest(given: object, known: Iterable[str]) -> str:

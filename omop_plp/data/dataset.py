@@ -11,7 +11,8 @@ import numpy as np
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.hashing import digest
 from omop_plp.data.design import Design
-from omop_plp.data.entries import AttritionStep, OutcomeDays, TargetEntries
+from omop_plp.data.entries import AttritionStep, BrokenRows, OutcomeDays, TargetEntries
+from omop_plp.data.leaving import Capture
 from omop_plp.data.population import ANY_TIME_AT_RISK, Population, competing_times, select_population, with_follow_up
 from omop_plp.data.sparse import SparseRows
 from omop_plp.study.settings import PopulationRules
@@ -29,8 +30,9 @@ class Dataset:
     covariate_names: list[str] = field(repr=False)
     absent_is_missing: np.ndarray = field(repr=False)  # by column; otherwise an absent cell is 0
     outcomes: Mapping[str, Any] = field(repr=False)
-    # What a reader of the results should know about these data.
+    # What a reader of the results should know about these data. Notes may leave the site, so they hold no count.
     notes: list[str]
+    broken_rows: list[BrokenRows] = field(default_factory=list, kw_only=True)
 
     @cached_property
     def matrix(self) -> "csr_matrix":
@@ -123,6 +125,7 @@ class CohortDataset(Dataset):
     covariate_definitions: list[dict[str, Any]]
     rules: PopulationRules = field(repr=False)
     entry_attrition: list[AttritionStep] = field(repr=False)
+    capture: Capture = field(repr=False)
     is_survival: bool = False
     competing: OutcomeDays | None = field(default=None, repr=False)
 

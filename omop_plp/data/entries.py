@@ -15,6 +15,16 @@ class AttritionStep(NamedTuple):
     events: int | None = None
 
 
+class BrokenRows(NamedTuple):
+    """How many rows of a table could not be used for one cause."""
+
+    table: str
+    column: str
+    cause: str  # It may leave the site, so it holds no count.
+    rows: int
+    of_rows: int
+
+
 class OutcomeDays(NamedTuple):
     """Each day with the outcome, counted from the index of the entry in `row`. Sorted by row, then day."""
 

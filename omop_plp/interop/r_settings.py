@@ -46,6 +46,7 @@ def study_of(design: dict[str, Any]) -> dict[str, Any]:
         "start_anchor": theirs["startAnchor"].replace(" ", "_"),
         "end_anchor": theirs["endAnchor"].replace(" ", "_"),
         "min_time_at_risk": theirs["minTimeAtRisk"] if theirs["requireTimeAtRisk"] else None,
+        "leaving": "no_event",
     }
     dates = {
         ours: str(limits[key])

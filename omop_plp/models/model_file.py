@@ -19,9 +19,9 @@ from omop_plp.models.predictors import PREDICTORS, Predictor
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.study.document import Received, check_extent
 from omop_plp.study.model_key import MODEL, USUAL_STEPS
-from omop_plp.study.stored_formats import upgraded
+from omop_plp.study.stored_formats import FORMAT_VERSION, upgraded
 
-FORMAT, VERSION = "omop-plp model", 2
+FORMAT = "omop-plp model"
 MAX_UNPACKED_BYTES = 10**9
 
 _COLUMN_TYPES = {"ids": np.int64, "is_indicator": bool} | dict.fromkeys(
@@ -49,7 +49,7 @@ def model_to_bytes(model: Model) -> bytes:
     columns = {name: getattr(model.columns, name).tolist() for name in _COLUMN_TYPES}
     header = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": FORMAT_VERSION,
         "development": model.development,
         "gives_risks": model.gives_risks,
         "correction": model.correction._asdict(),
@@ -79,7 +79,7 @@ def model_from_bytes(content: bytes, source: str = "The model") -> Model:
             _rebuilt(header["predictor"], "", archive),
             columns,
             Correction(**header["correction"]),
-            Received(upgraded(check_extent(header["study"], source))),
+            Received(upgraded(check_extent(header["study"], source), header["version"])),
             USUAL_STEPS | header["development"],
             header["gives_risks"],
             Standardising(**header["standardising"]) if header.get("standardising") else None,
@@ -150,7 +150,7 @@ def _opened(content: bytes, source: str) -> Iterator[tuple[zipfile.ZipFile, dict
             # A package that was cut short can end with a whole model, which zipfile would find.
             if header["format"] != FORMAT or archive.infolist()[0].header_offset:
                 raise ValueError
-            if header["version"] > VERSION:
+            if header["version"] > FORMAT_VERSION:
                 raise InputError(f"{source} has format {header['version']}, from a newer release. Upgrade omop-plp.")
             yield archive, header
     except InputError:

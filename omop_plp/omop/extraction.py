@@ -10,7 +10,9 @@ from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.hashing import digest
 from omop_plp.data.dataset import CohortDataset
+from omop_plp.data.leaving import Capture
 from omop_plp.omop.cohorts.build import cohort_rows, competing_rows
+from omop_plp.omop.cohorts.capture import read_capture
 from omop_plp.omop.cohorts.entries import outcome_days, select_entries
 from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.covariates.assembly import side_by_side
@@ -45,6 +47,10 @@ def read_dataset(study: CohortStudy, db: Database, target: Spans, threads: int =
     if study.survival and (definition := study.survival.competing):
         with reading("the competing event"):
             competing = outcome_days(entries, competing_rows(db, definition))
+    capture = Capture(False, np.full(len(entries), np.inf))
+    if study.outcomes:
+        with reading("the ends of the observation periods"):
+            capture = read_capture(db, entries, study.population)
     source, blocks = Source(db, entries), {}
     for chosen in covariates_of(study):
         with reading(f"the covariates '{chosen.label}'"):
@@ -64,6 +70,7 @@ def read_dataset(study: CohortStudy, db: Database, target: Spans, threads: int =
         rules=study.population,
         entry_attrition=attrition,
         notes=db.notes,
+        capture=capture,
         is_survival=bool(study.survival),
         competing=competing,
     )

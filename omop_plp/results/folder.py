@@ -19,11 +19,12 @@ from omop_plp._utils.spreadsheets import frame_to_csv, read_frame
 from omop_plp.evaluation.metric_names import MONITORED
 from omop_plp.results.tables import EVALUATION, TABLES
 from omop_plp.study import stored_formats
+from omop_plp.study.stored_formats import FORMAT_VERSION
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT, VERSION = "omop-plp results", 2
+FORMAT = "omop-plp results"
 
 
 def checksum(content: bytes) -> str:
@@ -35,13 +36,11 @@ def read_table(
     name: str, columns: Mapping[str, Any], version: int, read: Callable[[], bytes], source: str
 ) -> "pd.DataFrame":
     """A table of a results folder or an export, of any format, in today's form."""
-    if version > 1:
-        return read_frame(read(), columns, source)
-    if name in stored_formats.LATER_TABLES:
+    if not stored_formats.has_table(version, name):
         return read_frame(",".join(columns).encode(), columns, source)
-    gained = {key: value for key, value in stored_formats.later_columns(name).items() if key in columns}
+    gained = {key: value for key, value in stored_formats.columns_gained_after(version, name).items() if key in columns}
     old = read_frame(read(), {key: kind for key, kind in columns.items() if key not in gained}, source)
-    return old.assign(**gained)[list(columns)].astype(columns)
+    return old.assign(**gained)[list(columns)].astype(columns) if gained else old
 
 
 class Results:
@@ -51,7 +50,7 @@ class Results:
         self.folder = Path(folder)
         try:
             self.run: dict[str, Any] = json.loads((self.folder / "run.json").read_bytes())
-            is_newer = self.run["version"] > VERSION
+            is_newer = self.run["version"] > FORMAT_VERSION
             is_whole = self.run.pop("checksum", None) == (
                 digest(self.run) if self.run["version"] > 1 or "checksums" in self.run else None
             )
@@ -78,7 +77,7 @@ class Results:
         file, content = self.folder / "resolved_study.yaml", self.read("resolved_study.yaml")
         try:
             # With ATLAS cohorts it runs to megabytes, which only the C parser reads quickly.
-            return stored_formats.upgraded(yaml.load(content, yaml.CSafeLoader))
+            return stored_formats.upgraded(yaml.load(content, yaml.CSafeLoader), self.run["version"])
         except (TypeError, ValueError, LookupError, yaml.YAMLError):
             raise InputError(f"{file} is damaged. Make it again with the command that wrote it.") from None
 
@@ -116,7 +115,7 @@ class Results:
 
     def records(self, name: str) -> list[dict[str, str]]:
         """A table as text, without the cost of importing pandas."""
-        is_old = self.run["version"] == 1
+        is_old = self.run["version"] < FORMAT_VERSION
         content = frame_to_csv(self.table(name)) if is_old else self.read(f"{self._known(name)}.csv")
         rows = csv.DictReader(io.StringIO(content.decode(), newline=""))
         return [{key: cell.removeprefix("'") for key, cell in row.items()} for row in rows]

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from omop_plp.evaluation.metric_names import MONITORED
-from omop_plp.study.model_key import MODEL, USUAL_STEPS
+from omop_plp.study.model_key import MODEL
+from omop_plp.study.stored_formats import first_format_with
 
 EVALUATION = {"developed_on": str, "evaluated_on": str, **MODEL, "split": str}
 POPULATION = {"database": str, "outcome": str}
@@ -14,9 +15,9 @@ RATES = ("flagged", "sensitivity", "specificity", "ppv", "npv", "f1", "g_mean", 
 AGREEMENTS = ("jaccard", "ochiai", "correlation", "zucknick")
 
 
-def in_file_order(columns: Mapping[str, Any]) -> dict[str, Any]:
+def in_file_order(table: str, columns: Mapping[str, Any]) -> dict[str, Any]:
     """Newer columns come last, so that the others keep their places."""
-    return dict(sorted(columns.items(), key=lambda column: column[0] in USUAL_STEPS))
+    return dict(sorted(columns.items(), key=lambda column: first_format_with(table, column[0])))
 
 
 def _of(kind: Any, *columns: str) -> dict[str, Any]:
@@ -57,11 +58,12 @@ TABLES: dict[str, dict[str, Any]] = {
     "models": MODEL
     | _of(str, "file", "fit", "sampling", "settings")
     | _of("Int64", "covariates", "training_rows", "training_events", "rarest_covariate", "fewest_people")
-    | _of(float, "correction_intercept", "correction_slope", "seconds"),
+    | _of(float, "correction_intercept", "correction_slope", "seconds")
+    | {"note": str},
     "importance": MODEL
     | _of(int, "rank", "covariate_id")
     | _of(str, "name", "measure")
-    | _of(float, "importance", "weight"),
+    | _of(float, "importance", "weight", "value_if_missing"),
     "tuning": MODEL | {"settings": str, "cv_auroc": float, "chosen": bool, "score": float},
     "permutation": MODEL | {"covariate_id": int, "name": str, "auroc_lost": float},
     "overlap": MODEL | _of(str, "family", "against") | _of(int, "shared", "listed"),
@@ -82,13 +84,19 @@ TABLES: dict[str, dict[str, Any]] = {
     | _of("Int64", "training_rows", "training_events")
     | _of(float, "auroc", "lower", "upper"),
     "attrition": POPULATION | {"step": int, "description": str} | _of("Int64", "entries", "persons", "events"),
-    "populations": POPULATION | _SIZES | _of("Int64", "left_early", "most_entries", "covariates") | _SPLIT_SIZES,
+    "populations": POPULATION
+    | _SIZES
+    | _of("Int64", "left_early", "most_entries", "covariates")
+    | _SPLIT_SIZES
+    | {"leaving": str}
+    | _of(float, "event_rate_censored", "event_rate_no_event"),
     "covariates": POPULATION
     | {"covariate_id": int, "name": str, "is_share": bool}
     | _of("Int64", "having_with", "having_without")
     | _of(float, "mean_with", "mean_without", "difference")
     | _of("Int64", "behind_with", "behind_without"),
     "notes": {"database": str, "note": str},
-    "skipped": {"developed_on": str, "evaluated_on": str, **MODEL, "status": str, "reason": str},
+    "skipped": {"developed_on": str, "evaluated_on": str, **MODEL, "status": str, "reason": str, "cause": str},
+    "broken_rows": _of(str, "database", "table", "column", "cause") | _of("Int64", "rows", "of_rows"),
 }
-TABLES = {name: in_file_order(columns) for name, columns in TABLES.items()}
+TABLES = {name: in_file_order(name, columns) for name, columns in TABLES.items()}

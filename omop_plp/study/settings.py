@@ -39,6 +39,10 @@ class PopulationRules(Settings):
     min_time_at_risk: Days | None = None
     keep_events_with_short_follow_up: bool = False
     count_outcomes: bool = False
+    leaving: Literal["auto", "censored", "no_event"] = Field(
+        "auto", description="How to count people whose observation ends within the risk window."
+    )
+    death: Literal["ends_risk", "censored"] = Field("ends_risk", description="How to count a death in the risk window.")
 
     @model_validator(mode="after")
     def _window_in_order(self) -> Self:
@@ -76,6 +80,7 @@ class Preprocessing(Settings):
 
     min_fraction: float = Field(0.001, ge=0, lt=1)
     min_persons: int = Field(10, ge=1)
+    min_persons_in_folds: int | None = Field(None, ge=1, description="By default, min_persons scaled to a fold's size.")
 
 
 class Training(Settings):
@@ -85,6 +90,9 @@ class Training(Settings):
     metric: Literal["auroc", "auprc", "log_loss"] = "auroc"
     average: Literal["pooled", "folds"] = "pooled"
     correction: Literal["auto", "formula"] = "auto"
+    flag_penalty: Literal["sqrt_sd", "sd"] = Field("sqrt_sd", description="What scales the penalty on a flag.")
+    shrinkage: bool = Field(True, description="Flatten the risks as far as the held-out predictions call for.")
+    rounding: bool = Field(True, description="Round a model's parameters, so that they reveal no count.")
     min_leaf_persons: int = Field(1, ge=1, description="At a site's minimum cell count, its trees can be sent.")
 
 

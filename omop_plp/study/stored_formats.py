@@ -1,60 +1,106 @@
-"""What format 1 lacks, and how it is filled in. Its models need only the usual steps."""
+"""Upgrades what earlier releases stored. No other module knows what the earlier formats lacked."""
 
 from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any
 
 from omop_plp.study.model_key import USUAL_STEPS
+from omop_plp.study.skipping import Cause
 
-LATER_TABLES = (
-    "cutoffs",
-    "survival_curves",
-    "permutation",
-    "overlap",
-    "pairs",
-    "agreement",
-    "periods",
-    "shifts",
-)
-# The columns that one table gained, each from those that it had.
-_GAINED: dict[str, dict[str, Any]] = {
-    "risk_groups": {"observed": lambda table: table.events / table.rows},
-    "subgroups": dict.fromkeys(("auprc", "auprc_lower", "auprc_upper"), float("nan")),
-    "tuning": {"score": lambda table: table.cv_auroc},
-    "differences": {"behind": itemgetter("having")},
-    "covariates": {f"behind_{group}": itemgetter(f"having_{group}") for group in ("with", "without")},
+# The format of the results folders, models, packages and exports that this release writes.
+FORMAT_VERSION = 3
+
+_NAN = float("nan")
+_TABLES_SINCE = {
+    **dict.fromkeys(("cutoffs", "survival_curves", "permutation", "overlap", "pairs", "agreement"), 2),
+    **dict.fromkeys(("periods", "shifts"), 2),
+    "broken_rows": 3,
+}
+# Formats 1 and 2 stored only a sentence for a task that was not done.
+_CAUSE_BY_OPENING: dict[str, Cause] = {
+    "the training rows have": "few_training_events",
+    "the test rows have": "few_test_events",
+    "it has": "few_external_events",
+    "no row is in": "no_test_rows",
+    "nobody was followed": "short_follow_up",
+    "too few persons": "unfilled_folds",
+    "the model was developed here": "trained_here",
+    "The model ": "other_covariates",
+    "it was not updated": "not_updated",
+    "Not possible": "not_possible",
 }
 
-_SECTIONS = {
-    "split": {"by": "person", "test_from": None, "repeats": 1, "outer_folds": None},
-    "training": {"tuner": "grid", "trials": 20, "metric": "auroc", "average": "pooled"},
-    "evaluation": {"before_and_after": None},
+
+def _cause_of(reason: str) -> Cause:
+    return next((cause for opening, cause in _CAUSE_BY_OPENING.items() if reason.startswith(opening)), "error")
+
+
+# By format and table, the columns that were gained. Each has its value, or a function of the earlier table.
+# The table "*" stands for every table that has such a column.
+_GAINED_COLUMNS: dict[int, dict[str, dict[str, Any]]] = {
+    2: {
+        "*": USUAL_STEPS,
+        "risk_groups": {"observed": lambda table: table.events / table.rows},
+        "subgroups": dict.fromkeys(("auprc", "auprc_lower", "auprc_upper"), _NAN),
+        "tuning": {"score": lambda table: table.cv_auroc},
+        "differences": {"behind": itemgetter("having")},
+        "covariates": {f"behind_{group}": itemgetter(f"having_{group}") for group in ("with", "without")},
+    },
+    3: {
+        "skipped": {"cause": lambda table: table.reason.map(_cause_of)},
+        "populations": {"leaving": "", "event_rate_censored": _NAN, "event_rate_no_event": _NAN},
+        "models": {"note": ""},
+        "importance": {"value_if_missing": _NAN},
+    },
 }
-_XGBOOST = {"colsample_bytree": [1.0], "reg_lambda": [1.0]}
 
 
-def later_columns(table: str) -> dict[str, Any]:
-    """Each with its value, or with how to work it out from the table."""
-    return USUAL_STEPS | _GAINED.get(table, {})
+def has_table(version: int, table: str) -> bool:
+    return version >= _TABLES_SINCE.get(table, 1)
 
 
-def upgraded(study: Mapping[str, Any]) -> dict[str, Any]:
-    """A resolved study of any format, with the settings under which it ran."""
-    if "selectors" in study:
-        return dict(study)
+def columns_gained_after(version: int, table: str) -> dict[str, Any]:
+    later = (gained for since, gained in _GAINED_COLUMNS.items() if since > version)
+    return {name: fill for gained in later for key in ("*", table) for name, fill in gained.get(key, {}).items()}
+
+
+def first_format_with(table: str, column: str) -> int:
+    """Return the format whose columns this one stands among. Format 2 put only the model's key at the end."""
+    if column in columns_gained_after(2, table):
+        return 3
+    return 2 if column in USUAL_STEPS else 1
+
+
+def upgraded(study: Mapping[str, Any], version: int) -> dict[str, Any]:
+    """Return a stored study in today's form, with the settings under which it ran."""
+    for upgrade in (_study_of_format_2, _study_of_format_3)[version - 1 :]:
+        study = upgrade(study)
+    return dict(study)
+
+
+def _study_of_format_2(study: Mapping[str, Any]) -> dict[str, Any]:
+    xgboost = {"colsample_bytree": [1.0], "reg_lambda": [1.0]}
     learners = [
-        {
-            name: {"samplers": None} | (_XGBOOST if name == "xgboost" else {}) | settings
-            for name, settings in entry.items()
-        }
+        {name: {"samplers": None} | (xgboost if name == "xgboost" else {}) | own for name, own in entry.items()}
         for entry in study["learners"]
     ]
-    filled = {key: settings | study[key] for key, settings in _SECTIONS.items()}
-    return {
-        **study,
-        **filled,
-        "learners": learners,
-        "survival": None,
-        "selectors": [{"none": {}}],
-        "remedies": [{"none": {}}],
-    }
+    return _with_settings(
+        {**study, "learners": learners, "survival": None, "selectors": [{"none": {}}], "remedies": [{"none": {}}]},
+        split={"by": "person", "test_from": None, "repeats": 1, "outer_folds": None},
+        training={"tuner": "grid", "trials": 20, "metric": "auroc", "average": "pooled"},
+        evaluation={"before_and_after": None},
+    )
+
+
+def _study_of_format_3(study: Mapping[str, Any]) -> dict[str, Any]:
+    leaving = {"leaving": "censored", "death": "censored"} if study["survival"] else {"leaving": "no_event"}
+    return _with_settings(
+        study,
+        population={"death": "ends_risk"} | leaving,
+        preprocessing={"min_persons_in_folds": study["preprocessing"]["min_persons"]},
+        training={"flag_penalty": "sd", "shrinkage": False, "rounding": False},
+    )
+
+
+def _with_settings(study: Mapping[str, Any], **sections: dict[str, Any]) -> dict[str, Any]:
+    return {**study, **{key: study[key] | settings for key, settings in sections.items() if key in study}}

@@ -77,8 +77,10 @@ def _check_table(study: Study, name: str, site: Site) -> list[Finding]:
 def _judged(database: str, outcome: str, population: Population, study: Study) -> Finding:
     events, rows, topic = int(population.labels.sum()), len(population.rows), f"outcome {outcome}"
     counts = f"{events:,} events in a population of {rows:,}"
-    if reason := Split(population, study).reason_to_skip():
-        return Finding(database, "warning", topic, f"{counts}. It would be skipped: {reason}. Check its definition.")
+    if skip := Split(population, study).reason_to_skip():
+        return Finding(
+            database, "warning", topic, f"{counts}. It would be skipped: {skip.reason}. Check its definition."
+        )
     if min(events, rows - events) < ENOUGH_EVENTS:
         remedy = "Widen the population or the risk window if the question allows."
         return Finding(database, "warning", topic, f"{counts}. Under {ENOUGH_EVENTS} give an unstable model. {remedy}")

@@ -122,7 +122,9 @@ def test_a_corrected_lasso_goes_to_r_and_back(gibleed, tmp_path):
     intercept, beta = coefficients_of(folder)
     np.testing.assert_allclose(expit(intercept + data.matrix @ data.covariates.covariate_id.map(beta).fillna(0)), risks)
     np.testing.assert_allclose(plp.predict(folder, gibleed).risk, risks)
-    assert plp.load_model(folder).study["population"] == plp.load_model(path).study["population"]
+    assert plp.load_model(folder).study["population"] == plp.load_model(path).study["population"] | {
+        "leaving": "no_event"
+    }
 
 
 def model_of_everything(study, data):

@@ -192,7 +192,10 @@ def test_a_failures_message_stays_at_the_site(gibleed, tmp_path, monkeypatch):
     results = plp.run(GI_BLEED, {"g": gibleed}, tmp_path / "out", quiet=True)
     plp.export(results, tmp_path / "export.zip")
     with zipfile.ZipFile(tmp_path / "export.zip") as archive:
-        assert pd.read_csv(archive.open("skipped.csv")).reason[0] == "ValueError; the site's own log has the details"
+        assert (
+            pd.read_csv(archive.open("skipped.csv")).reason[0]
+            == "it ended with an error; the site's own log has the details"
+        )
     assert "/home/me" in results.table("skipped").reason[0]
     assert "1 task failed" in (page := (results.folder / "report.html").read_text())
     assert "/home/me" not in page

@@ -31,7 +31,7 @@ _ROUNDED = re.compile(r"\d[.,]\d+e\+\d+")
 
 
 class Notation(NamedTuple):
-    decimal_mark: str = "."
+    decimal_mark: str | None = None
     date_format: str | None = None
 
 

@@ -129,7 +129,7 @@ class Column:
         return best.to_numpy("datetime64[D]").astype(np.int64)[codes]
 
 
-def decimal_mark(columns: list[Column], stated: str) -> str:
+def decimal_mark(columns: list[Column], stated: str | None) -> str:
     """One mark for the whole table. 1,234 alone does not prove a decimal comma."""
     proving_commas = [column for column in columns if column.marks.get(",")]
     has_points = any(column.marks.get(".") for column in columns)

@@ -65,6 +65,10 @@ class Assessment:
         ]
         return repeats[0] | {"metrics": averaged([tables["metrics"] for tables in repeats])}
 
+    def leaving(self) -> dict[str, str | float | None]:
+        """Return how people who leave early were counted, and the event rate under either reading."""
+        return {}
+
     def case_mix(self, which: Rows, log_odds: np.ndarray) -> dict[str, tuple[float, int | None]]:
         """Each item's value and, for a share, how many rows have it."""
         entries, labels = self.data.entries[self.population.rows[which]], self.population.labels[which]

@@ -11,6 +11,7 @@ from omop_plp._utils.hashing import derive_seed, seeded_hash
 from omop_plp._utils.periods import day_number
 from omop_plp.data.population import Population
 from omop_plp.study.settings import SplitRules, Study
+from omop_plp.study.skipping import Skip
 
 TEST, UNUSED = -1, -2
 
@@ -50,21 +51,23 @@ class Split:
         side = assign_folds(self.population.subject_id, self.labels, 0, count, derive_seed(self.study.seed, "outer"))
         return [replace(self, fold=self._refolded(np.where(side == one, TEST, 0), one)) for one in range(count)]
 
-    def reason_to_skip(self) -> str | None:
+    def reason_to_skip(self) -> Skip | None:
         minimum, rules = self.study.minimum_events, self.study.split
         others, events = np.bincount(self.training_labels, minlength=2)
         if min(events, others) < minimum.training:
             rarer = f"{events} events" if events <= others else f"{others} non-events"
-            return f"the training rows have {rarer}, and minimum_events.training is {minimum.training}"
+            reason = f"the training rows have {rarer}, and minimum_events.training is {minimum.training}"
+            return Skip("few_training_events", reason)
         is_nested = bool(rules.outer_folds) and not self.is_test.any()
         if (tested := self.labels[self.is_training if is_nested else self.is_test].sum()) < minimum.test:
-            return f"the test rows have {tested} events, and minimum_events.test is {minimum.test}"
+            reason = f"the test rows have {tested} events, and minimum_events.test is {minimum.test}"
+            return Skip("few_test_events", reason)
         if rules.by == "time" and not self.is_test.any():
-            return "no row is in the test period"
+            return Skip.because("no_test_rows")
         if (follow_up := self.population.follow_up) and not follow_up[self.is_training].reaches_horizon:
-            return "nobody was followed to the horizon"
+            return Skip.because("short_follow_up")
         if not all(split.has_enough_events(1) for split in (self, *(self.outer if is_nested else ()))):
-            return f"too few persons have the rarer class to fill {rules.folds} folds"
+            return Skip("unfilled_folds", f"too few persons have the rarer class to fill {rules.folds} folds")
         return None
 
     def has_enough_events(self, least: int) -> bool:

@@ -38,6 +38,7 @@ class Trained(NamedTuple):
     # Distinct people behind the rarest covariate, and behind any covariate, leaf or class.
     rarest_covariate: int
     fewest_people: int
+    note: str = ""  # What a reader must know of the model, such as why it has no covariates. It holds no count.
 
 
 @dataclass

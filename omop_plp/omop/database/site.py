@@ -30,7 +30,7 @@ class Site(Settings):
     min_cell_count: int = Field(DEFAULT_MINIMUM, ge=1)
     # For CSV files whose dates or numbers could be read in two ways.
     date_format: Text | None = None
-    decimal_mark: Literal[".", ","] = "."
+    decimal_mark: Literal[".", ","] | None = None
     # For a plain table: the settings of the study's `table` that are different here.
     table: dict[str, JsonValue] = Field(default_factory=dict)
 

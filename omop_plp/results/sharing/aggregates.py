@@ -52,9 +52,10 @@ SHARED: dict[str, tuple[dict[str, Any], str]] = {
         "the covariates that differ most by outcome",
     ),
     "notes": (TABLES["notes"], "warnings about the data"),
+    "broken_rows": (TABLES["broken_rows"], "rows of the database that could not be used, by cause"),
     "skipped": (TABLES["skipped"], "the tasks that were skipped or failed"),
 }
-SHARED = {name: (in_file_order(columns), about) for name, (columns, about) in SHARED.items()}
+SHARED = {name: (in_file_order(name, columns), about) for name, (columns, about) in SHARED.items()}
 POOLED = MODEL | {"metric": str, "sites": int} | ESTIMATE
 POOLED |= dict.fromkeys(("prediction_lower", "prediction_upper", "tau", "i_squared"), float)
 

@@ -75,7 +75,7 @@ class Archive:
 
     def study(self) -> dict[str, Any]:
         with self.faults():
-            return upgraded(check_extent(json.loads(self.read("study.json")), self.path))
+            return upgraded(check_extent(json.loads(self.read("study.json")), self.path), self.manifest["version"])
 
     @contextmanager
     def faults(self) -> Iterator[None]:

@@ -34,7 +34,7 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
         tables |= {name: _first_accounts([part.tables[name] for part in ordered], list(keys)) for name in names}
     tables["notes"] = tables["notes"].drop_duplicates()
     # A site that is sent its own models skips them, which is no news to anyone.
-    tables["skipped"] = tables["skipped"][~tables["skipped"].reason.str.startswith("the model was developed here")]
+    tables["skipped"] = tables["skipped"].query("cause != 'trained_here'")
     tables["pooled"] = _pooled(tables["metrics"])
     leading = max(parts, key=lambda part: part.about["is_whole_study"])
     outcomes = {name: cohort for part in parts for name, cohort in part.study["outcomes"].items()}
@@ -87,4 +87,4 @@ def _pooled(metrics: pd.DataFrame) -> pd.DataFrame:
                 *on_scale, tau, i_squared = pool(values[sites], variances[sites])
                 with np.errstate(over="ignore"):
                     rows.append([*names, metric, len(sites), *back(np.array(on_scale)), tau, i_squared])
-    return pd.DataFrame(rows, columns=list(POOLED)).astype(POOLED)[list(in_file_order(POOLED))]
+    return pd.DataFrame(rows, columns=list(POOLED)).astype(POOLED)[list(in_file_order("pooled", POOLED))]

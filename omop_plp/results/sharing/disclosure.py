@@ -6,7 +6,6 @@ population's size away, so it is coarsened wherever that size could be subtracte
 """
 
 import json
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +13,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from omop_plp._utils.errors import Unworkable
 from omop_plp._utils.rounding import rounded, rounded_share, short_settings, significant
 from omop_plp.data.moments import share_spread, standardised_difference
 from omop_plp.evaluation.metric_names import MONITORED
@@ -24,6 +22,7 @@ from omop_plp.results.sharing.aggregates import SHARED, Aggregates
 from omop_plp.results.sharing.curves import merged_curves, thinned_survival
 from omop_plp.results.tables import AGREEMENTS, ESTIMATE, EVALUATION, POPULATION
 from omop_plp.study.model_key import MODEL, described
+from omop_plp.study.skipping import SHARED_REASONS
 
 # With this few distinct risks, a model's metrics are equations in the counts at each risk.
 _SOLVABLE_LEVELS, _FEW_LEVELS = 3, 16
@@ -201,16 +200,13 @@ class _Gate:
     def notes(self) -> pd.DataFrame:
         return self.results.table("notes")
 
+    def broken_rows(self) -> pd.DataFrame:
+        return self._counted(self.results.table("broken_rows").assign(least=self.minimum), "rows", "of_rows")
+
     def skipped(self) -> pd.DataFrame:
-        """A failure's message may quote data or a path, so only its kind leaves."""
+        """A reason may quote counts, data or a path, so only its cause leaves."""
         table = self.results.table("skipped")
-        reasons = [
-            f"{re.match(r'[A-Za-z ]*', reason)[0]}; the site's own log has the details"  # type: ignore[index]
-            if status == "failed" and not reason.startswith(Unworkable.OPENING)
-            else re.sub(r"\b(have|has) [1-9]\d* ", r"\1 too few ", reason)
-            for status, reason in zip(table.status, table.reason, strict=True)
-        ]
-        return table.assign(reason=reasons)
+        return table.assign(reason=table.cause.map(SHARED_REASONS))
 
     def withheld(self) -> list[str]:
         lines, table = [], self._evaluations

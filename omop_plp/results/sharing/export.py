@@ -11,8 +11,9 @@ from omop_plp.results.folder import read_table
 from omop_plp.results.sharing.aggregates import SHARED, Aggregates
 from omop_plp.results.sharing.archive import Archive, write_archive
 from omop_plp.study.resolved import require_resolved
+from omop_plp.study.stored_formats import FORMAT_VERSION
 
-KIND, VERSION = "export", 2
+KIND = "export"
 
 
 class _About(BaseModel):
@@ -31,11 +32,11 @@ def write_export(shared: Aggregates, to: Path) -> None:
         ("study.json", json.dumps(shared.study, indent=1).encode()),
         *((f"{name}.csv", frame_to_csv(shared.tables[name])) for name in SHARED),
     ]
-    write_archive(to, {"format": f"omop-plp {KIND}", "version": VERSION, **shared.about}, members)
+    write_archive(to, {"format": f"omop-plp {KIND}", "version": FORMAT_VERSION, **shared.about}, members)
 
 
 def read_export(path: Path) -> Aggregates:
-    archive = Archive(path, KIND, VERSION)
+    archive = Archive(path, KIND, FORMAT_VERSION)
     with archive.faults():
         about = _About.model_validate(archive.manifest).model_dump()
         require_resolved(study := archive.study())

@@ -10,8 +10,9 @@ from omop_plp._utils.version import __version__
 from omop_plp.models.model_file import model_header
 from omop_plp.results.sharing.archive import Archive, write_archive
 from omop_plp.study.cohort import json_values
+from omop_plp.study.stored_formats import FORMAT_VERSION
 
-KIND, VERSION = "package", 2
+KIND = "package"
 _HOLDS_ROWS = "it holds patients' rows, so it can never be sent"
 
 
@@ -22,7 +23,7 @@ class Packed(NamedTuple):
 
 
 def open_package(path: Path) -> Archive:
-    return Archive(path, KIND, VERSION)
+    return Archive(path, KIND, FORMAT_VERSION)
 
 
 def reason_to_withhold(development: dict[str, Any], minimum: int) -> str | None:
@@ -64,7 +65,7 @@ def write_package(
         yield from ((f"models/{model.name}", model.read_bytes()) for model in sent)
 
     about = {"omop-plp": __version__, "min_cell_count": minimum, "withheld": withheld, "approved": excepted}
-    write_archive(to, {"format": f"omop-plp {KIND}", "version": VERSION, **about}, members())
+    write_archive(to, {"format": f"omop-plp {KIND}", "version": FORMAT_VERSION, **about}, members())
     return Packed(to, [model.name for model in sent], withheld)
 
 

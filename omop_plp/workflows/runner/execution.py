@@ -8,6 +8,7 @@ from pathlib import Path
 
 from omop_plp._utils.progress import Progress
 from omop_plp.results.folder import Results
+from omop_plp.study.skipping import Skip
 from omop_plp.workflows.runner.folder import Output, OutputFolder
 from omop_plp.workflows.runner.jobs import Executor, Failure, Job, JobResult
 from omop_plp.workflows.runner.outputs import Outputs
@@ -23,14 +24,14 @@ def keep_surveys(surveys: Sequence[PopulationSummary], store: Store) -> None:
             store.put(survey.key, survey.product)
 
 
-def execute(executor: Executor, noun: str, jobs: list[Job], store: Store) -> dict[str, str]:
+def execute(executor: Executor, noun: str, jobs: list[Job], store: Store) -> dict[str, Skip]:
     """Store each product as it arrives. Gives the reason for each job that failed."""
-    failures: dict[str, str] = {}
+    failures: dict[str, Skip] = {}
     progress, one_at_a_time = Progress(noun, (job.kind for job in jobs)), threading.Lock()
 
     def on_done(job: Job, outcome: JobResult, seconds: float) -> None:
         if isinstance(outcome, Failure):
-            failures[job.key] = outcome.reason
+            failures[job.key] = Skip(outcome.cause, outcome.reason)
             log.error(f"Failed: {job.description}: {outcome.reason}")
             log.debug(outcome.traceback)
         else:

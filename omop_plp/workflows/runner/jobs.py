@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.errors import Unworkable
 from omop_plp.study.settings import STEPS, Study
+from omop_plp.study.skipping import Cause
 from omop_plp.workflows.runner.site_tasks import SiteTasks
 from omop_plp.workflows.runner.store import Product
 
@@ -30,6 +31,7 @@ class Job:
 class Failure(NamedTuple):
     reason: str
     traceback: str = ""
+    cause: Cause = "error"
 
 
 JobResult = Product | Failure
@@ -55,10 +57,10 @@ def attempt(
     try:
         outcome: JobResult = work(site_tasks, *arguments, cores)
     except Unworkable as reason:
-        outcome = Failure(f"{Unworkable.OPENING}{reason}")
+        outcome = Failure(f"Not possible: {reason}", cause="not_possible")
     except MemoryError:
         outcome = Failure(
-            f"{Unworkable.OPENING}it ran out of memory. Run again with fewer --jobs, or on a larger machine"
+            "It ran out of memory. Run again with fewer --jobs, or on a larger machine", cause="out_of_memory"
         )
     except Exception as error:
         summary = (str(error).strip().splitlines() or [""])[0]

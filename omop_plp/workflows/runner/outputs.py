@@ -14,6 +14,8 @@ from omop_plp._utils.spreadsheets import rows_to_csv
 from omop_plp.results import folder as results
 from omop_plp.results.tables import TABLES
 from omop_plp.study.settings import Study
+from omop_plp.study.skipping import Skip
+from omop_plp.study.stored_formats import FORMAT_VERSION
 from omop_plp.workflows.runner.folder import Output
 from omop_plp.workflows.runner.plan import PopulationSummary
 from omop_plp.workflows.runner.provenance import versions
@@ -27,7 +29,7 @@ Rows = Iterator[tuple[str, dict[str, Any], Records]]
 class Outputs:
     study: Study
     surveys: Sequence[PopulationSummary]
-    failures: Mapping[str, str]  # reasons, by key
+    failures: Mapping[str, Skip]  # by key
     store: Store
 
     def files(self) -> dict[str, Output]:
@@ -56,7 +58,7 @@ class Outputs:
         return survey.counts
 
     def external_rows(
-        self, names: dict[str, str], survey: PopulationSummary, key: str, reason_to_skip: str | None
+        self, names: dict[str, str], survey: PopulationSummary, key: str, reason_to_skip: Skip | None
     ) -> Rows:
         there = names | {"evaluated_on": survey.source.name, "split": "external"}
         if reason := self.not_done(reason_to_skip, key):
@@ -65,12 +67,12 @@ class Outputs:
         record = self.record(key)
         yield from ((name, there, rows) for name, rows in record["external"].items())
         if "skipped" in record:
-            yield "skipped", there, [{"status": "skipped", "reason": record["skipped"]}]
+            yield "skipped", there, [{"status": "skipped", **Skip(*record["skipped"])._asdict()}]
 
-    def not_done(self, reason_to_skip: str | None, key: str) -> dict[str, str] | None:
+    def not_done(self, reason_to_skip: Skip | None, key: str) -> dict[str, str] | None:
         if reason_to_skip:
-            return {"status": "skipped", "reason": reason_to_skip}
-        return {"status": "failed", "reason": self.failures[key]} if key in self.failures else None
+            return {"status": "skipped", **reason_to_skip._asdict()}
+        return {"status": "failed", **self.failures[key]._asdict()} if key in self.failures else None
 
     def record(self, key: str) -> dict[str, Any]:
         record = self.store.record(key)
@@ -87,7 +89,7 @@ class Outputs:
     def _run(self, contents: Mapping[str, Callable[[], bytes]]) -> bytes:
         run = {
             "format": results.FORMAT,
-            "version": results.VERSION,
+            "version": FORMAT_VERSION,
             "study": self.study.name,
             "seed": self.study.seed,
             "databases": list(dict.fromkeys(survey.source.name for survey in self.surveys)),
@@ -107,6 +109,8 @@ class Outputs:
                 tables[name].append((names, rows))
         notes = dict.fromkeys((one.source.name, note) for one in self.surveys for note in one.record["notes"])
         tables["notes"] = [({"database": database}, [{"note": note}]) for database, note in notes]
+        broken = {survey.source.name: survey.record["broken_rows"] for survey in self.surveys}
+        tables["broken_rows"] = [({"database": database}, rows) for database, rows in broken.items()]
         for name, shared, rows in self.model_rows():
             tables[name].append((shared, rows))
         return tables

@@ -18,6 +18,7 @@ from omop_plp.omop.extraction import covariates_of
 from omop_plp.study.cohort import json_values
 from omop_plp.study.model_key import USUAL_STEPS, described
 from omop_plp.study.settings import STEPS, CohortStudy, Study
+from omop_plp.study.skipping import Skip
 from omop_plp.workflows.extract import extract_dataset
 from omop_plp.workflows.runner.provenance import code_identity
 from omop_plp.workflows.runner.site_tasks import SiteTasks
@@ -78,9 +79,14 @@ class PopulationSummary:
         return self.record["counts"]
 
     @property
-    def reason_not_to_validate(self) -> str | None:
+    def reason_not_to_develop(self) -> Skip | None:
+        return Skip(*skip) if (skip := self.record["reason_to_skip"]) else None
+
+    @property
+    def reason_not_to_validate(self) -> Skip | None:
         events, least = self.counts["events"], self.source.study.minimum_events.external
-        return f"it has {events} events, and minimum_events.external is {least}" if events < least else None
+        reason = f"it has {events} events, and minimum_events.external is {least}"
+        return Skip("few_external_events", reason) if events < least else None
 
 
 @dataclass(frozen=True)
@@ -156,11 +162,11 @@ def survey_all(study: Study, sources: list[SiteData], store: Store) -> list[Popu
 
 
 def require_a_trainable(surveys: list[PopulationSummary]) -> None:
-    if all(survey.record["reason_to_skip"] for survey in surveys):
-        first = surveys[0]
+    first = surveys[0]
+    if (skip := first.reason_not_to_develop) and all(survey.reason_not_to_develop for survey in surveys):
         raise InputError(
             f"No model can be developed: for '{first.outcome}' in '{first.source.name}', "
-            f"{first.record['reason_to_skip']} (the population has {first.counts['rows']} rows and "
+            f"{skip.reason} (the population has {first.counts['rows']} rows and "
             f"{first.counts['events']} events). Check the outcome's definition and the population's settings."
         )
 

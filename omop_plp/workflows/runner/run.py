@@ -53,7 +53,7 @@ def run_study(
         surveys = survey_all(study, [SiteData(study, name, site, cores) for name, site in sites.items()], store)
         require_a_trainable(surveys)
         tasks = list_tasks(study, surveys)
-        fits = {task.key: task for task in tasks if not task.survey.record["reason_to_skip"]}
+        fits = {task.key: task for task in tasks if not task.survey.reason_not_to_develop}
         developments = [_development(task) for task in _in_turn(list(fits.values())) if not store.has(task.key)]
         validations = {key: _validations(task, store) for key, task in fits.items()}
 
@@ -180,7 +180,7 @@ class _RunOutputs(Outputs):
         return model_to_bytes(replace(model, study=study, development=_named(task, model.development)))
 
     def _not_developed(self, task: Task) -> dict[str, str] | None:
-        return self.not_done(task.survey.record["reason_to_skip"], task.key)
+        return self.not_done(task.survey.reason_not_to_develop, task.key)
 
 
 def _named(task: Task, fitted: dict[str, Any]) -> dict[str, Any]:

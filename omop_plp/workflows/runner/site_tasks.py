@@ -26,6 +26,7 @@ from omop_plp.models.training.split import UNUSED
 from omop_plp.models.training.trainer import Trained, Trainer
 from omop_plp.models.training.tuning_task import Tuned
 from omop_plp.study.settings import Study
+from omop_plp.study.skipping import Skip
 from omop_plp.workflows.runner.store import Product
 
 # Tasks run outcome by outcome, so only the last few are still wanted.
@@ -53,6 +54,7 @@ class SiteTasks:
             "rows": len(population.rows),
             "events": int(trainer.labels.sum()),
             "left_early": int(population.left_early.sum()),
+            **assessment.leaving(),
             "most_entries": int(np.unique(population.subject_id, return_counts=True)[1].max(initial=1)),
             "covariates": self.data.cells.width,
             **_training_sizes(trainer),
@@ -71,6 +73,7 @@ class SiteTasks:
         tables = {"attrition": attrition, "covariates": assessment.covariate_summary()}
         record = {"counts": counts, "tables": tables, "split": split, "reason_to_skip": trainer.reason_to_skip()}
         marks = row_marks(self.data.entries[population.rows[trainer.is_training]])
+        record["broken_rows"] = [one._asdict() for one in self.data.broken_rows]
         return Product(record | {"notes": self.data.notes}, array=np.sort(marks).tobytes())
 
     def develop(self, outcome: str, recipe: Recipe, cores: Cores) -> Product:
@@ -93,6 +96,7 @@ class SiteTasks:
             tables["overlap"] = comparing.overlap_table(tuned.strongest)
             tables["permutation"] = comparing.permutation_table(model, assessment, trainer.is_test)
         about = model_row(model) | _training_sizes(trained.trainer) | {"rarest_covariate": trained.rarest_covariate}
+        about["note"] = trained.note
         selected = [] if recipe.selector == NO_SELECTION else trained.trainer.selected(recipe, tuned)
         record = {"model": about, "tables": tables, "evaluated": evaluated}
         record["comparable"] = {"merit": tuned.best.merit, "selected": selected}
@@ -102,7 +106,7 @@ class SiteTasks:
     def validate(self, outcome: str, model: bytes | Model, method: Update | None, cores: Cores) -> Product:
         loaded, (_, assessment) = model if isinstance(model, Model) else model_from_bytes(model), self._tools(outcome)
         if reason := self.data.reason_to_refuse(loaded.study):
-            return Product({"external": {}, "skipped": reason.rstrip(".")})
+            return Product({"external": {}, "skipped": Skip("other_covariates", reason.rstrip("."))})
         scores = assessment.scores(loaded, everyone := slice(None))
         record = {"external": assessment.evaluate(loaded, everyone, scores) | assessment.differences(loaded, scores)}
         if method is None:
@@ -110,7 +114,7 @@ class SiteTasks:
         try:
             updated, record["external"]["updates"] = self._updated(loaded, assessment, scores, method)
         except NotEstimable as reason:
-            return Product({**record, "skipped": f"it was not updated: {reason}"})
+            return Product({**record, "skipped": Skip("not_updated", f"it was not updated: {reason}")})
         return Product(record, model_to_bytes(updated))
 
     def compare(self, outcome: str, entrants: list[comparing.Entrant], cores: Cores) -> Product:

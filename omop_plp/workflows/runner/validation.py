@@ -19,6 +19,7 @@ from omop_plp.omop.database.site import Site
 from omop_plp.results.folder import Results
 from omop_plp.study.model_key import MODEL, described
 from omop_plp.study.settings import Study
+from omop_plp.study.skipping import Skip
 from omop_plp.workflows.runner.execution import execute, keep_surveys, publish
 from omop_plp.workflows.runner.folder import Output, OutputFolder
 from omop_plp.workflows.runner.jobs import Job, LocalExecutor
@@ -60,9 +61,9 @@ class _Visit:
         return digest(self.model.checksum, self.survey.key, self.update)
 
     @property
-    def reason_to_skip(self) -> str | None:
+    def reason_to_skip(self) -> Skip | None:
         if self.survey.source.name in (self.model.about["developed_on"], self.model.about.get("updated_on")):
-            return "the model was developed here, so its test set is the honest estimate"
+            return Skip.because("trained_here")
         return self.survey.reason_not_to_validate
 
     def job(self) -> Job:
@@ -94,8 +95,8 @@ def validate_models(
     visits = [
         _Visit(model, one, update) for one in surveys for model in models if model.names["outcome"] == one.outcome
     ]
-    if all(visit.reason_to_skip for visit in visits):
-        raise InputError(f"No model can be validated on '{surveys[0].source.name}': {visits[0].reason_to_skip}.")
+    if (skip := visits[0].reason_to_skip) and all(visit.reason_to_skip for visit in visits):
+        raise InputError(f"No model can be validated on '{surveys[0].source.name}': {skip.reason}.")
     jobs = [visit.job() for visit in visits if not visit.reason_to_skip and not store.has(visit.key)]
     with folder.claimed():
         narrator.also_write_to(out / "run.log")
