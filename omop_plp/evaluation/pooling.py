@@ -21,13 +21,7 @@ class Pooled(NamedTuple):
 def pool(values: np.ndarray, variances: np.ndarray) -> Pooled:
     """REML for the variance between sites, and Hartung, Knapp, Sidik and Jonkman's interval."""
     count = len(values)
-
-    def slope(between: float) -> float:
-        weights = 1 / (variances + between)
-        residuals = values - weights @ values / weights.sum()
-        return float(weights**2 @ residuals**2 - weights.sum() + weights @ weights / weights.sum())
-
-    between = brentq(slope, 0, 10 * (np.ptp(values) ** 2 + variances.max()), xtol=1e-14) if slope(0) > 0 else 0.0
+    between = _variance_between_sites(values, variances)
     weights, within = 1 / (variances + between), 1 / variances
     mean = float(weights @ values / weights.sum())
     # With few sites that happen to agree, the unbounded factor would claim more than all their rows together could.
@@ -38,3 +32,26 @@ def pool(values: np.ndarray, variances: np.ndarray) -> Pooled:
     return Pooled(
         mean, mean - margin, mean + margin, mean - reach, mean + reach, between**0.5, between / (between + typical)
     )
+
+
+def _variance_between_sites(values: np.ndarray, variances: np.ndarray) -> float:
+    """Return the REML estimate. The likelihood can have several peaks, one of them at zero, so all are compared."""
+
+    def slope(between: float | np.ndarray) -> np.ndarray:
+        weights = 1 / np.add.outer(between, variances)
+        total = weights.sum(axis=-1, keepdims=True)
+        residuals = values - (weights * values).sum(axis=-1, keepdims=True) / total
+        return (weights**2 * (residuals**2 + 1 / total) - weights).sum(axis=-1)
+
+    def deviance(between: float) -> float:
+        weights = 1 / (variances + between)
+        residuals = values - weights @ values / weights.sum()
+        return float(weights @ residuals**2 - np.log(weights).sum() + np.log(weights.sum()))
+
+    # From one point of this grid to the next, no site's weight changes by more than a few percent.
+    grid = np.geomspace(variances.min(), 10 * (np.ptp(values) ** 2 + variances.max()), 1000) - variances.min()
+    is_rising = slope(grid) > 0
+    peaks = [
+        brentq(slope, grid[at], grid[at + 1], xtol=1e-14) for at in np.flatnonzero(is_rising[:-1] & ~is_rising[1:])
+    ]
+    return min([0.0, *peaks], key=deviance)
