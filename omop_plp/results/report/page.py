@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import vl_convert
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -16,6 +15,7 @@ from omop_plp._utils.rounding import significant
 from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.results.report import checklists, methods, over_time, overview, ranking, sampling, wording
 from omop_plp.results.report.plots import PLOTS, tables_of
+from omop_plp.results.report.plots.drawing import drawing_script
 from omop_plp.results.report.problems import problems_of
 from omop_plp.results.sharing.aggregates import Aggregates
 from omop_plp.results.tables import POPULATION
@@ -31,7 +31,7 @@ def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
 
 def render(shared: Aggregates) -> str:
     with ThreadPoolExecutor(1) as helper:
-        library = helper.submit(vl_convert.javascript_bundle)  # type: ignore[call-arg]
+        library = helper.submit(drawing_script)
         tables = report_tables(shared)
         models, said = overview.models_of(tables), methods.sentences_of(shared)
         leaders, choice = overview.leaders_of(models), sampling.choice_of(tables["sampler_choices"])

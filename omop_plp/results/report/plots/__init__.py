@@ -11,6 +11,7 @@ import pandas as pd
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp.results.report.plots import of_a_model, of_a_study
+from omop_plp.results.report.plots.drawing import ENDINGS, drawn
 from omop_plp.results.report.plots.parts import Spec
 from omop_plp.study.cohort import json_values
 from omop_plp.study.model_key import MODEL
@@ -51,18 +52,12 @@ class Plot:
         return cls(PLOTS[name] | {"datasets": datasets})
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """As SVG, PDF or PNG, by the name's ending."""
-        import vl_convert
-
+        """Write the plot as SVG, PDF, PNG or a web page, by the name's ending, and return the file's path."""
         file = Path(path)
-        makers = {".svg": lambda spec: self._repr_svg_().encode(), ".pdf": vl_convert.vegalite_to_pdf}
-        makers[".png"] = lambda spec: vl_convert.vegalite_to_png(spec, scale=3)
-        if file.suffix.lower() not in makers:
-            raise InputError(f"Cannot tell what to save {file} as. End its name in {', '.join(makers)}.")
-        file.write_bytes(makers[file.suffix.lower()](self.spec))
+        if (ending := file.suffix.lower()) not in ENDINGS:
+            raise InputError(f"Cannot tell what to save {file} as. End its name in {', '.join(ENDINGS)}.")
+        file.write_bytes(drawn(self.spec, ending))
         return file
 
     def _repr_svg_(self) -> str:
-        import vl_convert
-
-        return vl_convert.vegalite_to_svg(self.spec)
+        return drawn(self.spec, ".svg").decode()
