@@ -18,7 +18,7 @@ from omop_plp.models.learners.forest import RandomForest
 from omop_plp.workflows.runner import plan
 from omop_plp.workflows.runner.folder import OutputFolder
 from omop_plp.workflows.runner.site_tasks import SiteTasks
-from tests.helpers import GI_BLEED, SMALL_TREES, command, command_line, contents, write_yaml
+from tests.helpers import GI_BLEED, SMALL_TREES, TABLE, command, command_line, contents, mixed_table, write_yaml
 from tests.postgres import PASSWORD
 
 SAMPLED = GI_BLEED | {"samplers": ["none", {"undersample": [3, 2, 1]}, {"oversample": [3, 2, 1]}]}
@@ -31,9 +31,8 @@ def run(study, databases, out, **options):
 def numbers(folder):
     """Every published file but those that hold timings, or their checksum."""
     files = contents(folder).items()
-    return {
-        name: hashed for name, hashed in files if not name.startswith((".store", "run.log", "run.json", "models.csv"))
-    }
+    apart = (".store", "earlier", "run.log", "run.json", "models.csv")
+    return {name: hashed for name, hashed in files if not name.startswith(apart)}
 
 
 @pytest.fixture
@@ -165,6 +164,31 @@ def test_other_files_are_never_lost(gibleed, tmp_path):
     old = set(contents(run(GI_BLEED, {"g": gibleed}, tmp_path / "ours").folder / "models").values())
     run(GI_BLEED | {"seed": 1}, {"g": gibleed}, tmp_path / "ours")
     assert old <= set(contents(tmp_path / "ours").values())
+
+
+def test_the_users_files_stay_and_earlier_models_are_moved_to_a_safe_place_aloud(tmp_path, capsys):
+    table, study = {"a": mixed_table(0)}, TABLE | {"learners": ["naive_bayes", "logistic_regression"]}
+    first = contents(run(study, table, tmp_path).folder / "models")
+    (tmp_path / "models/drafts").mkdir()
+    own = ["notes.txt", "models/notes.txt", "models/mine.zip", "models/drafts/a.zip"]
+    for name in (*own, "metrics.csv"):
+        (tmp_path / name).write_text(name)
+    capsys.readouterr()
+    second = TABLE | {"learners": "naive_bayes", "seed": 5}
+    run(second, table, tmp_path)
+    assert f"moved to {tmp_path / 'earlier/1'}" in capsys.readouterr().err
+    assert [(tmp_path / name).read_text() for name in own] == own
+    assert contents(tmp_path / "earlier/1/models") == first
+    assert (tmp_path / "earlier/1/metrics.csv").read_text() == "metrics.csv"
+
+    brought_back = shutil.copy(tmp_path / "earlier/1/models/a.y.logistic_regression.none.zip", tmp_path / "models")
+    before = contents(tmp_path / "models")
+    run(second, table, tmp_path)
+    with pytest.raises(plp.InputError, match="was not written by a run") as error:
+        run(study, table, tmp_path)
+    assert str(brought_back) in str(error.value)
+    assert contents(tmp_path / "models") == before
+    assert [place.name for place in (tmp_path / "earlier").iterdir()] == ["1"]
 
 
 def test_one_failed_task_does_not_stop_the_rest(gibleed, tmp_path, monkeypatch):

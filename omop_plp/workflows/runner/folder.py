@@ -1,21 +1,28 @@
 """The output folder: who may write to it, and how its files are replaced."""
 
+import logging
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.files import starts_with
 from omop_plp._utils.hashing import digest
-from omop_plp.results.folder import Results
+from omop_plp.results.folder import Results, checksum
 from omop_plp.results.tables import TABLES
 from omop_plp.workflows.runner.store import Product, Store
 
+log = logging.getLogger(__name__)
+
 _OURS = ("models", "run.json", "run.log", "report.html", "resolved_study.yaml", *(f"{name}.csv" for name in TABLES))
 _PUBLISHED = "published"
+# The record of which files are ours: for each name, the checksums of what was written there.
+_WRITTEN = "written"
 
 
 class Output(NamedTuple):
@@ -53,31 +60,81 @@ class OutputFolder:
             lock.release()
 
     def publish(self, outputs: Mapping[str, Output]) -> None:
-        """Make these files current. All are written in full before the first one replaces anything."""
+        """Make these files current. All are written in full before the first one replaces anything.
+
+        Earlier models, and files of ours that were changed since, move to `earlier`. Any other file stays."""
         stamps = self.store.record(_PUBLISHED) or {}
+        written = self._written(stamps, outputs)
         stale = {name: output for name, output in outputs.items() if stamps.get(name) != self._stamp(name, output.key)}
         staged = {name: self.store.stage(output.content()) for name, output in stale.items() if output.content}
+        new = {name: [_checksum_of(file)] for name, file in staged.items()}
+        dropped = [name for name in written if name not in outputs and name.startswith("models/")]
+        old = {name: _checksum_of(self.path / name) for name in (*stale, *dropped) if (self.path / name).is_file()}
+        if not (new or old or stamps.keys() & stale.keys()):
+            return
+        is_ours = {name: old[name] in written.get(name, ()) for name in old}
+        kept = [name for name in dropped if is_ours.get(name)] + [
+            name
+            for name in stale
+            if name in old and [old[name]] != new.get(name) and (name.startswith("models/") or not is_ours[name])
+        ]
+        # Recorded first, so that a run that is cut short here still knows both the old files and the new as its own.
+        either = {name: [*written.get(name, ()), *new.get(name, ())] for name in written | new}
+        self.store.put(_WRITTEN, Product(either))
+        self._set_aside(kept)
         (self.path / "models").mkdir(exist_ok=True)
         for name in stale.keys() - staged.keys():
             (self.path / name).unlink(missing_ok=True)
         for name, file in staged.items():
             file.replace(self.path / name)
-        for entry in (self.path / "models").iterdir():
-            if f"models/{entry.name}" not in outputs:
-                self._retire(entry)
-        if stale:
-            stamps = {name: self._stamp(name, output.key) for name, output in outputs.items()}
-            self.store.put(_PUBLISHED, Product({name: stamp for name, stamp in stamps.items() if stamp}))
+        stamps = {name: stamp for name, output in outputs.items() if (stamp := self._stamp(name, output.key))}
+        self.store.put(_PUBLISHED, Product(stamps))
+        gone = {*dropped, *stale}
+        self.store.put(_WRITTEN, Product({name: written[name] for name in written if name not in gone} | new))
+
+    def _written(self, stamps: Mapping[str, str], outputs: Mapping[str, Output]) -> dict[str, list[str]]:
+        """Return the checksums of our files, after making sure that no output would replace someone else's."""
+        written = self.store.record(_WRITTEN)
+        if written is None:
+            written = {name: [_checksum_of(self.path / name)] for name in stamps if (self.path / name).is_file()}
+        for name in outputs:
+            file = self.path / name
+            if file.is_dir() or (written and name not in written and file.exists() and not _is_a_report(file)):
+                raise InputError(
+                    f"{file} was not written by a run into this folder, and would be replaced. "
+                    "Move it, and run the same command again: the finished work is kept."
+                )
+        return written
 
     def _stamp(self, name: str, key: str) -> str:
         file = self.path / name
         return digest(key, file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else ""
 
-    def _retire(self, entry: Path) -> None:
-        """Out of the way, but not lost."""
-        retired = self.store.folder / "retired" / digest(entry.name, entry.stat().st_mtime_ns)[:8]
-        retired.mkdir(parents=True, exist_ok=True)
-        entry.replace(retired / entry.name)
+    def _set_aside(self, names: list[str]) -> None:
+        """Move these files to a new folder under `earlier`, and say so."""
+        # Release 0.2.0 put such files inside the store, which users may delete.
+        if (self.store.folder / "retired").exists():
+            names = [*names, ".store/retired"]
+        if not names:
+            return
+        place = next(free for number in count(1) if not (free := self.path / "earlier" / str(number)).exists())
+        for name in names:
+            target = place / name.removeprefix(".store/")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).replace(target)
+        more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+        log.warning(f"These files are not this run's, and were moved to {place}: {', '.join(names[:5])}{more}.")
+
+
+def _is_a_report(file: Path) -> bool:
+    """The command `report` may write one into a results folder."""
+    from omop_plp.results.report.page import OPENING
+
+    return starts_with(OPENING)(file)
+
+
+def _checksum_of(file: Path) -> str:
+    return checksum(file.read_bytes())
 
 
 def _command_of(path: Path) -> str | None:
