@@ -89,6 +89,148 @@ def test_a_fault_is_named(tmp_path, text, message):
     assert message in str(error.value)
 
 
+def column_of(data, name):
+    return data.matrix[:, data.covariate_names.index(name)].toarray().ravel().tolist()
+
+
+COSTS = np.r_[4000, np.random.default_rng(0).integers(100, 9000, 599)]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(("mark", "other"), [".,", ",."])
+def test_a_mark_that_could_set_thousands_apart_is_settled_by_the_site_file(tmp_path, separator, mark, other):
+    table = CLEAN[["id", "y"]].assign(cost=[f"{cost:,}".replace(",", mark) for cost in COSTS])
+    for rows in (table.assign(x0=CLEAN.x0), table):
+        with pytest.raises(plp.InputError, match=r"line 2, column 'cost'.* thousands mark.*decimal_mark"):
+            read(tmp_path, rows.to_csv(index=False, sep=separator, decimal=mark))
+    for stated, expected in ((other, COSTS), (mark, np.where(COSTS < 1000, COSTS, COSTS / 1000))):
+        data = plp.extract(TABLE, plp.Site(location=str(tmp_path / "t.csv"), decimal_mark=stated))
+        assert column_of(data, "cost") == expected.tolist()
+
+
+def test_thousands_marks_beside_decimals_are_read_once_the_mark_is_stated(tmp_path):
+    with pytest.raises(plp.InputError, match='decimal_mark: ","'):
+        read(tmp_path, "id;y;cost\n1;0;-1.234.567,5\n2;1;2 000\n3;1;0,25\n")
+    data = plp.extract(TABLE, plp.Site(location=str(tmp_path / "t.csv"), decimal_mark=","))
+    assert column_of(data, "cost") == [-1234567.5, 2000, 0.25]
+
+
+def test_measurements_with_three_decimals_are_not_ambiguous(tmp_path):
+    table = CLEAN[["id", "y"]].assign(level=(COSTS + 1000) / 1000)
+    texts = [table.to_csv(index=False, float_format=form) for form in ("%.3f", "%g")]
+    texts.append(table.assign(x=0.5).to_csv(index=False, sep=";", decimal=",", float_format="%.3f"))
+    for text in texts:
+        assert column_of(read(tmp_path, text), "level") == table.level.tolist()
+
+
+@pytest.mark.parametrize("bands", [[">200", ">300", "norm"], ["<5", "5-10", ">10"], ["0", "1", "2", "3+"]], ids=str)
+def test_bands_are_categories(bands):
+    values = np.resize(bands, 600)
+    data = plp.extract(TABLE, CLEAN.assign(band=values))
+    for band in bands:
+        assert column_of(data, f"band = {band}") == (values == band).tolist()
+
+
+def test_none_is_told_from_a_blank_and_changes_no_other_covariate():
+    values = np.resize(["None", "", "mild"], 600)
+    data = plp.extract(TABLE, CLEAN.assign(pain=values))
+    assert column_of(data, "pain = none") == (values == "None").tolist()
+    blanked = plp.extract(TABLE, CLEAN.assign(pain=np.where(values == "None", "", values)))
+    shared = np.isin(data.covariate_ids, blanked.covariate_ids)
+    np.testing.assert_array_equal(data.matrix.toarray()[:, shared], blanked.matrix.toarray())
+
+
+def test_every_refused_column_is_named_at_once():
+    table = CLEAN.assign(
+        crp=np.resize(["<5", "5", "6", "7", "8"], 600),
+        egfr=np.where(CLEAN.x0 > 45, ">60", CLEAN.x0.round().astype(int).astype(str)),
+        seen="2020-01-02",
+        mrn=CLEAN.id // 2,
+        y=CLEAN.y.replace(1, 2),
+    )
+    with pytest.raises(plp.InputError) as error:
+        plp.extract(TABLE, table)
+    assert sorted(line.split("'")[1] for line in str(error.value).splitlines()) == ["crp", "egfr", "mrn", "seen", "y"]
+
+
+def test_a_header_longer_than_the_csv_readers_limit_for_a_value(tmp_path):
+    values = np.random.default_rng(0).random((4, 1500))
+    table = pd.DataFrame(values, columns=[f"{'gene' * 25}{number:04}" for number in range(1500)])
+    data = read(tmp_path, table.assign(id=range(4), y=[0, 1, 0, 1]).to_csv(index=False, sep=";"))
+    np.testing.assert_array_equal(data.matrix.toarray(), values)
+
+
+def visits(seed=0, people=400):
+    """One to five rows for each person, who keeps their sex and age."""
+    rng = np.random.default_rng(seed)
+    person = np.repeat(np.arange(people), rng.integers(1, 6, people))
+    traits = {"sex": rng.choice(["f", "m"], people)[person], "age": rng.integers(20, 90, people)[person]}
+    return person, pd.DataFrame(traits | {"x": rng.normal(size=len(person)), "y": rng.integers(0, 2, len(person))})
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "others"),
+    [
+        ("PatientNr", np.arange(400) % 40, ["x"]),
+        ("k", np.arange(400) + 1001, ["x"]),
+        ("k", np.array([f"P{number:04}" for number in range(400)]), ["x"]),
+        ("k", np.random.default_rng(1).integers(10**6, 10**7, 400), ["sex", "age"]),
+        (
+            "k",
+            np.array([f"z{number:x}" for number in np.random.default_rng(1).integers(0, 10**9, 400)]),
+            ["sex", "age"],
+        ),
+    ],
+    ids=["by name", "serial", "serial text", "random", "random text"],
+)
+def test_a_repeating_identifier_must_be_explained(name, labels, others):
+    person, table = visits()
+    table = table[[*others, "y"]].assign(**{name: labels[person]}).sample(frac=1, random_state=0)
+    for rules, rows in (({}, table), ({"id": "visit"}, table.assign(visit=range(len(table))))):
+        with pytest.raises(plp.InputError, match=f"'{name}' looks like an identifier") as error:
+            plp.extract({"table": {"outcome": "y"} | rules}, rows)
+        assert len(str(error.value).splitlines()) == 1
+    kind = "numbers" if labels.dtype.kind == "i" else "categories"
+    for rules in ({"id": name}, {"ignore": name}, {"categorical": name}, {"predictors": {name: kind}}):
+        assert len(plp.extract({"table": {"outcome": "y"} | rules}, table).population("y")) == len(table)
+
+
+@pytest.mark.parametrize("rows", [100, 600, 5000])
+def test_ages_counts_and_codes_are_neither_identifiers_nor_signs_of_one_person(rows):
+    rng = np.random.default_rng(rows)
+    code, age = rng.integers(0, 300, rows), rng.integers(0, 100, rows)
+    table = pd.DataFrame({"y": rng.integers(0, 2, rows), "age": age, "decade": age // 10, "born": 2020 - age}).assign(
+        platelets=rng.normal(250, 60, rows).round() * 1000,
+        cost=rng.lognormal(7, 1, rows).round(),
+        patient_visits=rng.negative_binomial(1, 0.05, rows),
+        day_of_year=rng.integers(1, 366, rows),
+        diagnosis=[f"C{number:03}" for number in code],
+        chapter=code // 30,
+        ward_id=rng.integers(0, 8, rows),
+        drug_concept_id=rng.integers(10**6, 10**7, 200)[rng.integers(0, 200, rows)],
+    )
+    for columns in (table, table[["y", "decade", "ward_id"]]):
+        assert plp.extract({"table": {"outcome": "y"}}, columns).attrition("y").persons.tolist() == [rows, rows]
+
+
+def test_copies_of_a_row_are_one_person(tmp_path):
+    noise = mixed_table(0, rows=300, signal=0, intercept=0).drop(columns="id")
+    study = {"table": {"outcome": "y"}, "learners": {"random_forest": {"n_estimators": 20, "max_samples": 1.0}}}
+    results = plp.run(study, {"a": pd.concat([noise] * 3)}, tmp_path, report=False, quiet=True)
+    assert results.table("attrition").persons.iloc[0] == 300
+    assert metric(results, "auroc") < 0.7
+    measured = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 20))).add_prefix("m").assign(y=noise.y)
+    again = pd.concat([measured, measured.assign(m3=measured.m3 + 0.1)])
+    persons = plp.extract(study, again).entries.subject_id
+    assert (persons[:300].tolist(), len(set(persons))) == (persons[300:].tolist(), 300)
+
+
+def test_an_ignored_identifier_still_keeps_a_person_together():
+    person, table = visits()
+    data = plp.extract({"table": {"outcome": "y", "ignore": "patient_id"}}, table.assign(patient_id=person))
+    assert pd.factorize(data.entries.subject_id)[0].tolist() == person.tolist()
+
+
 def test_dates_are_read_only_if_they_are_plain(tmp_path):
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(CLEAN.id, "D")
     for form in ("%Y-%m-%d 08:30", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%b-%Y"):

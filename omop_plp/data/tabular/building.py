@@ -5,7 +5,8 @@ import hashlib
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -20,13 +21,16 @@ from omop_plp.data.tabular.dataset import TableDataset
 from omop_plp.data.tabular.files import key_of
 from omop_plp.data.tabular.giveaways import giveaways
 from omop_plp.data.tabular.outcome import population_of, status_and_time
-from omop_plp.data.tabular.values import Column, decimal_mark
+from omop_plp.data.tabular.repeats import Values, identifiers, names_a_person, same_people
+from omop_plp.data.tabular.values import Column, DecimalMark, decimal_mark
 from omop_plp.study.settings import TableStudy
 from omop_plp.study.table import TableColumns
 
 log = logging.getLogger(__name__)
 
 NUMBERS, CATEGORIES = "numbers", "categories"
+_FLAG = "flag"
+_MOST_FAULTS_IN_FULL = 20
 _ROUNDED = re.compile(r"\d[.,]\d+e\+\d+")
 
 
@@ -41,6 +45,25 @@ class _Predictor(NamedTuple):
     values: np.ndarray  # numbers, or each row's place among the levels
     names: list[str]  # of its covariates
     ids: list[int]
+    levels: list[str] | None = None
+
+
+class _Faults(dict[str, InputError]):
+    """What is wrong with each column, so that one message can name them all."""
+
+    @contextmanager
+    def of(self, column: Column) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.setdefault(column.name, error)
+
+    def raise_any(self) -> None:
+        lines = [str(error) for error in self.values()][:_MOST_FAULTS_IN_FULL]
+        if others := list(self)[_MOST_FAULTS_IN_FULL:]:
+            lines.append(f"These columns are refused too: {', '.join(map(repr, others))}.")
+        if lines:
+            raise InputError("\n".join(lines))
 
 
 def table_dataset(
@@ -60,15 +83,42 @@ def table_dataset(
             f"{source}, line {line}: the row is empty, and without an id the risks after it could be taken for other "
             "people's. Remove the row, or add the id column."
         )
-    kinds = _kinds(columns, rules, source)
+    faults = _Faults()
+    kinds = _kinds(columns, rules, source, faults)
     numeric = [columns[key] for key, kind in kinds.items() if kind == NUMBERS]
-    mark = decimal_mark(numeric + [roles[role] for role in roles.keys() & {"time", "outcome"}], notation.decimal_mark)
-    predictors = [_read(key, kind, columns[key], mark) for key, kind in kinds.items()]
-
-    days = roles["date"].days(notation.date_format) if "date" in roles else np.zeros(len(table), np.int64)
-    fates = status_and_time(roles, rules, mark) if study.outcomes else ()
+    numeric += [roles[role] for role in roles.keys() & {"time", "outcome"}]
+    mark = decimal_mark(numeric, notation.decimal_mark, table.attrs.get("separator", ","))
+    predictors, days = [], np.zeros(len(table), np.int64)
+    fates: tuple[np.ndarray, ...] = ()
+    for key, kind in kinds.items():
+        with faults.of(columns[key]):
+            predictors.append(_read(key, kind, columns[key], mark))
+    if "date" in roles:
+        with faults.of(roles["date"]):
+            days = roles["date"].days(notation.date_format)
+    if study.outcomes:
+        with faults.of(roles["outcome"]):
+            fates = status_and_time(roles, rules, mark)
     fingerprints = _fingerprints(days, *fates, *(one.values for one in predictors))
-    entries, identities = _entries(roles, days, fingerprints)
+    persons = fingerprints.copy()
+    if "id" in roles:
+        with faults.of(roles["id"]):
+            persons = _persons(roles["id"], fingerprints)
+    lacks_id = persons == fingerprints
+    if study.outcomes and rules.predictors is None:
+        for key in _identifiers(predictors, fates, persons, rules):
+            faults[columns[key].name] = InputError(
+                f"{source}, column '{columns[key].name}' looks like an identifier that repeats, so one person could be "
+                "in both the training and the test rows. If it says who a row is about, name it as the table's 'id'. "
+                "Otherwise list it under 'ignore', 'categorical' or 'predictors'."
+            )
+    faults.raise_any()
+
+    if fates and predictors and lacks_id.any():
+        labels = [one.distinct[0] for key, one in columns.items() if _in(key, rules.ignore) and names_a_person(key)]
+        people = same_people([one.values[lacks_id] for one in predictors], [codes[lacks_id] for codes in labels])
+        persons[lacks_id] = pd.Series(fingerprints[lacks_id]).groupby(people).transform("min")
+    entries = TargetEntries(persons, days, *np.zeros((5, len(days)), np.int64))
     order, horizon = (
         np.lexsort((fingerprints, days, entries.subject_id)),
         study.survival.horizon if study.survival else None,
@@ -91,10 +141,17 @@ def table_dataset(
         for pattern in getattr(rules, setting)
         if rules.predictors is None and not any(_in(key, (pattern,)) for key in columns)
     ]
+    if (persons != fingerprints)[lacks_id].any():
+        notes.append(
+            "Some rows without an id seem to be the same person's, and were kept on one side of every split. "
+            "If a column says who each row is about, name it as the table's 'id'."
+        )
     if unknown := sum(len(table) - len(population.rows) for population in outcomes.values()):
         log.warning(f"Rows of {source} without an outcome, which are left out: {unknown:,}.")
     for note in notes:
         log.warning(note)
+    predictors = [part for one in predictors for part in (one, *_none_flag(one, columns[one.key]))]
+    place_of = {key: place for place, key in enumerate(kinds)}
     widths = [len(one.ids) for one in predictors]
     return TableDataset(
         cells=_cells(predictors, len(table)),
@@ -104,11 +161,11 @@ def table_dataset(
         absent_is_missing=np.repeat([one.kind == NUMBERS for one in predictors], widths).astype(bool),
         outcomes=outcomes,
         notes=notes,
-        identities=identities,
+        identities=_identities(roles, days),
         kinds=kinds,
         is_narrowed=rules.predictors is not None,
-        lacks_id=entries.subject_id == fingerprints,
-        origins=np.repeat(np.arange(len(predictors)), widths),
+        lacks_id=lacks_id,
+        origins=np.repeat(np.array([place_of[one.key] for one in predictors], int), widths),
     )
 
 
@@ -139,15 +196,14 @@ def _in(key: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(key, key_of(pattern).replace("[", "[[]")) for pattern in patterns)
 
 
-def _kinds(columns: Mapping[str, Column], rules: TableColumns, source: str) -> dict[str, str]:
+def _kinds(columns: Mapping[str, Column], rules: TableColumns, source: str, faults: _Faults) -> dict[str, str]:
     """Of the predictors, in the order of their keys."""
     not_predictors = set(map(key_of, rules.roles.values()))
     if rules.predictors is not None:
         kinds = dict(sorted((key_of(name), str(kind)) for name, kind in rules.predictors.items()))
         if lacking := kinds.keys() - (columns.keys() - not_predictors):
-            raise InputError(
-                f"{source} has no column '{min(lacking)}', which is needed as a predictor. Add or rename it."
-            )
+            names = " or ".join(map(repr, sorted(lacking)))
+            raise InputError(f"{source} has no column {names}, which is needed as a predictor. Add or rename it.")
         return kinds
     kinds = {}
     for key, column in sorted(columns.items()):
@@ -156,21 +212,46 @@ def _kinds(columns: Mapping[str, Column], rules: TableColumns, source: str) -> d
         is_stated = _in(key, rules.categorical)
         if not is_stated and column.looks_like_dates:
             first = int(np.argmax(column.distinct[0] >= 0))
-            raise column.fault(first, "is in a column of dates. Name the column as 'date', or list it under 'ignore'.")
+            problem = "is in a column of dates. Name the column as 'date', or list it under 'ignore'."
+            faults[column.name] = column.fault(first, problem)
+            continue
         kinds[key] = NUMBERS if not is_stated and column.looks_numeric else CATEGORIES
-    if not kinds:
+    if not kinds and not faults:
         raise InputError(f"{source} has no column left to predict from. Check the study's 'ignore'.")
     return kinds
 
 
-def _read(key: str, kind: str, column: Column, mark: str) -> _Predictor:
+def _read(key: str, kind: str, column: Column, mark: DecimalMark) -> _Predictor:
     if kind == NUMBERS:
         numbers = column.numbers(mark, ". If the column holds codes, list it under 'categorical'")
         return _Predictor(key, kind, numbers, [column.name], [_covariate_id(key)])
     codes, texts = column.distinct
     levels, place = np.unique(np.array([*texts, ""], object), return_inverse=True)
-    names = [f"{column.name} = {level[:100]}" if level else f"{column.name} is missing" for level in levels]
-    return _Predictor(key, kind, place[codes], names, [_covariate_id(key, level) for level in levels])
+    missing = "is missing or none" if "none" in column.spellings[1] else "is missing"
+    names = [f"{column.name} = {level[:100]}" if level else f"{column.name} {missing}" for level in levels]
+    return _Predictor(key, kind, place[codes], names, [_covariate_id(key, level) for level in levels], list(levels))
+
+
+def _none_flag(predictor: _Predictor, column: Column) -> Iterator[_Predictor]:
+    """Yield a flag for the category None, if the column has it.
+
+    The word may mean that nothing was recorded, or that there is nothing. So it sets the flag of a missing category,
+    and this one too, by which a model can tell it from a blank."""
+    if predictor.kind == CATEGORIES and "none" in column.spellings[1]:
+        codes, texts = column.spellings
+        values = np.array([*(1 if text == "none" else np.nan for text in texts), np.nan])[codes]
+        yield _Predictor(
+            predictor.key, _FLAG, values, [f"{column.name} = none"], [_covariate_id(predictor.key, "none")]
+        )
+
+
+def _identifiers(
+    predictors: list[_Predictor], fates: tuple[np.ndarray, ...], persons: np.ndarray, rules: TableColumns
+) -> list[str]:
+    """Return the keys of the predictors that look like repeating identifiers, and that the study does not explain."""
+    columns = [Values(one.key, one.values, one.levels) for one in predictors]
+    suspects = [one for one in columns if not _in(one.key, rules.categorical)]
+    return list(identifiers(suspects, [*(Values("", status, ()) for status in fates[:1]), *columns], persons))
 
 
 def _covariate_id(*names: str) -> int:
@@ -182,7 +263,7 @@ def _cells(predictors: list[_Predictor], height: int) -> SparseRows:
     """Each row has a place for every predictor, from which the missing numbers are dropped."""
     values, indices, width = np.ones((len(predictors), height)), np.zeros((len(predictors), height), np.int32), 0
     for place, one in enumerate(predictors):
-        (values if one.kind == NUMBERS else indices)[place] = one.values
+        (indices if one.kind == CATEGORIES else values)[place] = one.values
         indices[place] += width
         width += len(one.ids)
     is_stored = ~np.isnan(values.T)
@@ -196,18 +277,17 @@ def _fingerprints(*columns: np.ndarray) -> np.ndarray:
     return pd.util.hash_pandas_object(numbered, index=False).to_numpy().view(np.int64)
 
 
-def _entries(
-    roles: Mapping[str, Column], days: np.ndarray, fingerprints: np.ndarray
-) -> tuple[TargetEntries, pd.DataFrame]:
-    """A person is known by a hash of their id. Each row without one is a person of its own."""
-    persons, identities = fingerprints, {"subject_id": np.arange(1, len(days) + 1)}
-    if "id" in roles:
-        codes, texts = roles["id"].distinct
-        is_whole = np.array([*(not _ROUNDED.fullmatch(text) for text in texts), True])
-        roles["id"].require(is_whole[codes], "looks like an id that a spreadsheet has rounded. Export it in full.")
-        hashes = b"".join(hashlib.sha256(text.encode()).digest()[:8] for text in [*texts, ""])
-        persons = np.where(codes < 0, fingerprints, np.frombuffer(hashes, "<i8")[codes])
-        identities["subject_id"] = roles["id"].cells.to_numpy()
+def _persons(ids: Column, fingerprints: np.ndarray) -> np.ndarray:
+    """Return a hash of each row's id, or the row's fingerprint where it has none."""
+    codes, texts = ids.distinct
+    is_whole = np.array([*(not _ROUNDED.fullmatch(text) for text in texts), True])
+    ids.require(is_whole[codes], "looks like an id that a spreadsheet has rounded. Export it in full.")
+    hashes = b"".join(hashlib.sha256(text.encode()).digest()[:8] for text in [*texts, ""])
+    return np.where(codes < 0, fingerprints, np.frombuffer(hashes, "<i8")[codes])
+
+
+def _identities(roles: Mapping[str, Column], days: np.ndarray) -> pd.DataFrame:
+    identities = {"subject_id": roles["id"].cells.to_numpy() if "id" in roles else np.arange(1, len(days) + 1)}
     if "date" in roles:
         identities["cohort_start_date"] = days.astype("datetime64[D]")
-    return TargetEntries(persons, days, *np.zeros((5, len(days)), np.int64)), pd.DataFrame(identities)
+    return pd.DataFrame(identities)

@@ -27,7 +27,9 @@ def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
         records = _records(path, islice(text, above, None), separator, above)
         _, names = next(records)
         if len(names) > MOST_COLUMNS:
-            raise InputError(f"{path} has more than {MOST_COLUMNS:,} columns, the limit. Check its line ends.")
+            raise InputError(
+                f"{path} has more than {MOST_COLUMNS:,} columns, the limit. Remove some, or check its line ends."
+            )
         # One list of all cells: the garbage collector would scan a list for each row again and again.
         lines, every_cell, seen = [], list[str](), dict[str, str]()
         first_gap = None
@@ -45,6 +47,7 @@ def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
     cells_by_row = np.fromiter(every_cell, object, len(every_cell)).reshape(len(lines), len(names))
     table = pd.DataFrame(cells_by_row, pd.Index(lines, name="line"), pd.Index(names, object), object)
     table.attrs["gap"] = first_gap if first_gap and lines and first_gap < lines[-1] else None
+    table.attrs["separator"] = separator
     return table
 
 
@@ -58,7 +61,10 @@ def _header(path: Path, lines: list[str], expected: Collection[str]) -> tuple[in
     widest: list[str] = []
     for above, line in enumerate(lines):
         for separator in SEPARATORS:
-            names = next(csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=True), [])
+            try:
+                names = next(csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=True), [])
+            except csv.Error:  # with the wrong separator, a wide line is one value, and too long for the reader
+                continue
             found[above, separator] = len(wanted & set(map(key_of, names))) * (len(names) > 1)
             widest = max(widest, names, key=len)
     if not found.total():

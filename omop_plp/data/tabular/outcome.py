@@ -10,7 +10,7 @@ from omop_plp.data.entries import AttritionStep, TargetEntries
 from omop_plp.data.follow_up import CENSORED, COMPETING, EVENT, FollowUp
 from omop_plp.data.population import Population
 from omop_plp.data.tabular.files import key_of
-from omop_plp.data.tabular.values import UNKNOWN, Column
+from omop_plp.data.tabular.values import UNKNOWN, Column, DecimalMark
 from omop_plp.study.table import TableColumns
 
 _NOT_KNOWN = -1
@@ -19,7 +19,9 @@ _MEANINGS = dict.fromkeys(("1", "yes", "y", "true", "t"), EVENT) | dict.fromkeys
 )
 
 
-def status_and_time(roles: Mapping[str, Column], rules: TableColumns, mark: str) -> tuple[np.ndarray, np.ndarray]:
+def status_and_time(
+    roles: Mapping[str, Column], rules: TableColumns, mark: DecimalMark
+) -> tuple[np.ndarray, np.ndarray]:
     status = _status(roles["outcome"], rules, mark)
     if "time" not in roles:
         return status, np.zeros(len(status))
@@ -55,7 +57,7 @@ def population_of(
     )
 
 
-def _status(column: Column, rules: TableColumns, mark: str) -> np.ndarray:
+def _status(column: Column, rules: TableColumns, mark: DecimalMark) -> np.ndarray:
     if rules.event_below is not None:
         numbers = column.numbers(mark)
         return np.where(np.isnan(numbers), _NOT_KNOWN, np.where(numbers < rules.event_below, EVENT, CENSORED))

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,32 @@ UNKNOWN = frozenset(("", "na", "n/a", "nan", "null", "#n/a", "\\n", ".", "?", "<
 _MISSING = UNKNOWN | {"none", "-"}
 _TRUTH = dict.fromkeys(("yes", "y", "true", "t"), 1.0) | dict.fromkeys(("no", "n", "false", "f"), 0.0)
 _NUMBER = {mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)(e[-+]?\d+)?") for mark in ".,"}
-# As a spreadsheet shows a number: with a unit sign, a limit, or its thousands apart.
-_DRESSED = re.compile(r"[-+(<>=~$€£' ]*\d[\d.,' \u2019]*[%$€£) ]*")
+# As a spreadsheet shows a number: with a unit sign, a limit, or its thousands apart. A list is not one.
+_DRESSED = re.compile(r"(?!.*, )[-+(<>=≤≥~$€£' ]*\d[\d.,' \u2019]*[%$€£) ]*")
+_BAND = re.compile(r"[<>≤≥]=? ?-?\d[\d.,]*|\d[\d.,]* ?\+|[\[(]?\d[\d.,]* ?(-|\u2013|to) ?<?\d[\d.,]*[\])]?")
+# Beside bands, as in 0, 1, 2 and >2. With more, the column is a measurement with a limit of detection.
+_MOST_NUMBERS_AMONG_BANDS = 5
 _WHOLE = re.compile(r"-?\d+\.0+")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_OTHER_MARK = {".": ",", ",": "."}
+# By decimal mark, a number whose thousands are set apart.
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+([{mark}]\d*)?")
+    for mark, other in _OTHER_MARK.items()
+}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{1,4}[/.-]\d\d?[/.-]\d{2,4}|\d\d?[ -][a-z]{3}[ -]\d{2,4}")
 _DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d-%b-%Y", "%d %b %Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y")
 _DAY_OR_MONTH_FIRST = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y")
 _TIME_OF_DAY = r"[t ]\d\d?:\d\d.*$"
+
+
+class DecimalMark(NamedTuple):
+    """A table's decimal mark, and the grounds for it."""
+
+    sign: str
+    is_stated: bool  # by the site file; only then are thousands marks read
+    is_proven: bool  # by a number such as 0.25
+    is_usual: bool  # a point, where commas separate the values
 
 
 @dataclass
@@ -46,31 +65,45 @@ class Column:
         if isinstance(self.cells.dtype, pd.CategoricalDtype) or self.cells.dtype.kind in "mM":
             return None
         try:
+            if self.cells.dtype == object and self.is_text:  # as from a file; NumPy is much quicker on short columns
+                cells = self.cells.to_numpy()
+                return np.where(cells == "", np.nan, cells).astype(float)
             return self.cells.mask(self.cells == "").to_numpy(float, na_value=np.nan)
         except (ValueError, TypeError):
             return None
 
     @cached_property
+    def is_text(self) -> bool:
+        return pd.api.types.infer_dtype(self.cells, skipna=False) == "string"
+
+    @cached_property
+    def spellings(self) -> tuple[np.ndarray, list[str]]:
+        """Each row's number among the texts as they were written, or -1 where the cell is null, and those texts."""
+        codes, values = pd.factorize(self.cells.to_numpy() if self.cells.dtype == object else self.cells)
+        return codes, [key_of(value).replace("\N{MINUS SIGN}", "-") for value in values]
+
+    @cached_property
     def distinct(self) -> tuple[np.ndarray, list[str]]:
         """Each row's number among the distinct texts, or -1 where it is missing, and those texts."""
-        codes, values = pd.factorize(self.cells)
-        texts = [_tidy(value) for value in values]
-        merged, kept = pd.factorize(np.array([None if text in self.missing else text for text in texts], object))
+        codes, spellings = self.spellings
+        texts = [None if text in self.missing else _without_zero_decimals(text) for text in spellings]
+        merged, kept = pd.factorize(np.array(texts, object))
         return np.append(merged, -1)[codes], kept.tolist()
 
-    @property
+    @cached_property
     def marks(self) -> dict[str, bool]:
-        """The decimal marks that its numbers could have, and whether one of them proves it."""
+        """The decimal marks that its written numbers could have, and whether one of them proves it."""
         if self.plain_numbers is not None:
-            return (
-                {".": True}
-                if self.cells.dtype == object and (np.floor(self.plain_numbers) < self.plain_numbers).any()
-                else {}
-            )
-        found: dict[str, bool] = {}
+            if self.cells.dtype.kind != "O":
+                return {}
+            texts = {cell.strip().lower() for cell in set(self.cells.tolist()) if isinstance(cell, str)}
+        else:
+            texts = set(self.spellings[1])
+        found = {}
         for mark, number in _NUMBER.items():
-            if marked := [text for text in self.distinct[1] if mark in text and number.fullmatch(text)]:
-                found[mark] = not all(map(_GROUPED.fullmatch, marked))
+            if any(mark in text and number.fullmatch(text) for text in texts):
+                marked = (text for text in texts if mark in text and number.fullmatch(text))
+                found[mark] = not all(_AMBIGUOUS.fullmatch(text) or _WHOLE.fullmatch(text) for text in marked)
         return found
 
     @property
@@ -81,6 +114,8 @@ class Column:
         if isinstance(self.cells.dtype, pd.CategoricalDtype):
             return False
         is_number = np.array([any(form.fullmatch(text) for form in (*_NUMBER.values(), _DRESSED)) for text in texts])
+        if _are_bands(texts, is_number):
+            return False
         # F alone is a sex, and not a truth value.
         is_truth = set(texts) <= _TRUTH.keys() and set(texts) != {"f"}
         return is_truth or bool(is_number[codes[codes >= 0]].mean() > 0.5)
@@ -92,23 +127,47 @@ class Column:
         texts = self.distinct[1]
         return self.cells.dtype.kind in "mM" or 2 * sum(bool(_DATE.match(text)) for text in texts) > len(texts)
 
-    def numbers(self, mark: str, advice: str = "") -> np.ndarray:
-        """NaN where a value is missing."""
-        if self.plain_numbers is not None and (mark == "." or not self.marks):
+    def numbers(self, mark: DecimalMark, advice: str = "") -> np.ndarray:
+        """Return the cells as numbers, with NaN where a value is missing."""
+        if not mark.is_stated:
+            self._refuse_ambiguous_marks(mark)
+        if self.plain_numbers is not None and (mark.sign == "." or not self.marks):
             numbers = self.plain_numbers
         else:
-            codes, texts = self.distinct
-            words = _TRUTH if set(texts) <= {*_TRUTH, "0", "1"} else {}
-            read = [
-                float(text.replace(",", ".")) if _NUMBER[mark].fullmatch(text) else words.get(text, np.inf)
-                for text in texts
-            ]
+            codes, texts = self.spellings
+            words = _TRUTH if set(self.distinct[1]) <= {*_TRUTH, "0", "1"} else {}
+            read = [np.nan if text in self.missing else words.get(text, _number(text, mark)) for text in texts]
             numbers = np.array([*read, np.nan])[codes]
-        form = f"1234{mark}5"
-        self.require(
-            ~(np.abs(numbers) > 1e30), f"is not a plain number. Write it as {form}, or leave it blank{advice}."
-        )
+        if (is_wrong := np.abs(numbers) > 1e30).any():
+            row = int(np.argmax(is_wrong))
+            for sign, grouped in _GROUPED.items():
+                if grouped.fullmatch(key_of(self.cells.iloc[row])) and not mark.is_stated:
+                    advice = f". If it has a thousands mark, give 'decimal_mark: \"{sign}\"' in a site file"
+            raise self.fault(row, f"is not a plain number. Write it as 1234{mark.sign}5, or leave it blank{advice}.")
         return numbers
+
+    def _refuse_ambiguous_marks(self, mark: DecimalMark) -> None:
+        """Refuse a column of numbers such as 4.297, unless it or the table shows that the mark is a decimal one."""
+        if not self.marks or any(self.marks.values()):
+            return
+        codes, texts = self.spellings
+        for sign in self.marks:
+            marked = [text for text in texts if sign in text and _NUMBER[sign].fullmatch(text)]
+            whole = [size for text in texts if re.fullmatch(r"[-+]?\d+", text) and (size := abs(float(text)))]
+            if not marked or not all(map(_AMBIGUOUS.fullmatch, marked)):
+                continue
+            if sign == mark.sign:
+                # Numbers with three decimals are seldom whole, whereas thousands marks leave all below 1000 bare.
+                has_thousands_pattern = len(whole) >= 3 and len(marked) >= 10
+                is_shown = not has_thousands_pattern if mark.is_proven else mark.is_usual and not whole
+                if is_shown or max(whole, default=0) >= 1000:
+                    continue
+            raise self.fault(
+                int(np.argmax(codes == texts.index(marked[0]))),
+                f"is ambiguous: '{sign}' could be a decimal mark or a thousands mark. In a site file, give "
+                f"'decimal_mark: \"{sign}\"' to read it as {marked[0].replace(',', '.')}, or "
+                f"'decimal_mark: \"{_OTHER_MARK[sign]}\"' to read it as {marked[0].replace(sign, '')}.",
+            )
 
     def days(self, stated_format: str | None) -> np.ndarray:
         """From 1970."""
@@ -129,14 +188,32 @@ class Column:
         return best.to_numpy("datetime64[D]").astype(np.int64)[codes]
 
 
-def decimal_mark(columns: list[Column], stated: str | None) -> str:
-    """One mark for the whole table. 1,234 alone does not prove a decimal comma."""
-    proving_commas = [column for column in columns if column.marks.get(",")]
-    has_points = any(column.marks.get(".") for column in columns)
-    return "," if stated == "," or (proving_commas and not has_points) else "."
+def decimal_mark(columns: list[Column], stated: str | None, separator: str) -> DecimalMark:
+    """Return the one mark of the whole table. Neither 1,234 nor 1.234 proves one."""
+    proven = [sign for sign in ".," if any(column.marks.get(sign) for column in columns)]
+    sign = stated or (proven[0] if proven else ".")
+    return DecimalMark(sign, stated is not None, sign in proven, (sign, separator) == (".", ","))
 
 
-def _tidy(value: object) -> str:
-    text = key_of(value).replace("\N{MINUS SIGN}", "-")
-    # A blank among whole numbers makes floats of them.
+def _number(text: str, mark: DecimalMark) -> float:
+    """Return the number that this text spells, or infinity if it spells none."""
+    if mark.is_stated and _GROUPED[mark.sign].fullmatch(text):
+        text = re.sub(rf"[^-\d{mark.sign}]", "", text)
+    text = _without_zero_decimals(text)
+    return float(text.replace(",", ".")) if _NUMBER[mark.sign].fullmatch(text) else np.inf
+
+
+def _are_bands(texts: list[str], is_number: np.ndarray) -> bool:
+    """Return whether these are ranges, such as <5, 5-10 and >10, as opposed to measurements with a few limits."""
+    bands = {text for text in texts if _BAND.fullmatch(text)}
+    numbers = [text for text, is_one in zip(texts, is_number, strict=True) if is_one and text not in bands]
+    if not bands or len(numbers) > _MOST_NUMBERS_AMONG_BANDS or not all(map(str.isdecimal, numbers)):
+        return False
+    # Beside numbers, a lone limit is a band only if it closes a count, as >2 does after 0, 1 and 2.
+    closes_a_count = min(bands)[0] not in "<≤" and all(len(number) == 1 for number in numbers)
+    return not numbers or len(bands) > len(numbers) or closes_a_count
+
+
+def _without_zero_decimals(text: str) -> str:
+    """A blank among whole numbers makes floats of them."""
     return text.partition(".")[0] if _WHOLE.fullmatch(text) else text
