@@ -44,3 +44,8 @@ class Skip(NamedTuple):
     @classmethod
     def because(cls, cause: Cause) -> "Skip":
         return cls(cause, SHARED_REASONS[cause])
+
+
+def too_few_external_events(events: int, least: int) -> Skip | None:
+    reason = f"it has {events} events, and minimum_events.external is {least}"
+    return Skip("few_external_events", reason) if events < least else None

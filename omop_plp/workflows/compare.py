@@ -1,5 +1,6 @@
 """Compares two models on the same rows."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,30 +10,38 @@ from omop_plp.data.dataset import Dataset
 from omop_plp.evaluation import comparisons, metrics
 from omop_plp.evaluation.estimate import NotEstimable
 from omop_plp.evaluation.predictions import Predictions, person_numbers
-from omop_plp.models.training.split import TEST, first_folds
-from omop_plp.study.settings import SplitRules
+from omop_plp.models.assessment.description import model_row
+from omop_plp.models.model import Model
+from omop_plp.models.unseen.marks import NEW, TESTED
+from omop_plp.models.unseen.recognition import KnownRows, matched_roles, recognise
 from omop_plp.workflows.load_model import ModelLike, as_model
+from omop_plp.workflows.runner.known_rows import RowIndex
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_NO_ROWS = {
+    "test": "No row of these data is known to be in the test set of both models. On the data that they were developed "
+    "on, give each model by its path in its results folder. On other data, use split='external'.",
+    "external": "Every row of these data was among one model's development data. Use split='test', or other data.",
+}
 
 
 def compare(one: ModelLike, other: ModelLike, data: Dataset, outcome: str, split: str = "test") -> "pd.DataFrame":
     """The first model's metrics less the second's on the same rows, with paired intervals.
 
-    `split` is `test` on the database that both were developed on, and `external` on any other.
+    `split` is `test` on the database that both were developed on, and `external` on any other. Either way, a row that
+    one of the models was fitted on is left out.
     """
     import pandas as pd
 
     models, population = (as_model(one), as_model(other)), data.select(outcome)
     if split not in ("test", "external"):
         raise InputError(f"There is no split '{split}'. Choose from: test, external.")
-    if split == "test" and not data.splits_as_before:
-        raise InputError("Rows without an id can be split again only with every column. Extract with the whole study.")
-    rows = np.ones(len(population.rows), bool)
-    for model in models if split == "test" else ():
-        rules = SplitRules(**model.study["split"])
-        rows &= first_folds(population, rules, model.study["seed"]) == TEST
+    roles = [_roles(given, model, data, outcome, split) for given, model in zip((one, other), models, strict=True)]
+    rows = (np.array(roles)[:, population.rows] == (TESTED if split == "test" else NEW)).all(axis=0)
+    if not rows.any():
+        raise InputError(_NO_ROWS[split])
     persons, follow_up = (
         person_numbers(population.subject_id[rows]),
         population.follow_up and population.follow_up[rows],
@@ -51,3 +60,19 @@ def compare(one: ModelLike, other: ModelLike, data: Dataset, outcome: str, split
         if all(model.gives_risks for model in models) or not metrics.METRICS[name].needs_risks
     ]
     return pd.DataFrame([{"metric": name, **differences[name]._asdict()} for name in names]).drop(columns="note")
+
+
+def _roles(given: ModelLike, model: Model, data: Dataset, outcome: str, split: str) -> np.ndarray:
+    known = KnownRows()
+    if not isinstance(given, Model):
+        origin = RowIndex(Path(given))
+        known = origin.find(model_row(model)).read(origin.store)
+    if split == "test" and not known.development and not data.splits_as_before:
+        raise InputError(
+            "Rows without an id can be split again only with every column. Extract with the whole study, or give "
+            "each model by its path in its results folder."
+        )
+    development = matched_roles(data, outcome, known.development) if known.development else None
+    updates = [matched_roles(data, outcome, marks) for marks in known.updates]
+    # Asking for the test set says that these are the model's own data, as giving them its database's name does.
+    return recognise(model, data, outcome, development, updates, has_its_name=split == "test").roles

@@ -18,7 +18,8 @@ from omop_plp.workflows import receiving
 from omop_plp.workflows.arguments import named_sites
 from omop_plp.workflows.load_model import ModelLike, load_model
 from omop_plp.workflows.load_study import StudyLike
-from omop_plp.workflows.runner.monitoring import monitor_model, training_marks
+from omop_plp.workflows.runner.known_rows import RowIndex
+from omop_plp.workflows.runner.monitoring import monitor_model
 
 
 def monitor(
@@ -37,15 +38,15 @@ def monitor(
 ) -> Results:
     """A model's inputs, risks and performance by month, quarter or year. `alerts` has the periods that drifted.
 
-    Give the model by its path in its results folder, which alone knows the training rows. `until` is the last day on
-    which the data are complete, if they do not show it.
+    Rows that the model was fitted on are left out. `until` is the last day on which the data are complete, if they do
+    not show it.
     """
     if by not in MONTHS_IN:
         raise InputError(f"Periods cannot be by '{by}'. {suggest(by, MONTHS_IN)}")
     days = [as_date(day, option) if day else None for option, day in (("since", since), ("until", until))]
     loaded, sites = model if isinstance(model, Model) else load_model(model, name), named_sites(databases)
     Profile.of(loaded)  # before any long work
-    watch = Watch(by, days[0], days[1], None if isinstance(model, Model) else training_marks(loaded, Path(model)))
+    watch, origin = Watch(by, days[0], days[1]), None if isinstance(model, Model) else RowIndex(Path(model))
     asked = receiving.monitoring_study(loaded, study, allow_sql)
     with narrating(quiet) as narrator:
-        return monitor_model(asked, loaded, sites, watch, Path(out), available_cores(), report, narrator)
+        return monitor_model(asked, loaded, origin, sites, watch, Path(out), available_cores(), report, narrator)

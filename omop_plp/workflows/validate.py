@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.errors import InputError
@@ -15,10 +14,8 @@ from omop_plp.results.folder import Results
 from omop_plp.workflows import receiving
 from omop_plp.workflows.arguments import checked_jobs, named_sites
 from omop_plp.workflows.load_study import StudyLike
+from omop_plp.workflows.runner.known_rows import RowIndex
 from omop_plp.workflows.runner.validation import ReceivedModel, validate_models
-
-if TYPE_CHECKING:
-    pass
 
 
 def validate(
@@ -37,15 +34,17 @@ def validate(
     """Evaluate packages, models, results folders or folders from R on each database.
 
     `study` gives this site's own cohorts and population. `update` also recalibrates each model here.
+    Rows that a model was developed or updated on are left out, whatever the database is called.
     """
     if update not in (None, "intercept", "slope"):
         raise InputError(f"There is no update '{update}'. Choose from: intercept, slope.")
     cores, sites = checked_jobs(jobs), named_sites(databases)
     paths = [models] if isinstance(models, str | os.PathLike) else models
     deliveries = [receiving.receive(Path(path), mapping) for path in paths]
+    origins = [RowIndex(Path(path)) for path in paths]
     readers = [
-        (f"{name} in {one.source}" if one.study else one.source, read)
-        for one in deliveries
+        (f"{name} in {one.source}" if one.study else one.source, read, origin)
+        for one, origin in zip(deliveries, origins, strict=True)
         for name, read in one.models.items()
     ]
     if not readers:
@@ -54,7 +53,7 @@ def validate(
     if len({tuple(visitor.names.values()) for visitor in visitors}) < len(visitors):
         raise InputError("Two models have the same site, outcome and recipe. Give each model once.")
     whole = [(one.source, one.study) for one in deliveries if one.study]
-    own = [(source, visitor.study) for (source, _), visitor in zip(readers, visitors, strict=True)]
+    own = [(source, visitor.study) for (source, *_), visitor in zip(readers, visitors, strict=True)]
     loaded = receiving.common_study(whole + own, study, allow_sql)
     with narrating(quiet) as narrator:
         return validate_models(

@@ -1,6 +1,5 @@
 """A model's record, period by period."""
 
-import logging
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple
@@ -16,10 +15,8 @@ from omop_plp.evaluation.metric_names import MONITORED
 from omop_plp.evaluation.metrics import estimate
 from omop_plp.evaluation.predictions import Predictions, person_numbers
 from omop_plp.models.drift.changes import covariate_shifts, outcome_changes, risk_changes
-from omop_plp.models.drift.profile import Profile, row_marks
+from omop_plp.models.drift.profile import Profile
 from omop_plp.models.model import Model
-
-log = logging.getLogger(__name__)
 
 MOST_PERIODS = 1_200
 _MOST_SHIFTS = 50
@@ -32,9 +29,6 @@ class Watch(NamedTuple):
     by: str
     since: date | None
     until: date | None  # the last day on which the data are complete
-    # The marks of the training rows. Without them, `was_developed_here` decides about every row of that time.
-    training: bytes | None
-    was_developed_here: bool = False
 
 
 @dataclass
@@ -43,12 +37,12 @@ class History:
     data: Dataset
     outcome: str
     watch: Watch
+    is_fitted: np.ndarray  # for each row of the matrix, whether the model may have been fitted on it
 
     def __post_init__(self) -> None:
         self.profile = Profile.of(self.model)
         self.population, entries = self.data.select(self.outcome), self.data.entries
         self.period = period_of(entries.index_day, self.watch.by)
-        self.is_fitted = self._fitted_rows()
         self.place_of_row = np.full(len(entries), -1)
         self.place_of_row[self.population.rows] = np.arange(len(self.population.rows))
         self.last_day = day_number(self.watch.until) if self.watch.until else self._end_of_the_data()
@@ -59,10 +53,8 @@ class History:
         rows = rows[(days <= self.last_day) & (days >= (day_number(self.watch.since) if self.watch.since else -np.inf))]
         period_of_row = self.period[rows]
         periods, watched = np.unique(period_of_row), len(np.unique(period_of_row[~self.is_fitted[rows]]))
-        if not watched:
-            raise InputError(
-                "No row is left to monitor that the model cannot have been trained on. Check --since and --until."
-            )
+        if not len(rows):
+            raise InputError("No row is left to monitor. Check --since and --until.")
         if len(periods) > MOST_PERIODS:
             raise InputError(
                 f"The rows span more than {MOST_PERIODS:,} periods, the limit. Give --since, or --by year."
@@ -120,18 +112,6 @@ class History:
         if not isinstance(self.data, CohortDataset) and len(places) < _KNOWN_ENOUGH * len(rows):
             return None
         return places[~self.is_fitted[self.population.rows[places]]]
-
-    def _fitted_rows(self) -> np.ndarray:
-        is_early = self.data.entries.index_day < self.profile.until
-        if self.watch.training is None:
-            if is_early.any() and not self.watch.was_developed_here:
-                log.warning(
-                    "The model's training rows are not known here. If it was developed on this database, give it by "
-                    f"its path in its results folder, or call the database '{self.model.development['developed_on']}'."
-                )
-            return is_early & self.watch.was_developed_here
-        is_marked = np.isin(row_marks(self.data.entries), np.frombuffer(self.watch.training, "<u4"))
-        return is_early & (is_marked | self.data.is_anonymous)
 
     def _end_of_the_data(self) -> int:
         """A few periods of observation may end on a wrong date, and open ones are often given one far ahead."""

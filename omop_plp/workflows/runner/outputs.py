@@ -66,6 +66,7 @@ class Outputs:
             return
         record = self.record(key)
         yield from ((name, there, rows) for name, rows in record["external"].items())
+        yield "notes", {"database": survey.source.name}, [{"note": note} for note in record.get("notes", ())]
         if "skipped" in record:
             yield "skipped", there, [{"status": "skipped", **Skip(*record["skipped"])._asdict()}]
 
@@ -107,10 +108,11 @@ class Outputs:
             names = {"database": survey.source.name, "outcome": survey.outcome}
             for name, rows in {"populations": [self.counts(survey)], **survey.record["tables"]}.items():
                 tables[name].append((names, rows))
-        notes = dict.fromkeys((one.source.name, note) for one in self.surveys for note in one.record["notes"])
-        tables["notes"] = [({"database": database}, [{"note": note}]) for database, note in notes]
         broken = {survey.source.name: survey.record["broken_rows"] for survey in self.surveys}
         tables["broken_rows"] = [({"database": database}, rows) for database, rows in broken.items()]
         for name, shared, rows in self.model_rows():
             tables[name].append((shared, rows))
+        notes = [(one.source.name, note) for one in self.surveys for note in one.record["notes"]]
+        notes += [(shared["database"], row["note"]) for shared, rows in tables["notes"] for row in rows]
+        tables["notes"] = [({"database": database}, [{"note": note}]) for database, note in dict.fromkeys(notes)]
         return tables

@@ -18,7 +18,7 @@ from omop_plp.omop.extraction import covariates_of
 from omop_plp.study.cohort import json_values
 from omop_plp.study.model_key import USUAL_STEPS, described
 from omop_plp.study.settings import STEPS, CohortStudy, Study
-from omop_plp.study.skipping import Skip
+from omop_plp.study.skipping import Skip, too_few_external_events
 from omop_plp.workflows.extract import extract_dataset
 from omop_plp.workflows.runner.provenance import code_identity
 from omop_plp.workflows.runner.site_tasks import SiteTasks
@@ -84,9 +84,7 @@ class PopulationSummary:
 
     @property
     def reason_not_to_validate(self) -> Skip | None:
-        events, least = self.counts["events"], self.source.study.minimum_events.external
-        reason = f"it has {events} events, and minimum_events.external is {least}"
-        return Skip("few_external_events", reason) if events < least else None
+        return too_few_external_events(self.counts["events"], self.source.study.minimum_events.external)
 
 
 @dataclass(frozen=True)

@@ -22,15 +22,13 @@ from omop_plp.workflows.runner.cluster import ClusterExecutor
 from omop_plp.workflows.runner.execution import execute, keep_surveys, publish
 from omop_plp.workflows.runner.folder import Output, OutputFolder
 from omop_plp.workflows.runner.jobs import Executor, Job, LocalExecutor
+from omop_plp.workflows.runner.known_rows import StoredRows, index_models
 from omop_plp.workflows.runner.outputs import Outputs, Rows
 from omop_plp.workflows.runner.plan import SiteData, Task, check_trainable, list_tasks, require_a_trainable, survey_all
 from omop_plp.workflows.runner.site_tasks import SiteTasks
-from omop_plp.workflows.runner.store import Product, Store
+from omop_plp.workflows.runner.store import Store
 
 log = logging.getLogger(__name__)
-
-# The stored record that leads from a database and an outcome to their current survey.
-SURVEYS = "surveys"
 
 
 def run_study(
@@ -65,9 +63,11 @@ def run_study(
             failures = execute(executor, "Fits", developments, store)
             possible = [job for key, jobs in validations.items() if key not in failures for job in jobs]
             failures |= execute(executor, "External validations", possible, store)
-            contests = _contests([task for task in tasks if task.key in fits and task.key not in failures])
+            contests = _contests(done := [task for task in tasks if task.key in fits and task.key not in failures])
             failures |= execute(executor, "Comparisons", _comparisons(contests, store), store)
-            store.put(SURVEYS, Product({digest(one.source.name, one.outcome): one.key for one in surveys}))
+            index_models(
+                store, [(_named(task, (store.record(task.key) or {})["model"]), _rows_of(task)) for task in done]
+            )
             publish(folder, _RunOutputs(study, surveys, failures, store, tasks, contests), report)
     return Results(out)
 
@@ -100,11 +100,15 @@ def _validations(task: Task, store: Store) -> list[Job]:
             task.recipe.learner.label,
             other.source.site_tasks,
             SiteTasks.validate,
-            lambda: (task.survey.outcome, store.usable_model(task.key), None),
+            lambda: (task.survey.outcome, store.usable_model(task.key), _rows_of(task).read(store), None),
         )
         for other in task.elsewhere
         if not other.reason_not_to_validate and not store.has(task.validation_key(other))
     ]
+
+
+def _rows_of(task: Task) -> StoredRows:
+    return StoredRows(task.survey.key)
 
 
 def _contests(done: list[Task]) -> dict[str, list[Task]]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from omop_plp.models.assessment import comparing
 from omop_plp.models.assessment.description import model_of, model_row, strongest
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.calibration.updating import Update, update
-from omop_plp.models.drift.profile import profile_of, row_marks
+from omop_plp.models.drift.profile import profile_of
 from omop_plp.models.model import Model
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.models.preprocess.selectors import NO_SELECTION
@@ -25,20 +26,23 @@ from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.training.split import UNUSED
 from omop_plp.models.training.trainer import Trained, Trainer
 from omop_plp.models.training.tuning_task import Tuned
+from omop_plp.models.unseen.marks import NEW, Marks, roles_of
+from omop_plp.models.unseen.recognition import KnownRows, Recognition, homes_of, matched_roles, part_of, recognise
 from omop_plp.study.settings import Study
-from omop_plp.study.skipping import Skip
+from omop_plp.study.skipping import Skip, too_few_external_events
 from omop_plp.workflows.runner.store import Product
 
 # Tasks run outcome by outcome, so only the last few are still wanted.
 _OUTCOMES_AT_HAND = 3
 _FLATTERS = "the settings were chosen on these predictions, so it flatters"
+_ONLY_NEW = "of the new rows alone, since the others were among the development data"
 _NESTED = "from nested cross-validation"
 
 
 class SiteTasks:
     def __init__(self, study: Study, database: str, data: Dataset) -> None:
         self.study, self.database, self.data = study, database, data
-        self._at_hand = Memo(_OUTCOMES_AT_HAND)
+        self._at_hand, self._matches = Memo(_OUTCOMES_AT_HAND), Memo(_OUTCOMES_AT_HAND)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SiteTasks, (self.study, self.database, self.data)
@@ -72,9 +76,11 @@ class SiteTasks:
             ]
         tables = {"attrition": attrition, "covariates": assessment.covariate_summary()}
         record = {"counts": counts, "tables": tables, "split": split, "reason_to_skip": trainer.reason_to_skip()}
-        marks = row_marks(self.data.entries[population.rows[trainer.is_training]])
+        marks = Marks.of(self.data, outcome, population.rows)._replace(
+            role=roles_of(trainer.is_training, trainer.is_test)
+        )
         record["broken_rows"] = [one._asdict() for one in self.data.broken_rows]
-        return Product(record | {"notes": self.data.notes}, array=np.sort(marks).tobytes())
+        return Product(record | {"notes": self.data.notes}, array=marks.to_bytes())
 
     def develop(self, outcome: str, recipe: Recipe, cores: Cores) -> Product:
         trainer, assessment = self._tools(outcome)
@@ -103,19 +109,41 @@ class SiteTasks:
         saved = model_to_bytes(replace(model, profile=profile)) if model.predictor.is_data else model
         return Product(record, saved, log_odds.astype("<f4").tobytes())
 
-    def validate(self, outcome: str, model: bytes | Model, method: Update | None, cores: Cores) -> Product:
+    def validate(
+        self, outcome: str, model: bytes | Model, known: KnownRows, method: Update | None, cores: Cores
+    ) -> Product:
+        """Evaluate a model on the rows that were no part of its development, and update it on them if asked."""
         loaded, (_, assessment) = model if isinstance(model, Model) else model_from_bytes(model), self._tools(outcome)
         if reason := self.data.reason_to_refuse(loaded.study):
             return Product({"external": {}, "skipped": Skip("other_covariates", reason.rstrip("."))})
+        seen = self.recognise(outcome, loaded, known)
+        record: dict[str, Any] = {"external": {}, "notes": seen.notes(loaded, self.database)}
+        if not (is_new := seen.roles[assessment.population.rows] == NEW).all():
+            if not is_new.any():
+                return Product(record | {"skipped": Skip("trained_here", f"no row is new: {seen.evidence}")})
+            assessment = replace(assessment, population=part_of(assessment.population, is_new))
+            if skip := too_few_external_events(assessment.population.labels.sum(), self.study.minimum_events.external):
+                return Product(record | {"skipped": skip._replace(reason=f"in its new rows, {skip.reason}")})
         scores = assessment.scores(loaded, everyone := slice(None))
-        record = {"external": assessment.evaluate(loaded, everyone, scores) | assessment.differences(loaded, scores)}
+        tables = assessment.evaluate(loaded, everyone, scores) | assessment.differences(loaded, scores)
+        record["external"] = tables if is_new.all() else _noted(tables, _ONLY_NEW)
         if method is None:
             return Product(record)
         try:
             updated, record["external"]["updates"] = self._updated(loaded, assessment, scores, method)
         except NotEstimable as reason:
             return Product({**record, "skipped": Skip("not_updated", f"it was not updated: {reason}")})
-        return Product(record, model_to_bytes(updated))
+        return Product(record | {"updated": model_row(updated)}, model_to_bytes(updated))
+
+    def recognise(self, outcome: str, model: Model, known: KnownRows) -> Recognition:
+        """Return what each row was to a model. Models that were developed on the same rows share the matching."""
+
+        def roles(marks: bytes) -> np.ndarray:
+            return self._matches.get((outcome, marks), partial(matched_roles, self.data, outcome, marks))
+
+        development = roles(known.development) if known.development else None
+        updates = [roles(marks) for marks in known.updates]
+        return recognise(model, self.data, outcome, development, updates, self.database in homes_of(model))
 
     def compare(self, outcome: str, entrants: list[comparing.Entrant], cores: Cores) -> Product:
         trainer, assessment = self._tools(outcome)

@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +15,20 @@ from omop_plp._utils.records import Records
 from omop_plp.models.assessment.description import model_row, strongest
 from omop_plp.models.calibration.updating import Update
 from omop_plp.models.model_file import model_from_bytes
+from omop_plp.models.unseen.recognition import KnownRows
 from omop_plp.omop.database.site import Site
 from omop_plp.results.folder import Results
 from omop_plp.study.model_key import MODEL, described
 from omop_plp.study.settings import Study
-from omop_plp.study.skipping import Skip
+from omop_plp.study.skipping import SHARED_REASONS, Skip
 from omop_plp.workflows.runner.execution import execute, keep_surveys, publish
 from omop_plp.workflows.runner.folder import Output, OutputFolder
 from omop_plp.workflows.runner.jobs import Job, LocalExecutor
+from omop_plp.workflows.runner.known_rows import RowIndex, StoredRows, index_models
 from omop_plp.workflows.runner.outputs import Outputs, Rows
 from omop_plp.workflows.runner.plan import PopulationSummary, SiteData, model_file_name, survey_all
 from omop_plp.workflows.runner.site_tasks import SiteTasks
+from omop_plp.workflows.runner.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +42,19 @@ class ReceivedModel:
     importance: Records
     study: dict[str, Any]
     checksum: str
+    origin: RowIndex | None  # of the folder that it was read from
 
     @classmethod
-    def of(cls, source: str, read: Callable[[], bytes]) -> "ReceivedModel":
+    def of(cls, source: str, read: Callable[[], bytes], origin: RowIndex | None) -> "ReceivedModel":
         model = model_from_bytes(content := read(), source)
-        return cls(read, model_row(model), strongest(model), model.study, hashlib.sha256(content).hexdigest())
+        return cls(read, model_row(model), strongest(model), model.study, hashlib.sha256(content).hexdigest(), origin)
+
+    @cached_property
+    def stored_rows(self) -> StoredRows:
+        return self.origin.find(self.about) if self.origin else StoredRows()
+
+    def known_rows(self) -> KnownRows:
+        return self.stored_rows.read(self.origin.store) if self.origin else KnownRows()
 
     @property
     def names(self) -> dict[str, str]:
@@ -58,12 +69,10 @@ class _Visit:
 
     @property
     def key(self) -> str:
-        return digest(self.model.checksum, self.survey.key, self.update)
+        return digest(self.model.checksum, self.model.stored_rows, self.survey.key, self.update)
 
     @property
     def reason_to_skip(self) -> Skip | None:
-        if self.survey.source.name in (self.model.about["developed_on"], self.model.about.get("updated_on")):
-            return Skip.because("trained_here")
         return self.survey.reason_not_to_validate
 
     def job(self) -> Job:
@@ -74,7 +83,7 @@ class _Visit:
             self.model.names["learner"],
             self.survey.source.site_tasks,
             SiteTasks.validate,
-            lambda: (self.survey.outcome, self.model.read(), self.update),
+            lambda: (self.survey.outcome, self.model.read(), self.model.known_rows(), self.update),
         )
 
 
@@ -102,8 +111,29 @@ def validate_models(
         narrator.also_write_to(out / "run.log")
         keep_surveys(surveys, store)
         failures = execute(LocalExecutor(cores), "Validations", jobs, store)
-        publish(folder, _ValidationOutputs(study, surveys, failures, store, models, visits, is_whole_study), report)
+        records = {visit.key: store.record(visit.key) or {} for visit in visits}
+        _index_updates(visits, records, store)
+        skips = [visit.reason_to_skip or records[visit.key].get("skipped") for visit in visits]
+        is_all_seen = all(skips) and not any(record.get("external") for record in records.values())
+        is_all_seen &= any(skip[0] == "trained_here" for skip in skips if skip)
+        outputs = _ValidationOutputs(study, surveys, failures, store, models, visits, is_whole_study)
+        publish(folder, outputs, report and not is_all_seen)
+    if is_all_seen:
+        raise InputError(
+            f"No model can be validated on '{surveys[0].source.name}': {SHARED_REASONS['trained_here']}. "
+            f"Give a database with other rows. The reasons are in {out / 'skipped.csv'}."
+        )
     return Results(out)
+
+
+def _index_updates(visits: list[_Visit], records: dict[str, dict[str, Any]], store: Store) -> None:
+    """An updated model has seen this site's rows, and all that the model had seen before."""
+    updated = [visit for visit in visits if "updated" in records[visit.key]]
+    for origin, rows in {(visit.model.origin, visit.model.stored_rows) for visit in updated}:
+        if origin:
+            origin.copy(rows, store)
+    entries = [(records[visit.key]["updated"], visit.model.stored_rows, visit.survey.key) for visit in updated]
+    index_models(store, [(model, rows._replace(updates=(*rows.updates, here))) for model, rows, here in entries])
 
 
 @dataclass

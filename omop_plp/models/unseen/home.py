@@ -1,0 +1,144 @@
+"""Whether rows are those that a model was developed on, judged only by the rounded summaries that travel with it.
+
+An independent sample differs from the development data by sampling error, even if it is from the same distribution.
+The model's own rows, its home, differ only by rounding.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from omop_plp._utils.rounding import DEFAULT_MINIMUM
+from omop_plp.data.dataset import Dataset
+from omop_plp.data.sparse import SparseRows
+from omop_plp.models.drift.profile import Profile, values_of
+from omop_plp.models.model import Model
+from omop_plp.models.preprocess.inputs import Inputs
+
+_MOST_SUMMARIES, _MOST_BINNED, _CUTS_USED = 200, 20, 7
+# Correlations are estimated from about this many rows at most.
+_ENOUGH_ROWS = 20_000
+# A direction is evidence only if its sampling variance is this many times that of the rounding.
+_CLEAR = 3
+_COUNT_VARIANCE = DEFAULT_MINIMUM**2 / 12
+_DIGITS_OF_MEANS = 3
+_FEW_SUMMARIES = 8
+
+
+class Summary(NamedTuple):
+    """A mean that the model states, beside the values here that it would be the mean of."""
+
+    stated: float
+    rounding_variance: float
+    here: float
+    sampled: np.ndarray  # the values of some of the rows
+
+
+class Closeness(NamedTuple):
+    chance: float  # that an independent sample of the same distribution would be as close
+    is_within_rounding: bool  # also where the model states nothing to compare
+
+
+def closeness_to_profile(model: Model, data: Dataset, rows: np.ndarray, labels: np.ndarray) -> Closeness:
+    """Compare rows with the counts, means and bins of the model's profile."""
+    profile = Profile.of(model)
+    size = _size(profile.rows, len(rows))
+    by_column, sample = model.cells_in(data, rows).transposed(), _sample(len(rows))
+    share_variance, summaries, binned = _COUNT_VARIANCE / size**2, [], 0
+
+    def add(stated: float, variance: float, values: np.ndarray) -> None:
+        summaries.append(Summary(stated, variance, values.mean(), values[sample]))
+
+    # The columns nearest to half have the most sampling error. They are chosen without a look at these rows.
+    is_flag = np.array([bins is None for bins in profile.bins], bool)
+    for column in np.argsort(np.abs(np.array(profile.having) / size - 0.5) * is_flag, kind="stable").tolist():
+        if len(summaries) >= _most_summaries(len(rows)):
+            break
+        values, bins = _column(by_column, column), profile.bins[column]
+        if bins is None:
+            add(profile.having[column] / size, share_variance, values != 0)
+            continue
+        add(profile.means[column], (values.std() / 100) ** 2 / 6, values)
+        if (binned := binned + 1) <= _MOST_BINNED:
+            for cut, share in list(zip(*bins, strict=True))[:: -(-len(bins[0]) // _CUTS_USED) or 1]:
+                add(share * profile.rows / size, share_variance + 1e-9, values <= cut)
+    return _closeness(summaries + _event_rate(model, labels, sample, len(summaries)), 1 / size + 1 / len(rows))
+
+
+def closeness_to_training_means(
+    model: Model, data: Dataset, rows: np.ndarray, labels: np.ndarray, drawn_from: int | None = None
+) -> Closeness:
+    """Compare rows with the means of the model's columns in its training rows, which every model of ours has.
+
+    With `drawn_from`, the chance is not that of an independent sample, but of another draw from so many rows.
+    """
+    columns, sample = model.columns, _sample(len(rows))
+    if not (stated_rows := model.development.get("training_rows")):
+        return Closeness(1, True)
+    size, found = _size(stated_rows, len(rows)), model.columns_in(data)
+    is_measured = np.append(data.design.is_imputed, False)[found]
+    by_column = Inputs(found, np.zeros(len(found))).read(data.design.cells, rows).transposed()
+    is_share = ~is_measured & (columns.means <= 1)
+    summaries = []
+    usable = np.flatnonzero(np.isfinite(columns.means))
+    for column in usable[np.argsort(-columns.spreads[usable], kind="stable")][: _most_summaries(len(rows))].tolist():
+        values, stated = _column(by_column, column, np.nan if is_measured[column] else 0), columns.means[column]
+        if is_measured[column] and (has_value := ~np.isnan(values)).any():
+            mean = values[has_value].mean()
+            values = mean + np.nan_to_num(values - mean) / has_value.mean()
+        step = 10 ** (np.floor(np.log10(abs(stated))) + 1 - _DIGITS_OF_MEANS) if stated else 1e-9
+        is_counted = is_share[column] or np.isin(values[sample], (0, 1)).all()
+        variance = step**2 / 12 + is_counted * (1 + stated**2) * _COUNT_VARIANCE / size**2
+        values = np.nan_to_num(values)
+        summaries.append(Summary(stated, variance, values.mean(), values[sample]))
+    if drawn_from:
+        return _closeness(summaries, 2 / len(rows) - 2 / drawn_from)
+    return _closeness(summaries + _event_rate(model, labels, sample, len(summaries)), 1 / size + 1 / len(rows))
+
+
+def _event_rate(model: Model, labels: np.ndarray, sample: np.ndarray, others: int) -> list[Summary]:
+    """Outcomes can be revised or defined anew, so they are compared only where little else can be."""
+    rows, events = (model.development.get(name) for name in ("training_rows", "training_events"))
+    if others >= _FEW_SUMMARIES or not len(labels) or not rows or not events or "updated_on" in model.development:
+        return []
+    return [Summary(events / rows, 1.5 * _COUNT_VARIANCE / rows**2, labels.mean(), labels[sample])]
+
+
+def _closeness(summaries: list[Summary], inverse_sizes: float) -> Closeness:
+    """Return the lower tail of the Mahalanobis distance, in the directions where rounding does not hide it."""
+    from scipy.special import chdtr
+
+    if not summaries:
+        return Closeness(1, True)
+    stated, variances, here, sampled = (np.array(part, float) for part in zip(*summaries, strict=True))
+    gaps, scaled = (here - stated) / np.sqrt(variances), sampled / np.sqrt(variances)[:, None]
+    # A uniform error is at most the square root of 3 standard deviations, and a sum of three at most 3.
+    is_within_rounding = bool(np.abs(gaps).max() <= 3)
+    sampling, directions = np.linalg.eigh(np.atleast_2d(np.cov(scaled, bias=True)) * inverse_sizes)
+    if not (is_clear := sampling >= _CLEAR).any():
+        return Closeness(1, is_within_rounding)
+    weights = 1 / (1 + sampling[is_clear])
+    # Agreement that is closer than rounding is luck, and no further evidence.
+    distance = max(weights @ (gaps @ directions[:, is_clear]) ** 2, weights.sum() / 2)
+    return Closeness(float(chdtr(is_clear.sum(), distance)), is_within_rounding)
+
+
+def _size(stated: int, here: int) -> int:
+    """The stated number of rows is rounded, and the number here is the exact one if these are the rows."""
+    return here if abs(stated - here) <= DEFAULT_MINIMUM / 2 else max(stated, 1)
+
+
+def _most_summaries(rows: int) -> int:
+    """Their covariance can be estimated only from many more rows."""
+    return min(_MOST_SUMMARIES, max(rows // 10, 1))
+
+
+def _sample(rows: int) -> np.ndarray:
+    return np.arange(0, rows, -(-rows // _ENOUGH_ROWS))
+
+
+def _column(by_column: SparseRows, column: int, absent: float = 0) -> np.ndarray:
+    first, last = by_column.starts[column : column + 2]
+    values = np.full(by_column.width, absent, float)
+    values[by_column.indices[first:last]] = values_of(by_column, column)[: last - first]
+    return values

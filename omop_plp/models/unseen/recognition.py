@@ -1,0 +1,150 @@
+"""What each row of a dataset was to a model, and how that is known."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from omop_plp._utils.rounding import rounded
+from omop_plp.data.dataset import Dataset
+from omop_plp.data.follow_up import FollowUp
+from omop_plp.data.population import Population
+from omop_plp.models.drift.profile import Profile
+from omop_plp.models.model import Model
+from omop_plp.models.predictors import Linear
+from omop_plp.models.training.split import TEST, first_folds
+from omop_plp.models.unseen.home import Closeness, closeness_to_profile, closeness_to_training_means
+from omop_plp.models.unseen.marks import FITTED, NEW, Marks, roles_of
+from omop_plp.models.unseen.matching import match
+from omop_plp.study.settings import SplitRules
+
+# The share of independent sites that may be taken for a model's home, without and with the home's name.
+_ALPHA, _ALPHA_IF_NAMED = 0.001, 0.01
+
+BY_CONTENT = "rows here hold the same values as rows that the model was developed or updated on"
+BY_SUMMARIES = (
+    "the data match the model's summary of its development data more closely than an independent sample could"
+)
+BY_NAME = "the database has the name of the model's own, and nothing in its rows tells the two apart"
+_NAMESAKE = (
+    "A model was developed or updated on a database of this name, but its rows were not found here, so these rows "
+    "count as external. Give the two databases different names before pooling their results."
+)
+
+
+class KnownRows(NamedTuple):
+    """The stored marks of the rows that a model has seen. Where they are None, the model has left its folder."""
+
+    development: bytes | None = None
+    updates: tuple[bytes, ...] = ()
+
+
+class Recognition(NamedTuple):
+    roles: np.ndarray  # for each row of the matrix
+    evidence: str  # It holds no count, and is empty if every row is new.
+
+    def notes(self, model: Model, database: str) -> list[str]:
+        """Return what the results say of this. A model that is found under its own database's name is no news."""
+        developed_on, is_named = model.development["developed_on"], database in homes_of(model)
+        if not self.evidence:
+            return [_NAMESAKE] if is_named else []
+        if is_named and self.roles.all():
+            return []
+        return [f"Rows that a model from '{developed_on}' has seen are not scored as unseen: {self.evidence}."]
+
+
+def homes_of(model: Model) -> set[str | None]:
+    """Return the names of the databases that a model was developed and updated on."""
+    return {model.development["developed_on"], model.development.get("updated_on")}
+
+
+def matched_roles(data: Dataset, outcome: str, stored: bytes) -> np.ndarray:
+    """Return the role of each row of the matrix among the rows whose marks were stored."""
+    known, rows = Marks.from_bytes(stored), data.awaiting_outcomes(outcome)
+    roles = np.full(len(data.entries), NEW, np.int8)
+    roles[rows] = match(known, Marks.of(data, outcome, rows, known.covariate_ids))
+    return roles
+
+
+def recognise(
+    model: Model,
+    data: Dataset,
+    outcome: str,
+    development: np.ndarray | None,
+    updates: Sequence[np.ndarray],
+    has_its_name: bool,
+) -> Recognition:
+    """Return the role of each row. `development` and `updates` are the roles that stored marks give, if any."""
+    is_updated = "updated_on" in model.development
+    nothing = np.full(len(data.entries), NEW, np.int8)
+    matched = [*([] if development is None else [development]), *(np.where(one, FITTED, NEW) for one in updates)]
+    found = [Recognition(roles, BY_CONTENT) for roles in matched]
+    # An update replaces the profile with one of its own rows, and keeps the means of the training rows.
+    if model.profile and (not updates if is_updated else development is None):
+        found.append(_by_summaries(model, data, outcome, True, has_its_name))
+    if development is None and (is_updated or not model.profile):
+        found.append(_by_summaries(model, data, outcome, False, has_its_name))
+    evidence = next((one.evidence for one in found if one.roles.any()), "")
+    return Recognition(np.max([nothing, *(one.roles for one in found)], axis=0), evidence)
+
+
+def part_of(population: Population, is_kept: np.ndarray) -> Population:
+    by_row = {name: value for name, value in vars(population).items() if isinstance(value, np.ndarray | FollowUp)}
+    return replace(population, **{name: value[is_kept] for name, value in by_row.items()})
+
+
+def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, has_its_name: bool) -> Recognition:
+    """At a model's home, every row of the development months counts as fitted, unless the split can be made again."""
+    population, nothing = data.select(outcome), np.full(len(data.entries), NEW, np.int8)
+    is_dated = data.has_dates and ("table" not in model.study or model.study["table"].get("date"))
+    is_early = data.entries.index_day < (Profile.of(model).until if by_profile and is_dated else np.inf)
+    early = is_early[population.rows]
+    # A table that is monitored may lack its outcomes, and then it has no population.
+    rows = population.rows[early] if len(population.rows) else np.flatnonzero(is_early)
+    if not len(rows):
+        return Recognition(nothing, "")
+    compare = closeness_to_profile if by_profile else closeness_to_training_means
+    tests = [compare(model, data, rows, population.labels[early])]
+    roles = np.where(is_early, FITTED, nothing)
+    is_of_the_update = by_profile and "updated_on" in model.development
+    if early.any() and not is_of_the_update and (split := _split_again(model, population, early)) is not None:
+        training = population.rows[split == FITTED], population.labels[split == FITTED]
+        tests.append(closeness_to_training_means(model, data, *training))
+        if by_profile and model.study["split"]["by"] == "time":
+            tests.append(closeness_to_profile(model, data, *training))
+        if tests[1].is_within_rounding and _is_its_own_split(model, data, *training, len(rows)):
+            roles = nothing.copy()
+            roles[population.rows] = split
+    if min(test.chance for test in tests) * len(tests) < (_ALPHA_IF_NAMED if has_its_name else _ALPHA):
+        return Recognition(roles, BY_SUMMARIES)
+    if has_its_name and _fits_exactly(model, tests, by_profile):
+        return Recognition(roles, BY_NAME)
+    return Recognition(nothing, "")
+
+
+def _fits_exactly(model: Model, tests: list[Closeness], by_profile: bool) -> bool:
+    """The first test is of the rows that a profile describes, unless it is of the training rows alone."""
+    is_first = by_profile and (model.study["split"]["by"] != "time" or "updated_on" in model.development)
+    return tests[0 if is_first else -1].is_within_rounding
+
+
+def _split_again(model: Model, population: Population, is_early: np.ndarray) -> np.ndarray | None:
+    """Return the roles that the model's study would give the population's rows, if it would train on any."""
+    if not model.development.get("training_rows"):
+        return None
+    rules, roles = SplitRules(**model.study["split"]), np.full(len(is_early), NEW, np.int8)
+    is_split = is_early | (rules.by == "time")
+    fold = first_folds(part_of(population, is_split), rules, model.study["seed"])
+    roles[is_split] = roles_of(fold >= 0, fold == TEST)
+    return roles if (fold >= 0).any() else None
+
+
+def _is_its_own_split(model: Model, data: Dataset, rows: np.ndarray, labels: np.ndarray, drawn_from: int) -> bool:
+    """Whether rows that have the means of the training rows are those rows. Other ids would have drawn others."""
+    if rounded(len(rows)) != model.development["training_rows"]:
+        return False
+    # A linear model with too few columns to tell two draws apart has too few to remember a row.
+    if model.study["split"]["by"] == "time" or isinstance(model.predictor, Linear):
+        return True
+    return closeness_to_training_means(model, data, rows, labels, drawn_from).chance < _ALPHA

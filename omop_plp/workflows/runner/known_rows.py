@@ -1,0 +1,56 @@
+"""Where a results folder keeps the marks of the rows that each of its models has seen."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from omop_plp._utils.hashing import digest
+from omop_plp.models.unseen.recognition import KnownRows
+from omop_plp.study.model_key import MODEL
+from omop_plp.workflows.runner.store import Product, Store
+
+_INDEX = "known_rows"
+
+
+class StoredRows(NamedTuple):
+    """The keys of the marks of a model's development rows, and of the rows of each update."""
+
+    development: str | None = None
+    updates: tuple[str, ...] = ()
+
+    def read(self, store: Store) -> KnownRows:
+        development = store.array(self.development) if self.development else None
+        return KnownRows(development, tuple(map(store.array, self.updates)))
+
+
+class RowIndex:
+    """What the results folder at or above a path knows. Anywhere else, it knows no model."""
+
+    def __init__(self, path: Path) -> None:
+        folders = [folder / ".store" for folder in (path.resolve(), *path.resolve().parents[:2])]
+        self.store = Store(next((folder for folder in folders if folder.is_dir()), folders[0]))
+        self._entries, self._is_whole = self.store.record(_INDEX) or {}, dict[str, bool]()
+
+    def find(self, model: Mapping[str, Any]) -> StoredRows:
+        """Return the keys for a row of the table `models`. Marks that are lost or damaged count as unknown."""
+        development, updates = self._entries.get(_name(model), (None, ()))
+        for key in {*filter(None, (development, *updates))} - self._is_whole.keys():
+            self._is_whole[key] = self.store.has(key)
+        return StoredRows(
+            development if self._is_whole.get(development) else None, tuple(filter(self._is_whole.get, updates))
+        )
+
+    def copy(self, rows: StoredRows, target: Store) -> None:
+        """Copy marks to another folder's store, under the same keys."""
+        for key in filter(None, (rows.development, *rows.updates)):
+            if not target.has(key):
+                target.put(key, Product(self.store.record(key) or {}, array=self.store.array(key)))
+
+
+def index_models(store: Store, models: list[tuple[Mapping[str, Any], StoredRows]]) -> None:
+    """Record which rows each model has seen. Earlier models stay in the index, since their files may still be used."""
+    store.put(_INDEX, Product((store.record(_INDEX) or {}) | {_name(model): rows for model, rows in models}))
+
+
+def _name(model: Mapping[str, Any]) -> str:
+    return digest([model[name] for name in (*MODEL, "fit")])
