@@ -91,9 +91,12 @@ def test_training_rows_do_not_flatter(tmp_path, has_ids):
     periods = watch(folder, rows, tmp_path / "out").table("periods")
     assert periods.auroc.max() < 0.95
     trained = plp.Results(folder).table("populations").iloc[0]
-    assert periods.training_rows.sum() == (trained.training_rows if has_ids else trained.rows)
-    moved = shutil.copy(next(folder.glob("models/*")), tmp_path)
-    assert watch(moved, rows, tmp_path / "out", "a").table("periods").state.tolist()[1:4] == ["only training rows"] * 3
+    assert periods.training_rows.sum() == trained.training_rows
+    (elsewhere := tmp_path / "else/where").mkdir(parents=True)
+    moved, renumbered = shutil.copy(next(folder.glob("models/*")), elsewhere), rows.assign(id=np.arange(12_000) + 10**6)
+    pd.testing.assert_frame_equal(watch(folder, renumbered, tmp_path / "out").table("periods"), periods)
+    states = watch(moved, renumbered, tmp_path / "out").table("periods").state
+    assert states.tolist()[1:5] == ["only training rows"] * 3 + ["complete"]
 
 
 def test_the_command_on_omop(tmp_path):

@@ -12,7 +12,9 @@ import omop_plp as plp
 from tests.helpers import SIMULATED, TABLE, mixed_table
 
 QUIETLY = {"report": False, "quiet": True}
-FOREST = {"learners": {"random_forest": {"n_estimators": 10, "min_samples_leaf": 1, "min_samples_split": 2, "max_samples": 1}}}
+FOREST = {
+    "learners": {"random_forest": {"n_estimators": 10, "min_samples_leaf": 1, "min_samples_split": 2, "max_samples": 1}}
+}
 DATED = {"table": TABLE["table"] | {"date": "date"}}
 
 

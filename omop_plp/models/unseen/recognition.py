@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,7 +91,8 @@ def recognise(
 
 def part_of(population: Population, is_kept: np.ndarray) -> Population:
     by_row = {name: value for name, value in vars(population).items() if isinstance(value, np.ndarray | FollowUp)}
-    return replace(population, **{name: value[is_kept] for name, value in by_row.items()})
+    changes: dict[str, Any] = {name: value[is_kept] for name, value in by_row.items()}
+    return replace(population, **changes)
 
 
 def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, has_its_name: bool) -> Recognition:
