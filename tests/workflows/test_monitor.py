@@ -1,6 +1,7 @@
 """Drift: what alerts, what does not, and the remedies."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 import omop_plp as plp
 from omop_plp.simulate.drift import Drift
 from omop_plp.simulate.plain_tables import surgery
-from tests.helpers import SIMULATED, command, metric, write_yaml
+from tests.helpers import SIMULATED, command, write_yaml
 
 STUDY = {"table": {"outcome": "died", "id": "id", "date": "date", "risk_days": 30, "ignore": "true_risk"}}
 
@@ -140,11 +141,9 @@ def test_the_remedies(tmp_path):
     assert 'id="remedies"' in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_model_without_a_profile_is_refused_with_the_remedy(tmp_path):
-    undated = {"table": {"outcome": "died", "id": "id", "ignore": ["true_risk", "date"]}}
-    assert metric(plp.run(undated, {"a": table(7, 5000)}, tmp_path, report=False, quiet=True), "auroc") > 0.7
+def test_a_model_without_a_profile_is_refused_with_the_remedy(model, tmp_path):
     with pytest.raises(plp.InputError, match="no profile"):
-        watch(tmp_path, table(7, 5000), tmp_path / "out")
+        watch(replace(plp.load_model(model), profile=None), table(7, 500), tmp_path)
 
 
 def test_a_later_test_period_is_no_baseline_and_codes_keep_their_values(tmp_path):

@@ -58,7 +58,7 @@ def closeness_to_profile(model: Model, data: Dataset, rows: np.ndarray, labels: 
         if bins is None:
             add(profile.having[column] / size, share_variance, values != 0)
             continue
-        add(profile.means[column], (values.std() / 100) ** 2 / 6, values)
+        add(profile.means[column], (values.std() / 100) ** 2 / 6 + 1e-18, values)
         if (binned := binned + 1) <= _MOST_BINNED:
             for cut, share in list(zip(*bins, strict=True))[:: -(-len(bins[0]) // _CUTS_USED) or 1]:
                 add(share * profile.rows / size, share_variance + 1e-9, values <= cut)
@@ -78,7 +78,6 @@ def closeness_to_training_means(
     size, found = _size(stated_rows, len(rows)), model.columns_in(data)
     is_measured = np.append(data.design.is_imputed, False)[found]
     by_column = Inputs(found, np.zeros(len(found))).read(data.design.cells, rows).transposed()
-    is_share = ~is_measured & (columns.means <= 1)
     summaries = []
     usable = np.flatnonzero(np.isfinite(columns.means))
     for column in usable[np.argsort(-columns.spreads[usable], kind="stable")][: _most_summaries(len(rows))].tolist():
@@ -86,10 +85,13 @@ def closeness_to_training_means(
         if is_measured[column] and (has_value := ~np.isnan(values)).any():
             mean = values[has_value].mean()
             values = mean + np.nan_to_num(values - mean) / has_value.mean()
-        step = 10 ** (np.floor(np.log10(abs(stated))) + 1 - _DIGITS_OF_MEANS) if stated else 1e-9
-        is_counted = is_share[column] or np.isin(values[sample], (0, 1)).all()
-        variance = step**2 / 12 + is_counted * (1 + stated**2) * _COUNT_VARIANCE / size**2
         values = np.nan_to_num(values)
+        step = 10 ** (np.floor(np.log10(abs(stated))) + 1 - _DIGITS_OF_MEANS) if stated else 1e-9
+        is_counted = not is_measured[column] and np.isin(values, (0, 1)).all()
+        if not is_counted and "rounded" in model.development:
+            # Such a model gives a mean only to within twice its standard error.
+            step = 2 * max(values.std(), columns.spreads[column], 1e-9) / np.sqrt(size)
+        variance = step**2 / 12 + is_counted * (1 + stated**2) * _COUNT_VARIANCE / size**2
         summaries.append(Summary(stated, variance, values.mean(), values[sample]))
     if drawn_from:
         return _closeness(summaries, 2 / len(rows) - 2 / drawn_from)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.hashing import seeded_hash
+from omop_plp._utils.periods import day_number
 from omop_plp._utils.rounding import rounded
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.follow_up import FollowUp
@@ -17,7 +19,7 @@ from omop_plp.models.training.split import TEST, first_folds
 from omop_plp.models.unseen.home import Closeness, closeness_to_profile, closeness_to_training_means
 from omop_plp.models.unseen.marks import FITTED, NEW, Marks, roles_of
 from omop_plp.models.unseen.matching import match
-from omop_plp.study.settings import SplitRules
+from omop_plp.study.settings import Entries, SplitRules
 
 # The share of independent sites that may be taken for a model's home, without and with the home's name.
 _ALPHA, _ALPHA_IF_NAMED = 0.001, 0.01
@@ -98,8 +100,7 @@ def part_of(population: Population, is_kept: np.ndarray) -> Population:
 def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, has_its_name: bool) -> Recognition:
     """At a model's home, every row of the development months counts as fitted, unless the split can be made again."""
     population, nothing = data.select(outcome), np.full(len(data.entries), NEW, np.int8)
-    is_dated = data.has_dates and ("table" not in model.study or model.study["table"].get("date"))
-    is_early = data.entries.index_day < (Profile.of(model).until if by_profile and is_dated else np.inf)
+    is_early = _could_be_its_own(model, data, by_profile)
     early = is_early[population.rows]
     # A table that is monitored may lack its outcomes, and then it has no population.
     rows = population.rows[early] if len(population.rows) else np.flatnonzero(is_early)
@@ -122,6 +123,21 @@ def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, h
     if has_its_name and _fits_exactly(model, tests, by_profile):
         return Recognition(roles, BY_NAME)
     return Recognition(nothing, "")
+
+
+def _could_be_its_own(model: Model, data: Dataset, by_profile: bool) -> np.ndarray:
+    """Return which rows are of the model's development months, and within its study's dates and sample."""
+    days, is_dated = data.entries.index_day, "table" not in model.study or model.study["table"].get("date")
+    is_kept = days < (Profile.of(model).until if by_profile and is_dated and data.has_dates else np.inf)
+    if "updated_on" in model.development or not model.development.get("training_rows"):
+        return is_kept
+    rules = Entries(**model.study.get("entries", {}))
+    is_kept &= days >= (day_number(rules.from_date) if rules.from_date else -np.inf)
+    is_kept &= days < (day_number(rules.before_date) if rules.before_date else np.inf)
+    if rules.sample_persons and is_kept.any():
+        hashes = seeded_hash(data.entries.subject_id, model.study["seed"], "sample")
+        is_kept &= hashes <= np.unique(hashes[is_kept])[: rules.sample_persons][-1]
+    return is_kept
 
 
 def _fits_exactly(model: Model, tests: list[Closeness], by_profile: bool) -> bool:
