@@ -2,11 +2,12 @@
 
 import csv
 import gzip
+import hashlib
 import os
 import tempfile
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -31,11 +32,34 @@ def delimited_text(path: Path, label: object) -> Iterator[TextIO]:
         raise InputError(f"Cannot read {label}: {getattr(error, 'strerror', None) or error}. Check the file.") from None
 
 
+def require_ending(path: Path, endings: tuple[str, ...], advice: str) -> None:
+    """Refuse a name that promises another kind of file than the one that would be written."""
+    if path.suffix.lower() not in endings:
+        raise InputError(f"Cannot write {path}: the ending '{path.suffix}' is not known here. {advice}")
+
+
+def require_replaceable(path: Path, inputs: Iterable[object] = ()) -> None:
+    """Refuse to write over one of the command's inputs, or over a file that is not as omop-plp wrote it here."""
+    if not os.path.lexists(path):
+        return
+    files = [one for one in inputs if isinstance(one, str | os.PathLike) and os.path.lexists(one)]
+    if path.is_file() and any(path.samefile(file) for file in files):
+        raise InputError(f"{path} is an input of this command. Give another name.")
+    if path.is_symlink() or not path.is_file() or (path.stat().st_size and _checksum(path) not in _recorded(path)):
+        raise InputError(
+            f"{path} exists, and omop-plp did not write it here or it has been changed since. "
+            "Give another name, or remove it."
+        )
+
+
 @contextmanager
 def replacing(path: Path, is_ours: Callable[[Path], bool]) -> Iterator[Path]:
-    """Gives a path to write to, which then takes the file's place whole. Only an earlier file of the same kind is
-    ever replaced."""
-    if path.exists() and not (path.is_file() and is_ours(path)):
+    """Give a path to write to, which then takes the file's place whole.
+
+    A file is replaced only if it is unchanged since it was written here, and `is_ours` finds it to be of the same kind.
+    """
+    require_replaceable(path)
+    if path.exists() and not is_ours(path):
         raise InputError(f"{path} exists, and is not an earlier file of this kind. Give another name.")
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -45,9 +69,33 @@ def replacing(path: Path, is_ours: Callable[[Path], bool]) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror}. Give another place.") from None
     try:
         yield partial
+        require_replaceable(path)
+        # Both checksums are recorded first, so that an interruption leaves a file that can be replaced either way.
+        record_written(path, partial, *filter(Path.exists, [path]))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def record_written(path: Path, *versions: Path) -> None:
+    """Store, in a hidden file beside `path`, the checksums by which it is known as omop-plp's own."""
+    pending = path.with_name(f".{uuid.uuid4().hex}.partial")
+    pending.write_text("\n".join(map(_checksum, versions or [path])), encoding="ascii")
+    pending.replace(_record_of(path))
+
+
+def _record_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.omop-plp")
+
+
+def _recorded(path: Path) -> list[str]:
+    record = _record_of(path)
+    return record.read_text(encoding="ascii", errors="replace").split() if record.is_file() else []
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def scratch_in(folder: Path) -> tempfile.TemporaryDirectory[str]:

@@ -73,12 +73,18 @@ def report(options: Namespace) -> None:
     print(f"Report: {plp.write_report(options.sources, options.out, min_cell_count=options.min_cell_count)}")
 
 
-def predict(options: Namespace) -> None:
+def predict(options: Namespace) -> int:
     model = plp.load_model(options.model, options.name, mapping=options.mapping)
-    table = plp.predict(
-        model, _one_database(options.db), options.out, **_given(options, "explain", "study", "allow_sql")
-    )
-    print(f"Wrote {len(table):,} rows to {options.out}. It holds patient data.")
+    settings = _given(options, "explain", "since", "until", "study", "allow_sql")
+    table = plp.predict(model, _one_database(options.db), options.out, **settings)
+    scored = table["reason"].isna().sum()
+    print(f"Wrote {len(table):,} rows to {options.out}, {scored:,} of them with a risk. It holds patient data.")
+    if options.fail_on_drift and not (table.attrs["drifted"] or model.profile):
+        raise InputError(
+            "This model has no profile of its development data, so drift cannot be ruled out. Leave out "
+            "--fail-on-drift, or give it a profile from this site with: validate --update intercept."
+        )
+    return 3 if options.fail_on_drift and table.attrs["drifted"] else 0
 
 
 def monitor(options: Namespace) -> int:

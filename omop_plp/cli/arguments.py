@@ -93,11 +93,14 @@ def parser() -> argparse.ArgumentParser:
 
     option = add(
         actions.predict,
-        "give each entry of the target cohort a risk",
+        "give each entry of the target cohort a risk, or the reason why the model does not apply",
         "model --db --model --study --mapping --allow-sql",
     )
     option("--out", required=True, metavar="FILE", help="the CSV file to write; it holds patient data")
     option("--explain", type=int, default=0, metavar="N", help="add each person's N main covariates")
+    option("--since", metavar="DATE", help="score only entries on or after this day")
+    option("--until", metavar="DATE", help="score only entries on or before this day")
+    option("--fail-on-drift", action="store_true", help="end with status 3 if an input has drifted")
 
     summary = "show a model's inputs and performance over calendar time; the status is 3 if they drifted"
     option = add(actions.monitor, summary, "model --db --out --model --study --no-report --allow-sql")
@@ -107,7 +110,12 @@ def parser() -> argparse.ArgumentParser:
 
     shared = "model --model --study --mapping --allow-sql --min-cell-count"
     option = add(actions.convert, "write a linear model as a SQL script, or for PatientLevelPrediction", shared)
-    option("--to", required=True, metavar="PATH", help="FILE.sql for a script, or a new folder for R")
+    option(
+        "--to",
+        required=True,
+        metavar="PATH",
+        help="FILE.sql for a script, or a name without an ending for a new folder for R",
+    )
     option(
         "--dialect", default="postgresql", choices=["postgresql", "duckdb"], help="of a script (default: postgresql)"
     )

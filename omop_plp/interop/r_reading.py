@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,16 @@ _MAX_BYTES = 200 * 10**6
 # No real risk at the reference values is as far out as these log-odds.
 _IMPLAUSIBLE_INTERCEPT = 25
 
+# What R's own prediction functions read, or what only describes the fit. Any other entry may change the risks.
+_KNOWN_ENTRIES = {
+    "attributes.json": "class names modelType saveType predictionFunction",
+    "model.json": "intercept coefficients mapping predictionFunction modelType modelStatus priorVariance "
+    "log_likelihood cv learner version",
+    "preprocessing.json": "featureEngineering tidyCovariates requireDenseMatrix requiresDenseMatrix",
+    "tidyCovariates": "normFactors deletedRedundantCovariateIds deletedInfrequentCovariateIds populationSize "
+    "cohortId cohortIds",
+}
+
 
 class _Unsupported(Exception):
     pass
@@ -31,6 +42,16 @@ class _Unsupported(Exception):
 
 def is_r_model(path: Path) -> bool:
     return (path / "attributes.json").is_file()
+
+
+def refuse_old_form(path: Path) -> None:
+    """Raise an error for a model in R's own binary files, as PatientLevelPrediction saved them before version 5."""
+    if path.suffix.lower() == ".rds" or any((path / name).is_file() for name in ("model.rds", "attributes.rds")):
+        raise InputError(
+            f"{path} is a model in PatientLevelPrediction's old form (.rds), which only R can read. In R, take its "
+            "coefficients with readRDS(), give them to createGlmModel() of version 6.4 or later with the model's "
+            "settings, and save it anew with savePlpModel(). Then give that folder."
+        )
 
 
 def read_r_model(folder: Path, resolve: Callable[[Received], dict[str, Any]]) -> Model:
@@ -53,21 +74,22 @@ def _read(folder: Path, resolve: Callable[[Received], dict[str, Any]]) -> Model:
         path = next((folder / name for name in names if (folder / name).is_file()), folder / names[-1])
         return parse_json(read_text(path, _MAX_BYTES), path)
 
-    if load("attributes.json").get("modelType", "binary") != "binary":
+    attributes = load("attributes.json")
+    if attributes.get("modelType", "binary") != "binary":
         raise _Unsupported("it is not a model of a binary outcome")
     if not (folder / "model.json").is_file():
         raise _Unsupported("it has no model.json, and a pickled model is never opened")
     steps, details = load("preprocess.json", "preprocessing.json"), load("trainDetails.json")
-    if steps.get("featureEngineering"):
-        raise _Unsupported("it needs feature engineering that exists only in R")
+    saved, design = load("model.json"), load("modelDesign.json")
+    _require_known_steps(attributes, saved, steps, design)
     try:
-        study = study_of(load("modelDesign.json"))
+        study = study_of(design)
     except InputError:
         raise
     except ValueError as reason:
         raise _Unsupported(reason) from None
     listed = list(csv.DictReader(io.StringIO(read_text(folder / "covariateImportance.csv", _MAX_BYTES))))
-    predictor, ids, gives_risks = _predictor(load("model.json"), listed)
+    predictor, ids, gives_risks = _predictor(saved, listed)
     predictor, used = predictor.narrowed()
     outcome = next(iter(study["outcomes"]))
     development = {
@@ -82,13 +104,42 @@ def _read(folder: Path, resolve: Callable[[Received], dict[str, Any]]) -> Model:
     return Model(predictor, columns, Correction(), Received(resolve(Received(study))), development, gives_risks)
 
 
+def _require_known_steps(
+    attributes: dict[str, Any], saved: dict[str, Any], steps: dict[str, Any], design: dict[str, Any]
+) -> None:
+    """Raise an error unless all that R would do between the covariates and the risk is also done here."""
+    if "learner" not in saved and "coefficients" not in saved:
+        raise _Unsupported("only logistic regression, GLM and XGBoost models can be read")
+    is_trees = "learner" in saved
+    expected = "predictXgboost" if is_trees else "predictCyclops" if "betas" in saved["coefficients"] else "predictGlm"
+    settings = (design.get("modelSettings") or {}).get("settings") or {}
+    for function in (settings.get("predict"), attributes.get("predictionFunction"), saved.get("predictionFunction")):
+        if function and not isinstance(function, str):
+            raise _Unsupported("its prediction function is R code of its own")
+        if function and re.sub("^PatientLevelPrediction:::?", "", function) != expected:
+            raise _Unsupported(f"its prediction function {function!r} is not known here for a model of this kind")
+    if settings.get("modelType") == "survival":
+        raise _Unsupported("it is not a model of a binary outcome")
+    planned = {step.get("attr_fun") for step in as_list(design.get("featureEngineeringSettings") or [])}
+    was_run = (design.get("executeSettings") or {}).get("runFeatureEngineering", True)
+    if steps.get("featureEngineering") or (was_run and planned - {"sameData", None}):
+        raise _Unsupported("it needs feature engineering that exists only in R")
+    if is_trees and any(one.get("requiresDenseMatrix") or one.get("requireDenseMatrix") for one in (steps, settings)):
+        raise _Unsupported("its trees need a dense matrix, in which an absent covariate is 0 and not missing")
+    if expected == "predictCyclops" and (saved.get("intercept") or saved.get("mapping", "logistic") != "logistic"):
+        raise _Unsupported("it has an intercept or a mapping that predictCyclops does not read")
+    parts = (attributes, saved, steps, steps.get("tidyCovariates") or {})
+    for (place, known), part in zip(_KNOWN_ENTRIES.items(), parts, strict=True):
+        for key, value in part.items():
+            if value not in (None, [], {}) and key not in (*known.split(), "attr_class"):
+                raise _Unsupported(f"{key!r} in its {place} is not known here, and may change its risks")
+
+
 def _predictor(saved: dict[str, Any], listed: list[dict[str, str]]) -> tuple[Predictor, list[int], bool]:
     if "learner" in saved:
         trees = _boosted_trees(saved["learner"])
         by_column = {int(row["columnId"]) - 1: _id(row["covariateId"]) for row in listed if row["columnId"].isdecimal()}
         return trees, [by_column.get(column, -1 - column) for column in range(trees.width)], True
-    if "coefficients" not in saved:
-        raise _Unsupported("only logistic regression, GLM and XGBoost models can be read")
     table, mapping = saved["coefficients"], saved.get("mapping", "logistic")
     if mapping not in ("logistic", "linear") or saved.get("modelType", "logistic") != "logistic":
         raise _Unsupported("it does not map to a risk by the logistic function")
@@ -96,19 +147,28 @@ def _predictor(saved: dict[str, Any], listed: list[dict[str, str]]) -> tuple[Pre
         as_list(table.get(one, table.get(other)) or [])
         for one, other in (("covariateIds", "covariateId"), ("betas", "coefficient"))
     )
-    betas = dict(zip(ids, map(float, values), strict=True))
-    intercept = betas.pop("(Intercept)", 0.0) + float(saved.get("intercept", 0))
+    intercept, betas = float(saved.get("intercept", 0)), dict[int, float]()
+    for written, value in zip(ids, map(float, values), strict=True):
+        if written == "(Intercept)":
+            intercept += value
+        else:  # R joins on the id, so a covariate that is listed twice counts twice.
+            betas[_id(written)] = betas.get(_id(written), 0.0) + value
     is_whole = any(betas.values()) and all(beta.is_integer() for beta in (intercept, *betas.values()))
     is_points = mapping == "linear" or is_whole or abs(intercept) > _IMPLAUSIBLE_INTERCEPT
-    return Linear(intercept, np.array(list(betas.values()), float)), list(map(_id, betas)), not is_points
+    return Linear(intercept, np.array(list(betas.values()), float)), list(betas), not is_points
 
 
 def _boosted_trees(learner: dict[str, Any]) -> Trees:
     if learner["objective"]["name"] != "binary:logistic":
         raise _Unsupported("its trees do not give log-odds")
-    settings, trees = learner["learner_model_param"], learner["gradient_booster"]["model"]["trees"]
+    if (booster := learner["gradient_booster"])["name"] != "gbtree":
+        raise _Unsupported(f"its booster is {booster['name']!r}, and only 'gbtree' can be read")
+    settings, trees = learner["learner_model_param"], booster["model"]["trees"]
+    if any(any(tree.get("split_type", ())) for tree in trees):
+        raise _Unsupported("its trees split on categories")
+    in_a_round = int(booster["model"].get("gbtree_model_param", {}).get("num_parallel_tree", 1))
     # R predicts with the trees up to the best round of early stopping.
-    count = int(learner["attributes"].get("best_iteration", len(trees))) + 1
+    count = (int(learner["attributes"].get("best_iteration", len(trees))) + 1) * in_a_round
     base = float(np.float32(settings["base_score"].strip("[]")))
     joined = Trees.joined(logit(base), int(settings["num_feature"]), [xgboost_nodes(tree) for tree in trees[:count]])
     if not (joined.width < 10**7 and joined.is_sound(joined.width)):

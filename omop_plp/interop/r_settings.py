@@ -40,7 +40,8 @@ _FLAGS = {_flag(number): number for number in ANALYSES if number <= _LAST_OF_THE
 
 def study_of(design: dict[str, Any]) -> dict[str, Any]:
     """R saves no cohort definitions, so each cohort is its id in the site's cohort table."""
-    theirs, limits = design["populationSettings"], design.get("restrictPlpDataSettings") or {}
+    theirs = {"firstExposureOnly": False, "washoutPeriod": 0} | design["populationSettings"]  # R's defaults
+    limits = design.get("restrictPlpDataSettings") or {}
     population = {ours: theirs[key] for ours, key in _POPULATION.items() if key in theirs} | {
         "risk_window": [theirs["riskWindowStart"], theirs["riskWindowEnd"]],
         "start_anchor": theirs["startAnchor"].replace(" ", "_"),

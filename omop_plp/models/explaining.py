@@ -3,20 +3,18 @@
 import numpy as np
 
 from omop_plp._utils.jit import kernel
-from omop_plp.data.dataset import Dataset
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.model import Model
 from omop_plp.models.predictors import Linear, Predictor, Trees
 from omop_plp.models.predictors.trees import LEAF
 
 
-def main_contributions(model: Model, data: Dataset, count: int) -> tuple[np.ndarray, np.ndarray]:
+def main_contributions(model: Model, cells: SparseRows, count: int) -> tuple[np.ndarray, np.ndarray]:
     """For each row, its strongest columns (-1 if it has too few) and how much lower the log-odds would be without each.
 
     Without a covariate, a flag or a count is 0 and a value is the median.
     """
-    cells, predictor = model.cells_in(data, np.arange(len(data.entries))), model.predictor
-    row_of = cells.row_of_cell
+    predictor, row_of = model.predictor, cells.row_of_cell
     if isinstance(predictor, Linear):
         effects = predictor.coefficients[cells.indices] * cells.stored
     elif not isinstance(predictor, Trees):

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from omop_plp._utils.errors import InputError, suggest
-from omop_plp._utils.files import PathLike, replacing, starts_with
+from omop_plp._utils.files import PathLike, replacing, require_ending, starts_with
 from omop_plp._utils.rounding import checked_minimum
 from omop_plp.omop.database.site import Location, Site, locate
 from omop_plp.results.sharing.package import reason_to_withhold
@@ -13,9 +12,6 @@ from omop_plp.study.settings import CohortStudy
 from omop_plp.workflows import receiving
 from omop_plp.workflows.load_model import ModelLike, as_model
 from omop_plp.workflows.load_study import StudyLike
-
-if TYPE_CHECKING:
-    pass
 
 
 def convert(
@@ -28,13 +24,14 @@ def convert(
     allow_sql: str | None = None,
     min_cell_count: int | None = None,
 ) -> Path:
-    """Write a linear model as a scoring script if `to` ends in .sql, or else as a PatientLevelPrediction folder.
+    """Write a linear model as a scoring script if `to` ends in .sql, or as a folder for R if it has no ending.
 
     `site` gives the script its schemas, and `study` another target cohort.
     """
     from omop_plp.interop.r_writing import write_r_model
     from omop_plp.interop.sql_script import DIALECTS, OPENING, scoring_script
 
+    require_ending(Path(to), (".sql", ""), "Give FILE.sql for a script, or a name without an ending for R's folder.")
     loaded, path, located = as_model(model), Path(to), locate(site) if site else Site(location=".")
     if "table" in loaded.study or loaded.standardising:
         raise InputError("A model of a plain table, or one that standardises, cannot be converted. Use 'predict'.")

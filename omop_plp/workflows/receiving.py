@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from omop_plp._utils.errors import InputError, suggest
-from omop_plp.interop.r_reading import is_r_model, read_r_model
+from omop_plp.interop.r_reading import is_r_model, read_r_model, refuse_old_form
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Model
-from omop_plp.models.model_file import model_from_bytes, model_to_bytes
+from omop_plp.models.model_file import model_from_bytes, model_header, model_to_bytes
 from omop_plp.results.folder import Results
 from omop_plp.results.sharing.archive import format_of
 from omop_plp.results.sharing.package import open_package
@@ -38,6 +38,7 @@ def receive(path: Path, mapping: PointsMapping | None = None) -> Delivery:
         model = read_r_model(path, lambda study: read_received(study, str(path)).resolved())
         if mapping is None or not model.gives_risks:
             return Delivery(str(path), None, {path.name: partial(model_to_bytes, _mapped(model, mapping))})
+    refuse_old_form(path)
     if mapping is not None:
         raise InputError(f"A mapping is for a points score from R, and {path} is none. Leave it out.")
     if path.is_dir():
@@ -66,6 +67,43 @@ def one_model(path: Path, name: str | None, mapping: PointsMapping | None) -> Mo
     return model_from_bytes(models[name or next(iter(models))](), str(path))
 
 
+def with_own_outcome(deliveries: list[Delivery], own: StudyLike | None, allow_sql: str | None) -> list[Delivery]:
+    """Return the models under the outcome of the site's `own` study, if they and it each have only one."""
+    if own is None or len((study := load_study(own, allow_sql)).outcomes) > 1:
+        return deliveries
+    headers = (model_header(read(), one.source) for one in deliveries for read in one.models.values())
+    outcomes = {str(header.get("development", {}).get("outcome")) for header in headers}
+    if len(outcomes) != 1 or outcomes == set(study.outcomes):
+        return deliveries
+
+    def relabelled(source: str, read: Callable[[], bytes]) -> bytes:
+        return model_to_bytes(for_outcome_of(model_from_bytes(read(), source), study))
+
+    return [
+        Delivery(
+            one.source,
+            one.study and _asking_for_outcome_of(one.study, study),
+            {name: partial(relabelled, one.source, read) for name, read in one.models.items()},
+        )
+        for one in deliveries
+    ]
+
+
+def for_outcome_of(model: Model, study: Study) -> Model:
+    """Return the model with the name and the definition of the study's outcome, if the study has only one."""
+    if len(study.outcomes) != 1:
+        return model
+    development = model.development | {"outcome": next(iter(study.outcomes))}
+    return replace(model, study=Received(_asking_for_outcome_of(model.study, study)), development=development)
+
+
+def _asking_for_outcome_of(theirs: dict[str, Any], study: Study) -> dict[str, Any]:
+    ours = study.resolved()
+    if "table" in theirs and "table" in ours:
+        theirs = theirs | {"table": ours["table"] | {"predictors": theirs["table"]["predictors"]}}
+    return theirs | {"outcomes": ours["outcomes"]}
+
+
 def common_study(named: Sequence[tuple[str, dict[str, Any]]], own: StudyLike | None, allow_sql: str | None) -> Study:
     """The one study that several models ask for. With the site's `own`, only their covariates are kept."""
     source, first = named[0]
@@ -91,14 +129,33 @@ def common_study(named: Sequence[tuple[str, dict[str, Any]]], own: StudyLike | N
 
 
 def scoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) -> Study:
-    """Everyone in the target cohort, and no outcome."""
-    if own is None:
-        stand_in = {} if "table" in model.study else {"outcomes": _STAND_IN["outcomes"], "survival": None}
-        study = load_study(Received(model.study | stand_in), allow_sql)
-    else:
+    """Return the model's study with only the rules that say to whom it applies.
+
+    It keeps the outcome only if an earlier outcome excludes an entry. A site's `own` study gives the cohorts, and those
+    rules that it states itself.
+    """
+    name = model.development.get("outcome")
+    if own is not None:
         study = _with_covariates(load_study(own, allow_sql), model.study, allow_sql, "The model")
-    of_cohorts = {"entries": Entries(), "survival": None} if isinstance(study, CohortStudy) else {}
-    return study.model_copy(update={"outcomes": {}} | of_cohorts)
+    elif "table" in model.study or model.study["population"].get("exclude_prior_outcome", True):
+        study = load_study(Received(model.study | ({} if "table" in model.study else {"survival": None})), allow_sql)
+    else:
+        study = load_study(Received(model.study | {"outcomes": _STAND_IN["outcomes"], "survival": None}), allow_sql)
+    if not isinstance(study, CohortStudy):
+        return study.model_copy(update={"outcomes": {}})
+    theirs = read_received(Received(model.study | _STAND_IN | {"survival": None}), "The model")
+    assert isinstance(theirs, CohortStudy)
+    entries = theirs.entries.model_copy(update=study.entries.model_dump(exclude_unset=True))
+    population = theirs.population.model_copy(update=study.population.model_dump(exclude_unset=True))
+    outcomes = {key: cohort for key, cohort in study.outcomes.items() if key == name or len(study.outcomes) == 1}
+    return study.model_copy(
+        update={
+            "entries": Entries(first_only=entries.first_only, washout_days=entries.washout_days),
+            "population": population,
+            "outcomes": outcomes if population.exclude_prior_outcome else {},
+            "survival": None,
+        }
+    )
 
 
 def monitoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) -> Study:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from omop_plp._utils.errors import InputError
-from omop_plp._utils.files import PathLike, replacing, starts_with
+from omop_plp._utils.files import PathLike, replacing, require_replaceable, starts_with
 from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.workflows.gathering import Source, gathered
 
@@ -26,16 +25,20 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
     # A results folder keeps its own exact tables.
     if not (folder / "run.json").exists():
         files |= {f"{name}.csv": frame_to_csv(table) for name, table in report_tables(shared).items()}
-        if not (folder / _REPORT_MARK).exists() and (theirs := [name for name in files if (folder / name).exists()]):
-            raise InputError(
-                f"{folder} already has '{theirs[0]}', which the report would replace. Give another folder."
-            )
         about = {"format": "omop-plp report", "version": _REPORT_VERSION, **shared.about}
         files = {_REPORT_MARK: json.dumps(about, indent=1).encode()} | files
+    files = {name: content for name, content in files.items() if not _holds(folder / name, content)}
+    # All are checked before the first is written, so that a refusal changes nothing.
+    for name in files:
+        require_replaceable(folder / name)
     for name, content in files.items():
         with replacing(folder / name, starts_with(OPENING if name == "report.html" else "")) as partial:
             partial.write_bytes(content)
     return folder / "report.html"
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content
 
 
 def plot(sources: Source | Sequence[Source], name: str, *, min_cell_count: int | None = None, **where: str) -> "Plot":

@@ -1,9 +1,14 @@
 SELECT e.person_id AS subject_id, e.cohort_start_date,
-  1 / (1 + EXP(GREATEST(LEAST(-(CAST(@intercept AS FLOAT) + COALESCE(s.log_odds, 0)), 700), -700))) AS risk
+  CASE WHEN r.reason IS NULL THEN
+    1 / (1 + EXP(GREATEST(LEAST(-(CAST(@intercept AS FLOAT) + COALESCE(s.log_odds, 0)), 700), -700)))
+  END AS risk,
+  r.reason
 FROM @entries e
 LEFT JOIN (
-  SELECT c.row_id, SUM(w.slope * c.amount + w.addend) AS log_odds
+  SELECT c.row_id, SUM(w.slope * c.amount + w.addend) AS log_odds,
+    MIN(CASE WHEN c.amount < w.lowest OR c.amount > w.highest THEN w.reason_id END) AS reason_id
   FROM (@cells) c
   JOIN @weights w ON w.covariate_id = c.covariate_id
   GROUP BY c.row_id
 ) s ON s.row_id = e.row_id
+LEFT JOIN @reasons ON r.reason_id = COALESCE(NULLIF(e.exclusion, 0), s.reason_id)

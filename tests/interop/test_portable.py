@@ -80,7 +80,8 @@ def test_a_points_score_never_passes_for_a_risk(shared, pandemic, tmp_path):
     with pytest.raises(plp.InputError, match="points score, which is not a risk"):
         model.predict(plp.extract(model.study, pandemic))
     assert plp.predict(folder, pandemic).set_index("subject_id").drop(columns="cohort_start_date").to_dict("list") == {
-        "points": points.tolist()
+        "points": points.tolist(),
+        "reason": [None, None],
     }
     metrics = plp.validate(folder, {"p": pandemic}, tmp_path / "out").metrics.set_index("metric")
     assert metrics.value["auroc"] == 1
@@ -119,6 +120,7 @@ def test_a_corrected_lasso_goes_to_r_and_back(gibleed, tmp_path):
     folder = tmp_path / "for_r"
     assert command("convert", path, "--to", folder).returncode == 0
     data, risks = plp.extract(study, gibleed), plp.predict(path, gibleed).risk
+    assert risks.notna().all()
     intercept, beta = coefficients_of(folder)
     np.testing.assert_allclose(expit(intercept + data.matrix @ data.covariates.covariate_id.map(beta).fillna(0)), risks)
     np.testing.assert_allclose(plp.predict(folder, gibleed).risk, risks)
@@ -137,7 +139,7 @@ def model_of_everything(study, data):
     ones, size = np.ones(len(used)), abs(design.cells.to_scipy()[:, used]).max(0).toarray().ravel()
     ids = data.covariate_ids[design.covariate[used]]
     described = Columns(
-        ids, [""] * len(used), design.is_indicator[used], 3.0 * design.is_imputed[used], ones, ones, ones
+        ids, [""] * len(used), design.is_indicator[used], 3.0 * design.is_imputed[used], ones, ones, ones * np.nan
     )
     predictor = Linear(-1.0, rng.normal(0, 0.2, len(used)) / np.maximum(size, 1))
     return Model(predictor, described, Correction(0.3, 0.8), Received(plp.load_study(study).resolved()), {})
@@ -162,6 +164,7 @@ def test_the_script_gives_pythons_risks(request, shared, sites, gibleed, tmp_pat
     else:
         target = str(shared / "data/atlas/depression/plp_task_target_MDD_treated.json")
         study, file = GI_BLEED | {"target": target, "covariates": [*families, *cohorts]}, sites["site1"]
+    study |= {"population": {"first_exposure_only": False, "washout_days": 0, "exclude_prior_outcome": False}}
     model = model_of_everything(study, data := plp.extract(study, file))
     script = plp.convert(model, tmp_path / "score.sql", dialect=dialect).read_text()
     if dialect == "duckdb":
@@ -169,7 +172,8 @@ def test_the_script_gives_pythons_risks(request, shared, sites, gibleed, tmp_pat
     else:
         connection = psycopg2.connect(request.getfixturevalue("postgres").load(file))
     (cursor := connection.cursor()).execute(script)
-    theirs = tidy(pd.DataFrame(cursor.fetchall(), columns=["subject_id", "cohort_start_date", "risk"]))
+    theirs = pd.DataFrame(cursor.fetchall(), columns=["subject_id", "cohort_start_date", "risk", "reason"])
+    theirs = tidy(theirs[theirs.reason != "Outside every observation period"].drop(columns="reason"))
     connection.close()
     ours = tidy(data.rows.assign(risk=model.predict(data)))
     assert ours.risk.std() > 0.03

@@ -30,6 +30,8 @@ RULES = {
     "discrimination": Rule(0.025, 0.03),  # the AUROC that is lost
 }
 _FEWEST_OF_A_CLASS, _FEWEST_PERSONS = 10, 30
+# Shares of the rows that one input rules out: at most this many without drift, and at least this many for an alert.
+_USUALLY_REFUSED, _LEAST_REFUSED = 0.001, 0.01
 
 
 class Change(NamedTuple):
@@ -43,7 +45,7 @@ class Change(NamedTuple):
 
 def covariate_shifts(model: Model, profile: Profile, cells: SparseRows, persons: int, periods: int) -> Records:
     """Those that move the risk most come first."""
-    by_column, medians = cells.transposed(), model.columns.medians
+    by_column, medians, tests = cells.transposed(), model.columns.medians, periods * cells.width
     having, means, *_ = moments_of(cells)
     is_flag = np.array([bins is None for bins in profile.bins], bool)
     shares, usual_shares = having / cells.height, np.array(profile.having) / max(profile.rows, 1)
@@ -59,7 +61,7 @@ def covariate_shifts(model: Model, profile: Profile, cells: SparseRows, persons:
     counted = np.select(
         [~is_flag & (2 * having > cells.height), sign < 0], [cells.height, cells.height - having], having
     )
-    impacts = _impacts(model, means - usual)
+    impacts, is_calendar = _impacts(model, means - usual), _are_of_the_calendar(model)
     return [
         {
             "covariate_id": int(model.covariate_ids[one]),
@@ -73,7 +75,7 @@ def covariate_shifts(model: Model, profile: Profile, cells: SparseRows, persons:
             "impact": float(impacts[one]),
             "p_value": float(p_values[one]),
         }
-        | {"alert": Change(sizes[one], p_values[one]).alerts("covariates", periods * cells.width)}
+        | {"alert": not is_calendar[one] and Change(sizes[one], p_values[one]).alerts("covariates", tests)}
         for one in np.argsort(-np.abs(impacts), kind="stable").tolist()
     ]
 
@@ -116,6 +118,19 @@ def distribution_change(values: np.ndarray, persons: int, bins: Bins, usual_pers
     beyond_rounding = max(distance - DEFAULT_MINIMUM / 2 / max(usual_persons, 1), 0)
     size = persons * usual_persons / (persons + usual_persons)
     return Change(distance, float(special.kolmogorov(np.sqrt(size) * beyond_rounding)))
+
+
+def is_refused_too_often(refused: int, rows: int, inputs: int) -> bool:
+    """Return whether one input rules out more of the rows than it would if they were like the development data."""
+    chance = stats.binom.sf(refused - 1, rows, _USUALLY_REFUSED) * inputs
+    return bool(refused >= _LEAST_REFUSED * rows and chance <= RULES["covariates"].chance)
+
+
+def _are_of_the_calendar(model: Model) -> np.ndarray:
+    """Return which columns are the index year or month, which differ in every period without any drift."""
+    chosen = [item for entry in model.study.get("covariates") or () for item in entry.items()]
+    analyses = [settings.get("analysis_id", -1) for family, settings in chosen if family.startswith("index_")]
+    return np.isin(model.covariate_ids % 1000, analyses)
 
 
 def _fisher(shares: np.ndarray, persons: int, usual_shares: np.ndarray, usual_persons: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The baseline for monitoring. It travels with the model, so it holds only coarse bins and rounded counts."""
+"""What the development data were like. It travels with the model, so it holds only coarse bins and rounded counts."""
 
 from contextlib import suppress
 from typing import Annotated, Any
@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.hashing import seeded_hash
 from omop_plp._utils.periods import first_day, period_of
-from omop_plp._utils.rounding import rounded, rounded_share, significant
+from omop_plp._utils.rounding import DEFAULT_MINIMUM, rounded, rounded_share, significant
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.design import Design
 from omop_plp.data.entries import TargetEntries
@@ -18,10 +18,15 @@ from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.metric_names import MONITORED
 from omop_plp.evaluation.metrics import estimate
 from omop_plp.evaluation.predictions import Predictions
+from omop_plp.models.drift.ranges import common_categories, common_genders, valid_ages, valid_ranges
 from omop_plp.models.model import Model
 from omop_plp.study.base import Day, Settings
 
 _MOST_BINS, _ROWS_IN_A_BIN = 20, 50
+# Without dates, no row can be shown to come after development.
+_NO_LAST_DAY = 999_999
+# With no more distinct risks than this, a metric could be solved for the people at each risk.
+_FEW_RISKS = 32
 
 
 _Count = Annotated[int, Field(ge=0, lt=2**40)]
@@ -41,17 +46,24 @@ class Profile(Settings):
     unseen_persons: _Count
     risk_bins: Bins | None
     metrics: dict[str, tuple[_Number, Annotated[_Number, Field(gt=0)]]]
+    # Where the model applies. Models of format 2 have none of these.
+    ranges: list[tuple[_Number, _Number] | None] = Field(default_factory=list)  # of each column, in its own unit
+    # For each column of categories, the ids of the common ones, and whether there was no other.
+    categories: dict[str, tuple[list[int], bool]] = Field(default_factory=dict)
+    ages: tuple[int, int] | None = None
+    genders: list[int] | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Profile":
         if not model.profile:
             raise InputError(
-                "This model has no profile of its development data to be compared with. Develop it again (a table "
-                "needs its 'date'), or give it one from this site with: validate --update intercept."
+                "This model has no profile of its development data to be compared with. Develop it again, or "
+                "give it one from this site with: validate --update intercept."
             )
         with suppress(ValidationError):
             profile = cls.model_validate(model.profile)
             lengths = {len(model.covariate_ids), len(profile.having), len(profile.means), len(profile.bins)}
+            lengths |= {len(profile.ranges or profile.having)}
             are_paired = all(len(bins[0]) == len(bins[1]) for bins in (profile.risk_bins, *profile.bins) if bins)
             are_positive = all(value > 0 for name, (value, _) in profile.metrics.items() if name != "calibration_slope")
             if len(lengths) == 1 and are_paired and are_positive and max([0, *profile.having]) <= profile.rows:
@@ -59,35 +71,67 @@ class Profile(Settings):
         raise InputError("The model's profile of its development data is damaged. Get a fresh copy of the model.")
 
 
-def profile_of(
-    model: Model, data: Dataset, rows: np.ndarray, unseen: Predictions, are_its_own: bool
-) -> dict[str, Any] | None:
+def profile_of(model: Model, data: Dataset, rows: np.ndarray, unseen: Predictions, are_its_own: bool) -> dict[str, Any]:
     """`unseen` are predictions for rows that were not fitted: the model's own, or else those of its folds' models."""
-    if not data.has_dates:
-        return None
     cells = model.cells_in(data, rows)
     by_column = cells.transposed()
     is_flag, height = flags_of(by_column), len(rows)
     having, means, spreads, *_ = moments_of(cells)
     # A flag's mean follows from its count, so only its sign and the rounded count are kept.
     steps = np.where(is_flag | (spreads == 0), 1, significant(spreads, 1) / 100)
-    is_enough = min(unseen.labels.sum(), (~unseen.labels).sum()) >= 10
-    performance = {name: estimate(name, unseen) for name in ("mean_risk", *(MONITORED if is_enough else ()))}
+    # The mean of a value that only a few people have would give their values away.
+    means = np.where(is_flag | (having >= DEFAULT_MINIMUM), means, 0)
+    last_month = period_of(data.entries.index_day[rows], "month").max()
     return {
         "rows": rounded(height),
         "persons": rounded(len(np.unique(data.entries.subject_id[rows]))),
-        "until": int(first_day(period_of(data.entries.index_day[rows], "month").max() + 1, "month")),
+        "until": int(first_day(last_month + 1, "month")) if data.has_dates else _NO_LAST_DAY,
         "having": rounded(having).tolist(),
         "means": np.where(is_flag, np.sign(means), np.round(means / steps) * steps).tolist(),
         "bins": [None if flag else _bins(values_of(by_column, column)) for column, flag in enumerate(is_flag.tolist())],
         "unseen_persons": rounded(len(unseen) if unseen.person is None else len(np.unique(unseen.person))),
         "risk_bins": _bins(unseen.risks) if are_its_own else None,
-        "metrics": {
-            name: [float(significant(one.value, 3)), float(significant(one.standard_error, 2))]
-            for name, one in performance.items()
-            if one.standard_error and one.value
-        },
+        "metrics": _metrics(unseen),
+        "ranges": valid_ranges(model, data, by_column, is_flag),
+        "categories": common_categories(model, data, rows),
+        "ages": valid_ages(data, rows),
+        "genders": common_genders(data, rows),
     }
+
+
+def _metrics(unseen: Predictions) -> dict[str, list[float]]:
+    """Return each metric and its standard error, from rounded counts or to the digits that the error warrants."""
+    rows = len(unseen)
+    estimates = {name: estimate(name, unseen) for name in ("mean_risk", *MONITORED)}
+    found = {
+        name: (one.value, one.standard_error) for name, one in estimates.items() if one.value and one.standard_error
+    }
+    if min(unseen.labels.sum(), (~unseen.labels).sum()) < DEFAULT_MINIMUM:
+        found = {name: pair for name, pair in found.items() if name == "mean_risk"}
+    risks, group, sizes = np.unique(unseen.risks, return_inverse=True, return_counts=True)
+    if len(risks) <= _FEW_RISKS and "mean_risk" in found:
+        events = np.bincount(group, unseen.labels)
+        if any(0 < count < DEFAULT_MINIMUM for count in np.r_[events, sizes - events]):
+            found = {name: pair for name, pair in found.items() if name in ("event_rate", "observed_expected")}
+            if len(coarse := np.repeat(risks, np.diff(rounded(np.cumsum(sizes)), prepend=0))):
+                found["mean_risk"] = coarse.mean(), max(coarse.std() / np.sqrt(len(coarse)), coarse.mean() / 100)
+    metrics = {name: _to_warranted_digits(*pair) for name, pair in found.items()}
+    if (rate := estimates["event_rate"]).value and rate.standard_error and "event_rate" in found:
+        # Repeated persons and censoring make the error larger than a simple share's.
+        inflation = round(rate.standard_error / np.sqrt(max(rate.value * (1 - rate.value), 1e-12) / rows), 1)
+        share = rounded_share(round(rate.value * rows), rows)
+        error = np.hypot(inflation * np.sqrt(share * (1 - share) * rounded(rows)), DEFAULT_MINIMUM / np.sqrt(12))
+        expected = metrics.get("mean_risk", significant(unseen.risks[:1], 2))[0]
+        for name, divisor in (("event_rate", 1), ("observed_expected", expected)):
+            pair = significant(np.array([share, error / rounded(rows)]) / divisor, np.array([3, 2]))
+            metrics |= {name: pair.tolist()} if name in metrics else {}
+    return {name: pair for name, pair in metrics.items() if pair[0]}
+
+
+def _to_warranted_digits(value: float, error: float) -> list[float]:
+    """Return the value in steps of half its standard error, and that error to one digit."""
+    error = float(significant(error, 1))
+    return [float(significant(round(2 * value / error) * error / 2, 6)), error]
 
 
 def row_marks(entries: TargetEntries) -> np.ndarray:
