@@ -39,19 +39,22 @@ class EntryRules:
             "Had the outcome before the risk window",
             FAR_OUTSIDE + "age",
             UNSEEN + "gender",
+            "No year of birth",
         ]
 
     def sql(self, db: Database, target: str, outcome: str | None) -> str:
         """Return the query that judges each entry. Both cohorts are queries of `subject_id` and their days."""
         entries, population = self.study.entries, self.study.population
-        ages, genders = self.applicability.ages, self.applicability.genders
+        (youngest, oldest), genders = self.applicability.ages, self.applicability.genders
         if population.exclude_prior_outcome and outcome is None:
             log.warning("The outcome's cohort is not available, so people who have had the outcome get a risk too.")
+        # Periods that share a day are one even at a site that keeps adjoining periods apart.
+        spans = "person_id AS subject_id, first_day AS start_day, last_day AS end_day"
         return template(
             "scoring/judged",
             target=target,
             person=db.table("person", "person_id", "year_of_birth", "gender_concept_id"),
-            periods=periods_sql(db),
+            periods=template("scoring/merged", spans=f"SELECT {spans} FROM ({periods_sql(db)}) o"),
             first_ever=entries.first_only,
             first_observed=population.first_exposure_only,
             entry_washout=entries.washout_days,
@@ -61,9 +64,9 @@ class EntryRules:
             lookback=population.prior_outcome_lookback_days,
             anchor="end_day" if population.start_anchor == "cohort_end" else "start_day",
             risk_start=population.risk_window[0],
-            has_ages=ages is not None,
-            youngest=ages and ages[0],
-            oldest=ages and ages[1],
+            youngest=youngest,
+            oldest=oldest,
+            needs_birth_year=self.applicability.needs_birth_year,
             has_genders=bool(genders),
             genders=tuple(genders or ()),
         )

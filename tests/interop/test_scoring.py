@@ -39,16 +39,18 @@ ENTRIES = [
     (9, 0, FAR + "age"),
     (10, 0, FAR + "the patient's visits"),
     (11, 0, UNSEEN + "gender"),
+    (12, 0, "No year of birth"),
 ]
 
 
 @pytest.fixture(scope="module")
 def cdm(tmp_path_factory):
-    periods = {person: (-900, 90) for person in range(1, 12) if person != 7} | {2: (-364, 90), 3: (-365, 0)}
+    periods = {person: (-900, 90) for person in range(1, 13) if person != 7} | {2: (-364, 90), 3: (-365, 0)}
+    born = {9: 1880, 12: None}
     return write_cdm(
         tmp_path_factory.mktemp("cdm"),
-        person=[(one, 1016 if one == 9 else 1960, 8532 if one == 11 else 8507) for one in range(1, 12) if one != 8],
-        observation_period=[(person, *days) for person, days in periods.items()],
+        person=[(one, born.get(one, 1960), 8532 if one == 11 else 8507) for one in range(1, 13) if one != 8],
+        observation_period=[(1, -100, 60), *((person, *days) for person, days in periods.items())],
         cohort=[(4, person, start, start) for person, start, _ in [ENTRIES[0], *ENTRIES]]
         + [(3, 5, 0, 0), (3, 6, -901, -901), (3, 6, 1, 1)],
         visit_occurrence=[(1, 9202, -5, -5), *((10, 9202, -number, -number) for number in range(1, 8))],
@@ -138,7 +140,7 @@ def developed(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("column", "value", "reason"),
-    [("x0", 999, FAR), ("x1", -999, FAR), ("flag", 2, FAR), ("crp", 1e9, FAR), ("kind", "B", UNSEEN)],
+    [("x0", 999, FAR), ("x1", -999, FAR), ("flag", 2, FAR), ("crp", 1e9, FAR), ("kind", "d", UNSEEN)],
 )
 def test_a_value_unlike_any_in_development_gives_no_risk(developed, column, value, reason):
     model, table = plp.load_model(developed), patients(1, 200).drop(columns="y")
@@ -154,7 +156,7 @@ def test_a_value_unlike_any_in_development_gives_no_risk(developed, column, valu
 def test_a_rare_category_is_not_listed_and_is_refused_only_once_it_is_common(developed):
     model = plp.load_model(developed)
     assert len(model.profile["categories"]["ward"][0]) == 2
-    renamed = plp.predict(model, (table := patients(2, 300)).replace("east", "East"), quiet=True)
+    renamed = plp.predict(model, (table := patients(2, 300)).replace("east", "E"), quiet=True)
     assert renamed.risk.isna().tolist() == (table.ward == "east").tolist()
 
 
@@ -178,7 +180,7 @@ SHAPES = {
 def test_ranges_hardly_ever_refuse_the_development_distribution(shape, size):
     rng = np.random.default_rng(0)
     later, ranges = SHAPES[shape](rng, 50_000), [valid_range(SHAPES[shape](rng, size)) for _ in range(50)]
-    assert np.mean([np.mean((later < lowest) | (later > highest)) for lowest, highest in ranges]) < 2e-4
+    assert np.mean([np.mean((later < lowest) | (later > highest)) for lowest, highest in filter(None, ranges)]) < 2e-4
 
 
 def test_a_range_gives_only_the_magnitude_of_the_largest_value():

@@ -20,6 +20,7 @@ FAR_OUTSIDE, UNSEEN = "Value far outside those in development: ", "Category not 
 # For a column without a stored range: standard deviations from its mean, or times R's largest value.
 _SPREADS, _MOST_SKEW, _TIMES_THE_LARGEST = 20, 25, 5
 _HUMAN_AGES = (0, 150)
+_AGE = 1002
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,17 @@ class Applicability:
         return bounds
 
     @property
-    def ages(self) -> tuple[int, int] | None:
-        """The valid ages on OMOP, if the model has age groups."""
-        return ((self.profile and self.profile.ages) or _HUMAN_AGES) if self._reads("age_group") else None
+    def ages(self) -> tuple[int, int]:
+        """The valid ages on OMOP. They are checked apart from the columns, since age groups do not show them."""
+        stored = self.profile.ages if self.profile and self._reads("age_group") else None
+        youngest, oldest = stored or _HUMAN_AGES
+        return max(youngest, _HUMAN_AGES[0]), min(oldest, _HUMAN_AGES[1])
+
+    @property
+    def needs_birth_year(self) -> bool:
+        """Whether the model would take an unknown age for an ordinary one."""
+        knows_missing_ages = (self.model.covariate_ids[self.model.columns.is_indicator] == _AGE).any()
+        return (self._reads("age") or self._reads("age_group")) and not knows_missing_ages
 
     @property
     def genders(self) -> list[int] | None:
