@@ -93,7 +93,9 @@ def for_outcome_of(model: Model, study: Study) -> Model:
     """Return the model with the name and the definition of the study's outcome, if the study has only one."""
     if len(study.outcomes) != 1:
         return model
-    development = model.development | {"outcome": next(iter(study.outcomes))}
+    # The earlier name is kept, since the model's results folder knows it by that.
+    development = {"developed_for": model.development["outcome"]} | model.development
+    development["outcome"] = next(iter(study.outcomes))
     return replace(model, study=Received(_asking_for_outcome_of(model.study, study)), development=development)
 
 

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from omop_plp._utils.files import PathLike, replacing, require_replaceable, starts_with
+from omop_plp._utils.files import PathLike, record_written, replacing, require_replaceable, starts_with
 from omop_plp._utils.spreadsheets import frame_to_csv
+from omop_plp.results.folder import checksum
 from omop_plp.workflows.gathering import Source, gathered
+from omop_plp.workflows.runner.folder import _WRITTEN
+from omop_plp.workflows.runner.store import Store
 
 if TYPE_CHECKING:
     from omop_plp.results.report.plots import Plot
@@ -28,6 +31,8 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
         about = {"format": "omop-plp report", "version": _REPORT_VERSION, **shared.about}
         files = {_REPORT_MARK: json.dumps(about, indent=1).encode()} | files
     files = {name: content for name, content in files.items() if not _holds(folder / name, content)}
+    if "report.html" in files and _is_the_runs(folder / "report.html"):
+        record_written(folder / "report.html")
     # All are checked before the first is written, so that a refusal changes nothing.
     for name in files:
         require_replaceable(folder / name)
@@ -35,6 +40,12 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
         with replacing(folder / name, starts_with(OPENING if name == "report.html" else "")) as partial:
             partial.write_bytes(content)
     return folder / "report.html"
+
+
+def _is_the_runs(report: Path) -> bool:
+    """Return whether a run wrote this report into its results folder, and it is unchanged."""
+    written = Store(report.parent / ".store").record(_WRITTEN) or {}
+    return report.is_file() and checksum(report.read_bytes()) in written.get(report.name, ())
 
 
 def _holds(path: Path, content: bytes) -> bool:

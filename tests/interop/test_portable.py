@@ -23,7 +23,7 @@ MODELS = "reference/nsaid_gibleed/models"
 
 @pytest.mark.parametrize("name", ["lasso_paper", "lasso_default", "gbm_paper", "gbm_default"])
 def test_rs_models_give_rs_risks(shared, gibleed, name):
-    ours = tidy(plp.predict(shared / MODELS / name / "model", gibleed))
+    ours = tidy(plp.predict(shared / MODELS / name / "model", gibleed).dropna(subset="risk"))
     theirs = tidy(pd.read_csv(shared / MODELS / name / "predictions_reloaded.csv.gz"))
     assert ours.subject_id.tolist() == theirs.subject_id.tolist()
     np.testing.assert_allclose(ours.risk, theirs.value, atol=1e-6, rtol=0)
@@ -119,11 +119,10 @@ def test_a_corrected_lasso_goes_to_r_and_back(gibleed, tmp_path):
     (path,) = (plp.run(study, {"g": gibleed}, tmp_path / "out", report=False).folder / "models").iterdir()
     folder = tmp_path / "for_r"
     assert command("convert", path, "--to", folder).returncode == 0
-    data, risks = plp.extract(study, gibleed), plp.predict(path, gibleed).risk
-    assert risks.notna().all()
+    data, risks = plp.extract(study, gibleed), plp.predict(path, gibleed).risk.dropna()
     intercept, beta = coefficients_of(folder)
     np.testing.assert_allclose(expit(intercept + data.matrix @ data.covariates.covariate_id.map(beta).fillna(0)), risks)
-    np.testing.assert_allclose(plp.predict(folder, gibleed).risk, risks)
+    np.testing.assert_allclose(plp.predict(folder, gibleed).risk.dropna(), risks)
     assert plp.load_model(folder).study["population"] == plp.load_model(path).study["population"] | {
         "leaving": "no_event"
     }

@@ -236,6 +236,16 @@ def test_only_our_own_unchanged_output_is_replaced(developed, tmp_path):
         plp.predict(model, tmp_path / ".." / tmp_path.name / "output.csv", output)
 
 
+def test_a_report_replaces_no_file_that_was_edited(tmp_path):
+    results = plp.run(TABLE, {"a": mixed_table(0)}, tmp_path, quiet=True)
+    earlier = (report := tmp_path / "report.html").read_bytes()
+    assert plp.write_report(results, tmp_path, min_cell_count=50).read_bytes() != earlier
+    report.write_bytes(edited := report.read_bytes() + b"<p>My notes</p>")
+    with pytest.raises(plp.InputError, match="Give another name"):
+        plp.write_report(results, tmp_path, min_cell_count=50)
+    assert report.read_bytes() == edited
+
+
 def test_an_unknown_ending_is_refused(cdm, tmp_path):
     with pytest.raises(plp.InputError, match=r"ending '\.docx'"):
         plp.convert(cohort_model(), tmp_path / "chart.docx")
