@@ -1,6 +1,10 @@
 """A DuckDB file with only what a study needs."""
 
 import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +13,7 @@ from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import scratch_in
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.copying import copy_used
+from omop_plp.omop.database.engines.duck import NO_SPACE
 from omop_plp.omop.database.site import Site
 from omop_plp.omop.extraction import persons_digest, read_dataset, reading, target_rows
 from omop_plp.study.settings import CohortStudy, Study
@@ -24,7 +29,7 @@ def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
         )
     if file.exists():
         raise InputError(f"{file} exists. Remove it, or give another name.")
-    with scratch_in(file.parent) as scratch, connect(site, threads) as db:
+    with _naming_a_full_disk(file), scratch_in(file.parent) as scratch, connect(site, threads) as db:
         partial = Path(scratch) / "snapshot.duckdb"
         log.info("Extracting, to learn what the study reads")
         rows = target_rows(study, db)
@@ -42,3 +47,16 @@ def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
                 "the database, and that the study's own SQL reads no persons beyond the target cohort."
             )
         partial.replace(file)
+
+
+@contextmanager
+def _naming_a_full_disk(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_SPACE:
+            raise
+        raise OSError(
+            f"No snapshot was written to {file}, because the disk is full or a quota was reached "
+            f"({os.strerror(error.errno)}). Free some space there and in {tempfile.gettempdir()}, or give another place"
+        ) from None

@@ -14,15 +14,23 @@ from omop_plp.data.entries import AttritionStep, TargetEntries
 from omop_plp.data.population import Population, select_population
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.models.training.split import Split
-from omop_plp.omop.cohorts.build import cohort_rows, competing_rows
 from omop_plp.omop.cohorts.entries import outcome_days, select_entries
 from omop_plp.omop.covariates.source import Source
-from omop_plp.omop.database import inspection
+from omop_plp.omop.database import broken_rows, inspection
 from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.domains import DOMAINS
 from omop_plp.omop.database.site import Location, Site
-from omop_plp.omop.extraction import covariates_of, distinct_ids, reading, target_rows
+from omop_plp.omop.extraction import (
+    capture_of,
+    competing_days,
+    covariate_block,
+    covariates_of,
+    distinct_ids,
+    outcome_rows,
+    reading,
+    target_rows,
+)
 from omop_plp.study.cohort import json_values
 from omop_plp.study.settings import CohortStudy, Study
 from omop_plp.workflows.arguments import named_sites
@@ -112,14 +120,17 @@ class _Check:
                 trainable[name] = self._outcome(name, entries, attrition)
         if set(trainable.values()) == {False}:
             self._say("error", "outcomes", _NO_MODEL)
-        if self.study.survival and self.study.survival.competing:
-            with self._step("competing event"):
-                competing_rows(self.db, self.study.survival.competing)
+        with self._step("competing event"):
+            competing_days(self.study, self.db, entries)
+        if attrition:
+            with self._step("follow-up"):
+                capture_of(self.study, self.db, entries)
         self._covariates(entries[np.arange(min(len(entries), _TRIAL_ENTRIES))])
         with self._step("concepts"):
             self._concepts()
         with self._step("records"):
             self._records()
+        self._broken_rows()
         for note in self.db.notes:
             self._say("warning", "data", note)
         return self.findings
@@ -144,7 +155,9 @@ class _Check:
 
     def _periods(self) -> None:
         if persons := inspection.persons_with_overlapping_periods(self.db):
-            remedy = "Those that share a day count as one, and the others cut follow-up short. Merge them in the ETL."
+            remedy = "They are read as one period."
+            if not self.db.site.merge_periods:
+                remedy = "Adjoining ones cut follow-up short. Remove 'merge_periods: false' from the site file."
             return self._say(
                 "warning",
                 "observation",
@@ -166,7 +179,7 @@ class _Check:
 
     def _outcome(self, name: str, entries: TargetEntries, attrition: list[AttritionStep]) -> bool | None:
         """Whether a model can be developed; None if the target is unknown."""
-        rows = cohort_rows(self.db, self.study.outcomes[name])
+        rows = outcome_rows(self.study, self.db, name)
         if not attrition:
             return None
         population = select_population(entries, outcome_days(entries, rows), self.study.population, attrition)
@@ -177,11 +190,20 @@ class _Check:
         source, blocks = Source(self.db, entries), {}
         for chosen in covariates_of(self.study):
             with self._step(f"covariates {chosen.label}"):
-                blocks[chosen.label] = chosen.build(source)
+                blocks[chosen.label] = covariate_block(chosen, source)
         if len(blocks) == len(self.study.covariates):
             with self._step("covariates"):
                 distinct_ids(blocks)
                 self._say("ok", "covariates", "Every table and column that they need can be read.")
+
+    def _broken_rows(self) -> None:
+        for broken in self.db.broken_rows:
+            if broken_rows.is_accepted(self.db, broken):
+                self._say("warning", "broken rows", f"{broken_rows.described(broken)} The study goes on despite them.")
+        if reason := broken_rows.refusal(self.db):
+            self._say("error", "broken rows", reason)
+        elif not self.db.broken_rows:
+            self._say("ok", "broken rows", "None were found among the rows that the study reads.")
 
     def _concepts(self) -> None:
         resolved = self.study.resolved()

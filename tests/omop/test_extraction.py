@@ -37,10 +37,14 @@ def test_repeated_rows_overlapping_periods_and_64_bit_ids(on_engine, tmp_path):
         observation_period=[(BIG, -400, 10), (BIG, -5, 200), (BIG + 1, -400, 10), (BIG + 1, 11, 500)],
         cohort=[(4, BIG, 0, 3)] * 9 + [(4, BIG, 0, 7), (4, BIG + 1, 0, None), (4, 99, 0, 0), (3, BIG, 150, 150)],
     )
-    data = plp.extract(AGE_ONLY, on_engine(cdm))
+    accepted = {"person.person_id": 0.5, "observation_period.person_id": 0.5}
+    site = locate(on_engine(cdm)).model_copy(update={"accept_broken_rows": accepted})
+    data = plp.extract(AGE_ONLY, site)
     population = data.population("gi_bleed")
     assert population.subject_id.tolist() == [BIG, BIG + 1]
-    assert population[["outcome_count", "time_at_risk"]].values.tolist() == [[1, 200], [0, 10]]
+    assert population[["outcome_count", "time_at_risk"]].values.tolist() == [[1, 200], [0, 365]]
+    unmerged = plp.extract(AGE_ONLY, site.model_copy(update={"merge_periods": False})).population("gi_bleed")
+    assert unmerged.time_at_risk.tolist() == [200, 10]
     assert data.entries.days_in_cohort.tolist() == [7, 0]
     assert data.attrition("gi_bleed").entries[:3].tolist() == [12, 3, 2]
 

@@ -8,10 +8,12 @@ from omop_plp._utils.errors import InputError
 from omop_plp.omop.cohorts.rules import RuleCompiler
 from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.database.base import Database
+from omop_plp.omop.database.domains import DATED_TABLES
+from omop_plp.omop.database.reads import CohortRead
 from omop_plp.omop.database.scripts import USUAL_PARAMETERS, Script
 from omop_plp.omop.database.site import Site
 from omop_plp.omop.database.templates import day_number_sql, template
-from omop_plp.study.cohort import AtlasCohort, Cohort, FileCohort, RuleCohort, SqlCohort, TableCohort
+from omop_plp.study.cohort import AtlasCohort, Cohort, FileCohort, RuleCohort, SqlCohort, TableCohort, json_values
 
 
 def cohort_rows(db: Database, cohort: Cohort) -> Spans:
@@ -29,7 +31,7 @@ def competing_rows(db: Database, cohort: Cohort | Literal["death"]) -> Spans:
     deaths = (
         f"(SELECT person_id, death_date AS cohort_start_date FROM {db.table('death', 'person_id', 'death_date')} d)"
     )
-    return _fetch(db, _stored_rows(db, deaths, None, "person_id", "cohort_start_date"))
+    return _fetch(db, _stored_rows(db, deaths, None, "person_id", None))
 
 
 def cohort_sql(db: Database, cohort: RuleCohort | TableCohort | AtlasCohort | SqlCohort) -> str:
@@ -37,11 +39,26 @@ def cohort_sql(db: Database, cohort: RuleCohort | TableCohort | AtlasCohort | Sq
     if isinstance(cohort, RuleCohort):
         return RuleCompiler(db, cohort, db.persons).sql()
     if isinstance(cohort, TableCohort):
-        return _stored_rows(db, db.cohort_table(cohort.table), cohort.id)
-    result = _script(cohort, db.text).run(db)
+        table = db.cohort_table(cohort.table)
+        db.reads.cohorts.append(CohortRead(cohort.table, table, cohort.id, "subject_id", "cohort_end_date"))
+        return _stored_rows(db, table, cohort.id)
+    script = _script(cohort, db.text)
+    result = script.run(db)
     if isinstance(cohort, AtlasCohort):
+        _record_concept_sets(db, cohort, script.tables.get("#codesets"))
         return _stored_rows(db, result, None)
-    return _given_rows(db, result, db.column_names(result), cohort.id, "The cohort's SQL")
+    given = _given_rows(db, result, db.column_names(result), cohort.id, "The cohort's SQL")
+    db.reads.cohorts.append(given)
+    return _stored_rows(db, given.sql, given.cohort_id, given.person, given.end)
+
+
+def _record_concept_sets(db: Database, cohort: AtlasCohort, codesets: str | None) -> None:
+    """Say which records of each table the criteria select. ATLAS names a criterion after its table."""
+    for table in DATED_TABLES:
+        for criterion in json_values(cohort.atlas, table.title().replace("_", "")):
+            number = criterion.get("CodesetId") if codesets else None
+            sql = None if number is None else f"SELECT concept_id FROM {codesets} s WHERE codeset_id = {int(number)}"
+            db.reads.concept_sets[table][str(number)] = sql
 
 
 def check_definition(cohort: Cohort) -> None:
@@ -71,10 +88,18 @@ def _file_rows(cohort: FileCohort, site: Site) -> Spans:
             raise InputError(
                 f"{cohort.file} has no cohort_definition_id to find {cohort.id} by. Add it, or remove 'id'."
             )
-        return _fetch(files, _given_rows(files, table.sql, table.columns, cohort.id, cohort.file))
+        _, sql, cohort_id, person, end = _given_rows(files, table.sql, table.columns, cohort.id, cohort.file)
+        if files.finds_any(f"SELECT 1 AS one FROM {sql} c WHERE {person} IS NULL OR cohort_start_date IS NULL"):
+            raise InputError(
+                f"{cohort.file} has rows without a {person} or a cohort_start_date. Fill them in, or remove them."
+            )
+        spans = _fetch(files, _stored_rows(files, sql, cohort_id, person, end))
+    if (spans.end < spans.start).any():
+        raise InputError(f"{cohort.file} has rows whose cohort_end_date is before their start. Correct them.")
+    return spans
 
 
-def _given_rows(db: Database, table: str, columns: list[str], cohort_id: int | None, source: str) -> str:
+def _given_rows(db: Database, table: str, columns: list[str], cohort_id: int | None, source: str) -> CohortRead:
     """Rows that a user supplies need no more than a person and a start."""
     person = next((name for name in ("subject_id", "person_id") if name in columns), None)
     if person is None or "cohort_start_date" not in columns:
@@ -84,14 +109,11 @@ def _given_rows(db: Database, table: str, columns: list[str], cohort_id: int | N
     elif cohort_id is None and len(ids := db.rows(f"SELECT DISTINCT cohort_definition_id FROM {table} c")) > 1:
         listed = ", ".join(sorted(str(number) for (number,) in ids)[:10])
         raise InputError(f"{source} holds several cohorts ({listed}). Pick one, as in {{file: NAME, id: N}}.")
-    if not db.is_empty(f"(SELECT 1 AS one FROM {table} c WHERE {person} IS NULL OR cohort_start_date IS NULL)"):
-        raise InputError(f"{source} has rows without a {person} or a cohort_start_date. Fill them in, or remove them.")
-    end = "cohort_end_date" if "cohort_end_date" in columns else "cohort_start_date"
-    return _stored_rows(db, table, cohort_id, person, end)
+    return CohortRead("cohort", table, cohort_id, person, "cohort_end_date" if "cohort_end_date" in columns else None)
 
 
 def _stored_rows(
-    db: Database, table: str, cohort_id: int | None, person: str = "subject_id", end: str = "cohort_end_date"
+    db: Database, table: str, cohort_id: int | None, person: str = "subject_id", end: str | None = "cohort_end_date"
 ) -> str:
     return template(
         "cohorts/table",
@@ -100,7 +122,7 @@ def _stored_rows(
         cohort_id=cohort_id,
         subject=person,
         start_day=day_number_sql("cohort_start_date"),
-        end_day=day_number_sql(end),
+        end_day=day_number_sql(end or "cohort_start_date"),
         restricted=db.persons is not None,
         persons=db.persons,
     )

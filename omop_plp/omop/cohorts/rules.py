@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from omop_plp.omop.database import domains
 from omop_plp.omop.database.base import Database
+from omop_plp.omop.database.periods import END, IS_SOUND, PERIOD_COLUMNS, START
 from omop_plp.omop.database.templates import day_number_sql, template
 from omop_plp.study.cohort import Event, Requirement, RuleCohort
 
@@ -16,12 +17,13 @@ _DOMAINS = {
 
 
 def periods_sql(db: Database) -> str:
-    start, end = "observation_period_start_date", "observation_period_end_date"
+    """Return a query for `person_id`, `first_day` and `last_day` of the sound observation periods, merged."""
     return template(
         "cohorts/periods",
-        observation_period=db.table("observation_period", "person_id", start, end),
-        first_day=day_number_sql(start),
-        last_day=day_number_sql(end),
+        observation_period=db.table("observation_period", *PERIOD_COLUMNS),
+        first_day=day_number_sql(START),
+        last_day=day_number_sql(END),
+        is_sound=IS_SOUND,
     )
 
 
@@ -73,7 +75,7 @@ class RuleCompiler:
         return template(
             "cohorts/events",
             records=self.db.table(domain.table, "person_id", domain.concept, domain.start, *filtered),
-            concept_set=self._concept_set(event.concept_set),
+            concept_set=self._concept_set(event.concept_set, domain),
             concept_column=domain.concept,
             date_column=domain.start,
             id_column=id_column,
@@ -98,21 +100,23 @@ class RuleCompiler:
         return template(
             "cohorts/covering_visit",
             visit_occurrence=self.db.table("visit_occurrence", *columns),
-            concept_set=self._concept_set(visits),
+            concept_set=self._concept_set(visits, domains.VISIT),
             periods=periods_sql(self.db),
             start_day=day_number_sql("v.visit_start_date"),
             end_day=day_number_sql("v.visit_end_date"),
         )
 
-    def _concept_set(self, name: str) -> str:
+    def _concept_set(self, name: str, domain: domains.Domain) -> str:
         concepts = self.cohort.concepts[name]
         has_exclusions = bool(concepts.exclude + concepts.exclude_exactly)
-        return template(
+        sql = template(
             "cohorts/concept_set",
             included=self._concepts(concepts.include, concepts.include_exactly),
             has_exclusions=has_exclusions,
             excluded=has_exclusions and self._concepts(concepts.exclude, concepts.exclude_exactly),
         )
+        self.db.reads.concept_sets[domain.table][name] = sql
+        return sql
 
     def _concepts(self, ancestors: tuple[int, ...], exactly: tuple[int, ...]) -> str:
         return template(

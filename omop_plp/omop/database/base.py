@@ -8,15 +8,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
+from numbers import Number
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from omop_plp._utils.errors import InputError
+from omop_plp.data.entries import BrokenRows
 from omop_plp.omop.database.eras import ERA_SOURCES, era_sql
+from omop_plp.omop.database.periods import PERIOD_COLUMNS, merged_periods_sql, overlaps_sql
+from omop_plp.omop.database.reads import Reads
 from omop_plp.omop.database.site import Site
-from omop_plp.omop.database.specification import COHORT_COLUMNS, VOCABULARY_TABLES, is_cdm_column
+from omop_plp.omop.database.specification import COHORT_COLUMNS, VOCABULARY_TABLES, column_type, is_cdm_column
 from omop_plp.omop.database.templates import in_dialect
 
 log = logging.getLogger(__name__)
@@ -62,7 +66,12 @@ class Database(ABC):
         self.persons: str | None = None
         # For a snapshot, a digest of the rules that chose its persons.
         self.snapshot_of: str | None = None
+        self.derived_eras: set[str] = set()
+        self.reads = Reads()
+        self.broken_rows: list[BrokenRows] = []
         self._fillings: list[str] = []
+        self._found: dict[str, bool] = {}
+        self._merged_periods: dict[tuple[str, ...], str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -71,7 +80,14 @@ class Database(ABC):
         self.close()
 
     def table(self, name: str, *columns: str) -> str:
-        """A CDM table for use in SQL, checked to have these columns."""
+        """A CDM table for use in SQL, checked to have these columns. Observation periods come merged."""
+        self.reads.columns[name].update(columns)
+        if name == "observation_period":
+            return self._periods(columns)
+        return self.stored_table(name, *columns)
+
+    def stored_table(self, name: str, *columns: str) -> str:
+        """Like `table`, but periods are not merged, and the rows do not count as read by the study."""
         return self._use(name, self._cdm_table(name), columns)
 
     def cohort_table(self, name: str, columns: tuple[str, ...] = COHORT_COLUMNS) -> str:
@@ -95,7 +111,8 @@ class Database(ABC):
 
     def derive(self, select: str, prelude: str = "") -> str:
         """A query's rows as a table for use in SQL, private to this connection. `prelude` is its WITH clause."""
-        return self._placeholder(self._derive(f"omop_plp_step_{len(self._fillings)}", select, prelude))
+        with self._naming_text_columns():
+            return self._placeholder(self._derive(f"omop_plp_step_{len(self._fillings)}", select, prelude))
 
     def text(self, text: str) -> str:
         """A user's text, for use between the quotes of a string literal."""
@@ -106,10 +123,12 @@ class Database(ABC):
     def arrays(self, sql: str, **types: str) -> Arrays:
         """The named numeric columns of a query, in no particular row order. They must hold no null."""
         casts = ", ".join(f"CAST({name} AS {_SQL_TYPES[kind]}) AS {name}" for name, kind in types.items())
-        return self._arrays(self._prepare(f"SELECT {casts} FROM ({sql}) wanted"), types)
+        with self._naming_text_columns():
+            return self._arrays(self._prepare(f"SELECT {casts} FROM ({sql}) wanted"), types)
 
     def rows(self, sql: str) -> Rows:
-        return list(chain.from_iterable(self._batches(self._prepare(sql))))
+        with self._naming_text_columns():
+            return list(chain.from_iterable(self._batches(self._prepare(sql))))
 
     def export(self, sql: str, file: Path) -> None:
         """A query's rows as CSV without a header."""
@@ -119,6 +138,12 @@ class Database(ABC):
 
     def is_empty(self, table: str) -> bool:
         return not self.rows(f"SELECT present FROM (SELECT TOP 1 1 AS present FROM {table} t) first_row")
+
+    def finds_any(self, select: str) -> bool:
+        """Return whether a query gives a row. The database is asked only once."""
+        if select not in self._found:
+            self._found[select] = not self.is_empty(f"({select})")
+        return self._found[select]
 
     def column_names(self, table: str) -> list[str]:
         return [name.lower() for name in self._column_names(self._prepare(f"SELECT * FROM {table} t WHERE 1 = 0"))]
@@ -136,6 +161,43 @@ class Database(ABC):
 
     def rights(self) -> str:
         return "The data are only read."
+
+    def _periods(self, wanted: tuple[str, ...]) -> str:
+        stored = self.stored_table("observation_period", *PERIOD_COLUMNS, *wanted)
+        if not (self.site.merge_periods and self.finds_any(overlaps_sql(stored))):
+            return stored
+        # `wanted` keeps its order, which matters to a script that selects *.
+        columns = (*wanted, *(column for column in PERIOD_COLUMNS if column not in wanted))
+        if columns not in self._merged_periods:
+            self._merged_periods[columns] = self.derive(merged_periods_sql(stored, list(columns)))
+            self.note("Some observation periods overlap or adjoin. They were merged, as the CDM specifies.")
+        return self._merged_periods[columns]
+
+    @contextmanager
+    def _naming_text_columns(self) -> Iterator[None]:
+        """If a query fails and a column of ids or numbers holds text, give that as the cause."""
+        try:
+            yield
+        except QueryFailed:
+            found = [
+                f"{name}.{column}"
+                for name, table in self.tables.items()
+                for column in sorted(table.used)
+                if column_type(column) in ("BIGINT", "DOUBLE") and self._holds_text(table, column)
+            ]
+            if not found:
+                raise
+            raise InputError(
+                f"These columns hold text, where the CDM has numbers: {', '.join(found)}. Store ids as whole numbers, "
+                "or give views that convert them. An id with letters belongs in a column such as person_source_value."
+            ) from None
+
+    def _holds_text(self, table: Table, column: str) -> bool:
+        first = f"SELECT * FROM (SELECT TOP 1 t.{column} FROM {table.sql} t WHERE t.{column} IS NOT NULL) first_row"
+        try:
+            return any(not isinstance(row[0], Number) for batch in self._batches(self._prepare(first)) for row in batch)
+        except QueryFailed:
+            return False
 
     def _cdm_table(self, name: str) -> Table:
         if name not in self.tables:
@@ -163,6 +225,7 @@ class Database(ABC):
         except MissingTable as error:
             raise MissingTable(f"The table '{name}' {state}, and its eras cannot be derived. {error}") from None
         self.note(f"The table '{name}' {state}, so its eras were derived from '{ERA_SOURCES[name].table}'.")
+        self.derived_eras.add(name)
         return Table(derived, self.column_names(derived))
 
     def _open(self, schema_key: str, name: str) -> Table:

@@ -8,8 +8,9 @@ _NULL_WORDS = r"'', 'NULL', 'null', 'NA', 'N/A', 'n/a', 'NaN', 'nan', 'None', '\
 _PLAIN_DATES = "['%Y%m%d', '%d-%b-%Y', '%d %b %Y', '%d%b%Y', '%b %d, %Y', '%B %d, %Y', '%d %B %Y']"
 
 ADVICE = {
-    "BIGINT": "is not a whole number. Write it in full digits; a spreadsheet rounds long ids, so export it again",
-    "DOUBLE": "is not a plain number. Write it as 1234.5, or give 'decimal_mark: \",\"' in a site file",
+    "BIGINT": "is not a whole number. Write it in full digits; a spreadsheet rounds long ids, so export it again. "
+    "An id with letters belongs in a column such as person_source_value",
+    "DOUBLE": 'is not a plain number. Write it as 1234.5, or give its decimal_mark in a site file, as "." or ","',
     "DATE": "is not a date that can be read one way only. Write it as 2020-12-31, or give its 'date_format' "
     "in a site file, such as '%d/%m/%Y'",
 }
@@ -20,9 +21,17 @@ def has_value(text: str) -> str:
     return f"trim({text}) NOT IN ({_NULL_WORDS})"
 
 
+def may_have_thousands(text: str) -> str:
+    """Return a condition for text such as 4.297, whose point may be a decimal mark or may separate thousands."""
+    return rf"(contains({text}, '.') AND regexp_full_match(trim({text}), '[-+]?[1-9]\d{{0,2}}\.\d{{3}}'))"
+
+
 def converted(column: str, text: str, site: Site, exact_digits: int = 15) -> str:
     """`exact_digits` is how many digits survived, if the text was once a float."""
-    kind, trimmed = column_type(column), f"trim({text})"
+    kind = column_type(column)
+    if kind in ("BIGINT", "DOUBLE") and site.decimal_mark:
+        text = _without_thousands(text, site.decimal_mark)
+    trimmed = f"trim({text})"
     if kind == "VARCHAR":
         return f"CASE WHEN {has_value(text)} THEN {trimmed} END" if column in FLAG_COLUMNS else f"nullif({text}, '')"
     if kind == "BIGINT":
@@ -44,3 +53,10 @@ def converted(column: str, text: str, site: Site, exact_digits: int = 15) -> str
         f"WHEN regexp_matches({trimmed}, '^\\d{{8}}$|[A-Za-z].*\\d{{4}}$') "
         f"THEN try_strptime({trimmed}, {_PLAIN_DATES}) END) AS {kind}) END"
     )
+
+
+def _without_thousands(text: str, decimal_mark: str) -> str:
+    separator = "." if decimal_mark == "," else ","
+    grouped = rf"[-+]?[1-9]\d{{0,2}}([{separator}]\d{{3}})+([{decimal_mark}]\d*)?"
+    is_grouped = f"contains({text}, '{separator}') AND regexp_full_match(trim({text}), '{grouped}')"
+    return f"(CASE WHEN {is_grouped} THEN replace({text}, '{separator}', '') ELSE {text} END)"

@@ -1,5 +1,6 @@
 """Copies what has been read from a database into a DuckDB file."""
 
+import json
 from pathlib import Path
 
 from omop_plp._utils.errors import InputError
@@ -30,8 +31,15 @@ def copy_used(db: Database, persons: str, persons_digest: str, file: Path, threa
                     options = "AUTO_DETECT false, HEADER false, DELIMITER ',', QUOTE '\"', ESCAPE '\"', NEW_LINE '\\n'"
                     target.execute(f"COPY snapshot.{quoted(name)} FROM {literal(text)} (FORMAT csv, {options})")
                 text.unlink()
-        about = f"SELECT {SNAPSHOT_VERSION} AS version, {literal(persons_digest)} AS persons"
+        # The loss was judged on the whole database. Among the copied persons its share may be larger.
+        accepted = {f"{broken.table}.{broken.column}": 1 for broken in db.broken_rows}
+        settings = json.dumps({"merge_periods": db.site.merge_periods, "accept_broken_rows": accepted})
+        about = (
+            f"SELECT {SNAPSHOT_VERSION} AS version, {literal(persons_digest)} AS persons, {literal(settings)} AS site"
+        )
         target.execute(f"CREATE TABLE snapshot.{SNAPSHOT_TABLE} AS {about}")
+        # DETACH would not report a failure to write.
+        target.execute("CHECKPOINT snapshot")
         target.execute("DETACH snapshot")
 
 

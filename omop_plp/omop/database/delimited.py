@@ -11,6 +11,10 @@ from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import MOST_LINES_ABOVE_A_HEADER, SEPARATORS, delimited_text
 from omop_plp.omop.database.specification import is_cdm_column
 
+# The text of a note, or a whole header that is tried with the wrong separator, can exceed the usual limits.
+LONGEST_ROW = 2**25
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -4,6 +4,7 @@ import numpy as np
 
 from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.domains import Domain
+from omop_plp.omop.database.periods import PERIOD_COLUMNS, overlaps_sql
 from omop_plp.omop.database.templates import template
 
 # A column that each version alone has.
@@ -43,8 +44,8 @@ def unmapped_records(db: Database, domain: Domain) -> tuple[int, int]:
 
 
 def persons_with_overlapping_periods(db: Database) -> int:
-    columns = ("person_id", "observation_period_start_date", "observation_period_end_date")
-    return int(db.rows(template("cdm/overlaps", observation_period=db.table("observation_period", *columns)))[0][0])
+    overlaps = overlaps_sql(db.stored_table("observation_period", *PERIOD_COLUMNS))
+    return int(db.rows(f"SELECT COUNT(DISTINCT person_id) AS persons FROM ({overlaps}) found")[0][0])
 
 
 def absent_concepts(db: Database, concept_ids: set[int]) -> list[int]:

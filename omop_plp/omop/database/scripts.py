@@ -11,7 +11,7 @@ from duckcdm.sqlrender import render
 from omop_plp._utils.errors import InputError
 from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.specification import COHORT_COLUMNS
-from omop_plp.omop.database.statements import Sql, replace_unquoted, unquoted, without_comments
+from omop_plp.omop.database.statements import WITH, Sql, replace_unquoted, self_contained, unquoted, without_comments
 
 _CDM, _COHORTS = "omop_plp_cdm", "omop_plp_cohorts"
 USUAL_PARAMETERS = {
@@ -22,6 +22,13 @@ USUAL_PARAMETERS = {
 }
 
 _RESULT = "#omop_plp_result"
+_TABLE = rf"#\w+|\b(?:{_CDM}|{_COHORTS})\.\w+"
+# What may follow a table that has no alias.
+_NO_ALIAS = (
+    r"\s*(?:$|[,)]|(?:where|join|inner|left|right|full|cross|natural|on|using|group|having|order|limit|offset|fetch"
+    r"|union|except|intersect|window|qualify)\b)"
+)
+_CONSTRAINT = r"(?:constraint|primary\s+key|foreign\s+key|unique|check)\b.*"
 _TARGET = rf"(?:{_COHORTS}\.)?cohort"
 _WRITES = r"\b(insert|update|delete|merge|drop|alter|create|truncate|grant|revoke|exec|execute|into)\b"
 _HOUSEKEEPING = (
@@ -35,6 +42,8 @@ class Step:
     table: str
     select: str
     prelude: str = ""  # a WITH clause
+    # The columns that `select` fills, when it adds rows to a table whose other columns only the database knows.
+    inserted: tuple[str, ...] = ()
 
 
 @dataclass
@@ -45,7 +54,13 @@ class Script:
     # Whether every column that matters is named somewhere, even if the script also selects *.
     names_its_columns: bool = False
     _declared: dict[str, dict[str, str]] = field(default_factory=dict)  # each column's type, by table
+    _defaults: dict[str, dict[str, str]] = field(default_factory=dict)
     _filled: set[str] = field(default_factory=set)
+    _ends_with_select: bool = False
+    # The condition that the site's cohort table meets, once the script has deleted from it.
+    _undeleted: list[str] = field(default_factory=list)
+    # After a run, the database's table for each #table.
+    tables: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, template: str, parameters: Mapping[str, Any]) -> "Script":
@@ -58,14 +73,14 @@ class Script:
             raise ValueError(f"nothing fills {unfilled[0]}. Give it a value under 'parameters'")
         script = cls()
         for statement in Sql.of(text).split(";"):
-            script._add(Sql.of(statement))
+            script._add(Sql.of(_with_cdm_schema(statement)))
         if _RESULT not in script._filled:
             raise ValueError("it gives no rows. End it with a SELECT, or an INSERT INTO the cohort table")
         return script
 
     def run(self, db: Database, **given: str) -> str:
         """Gives the result as a table. `given` are tables that the script may read as #name."""
-        tables = {f"#{name}": table for name, table in given.items()}
+        tables = self.tables = {f"#{name}": table for name, table in given.items()}
         text = " ".join(f"{step.prelude} {step.select}" for step in self.steps).lower()
         words = set(re.findall(r"\w+", text))
         wants_all = not self.names_its_columns and re.search(r"(select|distinct|top\s+\d+|[,.])\s*\*", text)
@@ -81,43 +96,70 @@ class Script:
             return tables[name]
 
         for step in self.steps:
-            pattern = rf"#\w+|\b({_CDM}|{_COHORTS})\.\w+"
-            tables[step.table] = db.derive(
-                *(replace_unquoted(pattern, resolve, sql) for sql in (step.select, step.prelude))
-            )
+            select, prelude = (replace_unquoted(_TABLE, resolve, sql) for sql in (step.select, step.prelude))
+            if step.inserted:
+                select = _with_inserted(db, tables[step.table], step.inserted, select)
+            tables[step.table] = db.derive(select, prelude)
         return tables[_RESULT]
 
     def _add(self, statement: Sql) -> None:
         if statement.match(_HOUSEKEEPING):
             return
-        if dropped := statement.match(
-            r"(?:if\s+object_id\s*\(\s*\)\s*is\s+not\s+null\s+)?(?:drop|truncate)\s+table\s+(?:if\s+exists\s+)?(#\w+)"
+        if emptied := statement.match(
+            r"(?:if\s+object_id\s*\(\s*\)\s*is\s+not\s+null\s+)?(drop|truncate)\s+table\s+(?:if\s+exists\s+)?(#\w+)"
         ):
-            self._filled.discard(dropped[0].lower())
+            if emptied[0].lower() == "drop":
+                self._drop(emptied[1].lower())
+            else:
+                self._delete(emptied[1], "")
         elif deleted := statement.match(rf"delete\s+(?:from\s+)?(#\w+|{_TARGET}\b)\s*(?:where\b(.*))?"):
             self._delete(*deleted)
         elif created := statement.match(r"create\s+table\s+(#\w+)\s*\((\s*)\)"):
             self._declare(created[0].lower(), created[1])
-        elif inserted := statement.match(rf"(with\s.*?)?insert\s+into\s+(#\w+|{_TARGET}\b)\s*(?:\((\s*)\))?(.+)"):
+        elif inserted := statement.match(rf"({WITH})?insert\s+into\s+(#\w+|{_TARGET}\b)(.+)"):
             self._insert(*inserted)
-        elif stored := statement.match(r"(with\s.*?)?(select\b.*?)\binto\s+(#\w+)(.*)"):
+        elif stored := statement.match(rf"({WITH})?(select\b.*?)\binto\s+(#\w+)(.*)"):
             self._step(stored[2].lower(), f"{stored[1]} {stored[3]}", stored[0])
-        elif selected := statement.match(r"(with\s.*?)?(select\b.*)"):
+        elif selected := statement.match(rf"({WITH})?((?:select\b|\().*)"):
+            self._choose_result(is_select=True)
             self._step(_RESULT, selected[1], selected[0])
         else:
             raise ValueError(_refusal(statement.text))
 
-    def _declare(self, table: str, definitions: str) -> None:
-        columns = [re.match(r"(\w+)\s+(\w+(?:\s*\([^)]*\))?)", column) for column in Sql.of(definitions).split(",")]
-        self._declared[table] = {column[1].lower(): column[2] for column in columns if column}
-        casts = ", ".join(f"CAST(NULL AS {kind}) AS {name}" for name, kind in self._declared[table].items())
-        self._step(table, _no_rows(casts))
+    def _choose_result(self, is_select: bool) -> None:
+        if _RESULT in self._filled and is_select != self._ends_with_select:
+            raise ValueError("it both inserts into the cohort table and selects rows. Keep the one that is the cohort")
+        self._ends_with_select = is_select
 
-    def _insert(self, prelude: str, target: str, listed: str, source: str) -> None:
-        table = _table_of(target)
+    def _drop(self, table: str) -> None:
+        self._filled.discard(table)
+        self._declared.pop(table, None)
+        self._defaults.pop(table, None)
+        # Nothing can read what the last step left in it, as when a table is truncated and then dropped.
+        if self.steps and self.steps[-1].table == table:
+            self.steps.pop()
+
+    def _declare(self, table: str, definitions: str) -> None:
+        types, defaults = dict[str, str](), dict[str, str]()
+        for definition in map(Sql.of, Sql.of(definitions).split(",")):
+            if definition.match(r".*\b(identity|serial|bigserial|generated|auto_?increment)\b.*"):
+                raise ValueError(f"{table} has a column that numbers itself. Fill it with ROW_NUMBER() instead")
+            column = definition.match(r"(\w+)\s+(\w+(?:\s+(?:precision|varying)\b)?(?:\s*\(\s*\))?).*")
+            if column and definition.match(_CONSTRAINT) is None:
+                types[column[0].lower()] = column[1]
+                if default := definition.match(r".*\bdefault\b(.+?)(?:\s+(?:not\s+)?null|\s+primary\s+key|\s+unique)*"):
+                    defaults[column[0].lower()] = default[0]
+        self._declared[table], self._defaults[table] = types, defaults
+        self._step(table, _no_rows(", ".join(f"CAST(NULL AS {kind}) AS {name}" for name, kind in types.items())))
+
+    def _insert(self, prelude: str, target: str, source: str) -> None:
+        table, listed = _table_of(target), ""
+        if (parts := Sql.of(source).match(r"\((\s*)\)(.+)")) and not re.match(r"(?i)\s*(select\b|with\b|\()", parts[0]):
+            listed, source = parts
         types = self._declared.get(table, {})
         names = [name.lower() for name in Sql.of(listed).split(",")] or list(types)
         if table == _RESULT:
+            self._choose_result(is_select=False)
             types = dict(zip(COHORT_COLUMNS, ("BIGINT", "BIGINT", "DATE", "DATE"), strict=True))
             names = names or list(types)
         if not (names and set(names) <= types.keys()) and (types or table not in self._filled):
@@ -126,33 +168,77 @@ class Script:
             )
         if values := Sql.of(source).match(r"values\s*(.*)"):
             source = " UNION ALL ".join(f"SELECT {row[1:-1]}" for row in Sql.of(values[0]).split(","))
-        elif with_clause := Sql.of(source).match(r"(with\s.*?)(select\b.*)"):
-            prelude, source = with_clause
-        source = f"({source})" if Sql.of(source).match(r"select\s+(distinct\s+)?top\b.*") is not None else source
-        if not types:  # SELECT INTO made it, so only the columns that are listed here are known
-            self._step(table, f"SELECT {', '.join(names) or '*'} FROM {table} earlier UNION ALL {source}", prelude)
+        elif with_clause := Sql.of(source).match(rf"({WITH})(.+)"):
+            prelude = f"{prelude}, {with_clause[0][len('with') :]}" if prelude else with_clause[0]
+            source = with_clause[1]
+        # In brackets, its own set operators, ORDER BY and TOP cannot reach the queries that it is joined to.
+        source = self_contained(source)
+        source = source if Sql.of(source).match(r"\(\s*\)") is not None else f"({source})"
+        if not types:  # SELECT INTO made the table, so its columns are not known yet
+            whole = source if names else f"SELECT * FROM {table} earlier UNION ALL {source}"
+            self._step(table, whole, prelude, tuple(names))
             return
         # The first branch of a union names its columns, on every engine.
         named = f"{_no_rows(', '.join(f'NULL AS {name}' for name in names))} UNION ALL {source}"
-        casts = ", ".join(
-            f"CAST({name if name in names else 'NULL'} AS {kind}) AS {name}" for name, kind in types.items()
-        )
+        cells = self._defaults.get(table, {}) | {name: name for name in names}
+        casts = ", ".join(f"CAST({cells.get(name, 'NULL')} AS {kind}) AS {name}" for name, kind in types.items())
         earlier = f" UNION ALL SELECT {', '.join(types)} FROM {table} earlier" if table in self._filled else ""
         self._step(table, f"SELECT {casts} FROM ({named}) inserted{earlier}", prelude)
 
     def _delete(self, target: str, condition: str) -> None:
         _refuse_writes(condition)
-        if (table := _table_of(target)) in self._filled:
-            self._step(
-                table, f"SELECT * FROM {table} cohort WHERE CASE WHEN {condition or '1 = 1'} THEN 0 ELSE 1 END = 1"
-            )
+        # A row whose condition is null is not deleted.
+        is_kept = f"CASE WHEN {condition or '1 = 1'} THEN 0 ELSE 1 END = 1"
+        if (table := _table_of(target)) == _RESULT:
+            self._undeleted.append(_with_aliases(is_kept))
+        if table in self._filled:
+            self._step(table, f"SELECT * FROM {table} {'cohort' if table == _RESULT else ''} WHERE {is_kept}")
 
-    def _step(self, table: str, select: str, prelude: str = "") -> None:
-        _refuse_writes(sql := f"{prelude} {select}")
-        if _RESULT in self._filled and re.search(rf"\b{_COHORTS}\.cohort\b", unquoted(sql), re.IGNORECASE):
-            raise ValueError("it reads the cohort table after inserting into it. Keep those rows in a #table instead")
-        self.steps.append(Step(table, select, prelude))
+    def _step(self, table: str, select: str, prelude: str = "", inserted: tuple[str, ...] = ()) -> None:
+        _refuse_writes(f"{prelude} {select}")
+        select, prelude = (self._as_run(sql) for sql in (select, prelude))
+        self.steps.append(Step(table, select, prelude, inserted))
         self._filled.add(table)
+
+    def _as_run(self, sql: str) -> str:
+        def stored_cohorts(found: re.Match[str]) -> str:
+            if _RESULT in self._filled:
+                raise ValueError(
+                    "it reads the cohort table after inserting into it. Keep those rows in a #table instead"
+                )
+            if not self._undeleted:
+                return found[0]
+            return f"(SELECT * FROM {found[0]} cohort WHERE {' AND '.join(self._undeleted)})"
+
+        return self_contained(replace_unquoted(rf"\b{_COHORTS}\.cohort\b", stored_cohorts, _with_aliases(sql)))
+
+
+def _with_cdm_schema(statement: str) -> str:
+    """Periods must come merged even if their table is named without a schema, unless a WITH clause has that name."""
+    if re.search(r"(?i)\bobservation_period\s*(\([\w\s,]*\))?\s*as\s*\(", unquoted(statement)):
+        return statement
+    bare = r"\b(from|join)\s+observation_period\b(?!\.)"
+    return replace_unquoted(bare, lambda found: f"{found[1]} {_CDM}.observation_period", statement)
+
+
+def _with_aliases(sql: str) -> str:
+    """Return SQL in which every table has an alias, so that its columns can be qualified whatever stands in for it."""
+
+    def alias(table: str) -> str:
+        return table.rpartition(".")[2].replace("#", "omop_plp_temporary_")
+
+    sql = replace_unquoted(rf"(?:{_TABLE})(?=\.)", lambda found: alias(found[0]), sql)
+    return replace_unquoted(rf"(?:{_TABLE})\b(?={_NO_ALIAS})", lambda found: f"{found[0]} {alias(found[0])}", sql)
+
+
+def _with_inserted(db: Database, table: str, names: tuple[str, ...], source: str) -> str:
+    """Return a query for a table's rows, and for those of `source`, which fills only the named columns."""
+    columns = db.column_names(table)
+    if unknown := [name for name in names if name not in columns]:
+        raise InputError(f"The SQL inserts into the column '{unknown[0]}', which its #table lacks. Add it.")
+    cells = ", ".join(column if column in names else "NULL" for column in columns)
+    named = f"SELECT {', '.join(names)} FROM {table} earlier WHERE 1 = 0 UNION ALL {source}"
+    return f"SELECT * FROM {table} earlier UNION ALL SELECT {cells} FROM ({named}) inserted"
 
 
 def _table_of(target: str) -> str:

@@ -1,9 +1,10 @@
 """Where a site's data are. Schemas and credentials live here, never in a study."""
 
+import hashlib
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, Union
 
 from pydantic import Field, JsonValue
 
@@ -15,6 +16,8 @@ from omop_plp.study.document import Document
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_HASHED_END_BYTES = 2**18
 
 
 class Site(Settings):
@@ -28,6 +31,10 @@ class Site(Settings):
     password_env: Text | None = None
     # No smaller count of people leaves this site.
     min_cell_count: int = Field(DEFAULT_MINIMUM, ge=1)
+    # Whether observation periods that overlap or adjoin are one period.
+    merge_periods: bool = True
+    # By `table.column`, the largest share of broken rows that the site accepts.
+    accept_broken_rows: dict[Text, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
     # For CSV files whose dates or numbers could be read in two ways.
     date_format: Text | None = None
     decimal_mark: Literal[".", ","] | None = None
@@ -42,8 +49,8 @@ class Site(Settings):
     def path(self) -> Path:
         return Path(self.location)
 
-    def file_identity(self) -> list[tuple[str, int, int]] | None:
-        """Changes whenever the data do. A server has no such thing to trust."""
+    def file_identity(self) -> list[tuple[str, str]] | None:
+        """Return a value that changes whenever the data do, or None for a server, which has no such thing."""
         if self.is_server:
             return None
         path = self.path.resolve()
@@ -53,7 +60,27 @@ class Site(Settings):
             schemas = {schema or "" for schema in (self.cdm_schema, self.vocabulary_schema, self.cohort_schema)}
             folders = [path / schema for schema in sorted(schemas) if (path / schema).is_dir()]
             files = [Path(str(file)) for folder in folders for file in data_files(folder)]
-        return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
+        return [(str(file), _fingerprint(file)) for file in files if file.is_file()]
+
+
+def _fingerprint(file: Path) -> str:
+    """Return a value that changes with the file's content, without reading all of a large file.
+
+    A program can restore a file's size and modification time, but not the time of its last status change. The two ends
+    are hashed as well, since DuckDB, Parquet, zip and gzip keep checksums or statistics there.
+    """
+    status = file.stat()
+    try:
+        with file.open("rb") as content:
+            if os.name == "nt":  # Windows reports no time of status change.
+                return hashlib.file_digest(content, "sha256").hexdigest()
+            ends = content.read(_HASHED_END_BYTES)
+            content.seek(max(content.tell(), status.st_size - _HASHED_END_BYTES))
+            ends += content.read()
+    except PermissionError:  # The study may not need this file. If it does, reading it will say so.
+        ends = b""
+    marks = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    return f"{marks} {hashlib.sha256(ends).hexdigest()}"
 
 
 class FrameSite(Site):

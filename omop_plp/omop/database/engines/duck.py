@@ -1,6 +1,9 @@
 """DuckDB, and its files."""
 
+import errno
 import glob
+import json
+import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SNAPSHOT_TABLE, SNAPSHOT_VERSION = "omop_plp_snapshot", 1
+SNAPSHOT_SETTINGS = ("merge_periods", "accept_broken_rows")
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Duck(Database):
@@ -53,6 +58,9 @@ class Duck(Database):
         except duckdb.OutOfMemoryException as error:
             raise MemoryError(first_line(error)) from None
         except duckdb.Error as error:
+            for number in NO_SPACE:
+                if os.strerror(number) in first_line(error):
+                    raise OSError(number, f"The disk or its quota is full ({first_line(error)})") from None
             raise QueryFailed(first_line(error).removeprefix("Catalog Error: ").rstrip("!")) from error
 
     def _column_names(self, sql: str) -> list[str]:
@@ -92,10 +100,15 @@ class DuckFile(Duck):
             ) from None
         self.execute("USE omop_plp_site")
         if self.execute(f"SELECT 1 FROM duckdb_tables() WHERE table_name = '{SNAPSHOT_TABLE}'"):
-            ((version, self.snapshot_of),) = self.execute(f"SELECT version, persons FROM {SNAPSHOT_TABLE}")
+            ((version, self.snapshot_of, *settings),) = self.execute(f"SELECT * FROM {SNAPSHOT_TABLE}")
             if version > SNAPSHOT_VERSION:
                 self.close()
                 raise InputError(f"{site.path} is a snapshot from a newer release. Upgrade omop-plp.")
+            # A snapshot is read as its database was, unless a site file says otherwise.
+            for stored in map(json.loads, settings):
+                self.site = site.model_copy(
+                    update={key: stored[key] for key in SNAPSHOT_SETTINGS if key not in site.model_fields_set}
+                )
 
 
 def read_parquet(file: Path) -> "pd.DataFrame":

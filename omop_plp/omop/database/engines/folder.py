@@ -11,8 +11,8 @@ from pathlib import Path
 
 from omop_plp._utils.errors import InputError
 from omop_plp.omop.database.base import MissingTable, QueryFailed, Table, quoted
-from omop_plp.omop.database.conversion import ADVICE, converted, has_value
-from omop_plp.omop.database.delimited import Layout, layout_of
+from omop_plp.omop.database.conversion import ADVICE, converted, has_value, may_have_thousands
+from omop_plp.omop.database.delimited import LONGEST_ROW, Layout, layout_of
 from omop_plp.omop.database.engines.duck import Duck, literal
 from omop_plp.omop.database.extracts import Entry, is_parquet, stem_of, table_files, zip_root
 from omop_plp.omop.database.site import Site
@@ -157,11 +157,24 @@ class Folder(Duck):
         )
         dropped = f"EXCLUDE ({', '.join(f'raw_{number}' for number in range(len(texts)))})" if texts else ""
         fault = f"CASE {faults} END" if texts else "NULL"
+        # Where commas separate the values, a point is the decimal mark.
+        in_doubt = self.site.decimal_mark is None and part.layout and part.layout.separator != ","
+        numbers = {
+            column: f"raw_{number}"
+            for number, column in enumerate(texts)
+            if in_doubt and column_type(column) in ("BIGINT", "DOUBLE")
+        }
+        points = "".join(
+            f", CASE WHEN contains({text}, '.') THEN {text} END AS omop_plp_point_{column}"
+            for column, text in numbers.items()
+        )
         self._scan(
             part,
-            f"CREATE OR REPLACE TABLE {copy} AS SELECT * {dropped}, {fault} AS omop_plp_fault "
+            f"CREATE OR REPLACE TABLE {copy} AS SELECT * {dropped}, {fault} AS omop_plp_fault{points} "
             f"FROM (SELECT {_aliased(values)}{raw} FROM {part.scan})",
         )
+        for column in numbers:
+            self._refuse_ambiguous(part, copy, column)
         first = f"SELECT rowid, omop_plp_fault FROM {copy} WHERE omop_plp_fault IS NOT NULL ORDER BY rowid LIMIT 1"
         for record, described in self.execute(first):
             column, _, value = described.partition(":")
@@ -169,7 +182,21 @@ class Folder(Duck):
             raise InputError(f"{part.label}, {place}: {column} {value[:40]!r} {ADVICE[column_type(column)]}.")
         # Spreadsheets leave rows of nothing but separators.
         filled = " OR ".join(f"{quoted(column)} IS NOT NULL" for column in values)
-        return f"SELECT * EXCLUDE (omop_plp_fault) FROM {copy} WHERE {filled}"
+        return f"SELECT {', '.join(map(quoted, values))} FROM {copy} WHERE {filled}"
+
+    def _refuse_ambiguous(self, part: Part, copy: str, column: str) -> None:
+        """Refuses a column in which every point may separate thousands. One value such as 0.5 settles the matter."""
+        text = f"omop_plp_point_{column}"
+        ((record, value, is_ambiguous),) = self.execute(
+            f"SELECT min(rowid), arg_min({text}, rowid), bool_and({may_have_thousands(text)}) "
+            f"FROM {copy} WHERE {text} IS NOT NULL"
+        )
+        if is_ambiguous and part.layout:
+            raise InputError(
+                f"{part.label}, line {part.layout.line_of(record)}: {column} {value!r} is ambiguous, since its point "
+                "may be a decimal mark or may separate thousands. In a site file, give 'decimal_mark: \".\"' for the "
+                "first, or 'decimal_mark: \",\"' for the second."
+            )
 
     def _scan(self, part: Part, sql: str) -> list[tuple]:
         try:
@@ -177,7 +204,7 @@ class Folder(Duck):
         except QueryFailed as error:
             if part.layout is None or part.layout.is_tidy:
                 raise InputError(f"{part.label}{_reason(part, error)}") from None
-        # DuckDB stops at mixed line ends and at lines of spaces. They are rare, so only then is a file rewritten.
+        # DuckDB stops at mixed line ends, lines of spaces and very long rows. Only then is a file rewritten.
         part.layout = part.layout.tidied(self._scratch_file(".csv"))
         untidy, part.scan = part.scan, _csv_scan(part.layout)
         return self._scan(part, sql.replace(untidy, part.scan))
@@ -190,10 +217,11 @@ def _listed(path: Path) -> str:
 def _csv_scan(layout: Layout) -> str:
     types = ", ".join(f"c{number}: 'VARCHAR'" for number in range(len(layout.names)))
     mark, is_packed = literal('"' if layout.is_quoted else ""), layout.path.suffix.lower() == ".gz"
+    long_rows = f"max_line_size = {LONGEST_ROW}, buffer_size = {2 * LONGEST_ROW}, " if layout.is_tidy else ""
     return (
         f"read_csv({_listed(layout.path)}, columns = {{{types}}}, auto_detect = false, header = false, "
         f"skip = {layout.header_line}, delim = {literal(layout.separator)}, quote = {mark}, escape = {mark}, "
-        f"compression = '{'gzip' if is_packed else 'none'}', hive_partitioning = false)"
+        f"{long_rows}compression = '{'gzip' if is_packed else 'none'}', hive_partitioning = false)"
     )
 
 

@@ -12,11 +12,23 @@ import psycopg2
 import sqlalchemy
 
 from omop_plp._utils.errors import InputError
-from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, first_line
+from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, first_line, quoted
 from omop_plp.omop.database.site import Site
 from omop_plp.omop.database.urls import url_of, without_secrets
 
 _COPY_HEADER, _COPY_TRAILER = 19, 2
+# The best match comes first: a name in the given letter case, and then the earliest schema of the search path.
+_TABLES_IN_ANY_CASE = """
+SELECT ARRAY[(n.nspname::text IS DISTINCT FROM %(schema)s)::int, (c.relname::text <> %(name)s)::int,
+    COALESCE(array_position(current_schemas(false), n.nspname), 0)] AS mismatch, n.nspname, c.relname,
+  ARRAY(SELECT a.attname::text FROM pg_attribute a
+    WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum)
+FROM pg_class c
+JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND lower(c.relname) = lower(%(name)s)
+  AND COALESCE(lower(n.nspname) = lower(%(schema)s), n.nspname = ANY(current_schemas(false)))
+ORDER BY 1, 2, 3
+"""
 
 
 class Postgres(Database):
@@ -76,6 +88,26 @@ class Postgres(Database):
             raise ConnectionError(f"PostgreSQL stopped answering ({first_line(error)})") from None
         except psycopg2.Error as error:
             raise QueryFailed(first_line(error)) from None
+
+    def _relation(self, schema: str | None, name: str) -> str:
+        """Finds a table in any letter case, and gives its columns in lower case, as unquoted SQL expects them."""
+        with self._cursor() as cursor:
+            cursor.execute(_TABLES_IN_ANY_CASE, {"schema": schema, "name": name})
+            found = cursor.fetchall()
+        if not found:
+            return super()._relation(schema, name)
+        (rank, *place, columns), *others = found
+        relation = super()._relation(*place)
+        if others and others[0][0] == rank:
+            raise InputError(
+                f"The table '{name}' could be {relation} or {super()._relation(*others[0][1:3])}, "
+                "which differ only in letter case. Rename one of them."
+            )
+        if all(column == column.lower() for column in columns):
+            return relation
+        # Of columns that differ only in letter case, unquoted SQL means the one in lower case.
+        named = (column for column in columns if column == column.lower() or column.lower() not in columns)
+        return f"(SELECT {', '.join(f'{quoted(one)} AS {quoted(one.lower())}' for one in named)} FROM {relation})"
 
     def _column_names(self, sql: str) -> list[str]:
         with self._cursor() as cursor:

@@ -28,6 +28,9 @@ class Transcript(Database):
     def is_empty(self, table: str) -> bool:
         return False
 
+    def note(self, text: str) -> None:
+        """There are no data to say anything about."""
+
     def _open(self, schema_key: str, name: str) -> Table:
         return Table(self._placeholder(self._relation(getattr(self.site, schema_key), name)), [])
 
