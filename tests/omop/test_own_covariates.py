@@ -13,6 +13,7 @@ from omop_plp._utils.cores import Cores
 from omop_plp.data.design import Design
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.training.recipe import recipes_of
+from omop_plp.omop.database.site import locate
 from tests.helpers import GI_BLEED, SIMULATED, SMALL_TREES, assert_same_rows, cells_of, one_person, trainer_for
 
 VISITS = """SELECT e.row_id, 1555 AS covariate_id, COUNT(*) AS covariate_value, 'procedures' AS covariate_name
@@ -38,7 +39,8 @@ def from_cohort(number, **settings):
 def test_a_cohort_counts_when_it_overlaps_the_window(on_engine, tmp_path, settings, expected):
     rows = [(-800, -366), (-700, -365), (-31, None), (0, 5), (0, 9), (1, 9)]
     cdm = one_person(tmp_path, cohort=[(4, 1, 0, 0), *((7, 1, *row) for row in rows)])
-    data = plp.extract(GI_BLEED | {"covariates": [from_cohort(7, **settings)]}, on_engine(cdm))
+    site = locate(on_engine(cdm)).model_copy(update={"accept_broken_rows": {"cohort.cohort_end_date": 0.2}})
+    data = plp.extract(GI_BLEED | {"covariates": [from_cohort(7, **settings)]}, site)
     assert dict(cells_of(data).set_index("covariate_id").value) == expected
 
 

@@ -28,6 +28,7 @@ _NO_ALIAS = (
     r"\s*(?:$|[,)]|(?:where|join|inner|left|right|full|cross|natural|on|using|group|having|order|limit|offset|fetch"
     r"|union|except|intersect|window|qualify)\b)"
 )
+_TWO_RESULTS = "it both inserts into the cohort table and selects rows. Keep the one that is the cohort"
 _CONSTRAINT = r"(?:constraint|primary\s+key|foreign\s+key|unique|check)\b.*"
 _TARGET = rf"(?:{_COHORTS}\.)?cohort"
 _WRITES = r"\b(insert|update|delete|merge|drop|alter|create|truncate|grant|revoke|exec|execute|into)\b"
@@ -121,15 +122,13 @@ class Script:
         elif stored := statement.match(rf"({WITH})?(select\b.*?)\binto\s+(#\w+)(.*)"):
             self._step(stored[2].lower(), f"{stored[1]} {stored[3]}", stored[0])
         elif selected := statement.match(rf"({WITH})?((?:select\b|\().*)"):
-            self._choose_result(is_select=True)
+            follows_an_insert = _RESULT in self._filled and not self._ends_with_select
             self._step(_RESULT, selected[1], selected[0])
+            if follows_an_insert:
+                raise ValueError(_TWO_RESULTS)
+            self._ends_with_select = True
         else:
             raise ValueError(_refusal(statement.text))
-
-    def _choose_result(self, is_select: bool) -> None:
-        if _RESULT in self._filled and is_select != self._ends_with_select:
-            raise ValueError("it both inserts into the cohort table and selects rows. Keep the one that is the cohort")
-        self._ends_with_select = is_select
 
     def _drop(self, table: str) -> None:
         self._filled.discard(table)
@@ -159,7 +158,8 @@ class Script:
         types = self._declared.get(table, {})
         names = [name.lower() for name in Sql.of(listed).split(",")] or list(types)
         if table == _RESULT:
-            self._choose_result(is_select=False)
+            if self._ends_with_select:
+                raise ValueError(_TWO_RESULTS)
             types = dict(zip(COHORT_COLUMNS, ("BIGINT", "BIGINT", "DATE", "DATE"), strict=True))
             names = names or list(types)
         if not (names and set(names) <= types.keys()) and (types or table not in self._filled):
