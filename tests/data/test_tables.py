@@ -71,6 +71,7 @@ def changed(column, value, row=3):
         (changed("x0", "1,234"), "line 5, column 'x0': '1,234' is not a plain number"),
         (changed("x0", "T"), "line 5, column 'x0': 'T' is not a plain number"),
         (changed("x0", "inf"), "line 5, column 'x0'"),
+        (changed("kind", "b."), "line 5, column 'kind': 'b.' looks like another spelling of 'b'"),
         (changed("y", "2"), "line 5, column 'y': '2' is not 0 or 1"),
         (changed("id", "1.23457E+18"), "a spreadsheet has rounded"),
         (TEXT + "Total,5\n", "line 602 has 2 values"),
@@ -220,9 +221,11 @@ def test_copies_of_a_row_are_one_person(tmp_path):
     assert results.table("attrition").persons.iloc[0] == 300
     assert metric(results, "auroc") < 0.7
     measured = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 20))).add_prefix("m").assign(y=noise.y)
+    measured.iloc[:2, :20] = np.nan
     again = pd.concat([measured, measured.assign(m3=measured.m3 + 0.1)])
     persons = plp.extract(study, again).entries.subject_id
-    assert (persons[:300].tolist(), len(set(persons))) == (persons[300:].tolist(), 300)
+    assert persons[2:300].tolist() == persons[302:].tolist()
+    assert len(set(persons)) == 298 + 4  # rows of blanks match nobody
 
 
 def test_an_ignored_identifier_still_keeps_a_person_together():

@@ -116,7 +116,8 @@ def table_dataset(
 
     if fates and predictors and lacks_id.any():
         labels = [one.distinct[0] for key, one in columns.items() if _in(key, rules.ignore) and names_a_person(key)]
-        people = same_people([one.values[lacks_id] for one in predictors], [codes[lacks_id] for codes in labels])
+        anonymous = [Values(one.key, one.values[lacks_id], one.levels) for one in predictors]
+        people = same_people(anonymous, [codes[lacks_id] for codes in labels])
         persons[lacks_id] = pd.Series(fingerprints[lacks_id]).groupby(people).transform("min")
     entries = TargetEntries(persons, days, *np.zeros((5, len(days)), np.int64))
     order, horizon = (
@@ -216,6 +217,9 @@ def _kinds(columns: Mapping[str, Column], rules: TableColumns, source: str, faul
             faults[column.name] = column.fault(first, problem)
             continue
         kinds[key] = NUMBERS if not is_stated and column.looks_numeric else CATEGORIES
+        if kinds[key] == CATEGORIES and not is_stated:
+            with faults.of(column):
+                column.require_one_spelling()
     if not kinds and not faults:
         raise InputError(f"{source} has no column left to predict from. Check the study's 'ignore'.")
     return kinds

@@ -126,16 +126,18 @@ def _shared_traits(codes: np.ndarray, rows: np.ndarray, ranks: np.ndarray, is_ca
     )
 
 
-def same_people(columns: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> np.ndarray:
+def same_people(columns: Sequence[Values], labels: Sequence[np.ndarray]) -> np.ndarray:
     """Return a number for each row, which rows share if they share a label, or more values than chance would give.
 
     Rows are compared in all columns and in each quarter of them, so a copy is found even if a few values differ."""
-    height = len(columns[0])
+    height = len(columns[0].values)
     hashes, log_chances = np.zeros((_COLUMN_GROUPS, height), np.uint64), np.zeros((_COLUMN_GROUPS, height))
-    for place, values in enumerate(columns):
+    for place, (_, values, levels) in enumerate(columns):
         codes, group = pd.factorize(values, use_na_sentinel=False)[0], place % _COLUMN_GROUPS
         hashes[group] = pd.util.hash_array(hashes[group] + codes.astype(np.uint64) + np.uint64(place + 1))
-        log_chances[group] += np.log(np.bincount(codes) / height)[codes]
+        # Values go missing together, so that is no evidence.
+        is_present = ~np.isnan(values) if levels is None else values > 0
+        log_chances[group] += np.where(is_present, np.log(np.bincount(codes) / height)[codes], 0)
     # A match in a quarter must be unlikely among all pairs of rows, and a whole match among one row's pairs.
     matches = [(hashes.sum(axis=0), log_chances.sum(axis=0) < np.log(0.01 / height))]
     matches += zip(hashes, log_chances < np.log(0.001 / height**2), strict=True)

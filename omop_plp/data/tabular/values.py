@@ -1,6 +1,7 @@
 """One column's cells as numbers, categories or dates. What could be read in two ways is refused."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -168,6 +169,15 @@ class Column:
                 f"'decimal_mark: \"{sign}\"' to read it as {marked[0].replace(',', '.')}, or "
                 f"'decimal_mark: \"{_OTHER_MARK[sign]}\"' to read it as {marked[0].replace(sign, '')}.",
             )
+
+    def require_one_spelling(self) -> None:
+        """Refuse categories that differ only by a final full stop or by the width of their letters."""
+        codes, texts = self.distinct
+        known = set(texts)
+        for code, text in enumerate(texts):
+            if (plain := unicodedata.normalize("NFKC", text).rstrip(".")) != text and plain in known:
+                advice = "Spell them alike or, if they differ, list the column under 'categorical'."
+                self.require(codes != code, f"looks like another spelling of {plain[:60]!r}. {advice}")
 
     def days(self, stated_format: str | None) -> np.ndarray:
         """From 1970."""
