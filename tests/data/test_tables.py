@@ -287,8 +287,9 @@ def test_a_model_carries_its_preparation_to_a_table_with_other_columns(tmp_path)
     assert metric(results, "auroc") > 0.7
     today = CLEAN.drop(columns="y").assign(note="2020-01-01")
     assert plp.predict(model, today[:1], quiet=True).risk.item() == risks[0]
-    unseen = plp.predict(model, today.assign(kind="new", x2=np.nan), quiet=True).risk
-    assert np.corrcoef(unseen, risks)[0, 1] > 0.8
+    imputed = plp.predict(model, today.assign(x2=np.nan), quiet=True).risk
+    assert np.corrcoef(imputed, risks)[0, 1] > 0.8
+    assert plp.predict(model, today.assign(kind=today.kind.mask(today.id == 0, "new")), quiet=True).risk.count() == 599
     with pytest.raises(plp.InputError, match="no column 'x0'"):
         plp.predict(model, today.drop(columns="x0"))
 
@@ -336,7 +337,8 @@ def test_without_ids_a_row_is_never_taken_for_another(tmp_path, capsys):
 def test_a_rare_value_of_a_numeric_column_reaches_no_export_or_model(tmp_path):
     is_rare = CLEAN.index.isin([*CLEAN.index[CLEAN.y == 1][:3], *CLEAN.index[CLEAN.y == 0][:2]])
     table = CLEAN.assign(rare_flag=1 * is_rare, rare_code=2 + is_rare)
-    common = table.assign(rare_flag=CLEAN.y * CLEAN.flag | (CLEAN.x0 > 60))
+    other = mixed_table(1)
+    common = other.assign(rare_flag=other.y * other.flag | (other.x0 > 60), rare_code=2 + is_rare)
     results = plp.run(TABLE | {"learners": "ridge"}, {"a": table, "b": common}, tmp_path, report=False, quiet=True)
     assert results.table("covariates").query("database == 'a'").name.str.startswith("rare").sum() == 2
     assert "rare_flag" in set(results.table("differences").query("evaluated_on == 'a'").item)

@@ -233,9 +233,10 @@ def test_past_a_limit_a_study_is_refused(tmp_path, text, message):
 
 
 def test_a_run_that_is_killed_at_random_moments_ends_with_the_same_numbers(tmp_path):
-    ROWS.to_csv(tmp_path / "t.csv", index=False)
+    ROWS.to_csv(tmp_path / "a.csv", index=False)
+    mixed_table(1, 1500).assign(day=ROWS.day).to_csv(tmp_path / "b.csv", index=False)
     study = write_yaml(tmp_path / "s.yaml", DATED | {"learners": ["lasso", "naive_bayes", "decision_tree"]})
-    arguments = ["run", study, *(f"--db={name}={tmp_path / 't.csv'}" for name in "ab"), "--no-report", "--out"]
+    arguments = ["run", study, *(f"--db={name}={tmp_path / name}.csv" for name in "ab"), "--no-report", "--out"]
     assert command(*arguments, tmp_path / "unbroken").returncode == 0
     rng = random.Random(0)
     for _ in range(5 * ROUNDS):
