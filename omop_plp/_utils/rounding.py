@@ -31,6 +31,21 @@ def significant(values: Any, digits: Any) -> Any:
     return np.round(values * scale) / scale
 
 
+def round_within(values: Any, width: Any) -> Any:
+    """Return the values rounded to the largest step of 1, 2 or 5 times a power of ten that is at most `width`.
+
+    Where the width is missing or 0, they keep two significant digits.
+    """
+    with np.errstate(all="ignore"):
+        # The last bits of a quotient depend on the exact counts, so they must not decide a tie.
+        values, width = significant(values, 9), significant(np.asarray(width, float), 9)
+        scale = 10.0 ** -np.floor(np.log10(width))
+        step = np.select([width * scale >= 5, width * scale >= 2], [5, 2], 1)
+        found = np.round(values * scale / step) * step
+        found = np.where(scale >= 1, found / scale, found * np.round(1 / scale))
+        return np.where(np.isfinite(found), found, significant(values, 2)) + 0.0
+
+
 def short_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """In full, a lasso's penalty would give away the counts of its strongest covariate."""
     return {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in settings.items()}

@@ -2,13 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from omop_plp._utils.files import PathLike
 from omop_plp.workflows.gathering import Source, gathered
-
-if TYPE_CHECKING:
-    pass
 
 
 def export(results: Source | Sequence[Source], to: PathLike, *, min_cell_count: int | None = None) -> list[str]:

@@ -3,16 +3,11 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import PathLike
 from omop_plp.results.folder import Results
 from omop_plp.results.sharing.aggregates import Aggregates
-
-if TYPE_CHECKING:
-    pass
-
 
 Source = Results | PathLike
 

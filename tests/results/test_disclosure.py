@@ -3,10 +3,9 @@
 import base64
 import gzip
 import io
+import json
 import re
 import zipfile
-from fractions import Fraction
-from itertools import combinations
 
 import duckdb
 import numpy as np
@@ -14,9 +13,12 @@ import pandas as pd
 import pytest
 
 import omop_plp as plp
+from omop_plp.models.training.split import Split
+from omop_plp.results.sharing.disclosure import release
 from omop_plp.results.sharing.export import read_export
 from omop_plp.results.tables import EVALUATION
-from tests.helpers import GI_BLEED, mixed_table, write_yaml
+from omop_plp.study.skipping import SHARED_REASONS
+from tests.helpers import GI_BLEED, TABLE, mixed_table, write_yaml
 
 COUNT = re.compile(r"rows|events|entries|persons|left_early|having")
 FIRST_ID = 7_700_000_000_001
@@ -107,7 +109,10 @@ def test_each_published_cell_truly_holds_ten(released):
         own = exact[(exact[list(EVALUATION)] == [name.removeprefix("'") for name in key]).all(axis=1)]
         true = own.groupby(np.searchsorted(curve.risk_from, own.risk_from + 1e-12))[["rows", "events"]].sum()
         assert min(true.events.min(), (true.rows - true.events).min()) >= 10
-        assert np.abs((true.events.to_numpy(int) - curve.events)[::-1].cumsum()).max() <= 5
+        *running, total = np.abs((true.events.to_numpy(int) - curve.events)[::-1].cumsum())
+        assert max(running, default=0) <= 5
+        # A test set's total is its stated share of the population's rounded count.
+        assert total <= (11 if "test" in key else 5)
     shown = tables["subgroups"].replace({"outcome": {f"'{NAME}": NAME}})[[*EVALUATION, "grouping", "group"]].astype(str)
     groups = results.table("subgroups").merge(shown, how="left", indicator="shown").eval("others = rows - events")
     assert groups.query("shown == 'both'")[["events", "others"]].ge(10).all(axis=None)
@@ -116,21 +121,36 @@ def test_each_published_cell_truly_holds_ten(released):
             assert not is_small(own.query("shown != 'both'")[["events", "others"]].sum().to_numpy(int)).any()
 
 
-def test_exact_sizes_hidden_in_fractions_never_differ_by_a_few(released):
+def test_no_figure_has_more_digits_than_its_error_warrants(released):
     results, tables, _ = released
-    true = results.table("evaluations").set_index(list(EVALUATION))
-    rates = tables["metrics"].query("metric == 'event_rate'").dropna(subset="value")
-    recovered = {}
-    for row in rates.replace({"outcome": {f"'{NAME}": NAME}}).itertuples():
-        rows, events = true.loc[tuple(getattr(row, key) for key in EVALUATION), ["rows", "events"]]
-        assert not is_small(np.array([events, rows - events])).any()
-        if abs(row.value - events / rows) < 1e-14 and Fraction(int(events), int(rows)).denominator > 100:
-            recovered[row.evaluated_on, row.outcome, row.split] = np.array([rows, events])
-    for (one, sizes), (other, others) in combinations(recovered.items(), 2):
-        if one[:2] == other[:2] and {one[2], other[2]} != {"cv", "test"}:
-            assert not is_small(sizes - others).any()
-        if one[0] == other[0] and one[2] == other[2] == "external":
-            assert not is_small(sizes[0] - others[0])
+    exact, shown = results.metrics, tables["metrics"]
+    is_shown = shown.value.notna() & (exact.standard_error > 0)
+    assert is_shown.sum() > 10
+    places = np.ceil(-np.log10(exact.standard_error[is_shown] / 50))
+    for name in ("value", "lower", "upper"):
+        scaled = (shown[name][is_shown] * 10**places).dropna()
+        np.testing.assert_allclose(scaled, scaled.round(), atol=1e-6)
+    assert not is_small(exact[is_shown].eval("events", engine="python").astype(int)).any()
+    assert not is_small(exact[is_shown].eval("rows - events", engine="python").astype(int)).any()
+
+
+def test_the_event_rate_is_that_of_the_rounded_counts(released):
+    rates = released[1]["metrics"].query("metric == 'event_rate'").dropna(subset="standard_error")
+    assert len(rates)
+    assert ((rates.value - rates.events / rates.rows).abs() <= rates.standard_error / 2).all()
+
+
+def test_free_text_holds_no_number_from_the_data(released):
+    """The only numbers are the minimum, the study's own settings, and those of fixed sentences."""
+    _, tables, texts = released
+    columns = {"metrics": "note", "models": "note", "notes": "note", "attrition": "description", "skipped": "reason"}
+    said = [text for name, column in columns.items() for text in tables[name][column].dropna()]
+    said += [line for line in json.loads(texts["manifest.json"])["withheld"]]
+    numbers = set(re.findall(r"\d+", " ".join(said).replace("undersample:1", "").replace("of 0 or 1", "")))
+    assert numbers <= {"0", "10", "364", "365"}
+    assert not any(
+        'lambda"' in one.replace("largest_lambda", "") for name in ("models", "tuning") for one in tables[name].settings
+    )
 
 
 def test_f1_and_the_smooth_curve_single_nobody_out(released):
@@ -244,3 +264,84 @@ def test_survival_thresholds_and_periods_give_no_small_count(tmp_path, seed):
     shown = watched.table("shifts").merge(tables["shifts"][["period", "name"]])
     assert 0 < len(shown) < len(watched.table("shifts"))
     assert not is_small(shown.having.astype(int)).any()
+
+
+def test_a_reworded_skip_reason_stays_at_the_site(tmp_path, monkeypatch):
+    usual = Split.reason_to_skip
+
+    def reworded(split):
+        skip = usual(split)
+        return skip and skip._replace(reason=f"seven, or {split.training_labels.sum()} people, fell ill")
+
+    monkeypatch.setattr(Split, "reason_to_skip", reworded)
+    few = mixed_table(1).assign(y=lambda rows: 1 * (rows.id < 9))
+    results = plp.run(TABLE, {"a": mixed_table(0), "b": few}, tmp_path / "out", report=False, quiet=True)
+    assert results.table("skipped").reason.tolist() == ["seven, or 7 people, fell ill"]
+    plp.export(results, tmp_path / "export.zip")
+    with zipfile.ZipFile(tmp_path / "export.zip") as archive:
+        assert not any(b"fell ill" in archive.read(name) for name in archive.namelist())
+    assert read_export(tmp_path / "export.zip").tables["skipped"].reason.tolist() == [
+        SHARED_REASONS["few_training_events"]
+    ]
+
+
+@pytest.fixture(scope="module")
+def one_model(tmp_path_factory):
+    return plp.run(TABLE, {"a": mixed_table(0)}, tmp_path_factory.mktemp("one"), report=False, quiet=True)
+
+
+def shared_with(results, rounding=True, **changes):
+    """The shared tables of results whose tables have these columns changed."""
+
+    class Changed(plp.Results):
+        study = results.study | {"training": results.study["training"] | {"rounding": rounding}}
+
+        def table(self, name):
+            return super().table(name).assign(**changes.get(name, {}))
+
+    return release(Changed(results.folder)).tables
+
+
+def test_parameters_are_unaltered_only_if_they_were_rounded_in_training(one_model):
+    def importance(table):
+        return np.where(table["rank"] == 0, -2.718, 0.1234)
+
+    columns = {"rank": lambda table: np.arange(len(table)), "importance": importance, "value_if_missing": 51.25}
+    for rounding, expected in ((True, [[-2.718, 51.25], [0.1234, 51.25]]), (False, [[-2.5, 51], [0.1, 51]])):
+        tables = shared_with(one_model, rounding, importance=columns)
+        assert tables["importance"][["importance", "value_if_missing"]][:2].to_numpy().tolist() == expected
+        assert len(tables["models"].fit[0]) == (12 if rounding else 2)
+    for column in ("rarest_covariate", "fewest_people"):
+        tables = shared_with(one_model, models={column: 9})
+        assert tables["importance"].empty
+        assert tables["models"].correction_intercept.isna().all()
+
+
+def test_rates_of_leaving_and_a_models_note_give_no_count(one_model):
+    populations = {"rows": 604, "events": 123, "event_rate_no_event": 123 / 604, "event_rate_censored": 141.3 / 604}
+    tables = shared_with(one_model, populations=populations, models={"note": "Only 7 of 1,023 people have x1."})
+    assert tables["populations"][["event_rate_no_event", "event_rate_censored"]].iloc[0].tolist() == [0.2, 0.233]
+    assert tables["models"].note[0] == "Only some of some people have x1."
+    tables = shared_with(one_model, populations=populations | {"events": 4})
+    assert tables["populations"][["events", "event_rate_no_event", "event_rate_censored"]].isna().all(axis=None)
+
+
+def test_means_of_a_tables_flags_do_not_reveal_their_denominator(tmp_path):
+    rng, is_ill = np.random.default_rng(0), np.arange(900) < 37
+    flags = {f"flag_{n}": 1 * (rng.random(900) < np.where(is_ill, 0.5, 0.3)) for n in range(30)}
+    results = plp.run(TABLE, {"a": pd.DataFrame(flags).assign(id=range(900), y=1 * is_ill)}, tmp_path, report=False)
+    means = release(results).tables["covariates"].mean_with.to_numpy()
+    assert len(means) > 20
+    step = np.gcd.reduce((means * 10_000).round().astype(int)) / 10_000
+    assert all((np.abs(means - (means * events).round() / events) <= step / 2).all() for events in range(35, 45))
+
+
+def test_one_site_under_two_names_is_refused_and_two_of_one_size_are_not(one_model, tmp_path):
+    rows = mixed_table(1)
+    # The same outcomes, and so the same counts, with slightly different measurements.
+    other = rows.assign(x0=rows.x0 + np.random.default_rng(0).normal(0, 3, len(rows)))
+    for name, table in {"b": rows, "again": rows, "other": other}.items():
+        plp.validate(one_model.folder, {name: table}, tmp_path / name, report=False, quiet=True)
+    plp.export([tmp_path / "b", tmp_path / "other"], tmp_path / "export.zip")
+    with pytest.raises(plp.InputError, match="'b' and 'again' are one site under two names"):
+        plp.export([tmp_path / "b", tmp_path / "again"], tmp_path / "export.zip")

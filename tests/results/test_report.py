@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import contextmanager
+from functools import cache
 
 import duckdb
 import numpy as np
@@ -16,6 +17,7 @@ from omop_plp.results.report import sampling, wording
 from omop_plp.results.report.plots import PLOTS
 from omop_plp.simulate.drift import Drift
 from omop_plp.simulate.plain_tables import surgery
+from omop_plp.workflows.gathering import gathered
 from tests.conftest import unavailable
 from tests.helpers import GI_BLEED, mixed_table
 
@@ -90,6 +92,15 @@ def numbers(text):
     ]
 
 
+@cache
+def shared_metrics(results):
+    """The metrics as they leave the site. Each AUROC is within a twentieth of a standard error of the exact one."""
+    shown = gathered(results, None).tables["metrics"]
+    gaps = ((shown.value - results.metrics.value) / shown.standard_error)[shown.metric == "auroc"]
+    assert gaps.abs().max() <= 0.0501
+    return shown
+
+
 def listed(page):
     return page.locator("#model-list tbody tr:visible")
 
@@ -104,8 +115,8 @@ def open_model(page, database, sampler):
 
 
 @pytest.mark.parametrize("sampler", ["none", "undersample:1"])
-def test_filter_open_a_model_and_read_the_numbers_of_metrics_csv(page, network, sampler):
-    metrics = pd.read_csv(network.folder / "metrics.csv").query("developed_on == 'part' and sampler == @sampler")
+def test_filter_open_a_model_and_read_the_shared_numbers(page, network, sampler):
+    metrics = shared_metrics(network).query("developed_on == 'part' and sampler == @sampler")
     table = open_model(page, "part", sampler).locator("[data-pivot]")
     assert table.locator("thead th").all_inner_texts()[1:4] == ["part (test set)", HOME, "rest"]
     titles = {"AUROC": "auroc", "Observed/expected": "observed_expected", "Calibration slope": "calibration_slope"}
@@ -129,22 +140,24 @@ def test_filter_open_a_model_and_read_the_numbers_of_metrics_csv(page, network, 
 def test_the_list_sorts_by_keyboard(page, network):
     page.get_by_role("button", name="Test AUROC").press("Enter")
     shown = [numbers(text)[0] for text in listed(page).locator("[data-metric=auroc]").all_inner_texts()]
-    exact = network.metrics.query("metric == 'auroc' and split == 'test'").value
+    exact = shared_metrics(network).query("metric == 'auroc' and split == 'test'").value
     assert shown == pytest.approx(sorted(exact, reverse=True), abs=0.00051)
     page.get_by_role("button", name="Test AUROC").press("Enter")
     assert numbers(listed(page).locator("[data-metric=auroc]").first.inner_text())[0] == shown[-1]
 
 
 def test_the_grid_is_development_by_validation(page, network):
-    auroc = network.metrics.query("metric == 'auroc' and sampler == 'none' and split != 'cv'")
+    auroc = shared_metrics(network).query("metric == 'auroc' and sampler == 'none' and split != 'cv'")
     expected = auroc.pivot(index="developed_on", columns="evaluated_on", values="value").loc[[HOME, "part", "rest"]]
     shown = [numbers(text)[0] for text in page.locator(".grid td[style]").all_inner_texts()]
     assert shown == pytest.approx(expected[[HOME, "part", "rest"]].to_numpy().ravel(), abs=0.00051)
 
 
 def test_problems_and_the_verdict_are_on_the_first_screen(page, network):
-    auroc = network.metrics.query("metric == 'auroc' and split == 'test'").pivot(
-        index="developed_on", columns="sampler", values="value"
+    auroc = (
+        shared_metrics(network)
+        .query("metric == 'auroc' and split == 'test'")
+        .pivot(index="developed_on", columns="sampler", values="value")
     )
     median = (
         page.locator("#verdict").inner_text().split("In 3 comparisons, it changed the test AUROC by a median of")[1]

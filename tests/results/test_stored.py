@@ -7,7 +7,7 @@ import omop_plp as plp
 from omop_plp.models.predictors import PREDICTORS
 from omop_plp.results.sharing.aggregates import SHARED
 from omop_plp.results.sharing.export import read_export
-from omop_plp.results.tables import TABLES
+from omop_plp.results.tables import EVALUATION, TABLES
 from tests.helpers import GI_BLEED, STORED
 
 SURVIVAL_TABLE = {
@@ -44,7 +44,12 @@ def test_results_and_exports_open_whole(version, tmp_path):
     assert len(export.tables["metrics"]) == len(results.metrics)
     assert plp.load_study(results.study).resolved() == results.study
     plp.export(results, tmp_path / "again.zip")
-    assert len(read_export(tmp_path / "again.zip").tables["curves"]) == len(export.tables["curves"]) > 0
+    then, now = (
+        one.tables["curves"].groupby(list(EVALUATION)).events.sum()
+        for one in (export, read_export(tmp_path / "again.zip"))
+    )
+    assert len(then)
+    assert now.to_dict() == pytest.approx(then.to_dict(), abs=10)
     assert plp.write_report(STORED / f"export_v{version}.zip", tmp_path / "report").exists()
 
 

@@ -11,6 +11,7 @@ from omop_plp._utils.errors import InputError
 from omop_plp.evaluation.calibration import expit
 from omop_plp.evaluation.pooling import pool
 from omop_plp.results.sharing.aggregates import POOLED, SHARED, Aggregates
+from omop_plp.results.sharing.estimates import POOLED_STEP, USUAL_STEP
 from omop_plp.results.tables import EVALUATION, POPULATION, in_file_order
 from omop_plp.study.comparison import first_difference
 from omop_plp.study.model_key import MODEL, described
@@ -21,6 +22,10 @@ _SCALES: dict[str, tuple[Any, Any, Any]] = {
     "observed_expected": (np.log, np.reciprocal, np.exp),
     "calibration_slope": (np.asarray, np.ones_like, np.asarray),
 }
+# The metrics that tell two sites apart, with their steps in standard errors. Two sites of one size could agree on
+# fewer than five by chance.
+_TELLING = dict.fromkeys(_SCALES, POOLED_STEP) | dict.fromkeys(("auprc", "max_f1", "brier_scaled"), USUAL_STEP)
+_ENOUGH_TO_TELL = 5
 
 
 def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregates:
@@ -59,13 +64,30 @@ def _conflict(one: Aggregates, other: Aggregates) -> str | None:
         return f"both hold results of the site '{min(twice)}'. Keep the later one."
     if len(again := one.tables["periods"].merge(other.tables["periods"], on=[*MODEL, "evaluated_on"])):
         return f"both monitor one model at the site '{again.evaluated_on.iloc[0]}'. Keep the later one."
-    same = [*MODEL, "split", "value", "lower", "rows"]
-    if len(twins := ours.dropna(subset="lower").query("lower.round(6) != lower").merge(theirs, on=same)):
-        names = twins.evaluated_on_x.iloc[0], twins.evaluated_on_y.iloc[0]
+    if names := _twins(one.tables["metrics"], other.tables["metrics"]):
         return f"hold the same results, so '{names[0]}' and '{names[1]}' are one site under two names. Keep one."
-    if len(refitted := one.tables["models"].merge(other.tables["models"], on=list(MODEL)).query("fit_x != fit_y")):
+    both = one.tables["models"].merge(other.tables["models"], on=list(MODEL))
+    # A site may send only the start of a model's checksum.
+    differs = [not (x.startswith(y) or y.startswith(x)) for x, y in zip(both.fit_x, both.fit_y, strict=True)]
+    if len(refitted := both.loc[differs]):
         name = described(refitted.iloc[0])
         return f"describe different models called '{name}'. Validate the later one again."
+    return None
+
+
+def _twins(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[str, str] | None:
+    """Return the names of two sites whose rounded sizes, and all of whose estimates, agree to within the rounding."""
+    both = ours[ours.metric.isin(_TELLING)].merge(theirs, on=[*MODEL, "split", "metric"])
+    both = both[(both.standard_error_x > 0) & (both.standard_error_y > 0)]
+    # An export of an earlier format has exact values, which are up to half a step from the rounded ones.
+    values = both[["value_x", "value_y"]]
+    is_rounded = (values.round(8) == values.round(14)).all(axis=1)
+    tolerance = 0.6 * both.metric.map(_TELLING).astype(float) * both.standard_error_x.mask(is_rounded, 0)
+    agrees = (both.value_x - both.value_y).abs() <= tolerance
+    agrees &= ((both.rows_x == both.rows_y) & (both.events_x == both.events_y)).fillna(False).astype(bool)
+    for names, own in both.assign(agrees=agrees).groupby(["evaluated_on_x", "evaluated_on_y"]):
+        if own.agrees.all() and own.metric.nunique() >= _ENOUGH_TO_TELL:
+            return names
     return None
 
 

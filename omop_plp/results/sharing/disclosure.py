@@ -1,8 +1,7 @@
 """The one gate between a site's results and anything that leaves it.
 
-Every count is rounded to a multiple of the minimum, so that no difference between two is small. Whatever is worked
-out from counts is worked out from the rounded ones. A metric in full precision is a fraction that gives its
-population's size away, so it is coarsened wherever that size could be subtracted from another.
+There is one rule. Every count is rounded to a multiple of the minimum, and every other figure either comes from the
+rounded counts or has only the digits that its standard error warrants. What rests on a small cell is left out.
 """
 
 import json
@@ -13,32 +12,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from omop_plp._utils.rounding import rounded, rounded_share, short_settings, significant
+from omop_plp._utils.rounding import round_within, rounded, rounded_share, short_settings, significant
 from omop_plp.data.moments import share_spread, standardised_difference
 from omop_plp.evaluation.metric_names import MONITORED
 from omop_plp.evaluation.tables import SMOOTH_TRIM
 from omop_plp.results.folder import Results
 from omop_plp.results.sharing.aggregates import SHARED, Aggregates
+from omop_plp.results.sharing.counts import is_safe, is_small, least_to_split, rounded_like, rounded_part
 from omop_plp.results.sharing.curves import merged_curves, thinned_survival
+from omop_plp.results.sharing.estimates import (
+    POOLED_STEP,
+    USUAL_STEP,
+    relative_error,
+    shown_estimates,
+    with_shown_metrics,
+)
 from omop_plp.results.tables import AGREEMENTS, ESTIMATE, EVALUATION, POPULATION
 from omop_plp.study.model_key import MODEL, described
 from omop_plp.study.skipping import SHARED_REASONS
 
 # With this few distinct risks, a model's metrics are equations in the counts at each risk.
-_SOLVABLE_LEVELS, _FEW_LEVELS = 3, 16
-_FULL = 99
-_VALUES = [*ESTIMATE, "standard_error"]
+_SOLVABLE_LEVELS = 4
+# With this few, or with all of them in this few narrow groups, the number of expected events can be worked out.
+_FEW_LEVELS, _FEW_GROUPS = 16, 4
+_FINE = ("auroc", "harrell_c", "uno_c", "observed_expected", "calibration_slope")
+_TRAINING = [*MODEL, "training_rows", "training_events"]
+# Of a model's checksum, enough to notice nearly every refit, and too little to confirm a guess at its counts.
+_SHORT_FIT = 2
+_FEW_UNITS = 5
 
 
 def release(results: Results, minimum: int | None = None) -> Aggregates:
-    gate = _Gate(results, results.minimum(minimum))
-    tables = {
-        name: getattr(gate, name)()[list(columns)].astype(columns).reset_index(drop=True)
-        for name, (columns, _) in SHARED.items()
-    }
+    gate = _Gate(results, study := results.study, results.minimum(minimum))
+    with np.errstate(all="ignore"):
+        tables = {
+            name: getattr(gate, name)()[list(columns)].astype(columns).reset_index(drop=True)
+            for name, (columns, _) in SHARED.items()
+        }
     about = {key: results.run[key] for key in ("study", "seed", "databases", "is_whole_study", "versions")}
     about |= {"min_cell_count": dict.fromkeys(about["databases"], gate.minimum), "withheld": gate.withheld()}
-    return Aggregates(_without_files(results.study), about, tables)
+    return Aggregates(_without_files(study), about, tables)
 
 
 @dataclass
@@ -46,156 +59,220 @@ class _Gate:
     """Has a method for each shared table."""
 
     results: Results
+    study: dict[str, Any]
     minimum: int
 
     def populations(self) -> pd.DataFrame:
         table = self._populations
-        return self._counted(table, *(name for name in table if name.endswith(("rows", "events", "early"))))
+        shown = self._counted(self._with_sides(table, "training", "test"), "rows", "events", "left_early")
+        for name in ("event_rate_censored", "event_rate_no_event"):
+            events = rounded_like(table[name] * table.rows, table.events, shown.events.astype(float), self.minimum)
+            shown[name] = significant(events / shown.rows.astype(float), 3)
+            shown[name] = shown[name].where(is_safe(table.events, table.rows, table.least))
+        return shown
 
     def attrition(self) -> pd.DataFrame:
         return self._counted(self._of_populations("attrition"), "entries", "persons", "events")
 
     def covariates(self) -> pd.DataFrame:
-        table = self._of_populations("covariates", size="rows", size_with="events")
-        is_shown = pd.Series(True, table.index)
-        for group, size in (("with", table.size_with), ("without", table["size"] - table.size_with)):
+        table = self._of_populations("covariates")
+        is_shown, spread = pd.Series(True, table.index), (table.mean_with - table.mean_without) / table.difference
+        for group, size in (("with", table.whole_events), ("without", table.whole_rows - table.whole_events)):
             having = table[f"having_{group}"]
-            is_shown &= _is_safe(having, size, table.least) & (size >= table.least)
-            is_shown &= ~_is_small(table[f"behind_{group}"], table.least)
-            table[f"mean_{group}"] = self._mean(table[f"mean_{group}"], having, size, table.is_share)
-        table["difference"] = _coarse_difference(table, table.mean_with, table.mean_without)
+            is_shown &= is_safe(having, size, table.least) & (size >= table.least)
+            is_shown &= ~is_small(table[f"behind_{group}"], table.least)
+            means = self._mean(table[f"mean_{group}"], size, spread)
+            table[f"mean_{group}"] = self._share(having, size).where(table.is_share, means)
+        fewer = np.minimum(table.whole_events, table.whole_rows - table.whole_events)
+        table["difference"] = self._difference(table, table.mean_with, table.mean_without, fewer, spread)
         # In their own order, the exact differences would show through.
         shown = self._counted(table[is_shown], "having_with", "having_without")
         return shown.assign(order=-shown.difference.abs()).sort_values([*POPULATION, "order", "covariate_id"])
 
     def metrics(self) -> pd.DataFrame:
-        table = self._of_evaluations("metrics", also_hidden=True)
-        is_f1, is_auroc = (table.metric.str.startswith(name) for name in ("max_f1", ("auroc", "harrell_c", "uno_c")))
-        table["digits"] = table.digits.mask(is_f1 & table.has_small_f1_cell, 2)
-        is_coarse = table.digits < _FULL
-        # With few distinct risks, a calibration error is one level's event rate.
-        table["is_hidden"] |= table.has_few_levels & table.metric.str.startswith("calibration_error")
-        for name in _VALUES:
-            by_places = np.round(table[name] * 10.0**table.places) / 10.0**table.places
-            coarse = significant(table[name], table.digits.clip(upper=3))
-            coarse = coarse.mask(is_auroc & (name != "standard_error"), by_places)
-            # The largest error is at one person's risk.
-            coarse = coarse.mask(
-                is_extreme := table.metric.str.startswith("calibration_error_max"), significant(table[name], 2)
-            )
-            table[name] = table[name].mask(is_coarse | is_extreme, coarse).mask(table.is_hidden)
+        table = self._metrics.merge(self._evaluations, on=list(EVALUATION))
+        is_fine = table.metric.str.startswith(_FINE)
+        step = np.select([table.is_solvable, is_fine], [1.0, POOLED_STEP], USUAL_STEP)
+        # The mean risk is shown as the rounded events call for, so its own error no longer describes it.
+        has_no_interval = table.metric.str.startswith("mean_risk")
         # With its standard error, F1 could be solved for its cells.
-        table.loc[is_f1 & table.has_small_f1_cell, _VALUES[1:]] = np.nan
-        table["note"] = table.note.mask(table.is_hidden, f"withheld: it would reveal a count under {self.minimum}")
-        return self._counted(table, "rows", "events")
+        has_no_interval |= table.metric.str.startswith("max_f1") & is_small(table.smallest_at_max_f1, table.least)
+        table = shown_estimates(table.assign(standard_error=table.standard_error.mask(has_no_interval)), step)
+        is_equation = table.is_solvable & ~is_fine & ~table.metric.str.startswith(("event_rate", "mean_risk"))
+        is_equation |= table.has_few_risks & table.metric.str.startswith("calibration_error")
+        is_hidden = table.is_hidden | (is_equation & table.value.notna())
+        table.loc[is_hidden, [*ESTIMATE, "standard_error"]] = np.nan
+        note = table.note.mask(is_hidden, f"withheld: it could reveal a count under {self.minimum}")
+        return table.assign(note=note, rows=table.shown_rows, events=table.shown_events)
 
     def curves(self) -> pd.DataFrame:
-        table = self._of_evaluations("risk_groups").query("has_both")
-        return merged_curves(table.assign(digits=table.digits.clip(upper=3)), self.minimum)
+        return merged_curves(self._of_evaluations("risk_groups").query("0 < rate < 1"), self.minimum)
 
     def smooth_calibration(self) -> pd.DataFrame:
-        table = self._of_evaluations("smooth_calibration")
-        table = table[
-            table.has_both & ~table.has_few_levels & (np.maximum(table["size"] // 100, SMOOTH_TRIM) >= table.least)
-        ]
-        return table.assign(observed=significant(table.observed, 2))
+        table = self._of_evaluations("smooth_calibration").query("0 < rate < 1 and not has_few_risks")
+        table = table[np.maximum(table["size"] // 100, SMOOTH_TRIM) >= table.least]
+        # No point of the curve is more certain than it would be if it rested on all the rows.
+        width = USUAL_STEP * table.observed * relative_error(table.observed, table.shown_rows)
+        return table.assign(observed=round_within(table.observed, width))
 
     def subgroups(self) -> pd.DataFrame:
-        table = self._of_evaluations("subgroups")
-        table = table[~table.has_few_levels]
+        table = self._of_evaluations("subgroups").query("not has_few_risks")
         cells, keys = {"ill": table.events, "well": table.rows - table.events}, [table.evaluation, table.grouping]
         is_hidden = (cells["ill"] < table.least) | (cells["well"] < table.least)
         # Small groups could be had by subtraction, so the next smallest goes with them.
         exposed = np.any(
-            [_is_small((cell * is_hidden).groupby(keys).transform("sum"), table.least) for cell in cells.values()],
+            [is_small((cell * is_hidden).groupby(keys).transform("sum"), table.least) for cell in cells.values()],
             axis=0,
         )
         is_next = table.events.mask(is_hidden).astype(float).groupby(keys).rank(method="first") == 1
         table = table[~is_hidden & ~(exposed & is_next)]
-        return self._counted(_with_short_metrics(table), "rows", "events")
+        rows = rounded_like(table.rows, table["size"], table.shown_rows, self.minimum)
+        events = rounded_like(table.events, table.size_with, table.shown_events, self.minimum)
+        table = self._with_rates(table.assign(rate=np.nan), rows, events)
+        return with_shown_metrics(table, ("auroc", "observed_expected", "auprc")).assign(rows=rows, events=events)
 
     def cutoffs(self) -> pd.DataFrame:
-        table = self._of_evaluations("cutoffs").query("has_both and not has_few_levels")
+        table = self._of_evaluations("cutoffs").query("0 < rate < 1 and not has_few_risks")
         others = table["size"] - table.size_with
-        is_shown = _is_safe(table.flagged_events, table.size_with, table.least)
-        is_shown &= _is_safe(table.flagged_rows - table.flagged_events, others, table.least)
-        sizes = {"flagged": table["size"], "sensitivity": table.size_with, "specificity": others}
-        return table.assign(**{name: self._share(table[name], size) for name, size in sizes.items()})[is_shown]
+        is_shown = is_safe(table.flagged_events, table.size_with, table.least)
+        is_shown &= is_safe(table.flagged_rows - table.flagged_events, others, table.least)
+        sizes = {
+            "flagged": (table["size"], table.shown_rows),
+            "sensitivity": (table.size_with, table.shown_events),
+            "specificity": (others, table.shown_rows - table.shown_events),
+        }
+        for name, (size, shown) in sizes.items():
+            share = rounded_like(table[name] * size, size, shown, self.minimum) / shown
+            table[name] = significant(share.clip(upper=1), 3)
+        return table[is_shown]
 
     def survival_curves(self) -> pd.DataFrame:
-        table = self._of_evaluations("survival_curves").query("not has_few_levels")
-        return self._counted(thinned_survival(table, self.minimum), "at_risk", "rows", "events")
+        return thinned_survival(self._of_evaluations("survival_curves").query("not has_few_risks"), self.minimum)
 
     def differences(self) -> pd.DataFrame:
         table = self._of_supported(self._of_evaluations("differences"))
-        table = table[table.having.isna() | _is_safe(table.having, table["size"], table.least)]
-        table = table[~_is_small(table.behind, table.least)]
-        here = self._mean(table.here, table.having, table["size"], table.is_share)
-        return table.assign(here=here, difference=_coarse_difference(table, here, table.development))
+        is_of_risks = table.covariate_id.isna() & (table["item"] == "spread of the log-odds")
+        is_shown = is_safe(table.having, table["size"], table.least) & ~is_small(table.behind, table.least)
+        table = table[is_shown & ~(is_of_risks & table.has_few_risks)].merge(self.models()[_TRAINING], how="left")
+        spread = (table.here - table.development) / table.difference
+        here, development = (self._mean(table[name], table["size"], spread) for name in ("here", "development"))
+        here = self._share(table.having, table["size"]).where(table.is_share, here)
+        trained_rate = (table.training_events / table.training_rows).astype(float)
+        is_rate = table.covariate_id.isna() & (table["item"] == "event rate")
+        development = significant(trained_rate, 3).where(is_rate, development)
+        difference = self._difference(table, here, development, table["size"], spread)
+        return table.assign(here=here, development=development, difference=difference)
 
     def absent(self) -> pd.DataFrame:
         table = self._of_supported(self._of_evaluations("absent"))
-        return table.assign(weight=significant(table.weight, 3))
+        return table.assign(weight=table.weight.round(2))
 
     def updates(self) -> pd.DataFrame:
-        table = self._of_evaluations("updates")
-        return table.assign(**{name: significant(table[name], table.digits.clip(upper=3)) for name in ESTIMATE})
+        # An update on these rows expects as many events as they have, whatever the model was.
+        return shown_estimates(self._of_evaluations("updates").query("not is_solvable").assign(is_expected_known=False))
 
     def models(self) -> pd.DataFrame:
-        table = self.results.table("models").assign(least=self.minimum)
-        corrections = {name: table[name].round(2) for name in ("correction_intercept", "correction_slope")}
-        return self._counted(table.assign(**corrections), "training_rows", "training_events")
+        table = self._with_sides(self._models, "training")
+        slope, intercept = table.correction_slope, table.correction_intercept
+        return table.assign(
+            correction_intercept=intercept.where(table.is_as_trained, round_within(intercept, 0.5)).where(
+                table.is_safe
+            ),
+            correction_slope=slope.where(table.is_as_trained, slope.round(1)).where(table.is_safe),
+            settings=[_settings(one, None) for one in table.settings],
+            fit=table.fit.where(table.is_as_trained & table.is_safe, table.fit.str[:_SHORT_FIT]),
+            seconds=significant(table.seconds, 2),
+            note=table.note.str.replace(r"\b\d[\d,.]*\b", "some", regex=True),
+        )
 
     def importance(self) -> pd.DataFrame:
         table = self._of_supported(self.results.table("importance"))
-        return table.assign(importance=significant(table.importance, 3), weight=significant(table.weight, 3))
+        table = table.merge(self._models[[*MODEL, "is_safe", "is_as_trained"]])
+        # The others are shares of a whole, from which no risk can be worked out.
+        is_parameter = ~table.measure.str.startswith("share of")
+        is_unaltered = table.is_as_trained & (table.measure.isin(("coefficient", "log hazard coefficient")))
+        is_intercept = table["rank"] == 0
+        coarse = significant(table.importance, np.where(is_parameter, 1, 2))
+        coarse = coarse.mask(is_intercept, round_within(table.importance, 0.5))
+        return table.assign(
+            importance=table.importance.where(is_unaltered | (is_intercept & table.is_as_trained), coarse),
+            value_if_missing=table.value_if_missing.where(is_unaltered, significant(table.value_if_missing, 2)),
+            weight=significant(table.weight, np.where(is_parameter, 1, 2)),
+        )[table.is_safe | ~is_parameter]
 
     def tuning(self) -> pd.DataFrame:
         table = self._of_split("tuning", "cv")
-        table["settings"] = [json.dumps(short_settings(json.loads(one))) for one in table.settings]
-        return table.assign(**{name: _coarse_auroc(table[name], table.places) for name in ("cv_auroc", "score")})
+        penalties = pd.Series([json.loads(one).get("lambda") for one in table.settings], table.index, float)
+        largest = penalties.groupby(table.evaluation).transform("max")
+        score, width = table.score, table.auroc_step
+        if (metric := self.study["training"]["metric"]) != "auroc":
+            # An empty model's score is a function of the event rate: its entropy, or the rate itself.
+            of_rate = _entropy if metric == "log_loss" else np.abs
+            score = score * of_rate(table.shown_rate) / of_rate(table.rate)
+            width = POOLED_STEP * score * relative_error(table.shown_rate, table.shown_rows)
+        return table.assign(
+            settings=list(map(_settings, table.settings, largest)),
+            cv_auroc=round_within(table.cv_auroc, table.auroc_step),
+            score=round_within(score, width),
+        )
 
     def permutation(self) -> pd.DataFrame:
         table = self._of_supported(self._of_split("permutation", "test"))
-        return table.assign(auroc_lost=_coarse_auroc(table.auroc_lost, table.places))
+        return table.assign(auroc_lost=round_within(table.auroc_lost, table.auroc_step))
 
     def overlap(self) -> pd.DataFrame:
         return self.results.table("overlap")
 
     def pairs(self) -> pd.DataFrame:
-        table = self._of_split("pairs", "test")
-        table = table.merge(self._shown("test")[[*MODEL]].rename(columns={"sampler": "against"}))
-        chances = {name: significant(table[name].clip(lower=1e-4), 2) for name in ("p_value", "q_value")}
-        return table.assign(**chances, **{name: _coarse_auroc(table[name], table.places) for name in ESTIMATE})
+        table = self._of_split("pairs", "test").query("not is_solvable")
+        others = self._shown.query("split == 'test' and not is_solvable")[[*MODEL]]
+        table = table.merge(others.rename(columns={"sampler": "against"}))
+        shown = shown_estimates(table.assign(metric="difference")).assign(metric=table.metric)
+        for name in ("p_value", "q_value"):
+            # Rounded down, each stays on its side of 0.05.
+            scale = 10.0 ** -np.floor(np.log10(chance := table[name].clip(lower=1e-4)))
+            shown[name] = np.floor(chance * scale + 1e-9) / scale
+        return shown
 
     def agreement(self) -> pd.DataFrame:
         return self.results.table("agreement").round(dict.fromkeys(AGREEMENTS, 2))
 
     def periods(self) -> pd.DataFrame:
-        table = _with_short_metrics(self._periods)
-        table["event_rate"] = self._share(table.event_rate, table.rows)
-        for name in table.filter(regex="^(mean_risk|event_rate_|risk_distance)"):
-            table[name] = significant(table[name], 2)
-        of_outcomes, of_risks = (list(table.filter(regex=name)) for name in ("|".join(MONITORED), "risk"))
-        table.loc[~_is_safe(table.events, table.rows, table.least), [*of_outcomes, "events"]] = None
-        table.loc[table.rows < table.least, [*of_outcomes, *of_risks, "events"]] = None
-        table["alerts"] = table.alerts.mask(table.rows < table.least, "")
-        return self._counted(table, "rows", "events", "training_rows")
+        exact = self._periods
+        shown = self._counted(exact, "rows", "events", "training_rows")
+        table = exact.assign(rate=exact.event_rate, has_few_risks=False, is_expected_known=True)
+        table = self._with_rates(table, shown.rows.astype(float), shown.events.astype(float))
+        table = with_shown_metrics(table, ("mean_risk", *MONITORED))
+        table = table.assign(**{name: shown[name] for name in ("rows", "events", "training_rows")})
+        table["risk_distance"] = round_within(table.risk_distance, self._step_of_mean(exact.rows))
+        of_outcomes, of_risks = ([*exact.filter(regex=name)] for name in ("|".join(MONITORED), "mean_risk|risk_dist"))
+        table.loc[~is_safe(exact.events, exact.rows, exact.least), [*of_outcomes, "events"]] = None
+        table.loc[exact.rows < exact.least, [*of_outcomes, *of_risks, "events"]] = None
+        return table.assign(alerts=table.alerts.mask(exact.rows < exact.least, ""))
 
     def shifts(self) -> pd.DataFrame:
         table = self.results.table("shifts").merge(self._periods[[*MODEL, "evaluated_on", "period", "rows", "least"]])
-        table = self._of_supported(table[_is_safe(table.having, table.rows, table.least) & (table.rows >= table.least)])
-        here = self._mean(table.here, table.having, table.rows, table.is_share)
-        distance = (here - table.development).where(table.is_share, table.distance)
-        # Each of these would give back the exact share.
-        coarse = {"impact": table.impact.round(2), "p_value": 10.0 ** np.ceil(np.log10(table.p_value.clip(lower=1e-6)))}
-        return table.assign(here=here, distance=significant(distance, 2), **coarse)
+        table = self._of_supported(table[is_safe(table.having, table.rows, table.least) & (table.rows >= table.least)])
+        # The table has no spread, so a mean is rounded to a third of its change, and to three digits at most.
+        step, size = self._step_of_mean(table.rows), table.here.abs()
+        width = np.maximum(
+            (table.here - table.development).abs() / 3, np.maximum(size / 200, step * size.clip(upper=1))
+        )
+        here = self._share(table.having, table.rows).where(table.is_share, round_within(table.here, width))
+        change, development = here - table.development, significant(table.development, np.where(table.is_share, 2, 3))
+        distance = round_within(change.where(table.is_share, table.distance), step.mask(table.is_share, np.nan))
+        # Each of these would give back the exact mean.
+        impact = (table.impact * change / (table.here - table.development)).where(table.impact != 0, 0.0)
+        p_value = 10.0 ** np.ceil(np.log10(table.p_value.clip(lower=1e-6)))
+        return table.assign(
+            here=here, development=development, distance=distance, impact=significant(impact, 1), p_value=p_value
+        )
 
     def learning(self) -> pd.DataFrame:
         table = self._of_split("learning", "test")
-        table = table[_is_safe(table.training_events, table.training_rows, table.least)]
-        coarse = {name: _coarse_auroc(table[name], table.places) for name in ("auroc", "lower", "upper")}
-        return self._counted(table.assign(**coarse), "training_rows", "training_events")
+        table = table[is_safe(table.training_events, table.training_rows, table.least)]
+        shown = shown_estimates(table.assign(metric="auroc", value=table.auroc), np.where(table.is_solvable, 1, 0.2))
+        return self._with_sides(shown.assign(auroc=shown.value), "training")
 
     def notes(self) -> pd.DataFrame:
         return self.results.table("notes")
@@ -209,128 +286,165 @@ class _Gate:
         return table.assign(reason=table.cause.map(SHARED_REASONS))
 
     def withheld(self) -> list[str]:
-        lines, table = [], self._evaluations
-        for (database, outcome), own in table.groupby(["evaluated_on", "outcome"], sort=False):
-            where = f"{outcome} in {database}"
-            if splits := own.split[own.is_hidden].unique().tolist():
-                lines.append(
-                    f"{where}: metrics and curves that would reveal a small count are withheld ({', '.join(splits)})."
-                )
-            if ((own.digits < _FULL) & ~own.is_hidden).any():
-                lines.append(f"{where}: metrics that would reveal a small difference have fewer digits.")
-        return lines + [
-            f"{described(names._asdict())}: its covariates are not listed, since one rests on too few people."
-            for names in self._unsupported.itertuples(index=False)
+        hidden = self._evaluations.query("is_hidden").groupby(["evaluated_on", "outcome"], sort=False).split.unique()
+        lines = [
+            f"{outcome} in {database}: metrics and curves that could reveal a small count are withheld "
+            f"({', '.join(splits)})."
+            for (database, outcome), splits in hidden.items()
         ]
+        listed = {
+            name: {*table[[*MODEL]].itertuples(index=False)}
+            for name, table in (("all", self.results.table("importance")), ("shown", self.importance()))
+        }
+        return lines + [
+            f"{described(names._asdict())}: its covariates are not listed, since a part of it rests on too few people."
+            for names in sorted(listed["all"] - listed["shown"])
+        ]
+
+    @cached_property
+    def _test_fractions(self) -> dict[str, float]:
+        """The test set's stated share of the rows and of the events, or NaN where the study states none."""
+        split = self.study["split"]
+        fraction = np.nan if split.get("test_from") or split.get("outer_folds") else split["test_fraction"] or np.nan
+        return {"rows": fraction, "events": np.nan if split["by"] == "time" else fraction}
 
     @cached_property
     def _populations(self) -> pd.DataFrame:
         table = self.results.table("populations")
         # Fewer people than the minimum cannot have this many entries between them.
-        table["least"] = ((self.minimum - 1) * table.most_entries + 1).astype(np.int64)
-        pairs = table.merge(table, on="database", suffixes=("", "_other"))
-        near = pairs[_is_small((pairs.rows - pairs.rows_other).abs(), np.maximum(pairs.least, pairs.least_other))]
-        table["is_delicate"] = pd.MultiIndex.from_frame(table[[*POPULATION]]).isin(
-            pd.MultiIndex.from_frame(near[[*POPULATION]])
-        )
-        table["is_delicate"] |= _is_small(table.rows - table.training_rows - table.test_rows, table.least)
-        table["has_small_split"] = ~(
-            _is_safe(table.test_events.fillna(0), table.test_rows.fillna(0), table.least)
-            & _is_safe(table.training_events.fillna(0), table.training_rows.fillna(0), table.least)
-        )
-        return table
+        least = ((self.minimum - 1) * table.most_entries + 1).astype(np.int64)
+        if (fraction := self._test_fractions["events"]) > 0:
+            to_split = least_to_split(fraction, self.minimum)
+            is_too_few = is_small(table.events, to_split) & table.training_rows.notna()
+            least = least.mask(is_too_few, least.clip(lower=to_split))
+        return table.assign(least=least, whole_rows=table.rows.astype(float), whole_events=table.events.astype(float))
+
+    @cached_property
+    def _metrics(self) -> pd.DataFrame:
+        return self.results.table("metrics").drop(columns=["rows", "events"])
 
     @cached_property
     def _evaluations(self) -> pd.DataFrame:
         """What may be said of each model's evaluation on each set of rows."""
-        traits = self._populations[[*POPULATION, "least", "is_delicate", "has_small_split"]]
-        table = self.results.table("evaluations").merge(traits.rename(columns={"database": "evaluated_on"}))
-        rows, events = table.rows.astype(float), table.events.astype(float)
-        has_small_level = (table.risk_levels > 1) & _is_small(table.smallest_at_a_level, table.least)
-        few = has_small_level & (table.risk_levels <= _FEW_LEVELS)
-        # A remedy may train on nearly all rows, and the rest could be had by subtraction.
-        most = table.groupby(["developed_on", "evaluated_on", "outcome", "split"]).rows.transform("max")
-        table["is_delicate"] |= _is_small(most - table.rows, table.least)
-        is_coarse = few | table.is_delicate
-        pairs = np.maximum(events * (rows - events), 1)
-        return table.assign(
+        table, keys = self._of_populations("evaluations", "evaluated_on"), list(EVALUATION)
+        rates = self._metrics.query("metric == 'event_rate'")[[*keys, "value"]].rename(columns={"value": "rate"})
+        errors = self._metrics.query("metric == 'auroc'").set_index(keys).standard_error.rename("auroc_error")
+        groups = self.results.table("risk_groups").groupby(keys).size().rename("groups")
+        table = table.merge(rates, how="left").join(errors, keys).join(groups, keys)
+        rows, events = (self._side(table, name, table[name], table.split == "test") for name in ("rows", "events"))
+        is_solvable = table.risk_levels <= _SOLVABLE_LEVELS
+        has_few_risks = (table.risk_levels <= _FEW_LEVELS) | (table.groups <= _FEW_GROUPS)
+        has_small_cell = is_small(table.rows - table.events, table.least) | events.isna() | rows.isna()
+        has_small_level = (table.risk_levels > 1) & is_small(table.smallest_at_a_level, table.least)
+        table = table.assign(
             evaluation=np.arange(len(table)),
-            size=table.rows,
-            size_with=table.events,
-            has_both=(events > 0) & (events < rows),
-            has_few_levels=few,
-            has_small_f1_cell=_is_small(table.smallest_at_max_f1, table.least),
-            is_hidden=~_is_safe(table.events, table.rows, table.least)
-            | (table.has_small_split & (table.split != "external"))
-            | (has_small_level & (table.risk_levels <= _SOLVABLE_LEVELS)),
-            digits=np.select([~is_coarse, (rows >= 5000) | ~table.is_delicate], [_FULL, 3], 2),
-            places=np.select([~is_coarse, ~table.is_delicate], [15, 3], np.clip(np.floor(np.log10(pairs)) - 1, 2, 4)),
-        ).drop(columns=["rows", "events"])
+            is_solvable=is_solvable,
+            has_few_risks=has_few_risks,
+            # In cross-validation a model expects the events that there are, so the ratio says nothing of them.
+            is_expected_known=has_few_risks & (table.split != "cv"),
+            is_hidden=has_small_cell | (is_solvable & has_small_level),
+            auroc_step=table.auroc_error * np.where(is_solvable, 1, POOLED_STEP),
+        )
+        return self._with_rates(table, rows, events).drop(columns=["rows", "events"])
+
+    @cached_property
+    def _shown(self) -> pd.DataFrame:
+        return self._evaluations.query("not is_hidden")
+
+    @cached_property
+    def _models(self) -> pd.DataFrame:
+        table = self._of_populations("models", "developed_on", how="left")
+        return table.assign(
+            least=table.least.fillna(self.minimum),
+            is_listed=~(table.rarest_covariate < self.minimum).fillna(False).astype(bool),
+            is_safe=~(table[["rarest_covariate", "fewest_people"]] < self.minimum).any(axis=1).astype(bool),
+            is_as_trained=self.study["training"]["rounding"],
+        )
 
     @cached_property
     def _periods(self) -> pd.DataFrame:
-        table = self.results.table("periods")
-        return table.merge(self._populations[[*POPULATION, "least"]].rename(columns={"database": "evaluated_on"}))
+        return self._of_populations("periods", "evaluated_on")
 
-    @cached_property
-    def _unsupported(self) -> pd.DataFrame:
-        models = self.results.table("models")
-        return models[(models.rarest_covariate < self.minimum).fillna(False)][[*MODEL]]
+    def _of_populations(self, name: str, database: str = "database", how: str = "inner") -> pd.DataFrame:
+        traits = self._populations[[*POPULATION, "least", "whole_rows", "whole_events"]]
+        return self.results.table(name).merge(traits.rename(columns={"database": database}), how=how)
 
-    def _of_populations(self, name: str, **renamed: str) -> pd.DataFrame:
-        wanted = self._populations[[*POPULATION, "least"]].assign(
-            **{new: self._populations[old] for new, old in renamed.items()}
-        )
-        return self.results.table(name).merge(wanted)
-
-    def _of_evaluations(self, name: str, also_hidden: bool = False) -> pd.DataFrame:
-        wanted = self._evaluations if also_hidden else self._evaluations[~self._evaluations.is_hidden]
-        return self.results.table(name).merge(wanted, on=list(EVALUATION))
+    def _of_evaluations(self, name: str) -> pd.DataFrame:
+        return self.results.table(name).merge(self._shown, on=list(EVALUATION))
 
     def _of_split(self, name: str, split: str) -> pd.DataFrame:
-        return self.results.table(name).merge(self._shown(split), on=list(MODEL))
-
-    def _shown(self, split: str) -> pd.DataFrame:
-        return self._evaluations[(self._evaluations.split == split) & ~self._evaluations.is_hidden]
-
-    def _share(self, shares: pd.Series, size: pd.Series) -> pd.Series:
-        size = size.astype(float)
-        return significant(rounded_share((shares * size).round(), size, self.minimum), 3)
+        return self.results.table(name).merge(self._shown[self._shown.split == split], on=list(MODEL))
 
     def _of_supported(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.merge(self._unsupported, how="left", indicator=True).query("_merge == 'left_only'")
+        """Return the rows of the models whose covariates may be named."""
+        return table.merge(self._models[self._models.is_listed][[*MODEL]])
 
     def _counted(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
         """A small count is left blank."""
-        shown = {name: rounded(table[name], self.minimum).mask(_is_small(table[name], table.least)) for name in columns}
+        shown = {name: rounded(table[name], self.minimum).mask(is_small(table[name], table.least)) for name in columns}
         return table.assign(**shown)
 
-    def _mean(self, means: pd.Series, having: pd.Series, size: pd.Series, is_share: pd.Series) -> pd.Series:
-        shares = rounded_share(having.astype(float), size.astype(float), self.minimum)
-        return significant(shares, 4).where(is_share, significant(means, np.where(size >= 5000, 3, 2)))
+    def _side(self, table: pd.DataFrame, kind: str, counts: pd.Series, is_test: pd.Series | bool) -> pd.Series:
+        whole, fraction = table[f"whole_{kind}"], self._test_fractions[kind]
+        return rounded_part(counts, whole, fraction, is_test, table.least, self.minimum)
+
+    def _with_sides(self, table: pd.DataFrame, *sides: str) -> pd.DataFrame:
+        """Return the table with the rows and events of these sides of the split rounded."""
+        columns = {f"{side}_{kind}": (side, kind) for side in sides for kind in ("rows", "events")}
+        return table.assign(
+            **{name: self._side(table, kind, table[name], side == "test") for name, (side, kind) in columns.items()}
+        )
+
+    def _with_rates(self, table: pd.DataFrame, rows: pd.Series, events: pd.Series) -> pd.DataFrame:
+        """Return the table with its exact sizes and event rate, beside those of the rounded `rows` and `events`."""
+        size, seen = table.rows.astype(float), table.events.astype(float)
+        rate = table.rate.fillna(seen / size)
+        # With censoring, the rate stands for more events than were seen.
+        shown_rate = (rounded_like(rate * size, seen, events, self.minimum) / rows).clip(upper=1)
+        return table.assign(
+            size=size, size_with=seen, rate=rate, shown_rows=rows, shown_events=events, shown_rate=shown_rate
+        )
+
+    def _step_of_mean(self, size: pd.Series, spread: Any = 1.0) -> pd.Series:
+        """Return the widest step for a mean of this many rows, in standard deviations.
+
+        A mean of whole numbers is a fraction of the size, and would reveal it unless a step spans a few units.
+        """
+        size = rounded(size.astype(float), self.minimum)
+        return np.fmax(USUAL_STEP / np.sqrt(size), np.minimum(_FEW_UNITS / (size * spread), 1))
+
+    def _mean(self, means: pd.Series, size: pd.Series, spread: pd.Series) -> np.ndarray:
+        return round_within(means, spread * self._step_of_mean(size, spread))
+
+    def _share(self, having: pd.Series, size: pd.Series) -> pd.Series:
+        return significant(rounded_share(having.astype(float), size.astype(float), self.minimum), 4)
+
+    def _difference(
+        self, table: pd.DataFrame, one: pd.Series, other: pd.Series, size: pd.Series, spread: pd.Series
+    ) -> np.ndarray:
+        """Return the standardised differences. Between shares, they are worked out again from the rounded ones."""
+        of_shares = standardised_difference(one, share_spread(one), other, share_spread(other))
+        step = self._step_of_mean(size, spread.mask(table.is_share, np.inf))
+        return round_within(table.difference.mask(table.is_share, of_shares), step)
 
 
-def _coarse_difference(table: pd.DataFrame, one: pd.Series, other: pd.Series) -> pd.Series:
-    """Between shares, it is worked out again from the rounded ones."""
-    of_shares = standardised_difference(one, share_spread(one), other, share_spread(other))
-    return table.difference.mask(table.is_share, of_shares).round(2)
+def _entropy(rate: pd.Series) -> pd.Series:
+    return -rate * np.log(rate) - (1 - rate) * np.log1p(-rate)
 
 
-def _with_short_metrics(table: pd.DataFrame) -> pd.DataFrame:
-    names = [name for name in table if name.startswith(("auroc", "auprc", "observed_expected", "calibration_slope"))]
-    return table.round(dict.fromkeys(names, 2))
+def _settings(text: str, largest_penalty: float | None) -> str:
+    """Return a model's settings with its penalty as a share of the largest one tried, or else as a power of ten.
 
-
-def _coarse_auroc(values: pd.Series, places: pd.Series) -> pd.Series:
-    return values.round(3).mask(places < 3, values.round(2))
-
-
-def _is_small(counts: pd.Series, least: pd.Series) -> pd.Series:
-    return ((counts > 0) & (counts < least)).fillna(False).astype(bool)
-
-
-def _is_safe(part: pd.Series, whole: pd.Series, least: pd.Series) -> pd.Series:
-    return ~_is_small(part, least) & ~_is_small(whole - part, least)
+    The largest is a function of the strongest covariate's counts, and the others are known shares of it.
+    """
+    settings = json.loads(text)
+    if (penalty := settings.get("lambda", 0)) > 0:
+        del settings["lambda"]
+        if largest_penalty:
+            settings["share_of_largest_lambda"] = penalty / largest_penalty
+        else:
+            settings["lambda_about"] = 10.0 ** round(np.log10(penalty))
+    return json.dumps(short_settings(settings))
 
 
 def _without_files(settings: Any) -> Any:

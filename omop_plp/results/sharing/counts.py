@@ -1,0 +1,56 @@
+"""Counts in the form that may leave a site.
+
+Each is rounded to a multiple of the minimum, which is called `step` here. Two roundings of nearly the same count would
+say more than either alone, so a count that follows from another is worked out from that one's rounded value.
+"""
+
+import numpy as np
+import pandas as pd
+
+from omop_plp._utils.rounding import rounded
+
+_FEWEST_VALUES = 3
+
+
+def is_small(counts: pd.Series, least: pd.Series) -> pd.Series:
+    return ((counts > 0) & (counts < least)).fillna(False).astype(bool)
+
+
+def is_safe(part: pd.Series, whole: pd.Series, least: pd.Series) -> pd.Series:
+    return ~is_small(part, least) & ~is_small(whole - part, least)
+
+
+def rounded_like(counts: pd.Series, other: pd.Series, other_shown: pd.Series, step: int) -> pd.Series:
+    """Return the rounded counts, but `other_shown` wherever a count is within half a step of `other`."""
+    counts = counts.astype(float)
+    return rounded(counts.round(), step).mask((counts - other.astype(float)).abs() < step // 2, other_shown)
+
+
+def rounded_part(
+    counts: pd.Series, whole: pd.Series, test_fraction: float, is_test: pd.Series | bool, least: pd.Series, step: int
+) -> pd.Series:
+    """Return the rounded counts of one side of a split, with NaN where they may be under `least`.
+
+    The study states the test fraction. A side that has its stated share is shown as that share of the rounded whole,
+    and the rounded whole alone decides whether it is blank, so that neither says more about the whole.
+    """
+    counts, whole = counts.astype(float), whole.astype(float)
+    share, whole_shown = np.where(is_test, test_fraction, 1 - test_fraction), rounded(whole, step)
+    tested = rounded(test_fraction * whole_shown, step)
+    is_stated = ((counts - share * whole).abs() < step // 2) & (share * whole > 0)
+    stated = np.where(is_test, tested, whole_shown - tested)
+    shown = rounded_like(counts, whole, whole_shown, step).mask(is_stated, stated)
+    may_be_small = is_stated & (share * (whole_shown - step // 2) < least)
+    return shown.mask(may_be_small | is_small(counts, least) | is_small(whole, least))
+
+
+def least_to_split(test_fraction: float, step: int) -> int:
+    """Return the smallest count whose rounded value leaves three values for the test set's stated share of it."""
+    least = step
+    for shown in range(step, int(step / test_fraction) + step, step):
+        wholes = np.arange(max(shown - step // 2, step), shown - step // 2 + step)
+        tested = np.unique((wholes * test_fraction + 1e-9).astype(int))
+        if len(tested) < _FEWEST_VALUES and ((tested > 0) & (tested < step)).any():
+            # One step more, since the existence of a model already rules out the lowest counts.
+            least = int(wholes[-1]) + 1 + step
+    return least

@@ -1,0 +1,157 @@
+"""What a recipient can and cannot get from the written files: no small count, and the pooled estimates."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+
+import omop_plp as plp
+from omop_plp.evaluation.pooling import pool
+from omop_plp.results.sharing.counts import least_to_split
+from omop_plp.workflows.gathering import gathered
+from tests.helpers import TABLE, mixed_table
+from tests.results.recipient import Recipient, tables_of_export, tables_of_report
+
+# By time or at random; the covariates; the number of people; and the intercept of their risk.
+STUDIES = [
+    (True, "many", 1400, -2.6),
+    (True, "flag", 1100, -2.0),
+    (True, "many", 700, -2.6),
+    (False, "many", 900, -2.6),
+    (False, "flag", 800, -2.4),
+    (False, "flag", 500, -3.2),
+    (False, "many", 330, -3.6),
+]
+
+
+def write_site(folder, seed, size, intercept):
+    """One entry a day. The outcome `mild` is `any` but for a few events, and a few people are excluded."""
+    rng, person = np.random.default_rng(seed), np.arange(size)
+    has = rng.random((6, size)) < np.array([[0.1], *[[0.3]] * 5])
+    ill = person[rng.random(size) < expit(intercept + [1.6, 0.6, -0.6, 0.5, 0.4, -0.5] @ has)]
+    mild = rng.permutation(ill)[rng.integers(1, 5) :]
+    cohort = [(4, one, one) for one in person] + [(1, one, one + 9) for one in ill]
+    cohort += [(2, one, one + 9) for one in mild]
+    concept, holder = has.nonzero()
+    tables = {
+        "person": {"person_id": person, "year_of_birth": rng.integers(1930, 1980, size)}
+        | {"gender_concept_id": np.where(has[0], 8507, 8532)},
+        "observation_period": {"person_id": person, "observation_period_end_date": 9000}
+        | {"observation_period_start_date": np.where(person < rng.integers(1, 6), -100, -900)},
+        "cohort": pd.DataFrame(cohort, columns=["cohort_definition_id", "subject_id", "cohort_start_date"]).eval(
+            "cohort_end_date = cohort_start_date"
+        ),
+        "condition_occurrence": {"person_id": holder, "condition_concept_id": concept + 1}
+        | {"condition_start_date": holder - 5},
+        "concept": {"concept_id": np.arange(6) + 1, "concept_name": "a condition"},
+    }
+    folder.mkdir()
+    for name, columns in tables.items():
+        table = pd.DataFrame(columns)
+        dates = {key: pd.Timestamp("2000-01-01") + pd.to_timedelta(table[key], "D") for key in table if "_date" in key}
+        duckdb.from_df(table.assign(**dates)).write_parquet(str(folder / f"{name}.parquet"))
+    return folder
+
+
+def small_counts(folder, seed, by_time, covariates, size, intercept, with_report=False):
+    """Run a study, and yield each of its counts from 1 to 9 with the values that fit the written files."""
+    study = {
+        "target": {"table": "cohort", "id": 4},
+        "outcomes": {"any": {"table": "cohort", "id": 1}, "mild": {"table": "cohort", "id": 2}},
+        "population": {"risk_window": [1, 30]},
+        "covariates": ["gender"] if covariates == "flag" else ["age", "condition_occurrence"],
+        "split": {"by": "time" if by_time else "person"},
+        "learners": [{"ridge": {"n_lambdas": 4}}],
+        "remedies": ["none", {"recent_window": int(size * (0.75 if by_time else 1)) - 45}],
+    }
+    sites = {name: write_site(folder / name, [seed, number], size, intercept) for number, name in enumerate("ab")}
+    results = plp.run(study, sites, folder / "out", report=with_report, quiet=True)
+    plp.export(results, folder / "export.zip")
+    written = [tables_of_export(folder / "export.zip")]
+    written += [tables_of_report(folder / "out/report.html")] if with_report else []
+    for tables in written:
+        for site in sites:
+            for name, true, fitting in counts_of_site(results, tables, site, by_time, covariates == "flag"):
+                assert true in fitting, f"the recipient misread {name} at {site}"
+                if 1 <= true <= 9:
+                    yield f"{name} at {site}", true, sorted(fitting)
+
+
+def counts_of_site(results, tables, site, by_time, has_one_flag):
+    exact, events = results.table("populations").query("database == @site").set_index("outcome"), {}
+    for outcome, true in exact.iterrows():
+        recipient = Recipient(tables, site, outcome, by_time)
+        splits, own = recipient.splits(), f"outcome == '{outcome}'"
+        for kind in ("rows", "events"):
+            true[f"dropped_{kind}"] = true[kind] - true[f"training_{kind}"] - true[f"test_{kind}"]
+        yield from ((f"{name} of {outcome}", true[name], set(splits[name])) for name in splits)
+        entries = results.table("attrition").query(f"{own} and database == @site").entries
+        yield f"exclusions of {outcome}", entries.iloc[0] - true.rows, set(recipient.excluded(splits))
+        for model in (
+            results.table("models").query(f"{own} and developed_on == @site and remedy != 'none'").itertuples()
+        ):
+            windows = recipient.windows(splits)
+            yield f"old rows of {outcome}", true.training_rows - model.training_rows, set(windows.old_rows)
+            yield f"old events of {outcome}", true.training_events - model.training_events, set(windows.old_events)
+        if has_one_flag:
+            flag = results.table("covariates").query(f"{own} and database == @site")
+            flag = flag.loc[flag.having_without.idxmin()]
+            one = {
+                name: table.query(f"covariate_id == {flag.covariate_id}")
+                for name, table in tables.items()
+                if name == "covariates"
+            }
+            cells = Recipient(tables | one, site, outcome, by_time).flagged_events(splits)
+            yield f"flagged events of {outcome}", flag.having_with, set(cells.ill)
+            splits = splits.merge(cells[["rows", "events"]].drop_duplicates())
+        events[outcome] = splits
+    for name in ("events", *(("training_events", "test_events") if by_time else ())):
+        differences = np.subtract.outer(events["any"][name].unique(), events["mild"][name].unique())
+        yield (
+            f"{name} of any but not mild",
+            exact[name]["any"] - exact[name]["mild"],
+            set(differences[differences >= 0]),
+        )
+
+
+@pytest.mark.parametrize("seed", range(len(STUDIES)))
+def test_no_small_count_or_difference_is_pinned_to_fewer_than_three_values(tmp_path, seed):
+    found = list(small_counts(tmp_path, seed, *STUDIES[seed], with_report=seed == 0))
+    assert len(found) >= 6
+    assert [one for one in found if len(one[2]) < 3] == []
+
+
+@pytest.mark.parametrize("fraction", [0.1, 0.2, 0.25, 0.3, 0.5])
+def test_a_shown_total_leaves_three_values_for_the_test_sets_share(fraction):
+    least = least_to_split(fraction, 10)
+    totals = pd.Series(np.arange(10, 400))
+    totals = totals[totals - (totals * fraction + 1e-9).astype(int) >= 10]  # there is a model
+    tested = (totals * fraction + 1e-9).astype(int)
+    for _, fitting in tested.groupby(((totals + 5) // 10).mask(totals < least, 0)):
+        assert fitting.nunique() >= 3 or fitting.min() >= 10
+
+
+def pooling_errors(folder, seed, rows):
+    """Yield, for each model and metric, how many standard errors the pooling of an export is from the exact one."""
+    sites = {name: mixed_table([seed, number], rows + 37 * number) for number, name in enumerate("abcd")}
+    results = plp.run(
+        TABLE | {"learners": {"ridge": {"n_lambdas": 4}}}, sites, folder / "out", report=False, quiet=True
+    )
+    plp.export(results, folder / "export.zip")
+    scales = {"auroc": (logit, lambda x: x * (1 - x)), "observed_expected": (np.log, np.abs)}
+    for row in gathered(folder / "export.zip", None).tables["pooled"].itertuples():
+        exact = results.metrics.query(
+            "split == 'external' and developed_on == @row.developed_on and metric == @row.metric"
+        )
+        onto, unit = scales.get(row.metric, (np.asarray, np.ones_like))
+        variances = (exact.standard_error / unit(exact.value)).to_numpy() ** 2
+        pooled = pool(np.asarray(onto(exact.value)), variances)
+        yield row.metric, abs(onto(row.value) - pooled.value) * np.sqrt((1 / (variances + pooled.tau**2)).sum())
+
+
+@pytest.mark.parametrize(("seed", "rows"), [(0, 500), (1, 1000), (2, 4000)])
+def test_pooling_of_exports_is_within_a_tenth_of_a_standard_error(tmp_path, seed, rows):
+    errors = [error for _, error in pooling_errors(tmp_path, seed, rows)]
+    assert len(errors) == 4 * 3
+    assert 0 < max(errors) < 0.1
