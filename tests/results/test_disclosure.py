@@ -145,7 +145,7 @@ def test_free_text_holds_no_number_from_the_data(released):
     _, tables, texts = released
     columns = {"metrics": "note", "models": "note", "notes": "note", "attrition": "description", "skipped": "reason"}
     said = [text for name, column in columns.items() for text in tables[name][column].dropna()]
-    said += [line for line in json.loads(texts["manifest.json"])["withheld"]]
+    said += json.loads(texts["manifest.json"])["withheld"]
     numbers = set(re.findall(r"\d+", " ".join(said).replace("undersample:1", "").replace("of 0 or 1", "")))
     assert numbers <= {"0", "10", "364", "365"}
     assert not any(

@@ -22,6 +22,8 @@ def test_every_kind_of_model_gives_the_risks_that_it_gave(tmp_path):
         found = plp.predict(STORED / "results_v2/models" / name, table, quiet=True).risk[::30]
         assert found.tolist() == pytest.approx(risks.tolist(), rel=1e-9)
     assert {plp.load_model(file).predictor.kind for file in STORED.glob("results_*/models/*")} == PREDICTORS.keys()
+    # Its own rows would be refused, so these have other measurements.
+    table = pd.read_csv(table).eval("x0 = x0 + 4\nx1 = x1 - 4\nx3 = x3 + 4")
     validated = plp.validate(STORED / "package_v2.zip", {"c": table}, tmp_path, report=False, quiet=True)
     assert len(validated.table("evaluations")) == 5
     assert (
