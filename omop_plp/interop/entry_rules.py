@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from omop_plp.models.drift.applicability import FAR_OUTSIDE, UNSEEN, Applicability
-from omop_plp.omop.cohorts.build import cohort_rows
 from omop_plp.omop.cohorts.rules import periods_sql
 from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.database.base import Database, MissingTable
 from omop_plp.omop.database.templates import template
-from omop_plp.omop.extraction import reading
+from omop_plp.omop.extraction import outcome_rows, reading
 from omop_plp.study.cohort import FileCohort
 from omop_plp.study.settings import CohortStudy
 
@@ -91,7 +90,7 @@ class EntryRules:
                 return None
             with reading(f"the outcome '{name}'"):
                 try:
-                    return cohort_rows(db, cohort)
+                    return outcome_rows(self.study, db, name)
                 except MissingTable as error:
                     log.warning(str(error))
         return None

@@ -136,17 +136,16 @@ def scoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) ->
     It keeps the outcome only if an earlier outcome excludes an entry. A site's `own` study gives the cohorts, and those
     rules that it states itself.
     """
-    name = model.development.get("outcome")
+    stand_in = {} if "table" in model.study else {"outcomes": _STAND_IN["outcomes"], "survival": None}
+    theirs, name = read_received(Received(model.study | stand_in), "The model"), model.development.get("outcome")
     if own is not None:
         study = _with_covariates(load_study(own, allow_sql), model.study, allow_sql, "The model")
-    elif "table" in model.study or model.study["population"].get("exclude_prior_outcome", True):
-        study = load_study(Received(model.study | ({} if "table" in model.study else {"survival": None})), allow_sql)
-    else:
-        study = load_study(Received(model.study | {"outcomes": _STAND_IN["outcomes"], "survival": None}), allow_sql)
-    if not isinstance(study, CohortStudy):
+    elif isinstance(theirs, CohortStudy) and theirs.population.exclude_prior_outcome:
+        study = load_study(Received(model.study | {"survival": None}), allow_sql)
+    else:  # The outcome is not read, so its SQL needs no consent.
+        study = load_study(Received(model.study | stand_in), allow_sql)
+    if not (isinstance(study, CohortStudy) and isinstance(theirs, CohortStudy)):
         return study.model_copy(update={"outcomes": {}})
-    theirs = read_received(Received(model.study | _STAND_IN | {"survival": None}), "The model")
-    assert isinstance(theirs, CohortStudy)
     entries = theirs.entries.model_copy(update=study.entries.model_dump(exclude_unset=True))
     population = theirs.population.model_copy(update=study.population.model_dump(exclude_unset=True))
     outcomes = {key: cohort for key, cohort in study.outcomes.items() if key == name or len(study.outcomes) == 1}

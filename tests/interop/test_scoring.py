@@ -46,11 +46,12 @@ ENTRIES = [
 @pytest.fixture(scope="module")
 def cdm(tmp_path_factory):
     periods = {person: (-900, 90) for person in range(1, 13) if person != 7} | {2: (-364, 90), 3: (-365, 0)}
+    periods[4] = (-100, 90)  # it adjoins an earlier one
     born = {9: 1880, 12: None}
     return write_cdm(
         tmp_path_factory.mktemp("cdm"),
         person=[(one, born.get(one, 1960), 8532 if one == 11 else 8507) for one in range(1, 13) if one != 8],
-        observation_period=[(1, -100, 60), *((person, *days) for person, days in periods.items())],
+        observation_period=[(1, -100, 60), (4, -900, -101), *((person, *days) for person, days in periods.items())],
         cohort=[(4, person, start, start) for person, start, _ in [ENTRIES[0], *ENTRIES]]
         + [(3, 5, 0, 0), (3, 6, -901, -901), (3, 6, 1, 1)],
         visit_occurrence=[(1, 9202, -5, -5), *((10, 9202, -number, -number) for number in range(1, 8))],
