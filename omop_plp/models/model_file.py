@@ -39,6 +39,7 @@ class _Development(BaseModel):
     training_rows: int | None = Field(None, ge=0, lt=2**62)
     training_events: int | None = Field(None, ge=0, lt=2**62)
     fewest_people: int | None = Field(None, ge=0, lt=2**62)
+    rounded: bool = False
     case_mix: dict[str, float | None] = {}
     cutoffs: dict[str, Annotated[float, Field(ge=0, lt=1)]] | None = None
 

@@ -21,7 +21,7 @@ def package(
 ) -> Packed:
     """The study of a results folder with its models, or a study file alone, for other sites.
 
-    A model that rests on too few people is withheld, unless its file name is in `approve`.
+    A model that rests on too few people or has exact parameters is withheld, unless its file name is in `approve`.
     """
     if isinstance(source, Results) or (isinstance(source, str | os.PathLike) and Path(source).is_dir()):
         results = as_results(source)

@@ -72,7 +72,7 @@ def test_with_the_setting_every_part_rests_on_enough_people(learner, sampler, en
     settings = {"learners": [learner], "samplers": [sampler], "training": {"min_leaf_persons": 10}}
     trainer = trainer_for(matrix[persons], labels[persons], persons, **settings)
     trained = train(trainer)
-    sample = trained.tuned.problem.whole
+    sample = trained.tuned.task.whole
     fitted, who, predictor = (
         matrix[persons][sample.rows][:, trained.inputs.columns],
         persons[sample.rows],

@@ -11,14 +11,21 @@ from omop_plp._utils.rounding import rounded, rounded_share, short_settings, sig
 from omop_plp.data.moments import share_spread
 from omop_plp.evaluation.thresholds import learn_cutoffs
 from omop_plp.models.assessment.population import Assessment
+from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Columns, Model
+from omop_plp.models.predictors import Hazards, Linear
 from omop_plp.models.preprocess.standardising import Standardising
+from omop_plp.models.rounding.steps import has_few_levels, on_grid, without_float_error
+from omop_plp.models.rounding.trained import rounded_model
 from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.training.trainer import Trained
 from omop_plp.study.document import Received
 from omop_plp.study.settings import STEPS
 
 _STRONGEST = 100
+_ROUNDED_AWAY = (
+    "The model is empty: its effects rest on so few events that they were rounded to 0. See training.rounding."
+)
 
 
 def steps_of(recipe: Recipe) -> dict[str, Any]:
@@ -27,32 +34,49 @@ def steps_of(recipe: Recipe) -> dict[str, Any]:
 
 
 def model_of(trained: Trained, recipe: Recipe, assessment: Assessment, database: str, outcome: str) -> Model:
+    """Return the model as it is saved, evaluated and sent."""
+    settings, had_covariates = trained.tuned.best.settings, len(trained.inputs.columns) > 0
+    can_travel = trained.predictor.is_data and not trained.predictor.holds_rows
+    if is_rounded := trained.trainer.study.training.rounding and can_travel:
+        trained = rounded_model(trained, _ridge_penalty(recipe, settings))
+        settings = _with_coarse_penalty(settings)
     trainer, data, columns = trained.trainer, assessment.data, trained.inputs.columns
     labels, (having, mean, spread, is_binary, _) = trainer.training_labels, (part[columns] for part in trainer.moments)
     shares, covariates = rounded_share(having, len(labels)), data.design.covariate[columns]
+    error = spread / np.sqrt(np.maximum(np.where(data.design.is_imputed[columns], having, len(labels)), 1))
     described = Columns(
         ids=data.covariate_ids[covariates],
         names=[data.design_name(column) for column in columns.tolist()],
         is_indicator=data.design.is_indicator[columns],
         medians=trained.inputs.medians,
         scales=np.ones(len(columns)),
-        means=significant(np.where(is_binary, shares, mean), 3),
-        spreads=significant(np.where(is_binary, share_spread(shares), spread), 3),
+        means=np.where(is_binary, significant(shares, 3), on_grid(mean, np.maximum(2 * error, np.abs(mean) / 1e9))),
+        spreads=np.where(is_binary, significant(share_spread(shares), 3), significant(spread, 2)),
     )
     rows, log_odds = trainer.held_out_order[0], trained.held_out_corrected[0]
+    case_mix = assessment.case_mix(trainer.is_training, log_odds)
+    # With few distinct risks, a mean or a spread is close to a count.
+    digits = 1 if has_few_levels(log_odds) else 2
     development = {
         "developed_on": database,
         "outcome": outcome,
         **recipe.labels,
         "sampling": "applied" if recipe.sampler.is_needed(int(labels.sum()), len(labels)) else "none",
-        "settings": short_settings(trained.tuned.best.settings),
+        "settings": short_settings(settings),
         "training_rows": rounded(len(labels)),
         "training_events": rounded(int(labels.sum())),
-        "fewest_people": trained.fewest_people,
+        "fewest_people": _coarse_lower_bound(trained.fewest_people),
+        "rounded": is_rounded,
+        "note": trained.note or (_ROUNDED_AWAY if had_covariates and not len(columns) else ""),
         "holds_rows": trained.predictor.holds_rows,
         "case_mix": {
-            item: float(significant(value if count is None else rounded_share(count, len(labels)), 3))
-            for item, (value, count) in assessment.case_mix(trainer.is_training, log_odds).items()
+            item: float(
+                significant(
+                    value if count is None else rounded_share(count, len(labels)),
+                    digits if item == "spread of the log-odds" else 3,
+                )
+            )
+            for item, (value, count) in case_mix.items()
         },
         "cutoffs": learn_cutoffs(assessment.predictions(rows, log_odds), trainer.fold[rows]),
     }
@@ -67,6 +91,23 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment, database:
         development,
         standardising=Standardising.of(unit, days, data.design, trainer.moments, columns) if unit else None,
     )
+
+
+def _ridge_penalty(recipe: Recipe, settings: dict[str, Any]) -> float:
+    l1_ratio = 0 if recipe.learner.known_as == "ridge" else settings.get("l1_ratio", 1)
+    return float(settings.get("lambda", 0) * (1 - l1_ratio))
+
+
+def _with_coarse_penalty(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings with lambda as 1 or 3 times a power of ten. The path starts from a covariate's counts."""
+    if not settings.get("lambda"):
+        return settings
+    return settings | {"lambda": float(significant(10 ** (np.round(2 * np.log10(settings["lambda"])) / 2), 1))}
+
+
+def _coarse_lower_bound(people: int) -> int:
+    """Return the highest of the usual minimum cell counts that the people reach: 1, 11 or a multiple of 5."""
+    return 11 if 11 <= people < 15 else max(people // 5 * 5, 1)
 
 
 def model_row(model: Model) -> dict[str, Any]:
@@ -84,17 +125,46 @@ def model_row(model: Model) -> dict[str, Any]:
 
 
 def strongest(model: Model) -> Records:
-    importance, weights = model.predictor.importance, model.weights
-    if model.predictor.measure.endswith("coefficient"):
-        importance = importance / model.columns.scales
-    return [
+    """Return a model's rows of the table `importance`.
+
+    A linear or Cox model has every coefficient, on its covariate's own scale. Where a sum of terms gives the risk,
+    a row of rank 0 holds the intercept. Any other model has its strongest covariates.
+    """
+    predictor, columns, weights = model.predictor, model.columns, model.weights
+    importance, listed = predictor.importance, np.argsort(-weights, kind="stable")
+    if predictor.measure.endswith("coefficient"):
+        importance = importance / columns.scales
+    if isinstance(predictor, Linear):
+        importance = model.correction.slope * importance
+    if not isinstance(predictor, Linear | Hazards):
+        listed = listed[:_STRONGEST]
+        importance = significant(importance, 2) if model.development.get("rounded") else importance
+    rows: Records = [
         {
             "rank": rank,
-            "covariate_id": int(model.covariate_ids[column]),
-            "name": model.covariate_names[column],
-            "measure": model.predictor.measure,
-            "importance": float(importance[column]),
+            "covariate_id": int(columns.ids[column]),
+            "name": columns.names[column],
+            "measure": predictor.measure,
+            "importance": float(without_float_error(importance[column])),
             "weight": float(weights[column]),
+            "value_if_missing": float(columns.medians[column]) or None,
         }
-        for rank, column in enumerate(np.argsort(-weights, kind="stable")[:_STRONGEST], start=1)
+        for rank, column in enumerate(listed, start=1)
     ]
+    if (at_medians := _score_at_medians(model)) is None:
+        return rows
+    # Rounded to a fixed place, since the terms may cancel.
+    intercept = round(at_medians - float(importance @ columns.medians), 11) + 0.0
+    first = {"rank": 0, "covariate_id": 0, "name": "(intercept)", "measure": predictor.measure, "importance": intercept}
+    return [first | {"weight": None, "value_if_missing": None}, *rows]
+
+
+def _score_at_medians(model: Model) -> float | None:
+    """Return the log-odds, or the log cumulative hazard, of a row with no covariate and every value at its median.
+    Return None if the risk does not follow from one sum of terms."""
+    predictor, correction = model.predictor, model.correction
+    if isinstance(predictor, Linear):
+        return float(correction.intercept + correction.slope * predictor.intercept)
+    if isinstance(predictor, Hazards) and len(predictor.intercepts) == 1 and correction == Correction():
+        return float(predictor.intercepts[0] + np.log(max(predictor.baselines.sum(), 1e-300)))
+    return None

@@ -4,10 +4,11 @@ from typing import Literal
 
 import numpy as np
 
-from omop_plp.evaluation.calibration import calibration_intercept, calibration_line
+from omop_plp.evaluation.calibration import calibration_intercept, calibration_line, expit
 from omop_plp.evaluation.estimate import NotEstimable
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.calibration.correction import Correction
+from omop_plp.models.rounding import steps
 from omop_plp.models.training.split import assign_folds
 
 Update = Literal["intercept", "slope"]
@@ -15,14 +16,34 @@ Update = Literal["intercept", "slope"]
 _FOLDS = 5
 
 
-def update(method: Update, given: Predictions, subject_ids: np.ndarray, seed: int) -> tuple[Correction, np.ndarray]:
+def update(
+    method: Update, given: Predictions, subject_ids: np.ndarray, seed: int, rounding: bool = True
+) -> tuple[Correction, np.ndarray]:
     """The update from all rows, and each row's score under an update that did not see its person."""
     fold = assign_folds(subject_ids, given.labels, 0, _FOLDS, seed)
     held_out = np.empty(len(given))
+
+    def fit(rows: Predictions) -> Correction:
+        return _rounded(_fit(method, rows), rows.scores) if rounding else _fit(method, rows)
+
     for number in range(_FOLDS):
         own = fold == number
-        held_out[own] = _fit(method, given[~own]).apply(given.scores[own])
-    return _fit(method, given), held_out
+        held_out[own] = fit(given[~own]).apply(given.scores[own])
+    return fit(given), held_out
+
+
+def _rounded(line: Correction, scores: np.ndarray) -> Correction:
+    """Return the update with too few digits to be solved for the events at any level of risk."""
+    exact = line.apply(scores)
+    slope = steps.rounded_slope(line.slope, scores, exact)
+    if line.slope != 1 and steps.has_few_levels(scores):
+        weights = expit(exact) * expit(-exact)
+        centred = scores - np.average(scores, weights=weights)
+        one_event = np.abs(centred).max() / (weights @ centred**2)
+        # The grid can shorten a step by a factor of 2.5. It is laid out from 1, which is no update.
+        step = steps.grid_step(2.5 * steps.EVENTS_IN_A_STEP * one_event)
+        slope = float(steps.without_float_error(1 + step * max(round((line.slope - 1) / step), 1 - np.ceil(1 / step))))
+    return Correction(steps.levelling_intercept(slope * scores, exact), slope)
 
 
 def _fit(method: Update, given: Predictions) -> Correction:

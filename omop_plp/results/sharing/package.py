@@ -14,6 +14,9 @@ from omop_plp.study.stored_formats import FORMAT_VERSION
 
 KIND = "package"
 _HOLDS_ROWS = "it holds patients' rows, so it can never be sent"
+_IS_EXACT = (
+    "its parameters are exact, so they may reveal small counts. Develop it again with 'training: {rounding: true}'"
+)
 
 
 class Packed(NamedTuple):
@@ -27,10 +30,14 @@ def open_package(path: Path) -> Archive:
 
 
 def reason_to_withhold(development: dict[str, Any], minimum: int) -> str | None:
+    """Return why a model must stay at its site, or None if it may be sent."""
     if development.get("holds_rows"):
         return _HOLDS_ROWS
     if development.get("fewest_people", minimum) < minimum:
         return f"a covariate, a leaf or a class in it rests on fewer than {minimum} people"
+    # A model from R does not say how many rows it was trained on, and is not this site's to protect.
+    if "training_rows" in development and not development.get("rounded") and minimum > 1:
+        return _IS_EXACT
     return None
 
 
@@ -87,6 +94,7 @@ def _readme(study: dict[str, Any], sent: list[str], withheld: dict[str, str], ex
         + ("SQL, which runs only if you agree to it." if sql_of(study) else "no SQL."),
         "A model is a zip of JSON and arrays of numbers. It holds no row of any patient.",
         f"Unless it is marked as approved, every part of a model rests on at least {minimum} people.",
+        "Parameters are rounded when a model is trained, unless its study says 'rounding: false'.",
         "",
         "Models:" if sent else "It has no models.",
         *(f"  {name}{' (approved by the site)' * (name in excepted)}" for name in sent),

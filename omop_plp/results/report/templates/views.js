@@ -30,6 +30,7 @@ const TEXTS = {
 const NUMBERS = {
   count: (x) => x.toLocaleString("en"),
   number: (x) => minus(x && Math.abs(x) < 0.01 ? x.toPrecision(2) : x.toFixed(Math.abs(x) < 10 ? 3 : 1)),
+  exact: (x) => minus(String(x)),
   short: (x) => minus(x.toFixed(2)),
   ratio: (x) => x.toFixed(1),
   change: (x) => (x >= 0.0005 ? "+" : "") + minus((Math.abs(x) < 0.0005 ? 0 : x).toFixed(3)),

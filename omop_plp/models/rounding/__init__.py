@@ -1,0 +1,1 @@
+"""Rounding a trained model, so that its parameters cannot be solved for a count of people."""

@@ -1,0 +1,112 @@
+"""Rounding the coefficients of a linear score.
+
+At the optimum, the events among the people with a flag equal the sum of their risks plus the penalty. So a flag's
+coefficient is rounded as a count: the excess events that it stands for become a multiple of four.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from omop_plp.data.sparse import SparseRows
+from omop_plp.evaluation.calibration import expit, shift_to
+from omop_plp.models.rounding.steps import EVENTS_IN_A_STEP, SHARE_OF_ERROR, coarse_count, has_few_levels
+
+# In log-odds. A flag without events has an enormous standard error, which is no reason to move it far.
+_LONGEST_FLAG_STEP = 0.2
+
+
+class Ridge(NamedTuple):
+    """The quadratic part of a fit's penalty."""
+
+    penalty: float = 0.0  # for each row, on a standardised coefficient
+    root_flags: bool = False  # a flag is scaled by the square root of its standard deviation
+
+
+def coarse_coefficients(
+    coefficients: np.ndarray, cells: SparseRows, labels: np.ndarray, ridge: Ridge
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return coefficients that no longer pin a count, and the step that each may then be rounded to.
+
+    `cells` and `labels` are of the rows that were fitted, each once.
+    """
+    if not len(coefficients):
+        return coefficients, coefficients
+    matrix, rows = cells.to_scipy(np.float64).tocsc(), cells.height
+    matrix.eliminate_zeros()
+    scores = matrix @ coefficients
+    risks = expit(scores + shift_to(float(labels.mean()), scores)).clip(1e-9, 1 - 1e-9)
+    weights, having = risks * (1 - risks), np.diff(matrix.indptr)
+    information = np.maximum(_sums_of_squares(matrix, weights), 1e-100)
+    lowest, highest = _extremes(matrix, matrix.data)
+    is_flag = (lowest == highest) & (having > 0) & (having < rows)
+    variances = _sums_of_squares(matrix, np.ones(rows)) / rows
+    variances = np.where(is_flag & ridge.root_flags, np.sqrt(variances) * np.abs(highest), variances)
+    # A ridge penalty damps how far one event moves a coefficient.
+    damping = information / (information + ridge.penalty * rows * variances)
+    steps = SHARE_OF_ERROR * damping / np.sqrt(information)
+    steps[is_flag] = np.minimum(steps[is_flag], _LONGEST_FLAG_STEP / np.abs(highest[is_flag]))
+
+    events_in_a_step = np.full(len(having), float(EVENTS_IN_A_STEP))
+    if has_few_levels(scores):
+        # The grid can shorten a step by a factor of 2.5.
+        one_event = damping / np.sqrt(information * weights.sum())
+        steps = np.where(is_flag, steps, np.maximum(steps, 2.5 * EVENTS_IN_A_STEP * one_event))
+    else:
+        # A recipient does not know who has a flag, so the range of those people's risks already hides some events.
+        safest, riskiest = _extremes(matrix, risks[matrix.indices])
+        events_in_a_step -= np.floor(having * (riskiest - safest))
+
+    counted = np.flatnonzero(is_flag & (events_in_a_step > 0) & (coefficients != 0))
+    value, members = highest[counted], matrix[:, counted] != 0
+    # The table is built around whichever are fewer, those with the flag or those without.
+    sign = np.where(2 * having[counted] <= rows, 1, -1)
+    size, expected, observed = (
+        np.where(sign > 0, part @ members, part.sum() - part @ members) for part in (np.ones(rows), risks, 1.0 * labels)
+    )
+    log_ratio = sign * value * coefficients[counted]
+    events = expected + (rows - size) * expit(np.log(expected / (size - expected)) - log_ratio)
+    excess = (expected - size * events / rows) / damping[counted]
+    others = labels.sum() - observed
+    room = np.where(excess > 0, np.minimum(size - observed, others), np.minimum(observed, rows - size - others))
+    excess = _rounded_excess(excess, room, events_in_a_step[counted]) * damping[counted]
+    log_ratio, error = _log_odds_ratio(excess, coarse_count(size), coarse_count(events), coarse_count(rows))
+
+    coarse = coefficients.copy()
+    coarse[counted] = np.where(excess == 0, 0, sign * log_ratio / value)
+    steps[counted] = np.minimum(SHARE_OF_ERROR * damping[counted] * error, _LONGEST_FLAG_STEP) / np.abs(value)
+    return coarse, steps
+
+
+def _rounded_excess(excess: np.ndarray, room: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Return the nearest multiple of the step. `room` is the smallest cell that a larger excess would empty.
+
+    A step that is cut short by an empty cell holds too few counts, so it joins the step before it.
+    """
+    size = np.round(np.abs(excess) / step) * step
+    is_cut_short = room - (size - np.abs(excess)) < step / 2 - 1
+    return np.sign(excess) * np.maximum(size - step * is_cut_short, 0)
+
+
+def _log_odds_ratio(excess: np.ndarray, size: np.ndarray, events: np.ndarray, rows: float) -> tuple[Any, Any]:
+    """Return the log odds ratio and its standard error, in the table with these margins and this excess of events."""
+    events = np.minimum(events, rows - 2)
+    independent = np.array(
+        [size * events, size * (rows - events), (rows - size) * events, (rows - size) * (rows - events)]
+    )
+    signs = np.array([[1], [-1], [-1], [1]])
+    table = np.maximum(independent / rows + signs * excess, np.minimum(independent / rows / 4, 0.5))
+    return (signs * np.log(table)).sum(axis=0), np.sqrt((1 / table).sum(axis=0))
+
+
+def _sums_of_squares(matrix: Any, weights: np.ndarray) -> np.ndarray:
+    """Return each column's weighted sum of squares about its weighted mean."""
+    return np.maximum(weights @ matrix.power(2) - (weights @ matrix) ** 2 / weights.sum(), 0)
+
+
+def _extremes(matrix: Any, of_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lowest and the highest value over each column's cells, or 0 for an empty column."""
+    extremes, is_filled = np.zeros((2, matrix.shape[1])), np.diff(matrix.indptr) > 0
+    for own, pick in zip(extremes, (np.minimum, np.maximum), strict=True):
+        own[is_filled] = pick.reduceat(of_cells, matrix.indptr[:-1][is_filled])
+    return extremes[0], extremes[1]

@@ -1,0 +1,198 @@
+"""Rounding a whole trained model, whatever its kind, without moving its mean risk."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from omop_plp._utils.rounding import significant
+from omop_plp.data.follow_up import COMPETING
+from omop_plp.data.sparse import SparseRows
+from omop_plp.evaluation.calibration import shift_to
+from omop_plp.models.calibration.correction import Correction
+from omop_plp.models.predictors import Hazards, Linear, Network, Predictor, SecondOrder, Stack, Trees
+from omop_plp.models.predictors.linear import weighted_sums
+from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.rounding import steps
+from omop_plp.models.rounding.coefficients import Ridge, coarse_coefficients
+from omop_plp.models.rounding.steps import on_grid
+from omop_plp.models.rounding.trees import with_rounded_leaves, with_rounded_splits
+from omop_plp.models.training.trainer import Trained
+
+# In log-odds per standard deviation of a column.
+_NETWORK_STEP = 0.005
+_LEVELLING_ROUNDS = 6
+
+
+class _Rows(NamedTuple):
+    """The rows that a predictor was fitted on, each once, and what is known of its columns."""
+
+    cells: SparseRows
+    labels: np.ndarray
+    medians: np.ndarray
+    new_medians: np.ndarray
+    spreads: np.ndarray
+
+    def only(self, columns: np.ndarray) -> "_Rows":
+        return _Rows(self.cells.columns(columns), self.labels, *(part[columns] for part in self[2:]))  # type: ignore[index]
+
+    @property
+    def information(self) -> float:
+        return float(len(self.labels) * self.labels.var())
+
+    def coarse_intercept(self, intercept: float) -> float:
+        """Return an intercept that says little of the event rate. The correction makes up for its error."""
+        return float(on_grid(intercept, max(10 / self.information, 0.01)))
+
+
+def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
+    """Return the trained model with rounded parameters, and without the columns whose coefficients became 0.
+
+    If it has few distinct risks, they also replace the held-out ones, which are the exact risks of the folds' models.
+    """
+    trainer, predictor, inputs = trained.trainer, trained.predictor, trained.inputs
+    assert trained.tuned.task
+    whole, order = trained.tuned.task.whole, trainer.held_out_order
+    spreads = trainer.moments.spread[inputs.columns]
+    spreads = np.where(spreads > 0, spreads, 1)
+    new_inputs = Inputs(inputs.columns, on_grid(inputs.medians, np.minimum(spreads, np.abs(inputs.medians)) / 10))
+    fitted = _Rows(
+        inputs.read(whole.source, whole.rows),
+        whole.labels[: len(whole.rows)],
+        inputs.medians,
+        new_inputs.medians,
+        spreads,
+    )
+    rows = trainer.population.rows[order[0]]
+    cells = inputs.read(whole.source, rows)
+    scores = predictor.log_odds(cells)
+    exact = trained.correction.apply(scores)
+    slope = steps.rounded_slope(trained.correction.slope, scores, exact)
+    new_cells = new_inputs.read(whole.source, rows) if inputs.medians.any() else cells
+    rounding = _Rounding(
+        fitted, Ridge(ridge_penalty, trainer.study.training.flag_penalty == "sqrt_sd"), new_cells, exact
+    )
+    correction = Correction(fitted.coarse_intercept(exact.mean() - slope * scores.mean()), slope)
+
+    fewest = trained.fewest_people
+    if isinstance(predictor, Linear):
+        predictor = rounding.linear(predictor, correction)
+    elif isinstance(predictor, Hazards):
+        causes = [fitted]
+        if len(predictor.intercepts) > 1 and (follow_up := trainer.population.follow_up):
+            causes.append(fitted._replace(cells=cells, labels=follow_up.status[order[0]] == COMPETING))
+        predictor = rounding.hazards(predictor, causes, correction)
+    else:
+        if _repeats_its_counts(predictor) and steps.has_few_levels(scores):
+            people = trainer.population.subject_id[order[0]]
+            fewest = min(fewest, _people_at_the_rarest_level(scores, trainer.labels[order[0]], people))
+        predictor = _rounded(predictor, fitted)
+        correction = Correction(steps.levelling_intercept(slope * predictor.log_odds(new_cells), exact), slope)
+
+    held_out = trained.held_out_corrected
+    if steps.has_few_levels(scores):
+        held_out = correction.apply(predictor.log_odds(new_cells))[None]
+    predictor, used = predictor.narrowed()
+    return trained._replace(
+        predictor=predictor,
+        inputs=new_inputs.only(used),
+        correction=correction,
+        held_out_corrected=held_out,
+        fewest_people=fewest,
+    )
+
+
+@dataclass(frozen=True)
+class _Rounding:
+    """Rounds the models that are shown as an equation, so that the equation's own numbers are short."""
+
+    fitted: _Rows
+    ridge: Ridge
+    # Of all training rows: their cells about the new medians, and the exact model's corrected log-odds.
+    cells: SparseRows
+    exact: np.ndarray
+
+    def linear(self, predictor: Linear, correction: Correction) -> Linear:
+        shown = self._coefficients(predictor.coefficients, self.fitted, correction.slope)
+        at_medians = float(shown @ self.fitted.new_medians)
+        intercept = steps.levelling_intercept(weighted_sums(self.cells, shown) + at_medians, self.exact)
+        return Linear((intercept + at_medians - correction.intercept) / correction.slope, shown / correction.slope)
+
+    def hazards(self, predictor: Hazards, causes: list[_Rows], correction: Correction) -> Hazards:
+        """The intercepts take in the baselines' totals, and the baselines keep each stretch's share."""
+        pairs = zip(predictor.coefficients, causes, strict=True)
+        coefficients = np.array([self._coefficients(own, rows, 1.0) for own, rows in pairs])
+        totals = np.maximum(predictor.baselines.sum(axis=1), 1e-100)
+        intercepts, at_medians = predictor.intercepts + np.log(totals), coefficients @ self.fitted.new_medians
+        for cause, rows in enumerate(causes[1:], start=1):
+            before = weighted_sums(rows.cells, predictor.coefficients[cause])
+            after = weighted_sums(self.cells, coefficients[cause]) + at_medians[cause]
+            level = intercepts[cause] + np.logaddexp.reduce(before) - np.logaddexp.reduce(after)
+            intercepts[cause] = rows.coarse_intercept(level) + at_medians[cause]
+        baselines, wanted = significant(predictor.baselines / totals[:, None], 2), steps.coarse_mean_risk(self.exact)
+        for _ in range(_LEVELLING_ROUNDS):
+            log_odds = correction.apply(Hazards(intercepts, coefficients, baselines).log_odds(self.cells))
+            # The log-odds move at least as fast as the log hazard, and much faster where risks are high.
+            pace = correction.slope * -np.log1p(-wanted) / wanted
+            intercepts[0] += shift_to(wanted, log_odds) / pace
+        intercepts[0] = on_grid(intercepts[0] - at_medians[0], steps.intercept_step(self.exact)) + at_medians[0]
+        return Hazards(intercepts, coefficients, baselines)
+
+    def _coefficients(self, coefficients: np.ndarray, rows: _Rows, slope: float) -> np.ndarray:
+        coarse, step = coarse_coefficients(coefficients, rows.cells, rows.labels, self.ridge)
+        return on_grid(slope * coarse, slope * step)
+
+
+def _rounded(predictor: Predictor, rows: _Rows) -> Predictor:
+    """Return the predictor with every parameter rounded. Its level is left for the correction to restore."""
+    error = steps.SHARE_OF_ERROR / rows.information**0.5
+    match predictor:
+        case Linear():
+            coefficients = on_grid(*coarse_coefficients(predictor.coefficients, rows.cells, rows.labels, Ridge()))
+            moved = weighted_sums(rows.cells, predictor.coefficients - coefficients).mean()
+            return Linear(rows.coarse_intercept(predictor.intercept + moved), coefficients)
+        case SecondOrder():
+            squares = replace(rows.cells, values=rows.cells.values**2).to_scipy(np.float64)
+            ones = np.full(rows.cells.height, 1 / rows.cells.height)
+            of_squares = np.sqrt(np.maximum(ones @ squares.power(2) - (ones @ squares) ** 2, 1e-100))
+            new = replace(
+                predictor,
+                coefficients=on_grid(predictor.coefficients, error / rows.spreads),
+                of_squares=on_grid(predictor.of_squares, error / of_squares),
+                differences=on_grid(predictor.differences, error),
+            )
+            moved = (predictor.log_odds(rows.cells) - new.log_odds(rows.cells)).mean()
+            return replace(new, intercept=rows.coarse_intercept(predictor.intercept + moved))
+        case Trees():
+            trees = with_rounded_leaves(predictor, rows.cells, rows.labels)
+            trees = with_rounded_splits(trees, rows.medians, rows.new_medians, rows.spreads)
+            return replace(trees, intercept=rows.coarse_intercept(trees.intercept))
+        case Network():
+            into_hidden = on_grid(predictor.into_hidden, _NETWORK_STEP / rows.spreads[:, None])
+            means = np.full(rows.cells.height, 1 / rows.cells.height) @ rows.cells.to_scipy(np.float64)
+            moved = means @ predictor.into_hidden - (means + rows.medians - rows.new_medians) @ into_hidden
+            biases, weights = (
+                on_grid(part, _NETWORK_STEP) for part in (predictor.biases + moved, predictor.out_of_hidden)
+            )
+            return Network(into_hidden, biases, weights, rows.coarse_intercept(predictor.intercept))
+        case Stack():
+            pairs = zip(predictor.members, predictor.reads, strict=True)
+            return Stack(
+                rows.coarse_intercept(predictor.intercept),
+                tuple(_rounded(member, rows.only(np.flatnonzero(reads))) for member, reads in pairs),
+                significant(predictor.member_weights, 2),
+                predictor.reads,
+                significant(predictor.shares, 2),
+            )
+    raise NotImplementedError(f"a model of the kind '{predictor.kind}' cannot be rounded")
+
+
+def _repeats_its_counts(predictor: Predictor) -> bool:
+    """Return whether many parameters describe the same people, so that their rounding errors average out."""
+    return isinstance(predictor, Network | Stack) or (isinstance(predictor, Trees) and len(predictor.roots) > 1)
+
+
+def _people_at_the_rarest_level(scores: np.ndarray, labels: np.ndarray, people: np.ndarray) -> int:
+    """Return the fewest distinct people with one score and one outcome. A cell of nobody gives nobody away."""
+    cell = 2 * np.unique(scores, return_inverse=True)[1] + labels
+    return int(np.unique(np.unique(np.c_[cell, people], axis=0)[:, 0], return_counts=True)[1].min())

@@ -1,0 +1,101 @@
+"""Rounding the leaves, split points and gains of trees."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from omop_plp._utils.rounding import DEFAULT_MINIMUM, significant
+from omop_plp.data.sparse import SparseRows
+from omop_plp.models.predictors.trees import LEAF, Forest, Trees
+from omop_plp.models.rounding.steps import (
+    EVENTS_IN_A_STEP,
+    SHARE_OF_ERROR,
+    coarse_count,
+    grid_step,
+    on_grid,
+    without_float_error,
+)
+
+_TREES_AT_ONCE = 25
+
+
+def with_rounded_leaves(trees: Trees, cells: SparseRows, labels: np.ndarray) -> Trees:
+    """Return the trees with rounded leaves, and with no value at other nodes. The rows are those that were fitted."""
+    rows, events = np.zeros((2, len(trees.column)))
+    for leaves in _leaves_in_batches(trees, cells):
+        rows += np.bincount(leaves.ravel(), minlength=len(rows))
+        events += np.bincount(leaves[:, labels].ravel(), minlength=len(rows))
+    # A model with smaller leaves is withheld, however they are rounded.
+    sizes, rate = (
+        coarse_count(np.maximum(rows, DEFAULT_MINIMUM)),
+        coarse_count(labels.sum()) / coarse_count(len(labels)),
+    )
+    if not isinstance(trees, Forest):
+        value = _boosted_leaves(trees, cells, sizes * rate * (1 - rate) + 1, rows > 0)
+    elif len(trees.roots) > 1:
+        # Each tree saw its own bootstrap sample, so its leaves are not the counts of the data.
+        value = on_grid(trees.value, np.sqrt(np.maximum(trees.value * (1 - trees.value), 1 / sizes) / sizes) / 2)
+    else:
+        value = _single_tree_leaves(trees.value, rows, events)
+    return replace(trees, value=np.where(trees.column == LEAF, value, 0.0), gain=_pooled_gains(trees))
+
+
+def with_rounded_splits(trees: Trees, medians: np.ndarray, new_medians: np.ndarray, spreads: np.ndarray) -> Trees:
+    """Return the trees with each split midway between two round values, for columns centred on `new_medians`."""
+    splits, threshold = trees.column != LEAF, np.zeros(len(trees.column))
+    column = trees.column[splits]
+    place = trees.threshold[splits] + medians[column]
+    step = grid_step(np.clip(np.abs(place) / 50, spreads[column] / 1000, spreads[column] / 20))
+    # XGBoost splits just below a value, which must stay on its side if it is round itself.
+    threshold[splits] = without_float_error((np.floor(place / step - 1e-6) + 0.5) * step - new_medians[column])
+    return replace(trees, threshold=threshold)
+
+
+def _leaves_in_batches(trees: Trees, cells: SparseRows) -> Iterator[np.ndarray]:
+    for first in range(0, len(trees.roots), _TREES_AT_ONCE):
+        yield trees.leaves(cells, slice(first, first + _TREES_AT_ONCE))
+
+
+def _boosted_leaves(trees: Trees, cells: SparseRows, information: np.ndarray, is_reached: np.ndarray) -> np.ndarray:
+    """One event moves a leaf by the learning rate over its information. A typical leaf is one standard error from 0,
+    which gives the learning rate whichever library grew the trees."""
+    learning_rate = np.median((np.abs(trees.value) * np.sqrt(information))[is_reached])
+    steps = learning_rate * np.maximum(EVENTS_IN_A_STEP / information, SHARE_OF_ERROR / np.sqrt(information))
+    values, errors = on_grid(trees.value, steps), np.zeros(cells.height)
+    # Trees repeat each other, so their errors would add up. Each leaf makes up for the error of its rows so far.
+    for leaf_of_row in chain.from_iterable(_leaves_in_batches(trees, cells)):
+        first = leaf_of_row.min()
+        rows = np.bincount(leaf_of_row - first)
+        reached = np.flatnonzero(rows)
+        owed, leaves = np.bincount(leaf_of_row - first, errors)[reached] / rows[reached], reached + first
+        values[leaves] = on_grid(trees.value[leaves] + owed, steps[leaves])
+        errors += trees.value[leaf_of_row] - values[leaf_of_row]
+    return values
+
+
+def _single_tree_leaves(risks: np.ndarray, rows: np.ndarray, events: np.ndarray) -> np.ndarray:
+    """Return risks that follow from each leaf's coarse size, and from its rarer class counted in runs of three."""
+    is_leaf, rare_events = rows > 0, 2 * events.sum() <= rows.sum()
+    rarer = events if rare_events else rows - events
+    # The last run takes in what is left, so that it is no shorter than three.
+    middle = np.minimum(rarer // 3, np.maximum((rows - 2) // 3, 0)) * 3 + 1
+    share = middle / np.maximum(coarse_count(rows), middle + 1)
+    overall = coarse_count(rarer.sum()) / coarse_count(rows.sum())
+    share = np.where(middle == 1, np.minimum(share, overall), share)
+    shares = share if rare_events else 1 - share
+    # Sampling and weights move all leaves' odds by about one factor.
+    fitted, counted = np.average(risks, weights=rows), np.average(shares, weights=rows)
+    factor = significant(fitted / (1 - fitted) * (1 - counted) / counted, 1)
+    odds = significant(factor * shares / (1 - shares), 2)
+    return np.where(is_leaf, odds / (1 + odds), on_grid(risks, 0.2))
+
+
+def _pooled_gains(trees: Trees) -> np.ndarray:
+    """A split's own gain is a function of its counts. Each column's rounded share is spread over its splits."""
+    splits, gains = trees.column != LEAF, np.zeros(len(trees.column))
+    column = trees.column[splits]
+    shares = significant(trees.importance, 1 if len(trees.roots) == 1 else 2)
+    gains[splits] = shares[column] / np.bincount(column)[column]
+    return gains
