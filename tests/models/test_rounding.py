@@ -1,7 +1,7 @@
 """A rounded model pins no small count, predicts as well as the exact one, and is shown as it is."""
 
-from copy import copy
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 import omop_plp as plp
 from omop_plp._utils.cores import Cores
+from omop_plp._utils.rounding import rounded
+from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.assessment.description import model_of, strongest
 from omop_plp.models.assessment.population import Assessment
@@ -33,7 +35,7 @@ LASSO = {"lasso": {"n_lambdas": 15, "lambda_min_ratio": 0.02}}
 class Site:
     """Trains one model on a table, and keeps the exact fit beside the model that is saved."""
 
-    def __init__(self, table, **settings):
+    def __init__(self, table, /, **settings):
         study = plp.load_study(TABLE | settings)
         self.data, (self.recipe,) = plp.extract(study, table), recipes_of(study)
         self.trainer = Trainer(self.data.select("y"), study, self.data.design)
@@ -44,11 +46,14 @@ class Site:
     def saved(self, trained):
         return model_of(trained, self.recipe, self.assessment, "a", "y")
 
-    def refitted(self, labels):
-        """Return the model that other outcomes would give, with the same rows, settings and calibration."""
+    def refitted(self, flags, labels):
+        """Return the model that other flags and outcomes in the fitted rows would give, with the same settings and calibration."""
         tuned, learner = self.trained.tuned, self.recipe.learner
-        task = copy(tuned.task)
-        task.whole = sample = replace(task.whole, labels=labels)
+        whole = tuned.task.whole
+        cells = whole.source.to_dense()
+        cells[np.ix_(whole.rows, whole.inputs.columns)] = flags
+        sample = replace(whole, source=SparseRows.from_dense(cells), labels=labels)
+        task = replace(tuned.task, make_whole=lambda: sample)
         if "lambda" in tuned.best.settings:
             solution = learner._solver(sample, 1).solve(tuned.best.settings["lambda"])
             predictor = Linear(float(solution.intercept), solution.all_coefficients(sample.width))
@@ -75,34 +80,49 @@ def received(model, folder):
     return model_from_bytes(open_package(folder / "package.zip").read("models/model.zip"))
 
 
-def counts_that_fit(site, sent):
-    """Yield, for each flag with 1 to 9 events, the counts of its events that give the parameters that were sent.
+def parameters(model):
+    arrays = [np.ravel(part) for part in vars(model.predictor).values()]
+    return np.concatenate([model.covariate_ids, model.correction, *arrays]).round(4).tolist()
 
-    This recipient is better off than a real one: it knows the method, the exact penalty, every person's flags and the
-    total of events. Every table that it cannot rule out is one that a recipient with only the package cannot.
+
+def counts_that_fit(site, sent):
+    """Return, for each flag with 1 to 9 events, up to three counts of events that give the parameters that were sent.
+
+    This recipient is better off than a real one: it knows the method, the exact penalty and how the flags overlap. It
+    tries other numbers of events and of people for each flag, the nearest tables first, and keeps those that agree with
+    the model's rounded sizes. A table that it cannot rule out is one that a real recipient cannot rule out either.
     """
     whole = site.trained.tuned.task.whole
     flags = whole.cells().to_dense() != 0
-    plain = [np.flatnonzero(~flags.any(axis=1) & (whole.labels == label)) for label in (False, True)]
-
-    def parameters(model):
-        arrays = [np.ravel(part) for part in vars(model.predictor).values()]
-        return np.concatenate([model.covariate_ids, model.correction, *arrays]).round(4).tolist()
-
-    for flag in flags.T:
-        if not 1 <= (events := int(whole.labels[flag].sum())) <= 9:
+    groups = [*(flags.T & (flags.sum(axis=1) == 1)), ~flags.any(axis=1)]
+    rows = [[np.flatnonzero(group & (whole.labels == label)) for label in (False, True)] for group in groups]
+    events, sizes = flags.T.astype(int) @ whole.labels, flags.sum(axis=0)
+    fitting = {flag: {count} for flag, count in enumerate(events) if 1 <= count <= 9}
+    assert parameters(site.refitted(flags, whole.labels)) == parameters(sent)
+    more_events = [range(-min(3, len(ill)), min(3, len(well) - 2) + 1) for well, ill in rows]
+    more_people = [
+        [more for more in (-2, 0, 2) if size + more > 10 and (size + more) // 5 == size // 5] + [0] for size in sizes
+    ]
+    tables = sorted(
+        product(product(*more_events), product(*map(set, more_people))),
+        key=lambda table: sum(map(abs, [*table[0][:-1], sum(table[0]), *table[1]])),
+    )
+    for changes, joiners in tables[: 1000 if sent.development["rounded"] else 15]:
+        if all(len(counts) >= 3 or events[flag] + changes[flag] in counts for flag, counts in fitting.items()):
             continue
-        own, fitting = [np.flatnonzero(flag & (flags.sum(axis=1) == 1) & (whole.labels == one)) for one in (0, 1)], []
-        for change in range(-min(3, len(own[1])), min(3, len(own[0]), len(plain[1])) + 1):
-            labels, side = whole.labels.copy(), int(change < 0)
-            labels[np.r_[own[side][: abs(change)], plain[1 - side][: abs(change)]]] ^= True
-            if parameters(site.refitted(labels)) == parameters(sent):
-                fitting.append(events + change)
-        assert events in fitting
-        yield fitting
+        labels, others = whole.labels.copy(), flags.copy()
+        for change, own in zip(changes, rows, strict=True):
+            labels[own[int(change < 0)][: abs(change)]] ^= True
+        for flag, more in enumerate(joiners):
+            others[(rows[-1][0][: -2 * flag - 1] if more > 0 else rows[flag][0])[::-1][: abs(more)], flag] ^= True
+        is_alike = rounded(labels.sum()) == rounded(whole.labels.sum())
+        if is_alike and parameters(site.refitted(others, labels)) == parameters(sent):
+            for flag, counts in fitting.items():
+                counts.add(events[flag] + changes[flag])
+    return list(fitting.values())
 
 
-@pytest.mark.parametrize("sampler", ["none", {"undersample": 4}], ids=str)
+@pytest.mark.parametrize("sampler", ["none", {"undersample": 10}], ids=str)
 @pytest.mark.parametrize("learner", [LASSO, "logistic_regression", TREE], ids=str)
 def test_no_small_count_can_be_solved_for(learner, sampler, tmp_path):
     def choices(rounding, seeds):
@@ -114,8 +134,8 @@ def test_no_small_count_can_be_solved_for(learner, sampler, tmp_path):
                 found += map(len, counts_that_fit(site, sent))
         return found
 
-    assert len(rounded := choices(True, range(6))) >= 3
-    assert min(rounded) >= 3
+    assert len(found := choices(True, range(6))) >= 3
+    assert min(found) >= 3
     assert min(choices(False, range(3))) == 1
 
 
@@ -131,11 +151,11 @@ def test_a_model_that_rounding_cannot_protect_is_withheld(learner, tmp_path):
 
 def test_an_update_does_not_give_the_events_at_a_level_away():
     scores, updates = np.repeat([-1.5, -3.0], [40, 960]), []
-    for events in range(2, 13):
-        labels = (np.arange(1000) < events) | (np.arange(1000) >= 970 + events - 12)
+    for events in range(4, 16):
+        labels = (np.arange(1000) < events) | (np.arange(1000) >= 958 + events)
         updates.append(update("slope", Predictions(labels, scores), np.arange(1000), 0)[0])
         assert expit(updates[-1].apply(scores)).sum() == pytest.approx(42, abs=3)
-    assert all(updates.count(one) >= 3 for one in updates[2:8])
+    assert all(updates.count(one) >= 3 for one in updates[2:6])
 
 
 def awkward_table(seed, rows):

@@ -39,6 +39,7 @@ def with_rounded_leaves(trees: Trees, cells: SparseRows, labels: np.ndarray) -> 
         value = on_grid(trees.value, np.sqrt(np.maximum(trees.value * (1 - trees.value), 1 / sizes) / sizes) / 2)
     else:
         value = _single_tree_leaves(trees.value, rows, events)
+        trees = replace(trees, gain=_gains_of_leaves(trees, value, sizes))
     return replace(trees, value=np.where(trees.column == LEAF, value, 0.0), gain=_pooled_gains(trees))
 
 
@@ -76,26 +77,37 @@ def _boosted_leaves(trees: Trees, cells: SparseRows, information: np.ndarray, is
 
 
 def _single_tree_leaves(risks: np.ndarray, rows: np.ndarray, events: np.ndarray) -> np.ndarray:
-    """Return risks that follow from each leaf's coarse size, and from its rarer class counted in runs of three."""
+    """Return risks that follow from each leaf's coarse size, and from its rarer class counted in runs of four."""
     is_leaf, rare_events = rows > 0, 2 * events.sum() <= rows.sum()
     rarer = events if rare_events else rows - events
-    # The last run takes in what is left, so that it is no shorter than three.
-    middle = np.minimum(rarer // 3, np.maximum((rows - 2) // 3, 0)) * 3 + 1
+    # The last run takes in what is left, so that it is no shorter than the others.
+    run = np.minimum(rarer // EVENTS_IN_A_STEP, np.maximum((rows + 1) // EVENTS_IN_A_STEP - 1, 0))
+    middle = (run + 0.5) * EVENTS_IN_A_STEP - 0.5
     share = middle / np.maximum(coarse_count(rows), middle + 1)
     overall = coarse_count(rarer.sum()) / coarse_count(rows.sum())
-    share = np.where(middle == 1, np.minimum(share, overall), share)
+    share = np.where(run == 0, np.minimum(share, overall), share)
     shares = share if rare_events else 1 - share
     # Sampling and weights move all leaves' odds by about one factor.
     fitted, counted = np.average(risks, weights=rows), np.average(shares, weights=rows)
-    factor = significant(fitted / (1 - fitted) * (1 - counted) / counted, 1)
+    factor = 2 ** np.round(np.log2(fitted / (1 - fitted) * (1 - counted) / counted))
     odds = significant(factor * shares / (1 - shares), 2)
     return np.where(is_leaf, odds / (1 + odds), on_grid(risks, 0.2))
+
+
+def _gains_of_leaves(tree: Trees, risks: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return each split's fall in squared error, worked out from the rounded leaves and their coarse sizes."""
+    risks, sizes, gains = risks.copy(), sizes.copy(), np.zeros(len(risks))
+    for node in np.flatnonzero(tree.column != LEAF)[::-1]:
+        children = [tree.left[node], tree.right[node]]
+        sizes[node], risks[node] = sizes[children].sum(), np.average(risks[children], weights=sizes[children])
+        gains[node] = sizes[children] @ (risks[children] - risks[node]) ** 2
+    return gains
 
 
 def _pooled_gains(trees: Trees) -> np.ndarray:
     """A split's own gain is a function of its counts. Each column's rounded share is spread over its splits."""
     splits, gains = trees.column != LEAF, np.zeros(len(trees.column))
     column = trees.column[splits]
-    shares = significant(trees.importance, 1 if len(trees.roots) == 1 else 2)
+    shares = significant(trees.importance, 2)
     gains[splits] = shares[column] / np.bincount(column)[column]
     return gains
