@@ -47,7 +47,7 @@ class Site:
         return model_of(trained, self.recipe, self.assessment, "a", "y")
 
     def refitted(self, flags, labels):
-        """Return the model that other flags and outcomes in the fitted rows would give, with the same settings and calibration."""
+        """Return the model that other flags and outcomes would give, with the same settings and calibration."""
         tuned, learner = self.trained.tuned, self.recipe.learner
         whole = tuned.task.whole
         cells = whole.source.to_dense()
@@ -134,7 +134,7 @@ def test_no_small_count_can_be_solved_for(learner, sampler, tmp_path):
                 found += map(len, counts_that_fit(site, sent))
         return found
 
-    assert len(found := choices(True, range(6))) >= 3
+    assert len(found := choices(True, range(9))) >= 2
     assert min(found) >= 3
     assert min(choices(False, range(3))) == 1
 

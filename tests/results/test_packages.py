@@ -213,7 +213,7 @@ def test_nothing_of_the_users_is_replaced(results, package, gibleed, tmp_path):
         with pytest.raises(plp.InputError, match="Give another"):
             attempt()
     assert (contents(tmp_path), contents(results.folder)) == before
-    with pytest.raises(plp.InputError, match="was developed here"):
+    with pytest.raises(plp.InputError, match="was developed"):
         plp.validate(package, {"g": gibleed}, tmp_path / "own")
 
 

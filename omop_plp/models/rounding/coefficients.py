@@ -32,6 +32,9 @@ def coarse_coefficients(
     """
     if not len(coefficients):
         return coefficients, coefficients
+    if labels.mean() > 0.5:
+        coarse, steps = coarse_coefficients(-coefficients, cells, ~labels, ridge)
+        return -coarse, steps
     matrix, rows = cells.to_scipy(np.float64).tocsc(), cells.height
     matrix.eliminate_zeros()
     scores = matrix @ coefficients
@@ -65,12 +68,17 @@ def coarse_coefficients(
         np.where(sign > 0, part @ members, part.sum() - part @ members) for part in (np.ones(rows), risks, 1.0 * labels)
     )
     log_ratio = sign * value * coefficients[counted]
-    events = expected + (rows - size) * expit(np.log(expected / (size - expected)) - log_ratio)
-    excess = (expected - size * events / rows) / damping[counted]
+    # The table's events are the outcome's, halved or doubled until the flag's people have about their fitted risk.
+    fitting = expected + (rows - size) * expit(np.log(expected / (size - expected)) - log_ratio)
+    doublings = np.floor(np.log2(fitting / labels.sum()) + 0.4)
+    events = coarse_count(labels.sum()) * 2**doublings
+    events = np.minimum(events, 0.9 * coarse_count(rows))
+    margins = coarse_count(size), events, coarse_count(rows)
+    excess = _excess_events(log_ratio, *margins) / damping[counted]
     others = labels.sum() - observed
     room = np.where(excess > 0, np.minimum(size - observed, others), np.minimum(observed, rows - size - others))
     excess = _rounded_excess(excess, room, events_in_a_step[counted]) * damping[counted]
-    log_ratio, error = _log_odds_ratio(excess, coarse_count(size), coarse_count(events), coarse_count(rows))
+    log_ratio, error = _log_odds_ratio(excess, *margins)
 
     coarse = coefficients.copy()
     coarse[counted] = np.where(excess == 0, 0, sign * log_ratio / value)
@@ -88,9 +96,16 @@ def _rounded_excess(excess: np.ndarray, room: np.ndarray, step: np.ndarray) -> n
     return np.sign(excess) * np.maximum(size - step * is_cut_short, 0)
 
 
+def _excess_events(log_ratio: np.ndarray, size: np.ndarray, events: np.ndarray, rows: float) -> np.ndarray:
+    """Return how many more events a group has than under independence, in the table with this log odds ratio."""
+    ratio = np.exp(np.clip(log_ratio, -30, 30))
+    linear = ratio * (size + events) + rows - size - events
+    root = np.sqrt(np.maximum(linear**2 - 4 * ratio * (ratio - 1) * size * events, 0))
+    return 2 * ratio * size * events / np.maximum(linear + root, 1e-100) - size * events / rows
+
+
 def _log_odds_ratio(excess: np.ndarray, size: np.ndarray, events: np.ndarray, rows: float) -> tuple[Any, Any]:
     """Return the log odds ratio and its standard error, in the table with these margins and this excess of events."""
-    events = np.minimum(events, rows - 2)
     independent = np.array(
         [size * events, size * (rows - events), (rows - size) * events, (rows - size) * (rows - events)]
     )
