@@ -41,9 +41,15 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment, database:
         trained = rounded_model(trained, _ridge_penalty(recipe, settings))
         settings = _with_coarse_penalty(settings)
     trainer, data, columns = trained.trainer, assessment.data, trained.inputs.columns
-    labels, (having, mean, spread, is_binary, _) = trainer.training_labels, (part[columns] for part in trainer.moments)
-    shares, covariates = rounded_share(having, len(labels)), data.design.covariate[columns]
-    error = spread / np.sqrt(np.maximum(np.where(data.design.is_imputed[columns], having, len(labels)), 1))
+    labels, covariates = trainer.training_labels, data.design.covariate[columns]
+    having, mean, spread, *_ = (part[columns] for part in trainer.moments)
+    counted = np.maximum(np.where(data.design.is_imputed[columns], having, len(labels)), 1)
+    # The mean and the spread of a column of 0 and 1 follow from its rounded count.
+    is_binary, shares = (
+        np.isclose(spread**2, mean * (1 - mean), rtol=1e-9),
+        rounded_share(np.round(mean * counted), counted),
+    )
+    error = spread / np.sqrt(counted)
     described = Columns(
         ids=data.covariate_ids[covariates],
         names=[data.design_name(column) for column in columns.tolist()],

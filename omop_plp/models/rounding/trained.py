@@ -83,9 +83,7 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
             causes.append(fitted._replace(cells=cells, labels=follow_up.status[order[0]] == COMPETING))
         predictor = rounding.hazards(predictor, causes, correction)
     else:
-        if _outlasts_rounding(predictor, trainer.moments.is_binary[inputs.columns].all()) and steps.has_few_levels(
-            scores
-        ):
+        if _outlasts_rounding(predictor, cells) and steps.has_few_levels(scores):
             people = trainer.population.subject_id[order[0]]
             fewest = min(fewest, _people_at_the_rarest_level(scores, trainer.labels[order[0]], people))
         predictor = _rounded(predictor, fitted)
@@ -189,14 +187,14 @@ def _rounded(predictor: Predictor, rows: _Rows) -> Predictor:
     raise NotImplementedError(f"a model of the kind '{predictor.kind}' cannot be rounded")
 
 
-def _outlasts_rounding(predictor: Predictor, flags_alone: bool) -> bool:
+def _outlasts_rounding(predictor: Predictor, cells: SparseRows) -> bool:
     """Return whether a model with few distinct risks still tells their counts once it is rounded.
 
     Where many parameters describe the same people, their rounding errors average out. In a single tree on flags, the
     leaves' sizes are about known, and the order of the splits narrows their counts down.
     """
     if isinstance(predictor, Trees):
-        return len(predictor.roots) > 1 or (flags_alone and predictor.width > 1)
+        return len(predictor.roots) > 1 or (predictor.width > 1 and bool(np.isin(cells.stored, (-1, 0, 1)).all()))
     return isinstance(predictor, Network | Stack)
 
 
