@@ -7,15 +7,16 @@ import numpy as np
 
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.records import Records
-from omop_plp._utils.rounding import rounded, rounded_share, short_settings, significant
+from omop_plp._utils.rounding import DEFAULT_MINIMUM, rounded, rounded_share, short_settings, significant
 from omop_plp.data.moments import share_spread
 from omop_plp.evaluation.thresholds import learn_cutoffs
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.calibration.correction import Correction
+from omop_plp.models.learners.penalised import Ridge
 from omop_plp.models.model import Columns, Model
 from omop_plp.models.predictors import Hazards, Linear
 from omop_plp.models.preprocess.standardising import Standardising
-from omop_plp.models.rounding.steps import has_few_levels, on_grid, without_float_error
+from omop_plp.models.rounding.steps import coarse_lower_bound, has_few_levels, on_grid, without_float_error
 from omop_plp.models.rounding.trained import rounded_model
 from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.training.trainer import Trained
@@ -42,21 +43,26 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment, database:
         settings = _with_coarse_penalty(settings)
     trainer, data, columns = trained.trainer, assessment.data, trained.inputs.columns
     labels, covariates = trainer.training_labels, data.design.covariate[columns]
-    having, mean, spread, *_ = (part[columns] for part in trainer.moments)
+    having, mean, spread, _, behind = (part[columns] for part in trainer.moments)
     counted = np.maximum(np.where(data.design.is_imputed[columns], having, len(labels)), 1)
     # The mean and the spread of a column of 0 and 1 follow from its rounded count.
     is_binary, shares = (
         np.isclose(spread**2, mean * (1 - mean), rtol=1e-9),
         rounded_share(np.round(mean * counted), counted),
     )
-    error = spread / np.sqrt(counted)
+    # One person moves a mean by about this much, and most where few differ from the rest.
+    one_person = spread / np.sqrt(counted * np.maximum(behind, 1))
     described = Columns(
         ids=data.covariate_ids[covariates],
         names=[data.design_name(column) for column in columns.tolist()],
         is_indicator=data.design.is_indicator[columns],
         medians=trained.inputs.medians,
         scales=np.ones(len(columns)),
-        means=np.where(is_binary, significant(shares, 3), on_grid(mean, np.maximum(2 * error, np.abs(mean) / 1e9))),
+        means=np.where(
+            is_binary,
+            significant(shares, 3),
+            on_grid(mean, np.maximum(DEFAULT_MINIMUM * one_person, np.abs(mean) / 1e9)),
+        ),
         spreads=np.where(is_binary, significant(share_spread(shares), 3), significant(spread, 2)),
     )
     rows, log_odds = trainer.held_out_order[0], trained.held_out_corrected[0]
@@ -71,7 +77,7 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment, database:
         "settings": short_settings(settings),
         "training_rows": rounded(len(labels)),
         "training_events": rounded(int(labels.sum())),
-        "fewest_people": _coarse_lower_bound(trained.fewest_people),
+        "fewest_people": coarse_lower_bound(trained.fewest_people),
         "rounded": is_rounded,
         "note": trained.note or (_ROUNDED_AWAY if had_covariates and not len(columns) else ""),
         "holds_rows": trained.predictor.holds_rows,
@@ -100,7 +106,7 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment, database:
 
 
 def _ridge_penalty(recipe: Recipe, settings: dict[str, Any]) -> float:
-    l1_ratio = 0 if recipe.learner.known_as == "ridge" else settings.get("l1_ratio", 1)
+    l1_ratio = 0 if isinstance(recipe.learner, Ridge) else settings.get("l1_ratio", 1)
     return float(settings.get("lambda", 0) * (1 - l1_ratio))
 
 
@@ -109,11 +115,6 @@ def _with_coarse_penalty(settings: dict[str, Any]) -> dict[str, Any]:
     if not settings.get("lambda"):
         return settings
     return settings | {"lambda": float(significant(10 ** (np.round(2 * np.log10(settings["lambda"])) / 2), 1))}
-
-
-def _coarse_lower_bound(people: int) -> int:
-    """Return the highest of the usual minimum cell counts that the people reach: 1, 11 or a multiple of 5."""
-    return 11 if 11 <= people < 15 else max(people // 5 * 5, 1)
 
 
 def model_row(model: Model) -> dict[str, Any]:

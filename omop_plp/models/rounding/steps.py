@@ -39,6 +39,11 @@ def coarse_count(counts: Any) -> Any:
     return np.floor((counts + 0.5) / 5) * 5 + 2
 
 
+def coarse_lower_bound(people: int) -> int:
+    """Return the highest of the usual minimum cell counts that the people reach: 1, 11 or a multiple of 5."""
+    return 11 if 11 <= people < 15 else max(people // 5 * 5, 1)
+
+
 def has_few_levels(scores: np.ndarray) -> bool:
     return len(np.unique(scores)) <= _FEW_LEVELS
 

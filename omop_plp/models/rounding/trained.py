@@ -34,7 +34,7 @@ class _Rows(NamedTuple):
     spreads: np.ndarray
 
     def only(self, columns: np.ndarray) -> "_Rows":
-        return _Rows(self.cells.columns(columns), self.labels, *(part[columns] for part in self[2:]))  # type: ignore[index]
+        return _Rows(self.cells.columns(columns), self.labels, *(part[columns] for part in self[2:]))
 
     @property
     def information(self) -> float:
