@@ -5,6 +5,7 @@ import argparse
 from benchmarks import (
     accuracy,
     automl,
+    defaults,
     drift,
     extraction,
     features,
@@ -32,6 +33,9 @@ BENCHMARKS = {
     "lasso": studies.lasso,
     "models": studies.models,
     "accuracy": accuracy.fast_against_exhaustive,
+    "lasso_rules": defaults.lasso_rules,
+    "little_signal": defaults.little_signal,
+    "leaving": defaults.leaving,
     "commands": network.commands,
     "evaluation": network.evaluation,
     "report": network.large_report,

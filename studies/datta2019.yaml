@@ -5,6 +5,8 @@ table: {outcome: infarction, time: years, id: id, ignore: [true_risk]}
 survival: {horizon: 4}
 
 split: {test_fraction: 0.2, folds: 5, repeats: 5}
+preprocessing: {min_persons_in_folds: 10}
+training: {metric: auroc, flag_penalty: sd, calibrate: false}
 selectors:
   - t_test: {keep: 100, when: before_sampling}
 

@@ -6,7 +6,8 @@ table: {outcome: surv2yr, id: id, ignore: ["logit_*", "general_*"]}
 
 # The paper has 30 repeats.
 split: {test_fraction: 0, folds: 5, repeats: 1}
-training: {search: exhaustive, average: folds, correction: formula}
+preprocessing: {min_persons_in_folds: 10}
+training: {search: exhaustive, metric: auroc, flag_penalty: sd, average: folds, correction: formula}
 
 selectors:
   - anova: &keep {keep: {tune: [1, 2, 4, 8, 16, 32, 64]}}

@@ -11,7 +11,8 @@ learners:
   - automl: {trials: 8}
 samplers:
   - oversample: 1
-training: {metric: auprc}
+preprocessing: {min_persons_in_folds: 10}
+training: {metric: auprc, flag_penalty: sd, calibrate: false}
 
 remedies:
   - none

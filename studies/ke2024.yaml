@@ -22,5 +22,6 @@ samplers:
   - oversample: {tune: [1, 3, 10]}
   - smote: {tune: [1, 3, 10]}
 
-training: {tuner: bayesian, trials: 12, metric: auroc}
+preprocessing: {min_persons_in_folds: 10}
+training: {tuner: bayesian, trials: 12, metric: auroc, flag_penalty: sd, calibrate: false}
 evaluation: {bootstrap: 2000, thresholds: [0.02, 0.05, 0.1, 0.5]}

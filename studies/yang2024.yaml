@@ -34,6 +34,8 @@ population:
   washout_days: 365
   exclude_prior_outcome: true
   risk_window: [1, 365]
+  # As in PatientLevelPrediction, whoever leaves without the outcome is a non-event.
+  leaving: no_event
 
 covariates:
   - gender
@@ -42,6 +44,7 @@ covariates:
   - drug_group_era: [-365, 0]
 
 split: {test_fraction: 0.25, folds: 3}
+preprocessing: {min_persons_in_folds: 10}
 
 # The paper's grids are the defaults.
 learners: [lasso, random_forest, xgboost]
@@ -56,6 +59,9 @@ training:
   search: fast
   # The paper's shift of the log-odds, for every learner.
   correction: formula
+  # The paper tuned on the AUROC, with glmnet's standardised columns.
+  metric: auroc
+  flag_penalty: sd
 
 minimum_events: {test: 100, external: 100}
 evaluation: {calibration_bins: 100}

@@ -12,8 +12,8 @@ from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.hashing import digest
 from omop_plp.data.design import Design
 from omop_plp.data.entries import AttritionStep, BrokenRows, OutcomeDays, TargetEntries
-from omop_plp.data.leaving import Capture
-from omop_plp.data.population import ANY_TIME_AT_RISK, Population, competing_times, select_population, with_follow_up
+from omop_plp.data.leaving import Capture, with_follow_up
+from omop_plp.data.population import ANY_TIME_AT_RISK, Population, select_population
 from omop_plp.data.sparse import SparseRows
 from omop_plp.study.settings import PopulationRules
 
@@ -69,7 +69,9 @@ class Dataset:
         selected = self.select(outcome)
         columns = ("outcome_count", "time_at_risk", "days_to_event", "survival_time")
         table = self.rows.iloc[selected.rows].assign(**{name: getattr(selected, name) for name in columns})
-        return (table.assign(status=selected.follow_up.status) if selected.follow_up else table).sort_index()
+        if selected.follow_up and selected.is_survival:
+            table["status"] = selected.follow_up.status
+        return table.sort_index()
 
     def attrition(self, outcome: str) -> "pd.DataFrame":
         steps = self.select(outcome).attrition
@@ -147,13 +149,10 @@ class CohortDataset(Dataset):
 
     def _select(self, outcome: str) -> Population:
         population = select_population(self.entries, self.outcomes[outcome], self.rules, self.entry_attrition)
-        if not self.is_survival:
-            return population
-        competing = competing_times(self.entries, self.competing, self.rules) if self.competing else None
-        return with_follow_up(population, self.rules, competing)
+        return with_follow_up(population, self.entries, self.rules, self.capture, self.is_survival, self.competing)
 
     def _outcome_arrays(self, outcome: str) -> tuple[np.ndarray, ...]:
-        return *self.outcomes[outcome], *(self.competing or ())
+        return *self.outcomes[outcome], *(self.competing or ()), *map(np.atleast_1d, self.capture)
 
 
 def _hash_arrays(*arrays: np.ndarray) -> list[str]:

@@ -1,51 +1,68 @@
-"""Times to an event, some of them censored."""
+"""Times to an event, and the weights that allow for censoring."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 CENSORED, EVENT, COMPETING = 0, 1, 2
+# Each stratum needs about this many rows that are followed to the horizon, and none may have under a fifth of that.
+_FOLLOWED_IN_A_STRATUM, _MOST_STRATA = 100, 10
+# The traits must predict who is lost this well, as a chi-squared statistic. With four traits, p is about 0.02.
+_LEAST_EVIDENCE = 12
+# Beyond this weight, a few rows would decide every estimate.
+_LARGEST_WEIGHT = 50
 
 
 @dataclass(frozen=True)
 class FollowUp:
-    """Whoever reaches the horizon without an event is censored there."""
+    """Each row's time and what ended it. Whoever reaches the horizon without an event is censored there."""
 
     time: np.ndarray
     status: np.ndarray
     horizon: float
+    # Rows by traits, such as age, on which the chance of being lost may depend.
+    traits: np.ndarray | None = None
+    # Otherwise the outcome is binary, and the times serve only to allow for censoring.
+    is_survival: bool = True
 
     @classmethod
     def until(cls, horizon: float, time: np.ndarray, status: np.ndarray) -> "FollowUp":
         return cls(np.minimum(time, horizon).astype(float), np.where(time > horizon, CENSORED, status), horizon)
 
     def __getitem__(self, which: np.ndarray | slice) -> "FollowUp":
-        return FollowUp(self.time[which], self.status[which], self.horizon)
+        traits = None if self.traits is None else self.traits[which]
+        return replace(self, time=self.time[which], status=self.status[which], traits=traits)
 
-    @property
+    @cached_property
     def is_lost(self) -> np.ndarray:
         return (self.status == CENSORED) & (self.time < self.horizon)
 
-    @property
+    @cached_property
     def reaches_horizon(self) -> bool:
-        """Otherwise the last to be followed were lost, and nobody can stand in for them."""
-        return not self.is_lost[self.time == self.time.max(initial=0)].any()
+        """Whether enough rows were followed to the horizon to stand in for those who were lost."""
+        last_was_lost = self.is_lost[self.time == self.time.max(initial=0)].any()
+        return not last_was_lost and bool(self.weights.max(initial=0) <= _LARGEST_WEIGHT)
 
     @cached_property
     def chance_uncensored(self) -> np.ndarray:
-        """Kaplan and Meier's, just before each row's time. An event comes before a loss at the same time."""
+        """The chance of not having been lost just before each row's time, by Kaplan and Meier's method."""
         return self._chance_uncensored(np.ones(len(self.time)))
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Those whose state at the horizon is known stand in for those who were lost. The weighted share of events
-        is Aalen and Johansen's estimate: without competing events, 1 less Kaplan and Meier's."""
+        """Inverse probability of censoring weights, which are 0 for the rows that were lost.
+
+        The weighted share of events is Aalen and Johansen's estimate of the risk.
+        """
         return ~self.is_lost / self.chance_uncensored
 
     def weights_under(self, counts: np.ndarray) -> np.ndarray:
-        """The same, if each row counts this much."""
-        return ~self.is_lost * (counts > 0) / np.maximum(self._chance_uncensored(counts), 1e-12)
+        """Return the censoring weights if each row counts this much. Rows that count 0 have no influence."""
+        weights, counted = np.zeros(len(counts)), np.flatnonzero(counts)
+        own = self[counted]
+        weights[counted] = ~own.is_lost / own._chance_uncensored(counts[counted])
+        return weights
 
     def cumulative_risk(self, times: np.ndarray) -> np.ndarray:
         order = np.argsort(self.time)
@@ -53,7 +70,34 @@ class FollowUp:
         return so_far[np.searchsorted(self.time[order], times, "right")]
 
     def _chance_uncensored(self, counts: np.ndarray) -> np.ndarray:
-        _, moment = np.unique(self.time, return_inverse=True)
-        rows, lost = np.bincount(moment, counts), np.bincount(moment, counts * (self.status == CENSORED))
-        could_be_lost = np.r_[np.cumsum(rows[:0:-1])[::-1], 0] + lost
-        return np.r_[1, np.cumprod(1 - lost / np.maximum(could_be_lost, 1e-300))][moment]
+        """An event comes before a loss at the same time."""
+        times, moment = np.unique(self.time, return_inverse=True)
+        stratum = self._strata()
+        shape, cell = (stratum.max(initial=0) + 1, len(times)), stratum * len(times) + moment
+        rows, lost = (
+            np.bincount(cell, terms, shape[0] * shape[1]).reshape(shape)
+            for terms in (counts, counts * (self.status == CENSORED))
+        )
+        could_be_lost = np.cumsum(rows[:, ::-1], axis=1)[:, ::-1] - rows + lost
+        staying = np.cumprod(1 - lost / np.maximum(could_be_lost, 1e-300), axis=1)
+        return np.maximum(np.where(moment > 0, staying[stratum, moment - 1], 1), 1e-12)
+
+    def _strata(self) -> np.ndarray:
+        """Group the rows by how likely their traits make them to be lost. If the traits say nothing, there is one."""
+        is_followed, one_stratum = self.time >= self.horizon, np.zeros(len(self.time), np.int64)
+        count = min(int(is_followed.sum()) // _FOLLOWED_IN_A_STRATUM, _MOST_STRATA)
+        if self.traits is None or count < 2 or not self.is_lost.any():
+            return one_stratum
+        centred = self.traits - self.traits.mean(axis=0)
+        slopes = np.linalg.lstsq(centred.T @ centred, self.is_lost @ centred, rcond=1e-10)[0]
+        # Rounded, so that rows with equal traits stay tied whatever the order of the sums.
+        propensity = (centred @ slopes).round(9)
+        if propensity @ propensity < _LEAST_EVIDENCE * self.is_lost.var():
+            return one_stratum
+        ordered = np.sort(propensity)
+        for strata in range(count, 1, -1):
+            cuts = np.unique(ordered[np.arange(1, strata) * len(ordered) // strata])
+            stratum = np.searchsorted(cuts[cuts < ordered[-1]], propensity)
+            if np.bincount(stratum, is_followed).min() >= _FOLLOWED_IN_A_STRATUM / 5:
+                return stratum
+        return one_stratum

@@ -1,11 +1,11 @@
 """Who is at risk of an outcome, and who has it. The rules are PatientLevelPrediction's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from omop_plp.data.entries import AttritionStep, OutcomeDays, TargetEntries
-from omop_plp.data.follow_up import CENSORED, COMPETING, EVENT, FollowUp
+from omop_plp.data.follow_up import FollowUp
 from omop_plp.study.settings import PopulationRules
 
 # As `min_time_at_risk`, it leaves nobody out.
@@ -24,7 +24,14 @@ class Population:
     attrition: list[AttritionStep]
     index_day: np.ndarray
     last_risk_day: np.ndarray  # the calendar day on which the risk window was planned to end
-    follow_up: FollowUp | None = None  # in a survival study
+    follow_up: FollowUp | None = None  # in a survival study, or where anyone is censored
+    # On OMOP: whether leaving is `censored` or `no_event`, and the follow-up under the former reading.
+    leaving: str = ""
+    if_censored: FollowUp | None = None
+
+    @property
+    def is_survival(self) -> bool:
+        return bool(self.follow_up and self.follow_up.is_survival)
 
     @property
     def labels(self) -> np.ndarray:
@@ -34,7 +41,7 @@ class Population:
 def select_population(
     entries: TargetEntries, outcome: OutcomeDays, rules: PopulationRules, earlier_steps: list[AttritionStep]
 ) -> Population:
-    start, planned_end = _risk_window(entries, rules)
+    start, planned_end = risk_window(entries, rules)
     end = np.minimum(planned_end, entries.days_observed_after)
     in_window = (outcome.day >= start[outcome.row]) & (outcome.day <= end[outcome.row])
     count = np.bincount(outcome.row[in_window], minlength=len(entries))
@@ -79,35 +86,7 @@ def select_population(
     )
 
 
-def with_follow_up(population: Population, rules: PopulationRules, competing: np.ndarray | None) -> Population:
-    """`competing` is the times of all entries. On the same day, the outcome comes first."""
-    time, status = population.survival_time, np.where(population.labels, EVENT, CENSORED)
-    if competing is not None:
-        rival = competing[population.rows]
-        is_first = np.where(population.labels, rival < time, rival <= time)
-        time, status = np.where(is_first, rival, time).astype(np.int64), np.where(is_first, COMPETING, status)
-    follow_up = FollowUp.until(rules.risk_window[1] - rules.risk_window[0] + 1, time, status)
-    return replace(
-        population,
-        outcome_count=population.outcome_count * (status == EVENT),
-        days_to_event=np.where(status == EVENT, population.days_to_event, np.nan),
-        survival_time=time,
-        left_early=follow_up.is_lost,
-        follow_up=follow_up,
-    )
-
-
-def competing_times(entries: TargetEntries, days: OutcomeDays, rules: PopulationRules) -> np.ndarray:
-    """For every entry, the time to its first competing event in the risk window, or infinity."""
-    start, end = _risk_window(entries, rules)
-    is_seen = days.day <= np.minimum(end, entries.days_observed_after)[days.row]
-    is_seen &= days.day >= start[days.row]
-    times = np.full(len(entries), np.inf)
-    np.minimum.at(times, days.row[is_seen], (days.day - start[days.row] + 1)[is_seen])
-    return times
-
-
-def _risk_window(entries: TargetEntries, rules: PopulationRules) -> tuple[np.ndarray, np.ndarray]:
+def risk_window(entries: TargetEntries, rules: PopulationRules) -> tuple[np.ndarray, np.ndarray]:
     in_cohort = entries.days_in_cohort.astype(np.int64)
     start = rules.risk_window[0] + in_cohort * (rules.start_anchor == "cohort_end")
     end = rules.risk_window[1] + in_cohort * (rules.end_anchor == "cohort_end")

@@ -34,7 +34,9 @@ def replicate_metrics(given: Predictions, replicates: int, seed: int) -> dict[st
     has_event = np.repeat(*_runs_with_events(p))
     ends = np.r_[np.flatnonzero(changes(np.where(has_event, p.scores, np.inf)))[1:], len(p)]
     event_rows = np.flatnonzero(p.labels)
-    layout = (person.astype(np.uint32), ends, person[event_rows], np.searchsorted(ends, event_rows, "right"))
+    # The censoring weights are taken as known, as in the formulas.
+    row_weights = p.known(np.ones(len(p)))
+    layout = (person.astype(np.uint32), row_weights, ends, event_rows, np.searchsorted(ends, event_rows, "right"))
     rng, ranked, sums = np.random.default_rng(seed), [], []
     for done in range(0, replicates, _BATCH):
         weights = _tally(rng.integers(persons, size=(min(_BATCH, replicates - done), persons), dtype=np.uint32))
@@ -55,16 +57,17 @@ def _runs_with_events(p: Predictions) -> tuple[np.ndarray, np.ndarray]:
 def _terms(p: Predictions) -> dict[str, np.ndarray]:
     """What each row adds to the sums that the other metrics come from. The two calibration fits take one Newton
     step from the fit on all rows, which needs only sums."""
-    ones, shift = np.ones(len(p)), calibration_intercept(p.labels, p.scores)
+    ones, shift = np.ones(len(p)), calibration_intercept(p.labels, p.scores, p.weights)
     shifted = expit(p.scores + shift)
-    terms = {"rows": ones, "events": 1.0 * p.labels, "risks": p.risks, "squares": (p.labels - p.risks) ** 2}
-    terms |= {"shift": shift * ones, "shift_pull": p.labels - shifted, "shift_weight": shifted * (1 - shifted)}
+    terms = {"rows": ones, "events": p.known(1.0 * p.labels), "risks": p.risks, "squares": p.squared_errors}
+    terms |= {"shift": shift * ones, "shift_pull": p.known(p.labels - shifted)}
+    terms["shift_weight"] = p.known(shifted * (1 - shifted))
     try:
-        intercept, slope = calibration_line(p.labels, p.scores)
+        intercept, slope = calibration_line(p.labels, p.scores, p.weights)
     except NotEstimable:
         return terms
     fitted, x = expit(intercept + slope * p.scores), p.scores - p.scores.mean()
-    pull, weight = p.labels - fitted, fitted * (1 - fitted)
+    pull, weight = p.known(p.labels - fitted), p.known(fitted * (1 - fitted))
     return terms | {
         "slope": slope * ones,
         "g0": pull,
@@ -103,20 +106,25 @@ def _tally(draws: np.ndarray) -> np.ndarray:
 
 @kernel
 def _ranking_metrics(
-    weights: np.ndarray, person: np.ndarray, ends: np.ndarray, event_person: np.ndarray, event_run: np.ndarray
+    weights: np.ndarray,
+    person: np.ndarray,
+    row_weights: np.ndarray,
+    ends: np.ndarray,
+    event_rows: np.ndarray,
+    event_run: np.ndarray,
 ) -> np.ndarray:
     results = np.empty((len(weights), 4))
     for replicate, weight in enumerate(weights):
         gains = np.zeros(len(ends))
         for event, run in enumerate(event_run):
-            gains[run] += weight[event_person[event]]
+            gains[run] += weight[person[event_rows[event]]] * row_weights[event_rows[event]]
         events = gains.sum()
         true = flagged = concordant = area = precisions = best = 0.0
         first = 0
         for run, last in enumerate(ends):
             added, gained = 0.0, gains[run]
             for row in range(np.uint64(first), np.uint64(last)):
-                added += weight[person[row]]
+                added += weight[person[row]] * row_weights[row]
             concordant += (added - gained) * (true + gained / 2)
             if gained:
                 growth = np.log((flagged + added) / max(flagged, 1.0))

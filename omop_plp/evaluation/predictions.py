@@ -28,6 +28,10 @@ class Predictions:
         return Predictions(self.labels[which], self.scores[which], person, self.follow_up and self.follow_up[which])
 
     @property
+    def is_survival(self) -> bool:
+        return bool(self.follow_up and self.follow_up.is_survival)
+
+    @property
     def weights(self) -> np.ndarray | None:
         return self.follow_up.weights if self.follow_up else None
 

@@ -80,7 +80,7 @@ def estimates(
     """`known` are the estimates of scores in the same order."""
     found = {}
     for name, metric in METRICS.items():
-        if metric.needs_times and not p.follow_up:
+        if metric.needs_times and not p.is_survival:
             continue
         if metric.needs_risks:
             found[name] = estimate(name, p) if gives_risks else _NOT_A_RISK
@@ -115,7 +115,7 @@ def _calibration(p: Predictions, bins: int) -> Records:
 
 def _survival_curves(p: Predictions, cutoff: float) -> Records:
     """At even steps, since a curve that stepped at each event would give away each one's time."""
-    if not p.follow_up:
+    if not (p.follow_up and p.is_survival):
         return []
     table, times = [], p.follow_up.horizon * np.arange(1, _CURVE_STEPS + 1) / _CURVE_STEPS
     for group, is_member in (("high risk", p.risks >= cutoff), ("lower risk", p.risks < cutoff)):

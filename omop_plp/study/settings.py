@@ -87,11 +87,11 @@ class Training(Settings):
     search: Literal["fast", "exhaustive"] = "fast"
     tuner: Literal["grid", "random", "bayesian"] = "grid"
     trials: int = Field(20, ge=1, le=10_000, description="Of a random or a Bayesian search.")
-    metric: Literal["auroc", "auprc", "log_loss"] = "auroc"
+    metric: Literal["auroc", "auprc", "log_loss"] = "log_loss"
     average: Literal["pooled", "folds"] = "pooled"
     correction: Literal["auto", "formula"] = "auto"
     flag_penalty: Literal["sqrt_sd", "sd"] = Field("sqrt_sd", description="What scales the penalty on a flag.")
-    shrinkage: bool = Field(True, description="Flatten the risks as far as the held-out predictions call for.")
+    calibrate: bool = Field(True, description="Give every model the slope that its held-out predictions bear out.")
     rounding: bool = Field(True, description="Round a model's parameters, so that they reveal no count.")
     min_leaf_persons: int = Field(1, ge=1, description="At a site's minimum cell count, its trees can be sent.")
 
@@ -138,8 +138,6 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _can_be_evaluated(self) -> Self:
-        if self.survival and self.evaluation.bootstrap:
-            raise ValueError("a survival study takes its intervals from formulas. Remove evaluation.bootstrap")
         if self.evaluation.learning_curve and (self.split.outer_folds or not self.split.test_fraction):
             raise ValueError("a learning curve needs a test set. Remove evaluation.learning_curve, or keep a test set")
         return self

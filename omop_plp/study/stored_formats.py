@@ -98,7 +98,7 @@ def _study_of_format_3(study: Mapping[str, Any]) -> dict[str, Any]:
         study,
         population={"death": "ends_risk"} | leaving,
         preprocessing={"min_persons_in_folds": study["preprocessing"]["min_persons"]},
-        training={"flag_penalty": "sd", "shrinkage": False, "rounding": False},
+        training={"flag_penalty": "sd", "calibrate": False, "rounding": False},
     )
 
 

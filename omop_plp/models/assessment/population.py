@@ -67,7 +67,12 @@ class Assessment:
 
     def leaving(self) -> dict[str, str | float | None]:
         """Return how people who leave early were counted, and the event rate under either reading."""
-        return {}
+        population = self.population
+        if not (population.leaving and len(population.rows) and (follow_up := population.if_censored)):
+            return {}
+        censored = float(np.mean(follow_up.weights * population.labels)) if follow_up.reaches_horizon else None
+        rates = {"event_rate_censored": censored, "event_rate_no_event": float(population.labels.mean())}
+        return {"leaving": population.leaving, **rates}
 
     def case_mix(self, which: Rows, log_odds: np.ndarray) -> dict[str, tuple[float, int | None]]:
         """Each item's value and, for a share, how many rows have it."""

@@ -1,11 +1,16 @@
-"""From the log-odds of a model fitted on sampled rows back to true risks."""
+"""From a learner's scores to true log-odds."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from omop_plp.evaluation.calibration import calibration_intercept, calibration_line
+from omop_plp.evaluation.calibration import calibration_intercept, calibration_line, expit
 from omop_plp.evaluation.estimate import NotEstimable
+
+# The spread of the log-odds of a model that ranks people no better than chance.
+_FLAT_SPREAD = 0.01
+# A penalty leaves log-odds a little too flat. Far flatter ones come from nearly empty models, whose slope is unstable.
+STEEPEST_FOR_LOG_ODDS = 1.5
 
 
 class Correction(NamedTuple):
@@ -20,17 +25,41 @@ class Correction(NamedTuple):
 
 
 def nearly_flat(scores: np.ndarray) -> float:
-    """The slope for held-out scores that rank people no better than chance: all get about the event rate."""
-    return min(0.01 / float(scores.std()), 1.0)
+    """Return the slope that gives everyone about the event rate, and still keeps their order."""
+    return min(_FLAT_SPREAD / float(scores.std()), 1.0)
 
 
-def calibrated(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> Correction:
-    """Learnt from held-out scores. It never changes how people rank."""
+def is_nearly_flat(log_odds: np.ndarray) -> bool:
+    return bool(log_odds.std() <= 1.001 * _FLAT_SPREAD)
+
+
+def shrunk(slope: float, standard_error: float) -> float:
+    """Return the part of a slope that is more than chance, by van Houwelingen's shrinkage factor."""
+    return slope * (1 - (standard_error / slope) ** 2) if slope > standard_error else 0.0
+
+
+def calibrated(
+    labels: np.ndarray,
+    scores: np.ndarray,
+    weights: np.ndarray | None = None,
+    persons: np.ndarray | None = None,
+    steepest: float = np.inf,
+) -> Correction:
+    """Return the line from held-out scores to log-odds. It never changes how people rank.
+
+    With each row's person, numbered from 0, the slope is shrunk for its uncertainty.
+    """
     try:
-        intercept, slope = calibration_line(labels, scores, weights)
-        if slope > 0:
-            return Correction(intercept, slope)
-        slope = nearly_flat(scores)
+        intercept, fitted = calibration_line(labels, scores, weights)
     except NotEstimable:
-        slope = 1.0
-    return Correction(calibration_intercept(labels, slope * scores, weights), slope)
+        return Correction(calibration_intercept(labels, scores, weights))
+    slope = min(fitted, steepest) if fitted > 0 else nearly_flat(scores)
+    if persons is not None:
+        risks, counts = expit(intercept + fitted * scores), 1.0 if weights is None else weights
+        curvature = counts * risks * (1 - risks)
+        centred = scores - np.average(scores, weights=curvature)
+        error = float(
+            np.linalg.norm(np.bincount(persons, counts * centred * (labels - risks))) / (curvature @ centred**2)
+        )
+        slope = min(max(shrunk(fitted, error), nearly_flat(scores)), steepest)
+    return Correction(intercept if slope == fitted else calibration_intercept(labels, slope * scores, weights), slope)

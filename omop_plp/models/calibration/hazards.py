@@ -7,7 +7,7 @@ import numpy as np
 from omop_plp._utils.rounding import significant
 from omop_plp.data.follow_up import CENSORED, FollowUp
 from omop_plp.data.sparse import SparseRows
-from omop_plp.models.calibration.correction import nearly_flat
+from omop_plp.models.calibration.correction import STEEPEST_FOR_LOG_ODDS, nearly_flat, shrunk
 from omop_plp.models.predictors import Hazards, Linear, Predictor
 from omop_plp.models.predictors.hazards import incidence_log_odds
 from omop_plp.models.preprocess.inputs import Inputs
@@ -34,7 +34,7 @@ def absolute_risks(split: "Preparation", recipe: "Recipe", causes: list[Cause]) 
     def slopes_of(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
         if split.study.training.correction == "formula":
             return np.ones((len(causes), 1))
-        return np.array([[_slope(follow_up[rows], cause, one, weights[rows])] for cause, one in enumerate(scores, 1)])
+        return np.array([[_slope(split, rows, cause, one, weights[rows])] for cause, one in enumerate(scores, 1)])
 
     log_odds = np.empty(order.shape)
     for repeat, own in split.held_out_parts():
@@ -66,13 +66,20 @@ def baselines(follow_up: FollowUp, scores: np.ndarray, weights: np.ndarray) -> n
     return np.array(found)
 
 
-def _slope(follow_up: FollowUp, cause: int, scores: np.ndarray, weights: np.ndarray) -> float:
+def _slope(split: "Preparation", rows: np.ndarray, cause: int, scores: np.ndarray, weights: np.ndarray) -> float:
+    assert split.population.follow_up
+    follow_up = split.population.follow_up[rows]
     if np.ptp(scores) < 1e-9 or not (is_event := follow_up.status == cause).any():
         return 1.0
     solver = PathSolver(
         ColumnMatrix(SparseRows.from_dense(scores[None])), CoxLoss(follow_up.time, is_event, weights), 0
     )
     (slope,) = solver.solve(1e-6).all_coefficients(1)
+    if split.calibrates:
+        # The standard error that the slope has if the scores say nothing.
+        error = 1 / (scores.std() * np.sqrt(len(np.unique(split.person_numbers[rows][is_event]))))
+        steepest = STEEPEST_FOR_LOG_ODDS if split.study.training.metric == "log_loss" else np.inf
+        return max(min(shrunk(slope, error), steepest), nearly_flat(scores))
     return float(slope) if slope > 0 else nearly_flat(scores)
 
 

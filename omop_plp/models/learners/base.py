@@ -7,8 +7,9 @@ from pydantic import Field
 from omop_plp.models.training.tuning_task import Tuned, TuningTask
 from omop_plp.study.base import Step, Text
 
-# Log-odds that can be trusted, log-odds that need a calibration, a scale of its own, or Cox's.
-Scores = Literal["sound", "rough", "unscaled", "log_hazards"]
+# What a learner's scores are: log-odds that can be trusted; ones that can if a proper score chose the penalty; ones
+# that need a calibration; a scale of its own; or Cox's log hazards.
+Scores = Literal["sound", "penalised", "rough", "unscaled", "log_hazards"]
 
 
 class Learner(Step):
@@ -24,6 +25,11 @@ class Learner(Step):
     @property
     def label(self) -> str:
         return self.called or self.name
+
+    @property
+    def takes_censoring_weights(self) -> bool:
+        """Whether it is fitted on the rows whose outcome is known, weighted to stand in for those that were lost."""
+        return self.scores != "log_hazards"
 
     def tune(self, task: TuningTask) -> Tuned:
         raise NotImplementedError

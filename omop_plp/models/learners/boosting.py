@@ -19,8 +19,6 @@ from omop_plp.models.training.tuning_task import Candidate, TuningTask
 from omop_plp.study.choices import Choice
 
 _SCOUT_RATE = 0.1
-# How far behind the leader's score a scout or a finalist may be.
-_MARGIN = 0.005
 _FINALISTS = 2
 
 
@@ -100,13 +98,13 @@ class XGBoost(GridLearner):
             best_of = {
                 shape: merit
                 for (shape, best), merit in zip(best_of.items(), merits, strict=True)
-                if merit >= max(best, max(merits) - _MARGIN)
+                if merit >= max(best, max(merits) - task.near_tie)
             }
             if not best_of:
                 break
         ranked = [(promise.get((_shape(one), _reach(one)), -np.inf), one) for one in candidates]
         ranked.sort(key=lambda pair: (-pair[0], pair[1]["learning_rate"]))
-        return [one for merit, one in ranked[:_FINALISTS] if merit >= ranked[0][0] - _MARGIN]
+        return [one for merit, one in ranked[:_FINALISTS] if merit >= ranked[0][0] - task.near_tie]
 
 
 def _shape(candidate: Candidate) -> tuple[tuple[str, float], ...]:

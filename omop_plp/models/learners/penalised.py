@@ -1,8 +1,9 @@
 """Penalised logistic and Cox regression, tuned along the path."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -33,10 +34,11 @@ class _PathLearner(Learner):
     lambda_min_ratio: float | None = Field(None, gt=0, lt=1)
 
     def _walk(self, task: TuningTask, l1_ratio: float, settings: dict[str, float]) -> Tuned:
-        whole = self._solver(task.whole, l1_ratio)
+        make_solver = partial(self._solver, l1_ratio=l1_ratio, root_flags=task.rules.flag_penalty == "sqrt_sd")
+        whole = make_solver(task.whole)
         penalties = whole.penalties(self.n_lambdas, self.lambda_min_ratio)
-        folds = [self._held_out_scores(fold, l1_ratio, penalties) for fold in task.folds]
-        whole_path, reached = self._path(task.whole, l1_ratio, penalties, whole), list[Solution]()
+        folds = [self._held_out_scores(fold, make_solver, penalties) for fold in task.folds]
+        whole_path, reached = self._path(task.whole, whole, penalties), list[Solution]()
         labels, weights = task.scorer.labels, task.scorer.weights
         is_few = min(labels.sum(), (~labels).sum()) < _FEW_EVENTS * task.repeats
         patience = _PATIENCE_WITH_FEW if is_few else _PATIENCE
@@ -51,7 +53,8 @@ class _PathLearner(Learner):
                 break
             scores = np.concatenate(by_fold)
             trials.append(task.trial(settings | {"lambda": penalty}, scores))
-            merit, loss = trials[-1].merit, log_loss(labels, scores + task.shift, weights)
+            merit = trials[-1].merit
+            loss = -merit if task.rules.metric == "log_loss" else log_loss(labels, scores + task.shift, weights)
             if merit > best_merit or loss < least_loss:
                 last_gain, least_loss = step, min(loss, least_loss)
             if merit > best_merit:
@@ -68,19 +71,21 @@ class _PathLearner(Learner):
     def _loss(self, sample: Sample) -> Loss:
         return LogisticLoss(sample.labels, sample.weights)
 
-    def _solver(self, sample: Sample, l1_ratio: float) -> PathSolver:
-        return PathSolver(ColumnMatrix(sample.cells().transposed()), self._loss(sample), l1_ratio)
+    def _solver(self, sample: Sample, l1_ratio: float, root_flags: bool) -> PathSolver:
+        return PathSolver(
+            ColumnMatrix(sample.cells().transposed()), self._loss(sample), l1_ratio, root_flags=root_flags
+        )
 
-    def _path(
-        self, sample: Sample, l1_ratio: float, penalties: np.ndarray, solver: PathSolver | None = None
-    ) -> Iterator[Solution]:
-        return (solver or self._solver(sample, l1_ratio)).path(penalties)
+    def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:
+        return solver.path(penalties)
 
-    def _held_out_scores(self, fold: Fold, l1_ratio: float, penalties: np.ndarray) -> Iterator[np.ndarray]:
+    def _held_out_scores(
+        self, fold: Fold, make_solver: Callable[[Sample], PathSolver], penalties: np.ndarray
+    ) -> Iterator[np.ndarray]:
         held_out = ColumnMatrix(fold.held_out.cells().transposed())
         # That happens where the fit is nearly perfect, far past any useful penalty. The path just ends there.
         with suppress(NotConverged):
-            for solution in self._path(fold.training, l1_ratio, penalties):
+            for solution in self._path(fold.training, make_solver(fold.training), penalties):
                 yield held_out.predictor(solution.intercept, solution.columns, solution.coefficients)
 
 
@@ -97,18 +102,16 @@ class Lasso(_PathLearner):
     def tune(self, task: TuningTask) -> Tuned:
         return self._walk(task, self.l1_ratio, {})
 
-    def _path(
-        self, sample: Sample, l1_ratio: float, penalties: np.ndarray, solver: PathSolver | None = None
-    ) -> Iterator[Solution]:
+    def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:
         if self.solver == "glmnet":
-            return glmnet_path(sample.cells().transposed(), sample.labels, sample.weights, l1_ratio, penalties)
-        return super()._path(sample, l1_ratio, penalties, solver)
+            return glmnet_path(sample.cells(), solver.scale, sample.labels, sample.weights, solver.l1_ratio, penalties)
+        return super()._path(sample, solver, penalties)
 
 
 class Ridge(_PathLearner):
     known_as: ClassVar[str] = "ridge"
-    # A ranking is as good under a heavy penalty as under a light one, so tuning leaves the risks too flat.
-    scores: ClassVar[Scores] = "rough"
+    # A ranking is as good under a heavy penalty as under a light one, so tuning on it leaves the risks too flat.
+    scores: ClassVar[Scores] = "penalised"
 
     n_lambdas: int = Field(40, ge=2, le=10_000)
     lambda_min_ratio: float | None = Field(1e-6, gt=0, lt=1)
@@ -119,7 +122,7 @@ class Ridge(_PathLearner):
 
 class ElasticNet(_PathLearner):
     known_as: ClassVar[str] = "elastic_net"
-    scores: ClassVar[Scores] = "rough"
+    scores: ClassVar[Scores] = "penalised"
 
     l1_ratio: Choice[Annotated[float, Field(ge=0, le=1)]] = (0.1, 0.5, 0.9)
     n_lambdas: int = Field(50, ge=2, le=10_000)
@@ -138,11 +141,9 @@ class Coxnet(ElasticNet):
         assert sample.time is not None
         return CoxLoss(sample.time, sample.labels, sample.weights)
 
-    def _path(
-        self, sample: Sample, l1_ratio: float, penalties: np.ndarray, solver: PathSolver | None = None
-    ) -> Iterator[Solution]:
+    def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:
         """Cox's loss leaves the intercept open. One rule for it puts all folds' scores on one scale."""
-        solver, level = solver or self._solver(sample, l1_ratio), logit(sample.event_rate)
+        level = logit(sample.event_rate)
         for solution in solver.path(penalties):
             yield solution._replace(intercept=level - solver.means[solution.columns] @ solution.coefficients)
 

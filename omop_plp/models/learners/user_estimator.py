@@ -48,13 +48,18 @@ class OwnLearner(Own, GridLearner):
     method: ClassVar[str] = "predict"
     scores: ClassVar[Scores] = "unscaled"
 
-    def fit(self, prepared: Sample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
+    @property
+    def takes_censoring_weights(self) -> bool:
+        """Otherwise it is fitted on the events that were seen, and only its calibration allows for censoring."""
         from sklearn.utils.validation import has_fit_parameter
 
+        return has_fit_parameter(self.object, "sample_weight")
+
+    def fit(self, prepared: Sample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
         fitted = _Estimator(self.fresh(seed), Summary.of(prepared, cells := prepared.cells()), cells.is_dense)
         drawn = prepared.drawn
         weights = (prepared.weights / prepared.copies)[drawn]
-        if np.ptp(weights) and not has_fit_parameter(fitted.estimator, "sample_weight"):
+        if np.ptp(weights) and not self.takes_censoring_weights:
             raise Unworkable(f"{self.label} takes no sample_weight, which this sampler or remedy needs")
         extra = {"sample_weight": weights} if np.ptp(weights) else {}
         fitted.estimator.fit(fitted.matrix(cells)[drawn], prepared.labels[drawn].astype(int), **extra)

@@ -11,17 +11,25 @@ _FIRST_STRETCH = 30
 
 
 def glmnet_path(
-    by_column: SparseRows, labels: np.ndarray, weights: np.ndarray, l1_ratio: float, penalties: np.ndarray
+    cells: SparseRows,
+    scales: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    l1_ratio: float,
+    penalties: np.ndarray,
 ) -> Iterator[Solution]:
     """glmnet cannot resume a path, so it is refitted on ever longer stretches for as long as it is read."""
     from glmnet import LogitNet
 
-    matrix, done, stretch = by_column.to_scipy(np.float64).T, 0, _FIRST_STRETCH
+    # Columns that are divided by their scales have our penalty, if glmnet does not standardise them again.
+    scales, done, stretch = np.where(scales > 0, scales, 1), 0, _FIRST_STRETCH
+    matrix = cells.scaled(scales).to_scipy(np.float64).tocsc()
     while done < len(penalties):
-        fit = LogitNet(alpha=l1_ratio, lambda_path=penalties[:stretch], n_splits=0).fit(matrix, labels, weights)
+        fit = LogitNet(alpha=l1_ratio, lambda_path=penalties[:stretch], n_splits=0, standardize=False)
+        fit.fit(matrix, labels, weights)
         for intercept, coefficients in zip(fit.intercept_path_[0, done:], fit.coef_path_[0].T[done:], strict=True):
             columns = np.flatnonzero(coefficients)
-            yield Solution(float(intercept), columns, coefficients[columns], optimality=np.nan)
+            yield Solution(float(intercept), columns, (coefficients / scales)[columns], optimality=np.nan)
         if fit.n_lambda_ < len(penalties[:stretch]):
             return
         done, stretch = stretch, stretch * 3 // 2

@@ -98,6 +98,18 @@ def moments(design: Compressed, columns: np.ndarray, weights: np.ndarray) -> tup
 
 
 @kernel
+def extremes(design: Compressed, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's lowest and highest value."""
+    starts, _, values, is_binary = design
+    lowest, highest = np.zeros(len(is_binary)), np.ones(len(is_binary))
+    for column in np.flatnonzero(~is_binary):
+        own = values[starts[column] : starts[column + 1]]
+        other = own[0] if len(own) == height else 0.0
+        lowest[column], highest[column] = min(own.min(), other), max(own.max(), other)
+    return lowest, highest
+
+
+@kernel
 def restrict(design: Compressed, columns: np.ndarray, kept_rows: np.ndarray) -> Compressed:
     """A compact copy of some columns, on the rows that are marked."""
     starts, rows, values, is_binary = design

@@ -1,7 +1,8 @@
 """Minimises  loss + penalty * sum(l1_ratio * |s b| + (1 - l1_ratio) / 2 * (s b)^2),  as glmnet does.
 
-`s` is a column's weighted standard deviation, and the intercept is free. The method is proximal Newton with
-coordinate descent (Friedman, Hastie and Tibshirani 2010) on a working set chosen by the strong rule.
+`s` is a column's weighted standard deviation or, on request, for a flag its square root. The intercept is free.
+The method is proximal Newton with coordinate descent (Friedman, Hastie and Tibshirani 2010) on a working set chosen by
+the strong rule.
 """
 
 from collections.abc import Iterable, Iterator
@@ -62,12 +63,20 @@ class ColumnMatrix:
 
 
 class PathSolver:
-    def __init__(self, matrix: ColumnMatrix, loss: Loss, l1_ratio: float = 1, tolerance: float = TOLERANCE) -> None:
+    def __init__(
+        self,
+        matrix: ColumnMatrix,
+        loss: Loss,
+        l1_ratio: float = 1,
+        tolerance: float = TOLERANCE,
+        root_flags: bool = False,
+    ) -> None:
         self.matrix, self.loss, self.l1_ratio, self.tolerance = matrix, loss, l1_ratio, tolerance
         self.means, variances = kernels.moments(matrix.design, np.arange(matrix.width), loss.weights)
         is_binary = matrix.design[3]
         self.spread = np.sqrt(np.where(variances > np.where(is_binary, 1e-12, 1e-24 * self.means**2), variances, 0))
-        self._screen = Screen(matrix.design, loss.weights, self.spread)
+        self.scale = self._root_flags(variances) if root_flags else self.spread
+        self._screen = Screen(matrix.design, loss.weights, self.spread, self.scale)
         self._point = self._before = self._at(loss.null_intercept(), np.zeros(matrix.width))
         self._null_loss = self._point.loss.value
         self._pull = self._screen.pulls(self._point.loss.gradient, 0, unwanted=self.spread == 0)
@@ -104,13 +113,20 @@ class PathSolver:
         columns = np.flatnonzero(self._point.coefficients)
         return Solution(self._point.intercept, columns, self._point.coefficients[columns], optimality)
 
+    def _root_flags(self, variances: np.ndarray) -> np.ndarray:
+        """Standardised like a measured value, a rare flag would be penalised too little for how little it rests on."""
+        lowest, highest = kernels.extremes(self.matrix.design, self.matrix.height)
+        # Only a column with two values has as much variance as its mean and its extremes allow.
+        is_flag = variances >= (self.means - lowest) * (highest - self.means) * (1 - 1e-9)
+        return np.where(is_flag, np.sqrt(self.spread * (highest - lowest)), self.spread)
+
     def _at(self, intercept: float, coefficients: np.ndarray) -> _Point:
         columns = np.flatnonzero(coefficients)
         predictor = self.matrix.predictor(intercept, columns, coefficients[columns])
         return _Point(intercept, coefficients, self.loss.expand(predictor))
 
     def _objective(self, point: _Point, penalty: float) -> float:
-        scaled = np.abs(point.coefficients) * self.spread
+        scaled = np.abs(point.coefficients) * self.scale
         return point.loss.value + penalty * (self.l1_ratio * scaled.sum() + (1 - self.l1_ratio) / 2 * scaled @ scaled)
 
     def _extrapolate(self, penalty: float) -> None:
@@ -128,8 +144,8 @@ class PathSolver:
 
     def _minimise(self, columns: np.ndarray, penalty: float) -> float:
         design = self.matrix.design
-        l1 = penalty * self.l1_ratio * self.spread[columns]
-        l2 = penalty * (1 - self.l1_ratio) * self.spread[columns] ** 2
+        l1 = penalty * self.l1_ratio * self.scale[columns]
+        l2 = penalty * (1 - self.l1_ratio) * self.scale[columns] ** 2
         for number in range(_MAX_NEWTON_STEPS):
             point = self._point
             if number % 3 == 0:

@@ -11,16 +11,17 @@ _MOST_IN_DOUBT = 0.25
 
 
 class Screen:
-    """Gives each column's pull: the size of the loss's slope along it, per standard deviation.
+    """Gives each column's pull: the size of the loss's slope along it, per unit of its penalty's scale.
 
     Along a path, the rows' gradient is nearly a blend of its earlier values, whose pulls are known. By
     Cauchy-Schwarz, no pull differs from the same blend of those by more than the norm of what is left over. So
     most columns are proved to lie below the bar, and only the others are read.
     """
 
-    def __init__(self, design: kernels.Compressed, weights: np.ndarray, spread: np.ndarray) -> None:
+    def __init__(self, design: kernels.Compressed, weights: np.ndarray, spread: np.ndarray, scale: np.ndarray) -> None:
         self._design, self._weights = design, weights
-        self._per_spread = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        self._per_scale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+        self._lengths = spread * self._per_scale
         self._whitening = np.divide(1, np.sqrt(weights), out=np.zeros_like(weights), where=weights > 0)
         self._cells = np.diff(design[0])
         self._gradients = np.zeros((_REMEMBERED, len(weights)))
@@ -36,11 +37,11 @@ class Screen:
         overlaps = _centre(gradient, self._weights, self._whitening, self._gradients, centred, whitened)
         shares = self._inverse @ overlaps
         slopes, margin = shares @ self._slopes, _left_over(whitened, shares, self._gradients)
-        doubtful = np.flatnonzero((np.abs(slopes) + margin > bar) & ~unwanted)
+        doubtful = np.flatnonzero((np.abs(slopes) + margin * self._lengths > bar) & ~unwanted)
         if self._cells[doubtful].sum() < _MOST_IN_DOUBT * self._cells.sum():
-            slopes[doubtful] = kernels.dots(self._design, doubtful, centred) * self._per_spread[doubtful]
+            slopes[doubtful] = kernels.dots(self._design, doubtful, centred) * self._per_scale[doubtful]
             return np.abs(slopes)
-        slopes = kernels.dots(self._design, np.arange(len(self._cells)), centred) * self._per_spread
+        slopes = kernels.dots(self._design, np.arange(len(self._cells)), centred) * self._per_scale
         oldest = self._full_reads % _REMEMBERED
         self._gradients[oldest], self._slopes[oldest] = whitened, slopes
         overlaps[oldest] = whitened @ whitened

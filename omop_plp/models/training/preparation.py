@@ -33,7 +33,7 @@ class Preparation(Split):
         super().__post_init__()
         self._resampled, self._rankings = Memo(_SAMPLERS_AT_HAND * (len(self.in_fold) + 1)), Memo(_RANKINGS_AT_HAND)
         self._drawn, self._inputs = Memo(_SAMPLERS_AT_HAND * len(self.repeats)), Memo(len(self.in_fold) + 1)
-        self._counts = Memo(len(self.in_fold))
+        self._counts, self._weights = Memo(len(self.in_fold)), Memo(_SAMPLERS_AT_HAND)
 
     def fold_for(self, recipe: Recipe, part: int) -> Fold:
         """The recipe has one value for each setting of its sampler and its selector."""
@@ -69,6 +69,18 @@ class Preparation(Split):
         weights[self.is_training] = recipe.remedy.weights(self.population.index_day[self.is_training])
         return weights
 
+    def calibration_weights(self, recipe: Recipe) -> np.ndarray:
+        """Return the remedy's weights times those for censoring, which are estimated on the training rows alone."""
+
+        def make() -> np.ndarray:
+            weights, follow_up = self.row_weights(recipe), self.population.follow_up
+            return weights * follow_up.weights_under(weights) if follow_up else weights
+
+        return self._weights.get(recipe.remedy, make)
+
+    def fitting_weights(self, recipe: Recipe) -> np.ndarray:
+        return self.calibration_weights(recipe) if self._leaves_out_lost(recipe) else self.row_weights(recipe)
+
     @cached_property
     def minority(self) -> bool:
         return bool(self.training_labels.mean() <= 0.5)
@@ -78,21 +90,24 @@ class Preparation(Split):
         if not sampler.is_needed(int(self.training_labels.sum()), len(self.training_labels)):
             sampler = NO_SAMPLING
 
+        drawing = _key(sampler), self._leaves_out_lost(recipe)
+
         def make() -> Sample:
             repeat = max(part, 0) // self.study.split.folds
-            copies = self._drawn.get((_key(sampler), repeat), lambda: self._copies(sampler, repeat))
-            sample = self.sample(copies * self._rows_of(part), self._inputs_of(part), self.row_weights(recipe))
+            weights = self.fitting_weights(recipe)
+            copies = self._drawn.get((drawing, repeat), lambda: self._copies(sampler, repeat, weights > 0))
+            sample = self.sample(copies * self._rows_of(part), self._inputs_of(part), weights)
             sample = sample if kept is None else sample.only_columns(kept)
             return sampler.resample(sample, self.minority, self.study.seed) if sample.width else sample
 
-        key = _key(sampler), recipe.remedy, part, None if kept is None else kept.tobytes()
+        key = drawing, recipe.remedy, part, None if kept is None else kept.tobytes()
         return make() if sampler.is_random else self._resampled.get(key, make)
 
-    def _copies(self, sampler: Sampler, repeat: int) -> np.ndarray:
+    def _copies(self, sampler: Sampler, repeat: int, is_fitted: np.ndarray) -> np.ndarray:
         """Each fold is drawn from once, and only ever trained on in that form."""
         copies, folds = np.zeros(len(self.labels), np.int64), self.study.split.folds
         for number in range(repeat * folds, (repeat + 1) * folds):
-            rows = self.in_fold[number]
+            rows = self.in_fold[number] & is_fitted
             copies[rows] = sampler.copies(self.labels[rows], self.minority, derive_seed(self.study.seed, number))
         return copies
 
@@ -101,15 +116,25 @@ class Preparation(Split):
             sample = self._sampled(recipe, part)
             return ranker.ranking(sample, self.study.seed) if sample.width else np.arange(0)
 
-        key = _key(recipe.sampler), recipe.remedy, ranker.name, ranker.depth, part
+        key = _key(recipe.sampler), self._leaves_out_lost(recipe), recipe.remedy, ranker.name, ranker.depth, part
         return np.sort(self._rankings.get(key, rank)[: ranker.keep[0]])
 
     def _with_supported_columns(self, sample: Sample, part: int) -> Sample:
-        """A coefficient rests only on the people who were fitted, whom undersampling or repeated entries make fewer."""
+        """A coefficient rests only on the people who were fitted. Sampling and censoring make them fewer."""
         if len(sample.rows) == self._rows_of(part).sum() and self._has_one_row_each:
             return sample
         people = support.people_per_column(sample)
-        return sample.only_columns(np.flatnonzero(people >= self.study.preprocessing.min_persons))
+        return sample.only_columns(np.flatnonzero(people >= self._least_persons(part)))
+
+    def _leaves_out_lost(self, recipe: Recipe) -> bool:
+        return bool(self.population.follow_up) and recipe.learner.takes_censoring_weights
+
+    def _least_persons(self, part: int) -> int:
+        """Folds train on fewer rows. With the same floor, tuning would miss covariates that the final fit can use."""
+        rules, folds = self.study.preprocessing, self.study.split.folds
+        if part == WHOLE:
+            return rules.min_persons
+        return rules.min_persons_in_folds or max(rules.min_persons * (folds - 1) // folds - 2, 1)
 
     @cached_property
     def _has_one_row_each(self) -> bool:
@@ -125,7 +150,8 @@ class Preparation(Split):
             first = max(part, 0) // folds * folds
             counts = sum(self._counts_in(number) for number in range(first, first + folds) if number != part)
             rows = self.population.rows[self._rows_of(part)]
-            return learn_inputs(self.design, rows, np.asarray(counts), self.study.preprocessing)
+            rules = self.study.preprocessing.model_copy(update={"min_persons": self._least_persons(part)})
+            return learn_inputs(self.design, rows, np.asarray(counts), rules)
 
         return self._inputs.get(part, learn)
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from omop_plp._utils.arrays import changes
 from omop_plp._utils.hashing import derive_seed, seeded_hash
 from omop_plp._utils.periods import day_number
 from omop_plp.data.population import Population
@@ -50,6 +51,14 @@ class Split:
             return []
         side = assign_folds(self.population.subject_id, self.labels, 0, count, derive_seed(self.study.seed, "outer"))
         return [replace(self, fold=self._refolded(np.where(side == one, TEST, 0), one)) for one in range(count)]
+
+    @property
+    def calibrates(self) -> bool:
+        return self.study.training.calibrate and self.study.training.correction == "auto"
+
+    @cached_property
+    def person_numbers(self) -> np.ndarray:
+        return np.cumsum(changes(self.population.subject_id)) - 1
 
     def reason_to_skip(self) -> Skip | None:
         minimum, rules = self.study.minimum_events, self.study.split

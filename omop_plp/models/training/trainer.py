@@ -13,7 +13,7 @@ from omop_plp.data.moments import Moments
 from omop_plp.evaluation.calibration import logit
 from omop_plp.models.calibration import hazards
 from omop_plp.models.calibration.calibrating import Calibration
-from omop_plp.models.calibration.correction import Correction
+from omop_plp.models.calibration.correction import Correction, is_nearly_flat
 from omop_plp.models.predictors import Linear, Predictor, Trees
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.sample import Sample
@@ -53,7 +53,6 @@ class Trainer(Preparation):
         tuned, task = self._tune(recipe, cores)
         (predictor, smallest_part), whole = tuned.refit(), task.whole
         scores, inputs = tuned.held_out_scores.reshape(self.held_out_order.shape), whole.inputs
-        calibration = Calibration(self, self.row_weights(recipe))
         if recipe.learner.scores == "log_hazards":
             others = self._competing(recipe, cores)
             predictor, inputs, scores = hazards.absolute_risks(self, recipe, [(predictor, inputs, scores), *others])
@@ -61,17 +60,18 @@ class Trainer(Preparation):
             if others:
                 rivals = self.population.subject_id[self.is_training & self._has_competing_event]
                 whole, smallest_part = self._unsampled(inputs), len(np.unique(rivals))
-        elif task.is_calibrated or (task.shift and self.study.training.correction == "auto"):
-            correction, corrected = calibration.fit(scores, with_slope=task.is_calibrated)
-            correction = calibration.levelled(correction, scores, predictor, whole)
         else:
-            correction, corrected = Correction(task.shift), scores + task.shift
+            correction, corrected = self._corrected(recipe, task, predictor, scores)
         if (is_recent := recipe.remedy.recalibrated_on(self.population.index_day[self.is_training])) is not None:
-            update, corrected = self._of_recent_rows(is_recent).fit(correction.apply(scores), with_slope=True)
-            correction = correction.then(update)
+            update, before = self._of_recent_rows(is_recent), correction.apply(scores)
+            correction, corrected = correction.then(update.whole(before)), update.cross_fitted(before)
         predictor, used = predictor.narrowed()
         rarest, fewest = self._support(whole, inputs.only(used), predictor, smallest_part)
-        return Trained(self, tuned, predictor, inputs.only(used), correction, scores, corrected, rarest, fewest)
+        if not len(used) and isinstance(predictor, Linear) and self.calibrates:
+            rate = np.average(self.labels, weights=self.calibration_weights(recipe))
+            correction = Correction(logit(float(rate)) - predictor.intercept)
+        note = _note(task.whole.width, len(used), correction.apply(scores))
+        return Trained(self, tuned, predictor, inputs.only(used), correction, scores, corrected, rarest, fewest, note)
 
     @cached_property
     def moments(self) -> Moments:
@@ -84,11 +84,20 @@ class Trainer(Preparation):
 
     def task(self, recipe: Recipe, cores: Cores) -> TuningTask:
         folds = cores.map(partial(self.fold_for, recipe), range(len(self.in_fold)))
-        rate = float(np.average(self.labels, weights=self.row_weights(recipe)))
+        rate = float(np.average(self.labels, weights=self.fitting_weights(recipe)))
         whole, study = partial(self.training_for, recipe, WHOLE), self.study
         is_calibrated = self._needs_calibration(recipe)
         return TuningTask(
-            folds, len(self.repeats), whole, rate, self._scorer, is_calibrated, study.training, study.seed, cores
+            folds,
+            len(self.repeats),
+            whole,
+            rate,
+            self._scorer,
+            is_calibrated,
+            study.training,
+            study.seed,
+            cores,
+            recipe.learner.scores == "log_hazards",
         )
 
     def _tune(self, recipe: Recipe, cores: Cores) -> tuple[Tuned, TuningTask]:
@@ -101,15 +110,27 @@ class Trainer(Preparation):
         assert tuned.task
         return tuned, tuned.task
 
+    def _corrected(
+        self, recipe: Recipe, task: TuningTask, predictor: Predictor, scores: np.ndarray
+    ) -> tuple[Correction, np.ndarray]:
+        """Return a classifier's correction, and its held-out log-odds."""
+        calibration = Calibration(self, self.calibration_weights(recipe), are_log_odds=not task.is_calibrated)
+        if task.is_calibrated or self.calibrates or (task.shift and self.study.training.correction == "auto"):
+            correction = calibration.levelled(calibration.whole(scores), scores, predictor, task.whole)
+            return correction, calibration.cross_fitted(scores)
+        return Correction(task.shift), scores + task.shift
+
     def _needs_calibration(self, recipe: Recipe) -> bool:
         learner, sampler, *_ = recipe.effective(int(self.training_labels.sum()), len(self.training_labels))
-        # A classifier takes those who were lost for non-events, so its risks are too low.
-        if learner.scores == "unscaled" or self.population.follow_up:
+        if learner.scores == "unscaled":
             return True
-        if self.study.training.correction == "formula":
+        if self.study.training.correction == "formula" or learner.scores == "log_hazards":
             return False
         is_shift_enough = sampler == NO_SAMPLING or (learner.is_linear and sampler.is_random)
-        return learner.scores != "sound" or not is_shift_enough
+        is_sound = learner.scores == "sound" or (
+            learner.scores == "penalised" and self.study.training.metric == "log_loss"
+        )
+        return not (is_sound and is_shift_enough)
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -117,7 +138,8 @@ class Trainer(Preparation):
         by_fold = self.study.training.average == "folds"
         ends = np.cumsum([rows.sum() for rows in (self.in_fold if by_fold else [self.is_training] * len(self.repeats))])
         parts = list(map(slice, [0, *ends[:-1]], ends))
-        weights = Calibration(self, 1.0 * self.is_training).weights.ravel() if self.population.follow_up else None
+        follow_up = self.population.follow_up
+        weights = follow_up.weights_under(1.0 * self.is_training)[order] if follow_up else None
         return Scorer(self.labels[order], weights, parts, self.study.training.metric)
 
     def _of_recent_rows(self, is_recent: np.ndarray) -> Calibration:
@@ -125,7 +147,10 @@ class Trainer(Preparation):
         weights[self.is_training] = is_recent
         if self.within(weights > 0).reason_to_skip():
             raise Unworkable("the recent rows have too few events to recalibrate on. Lengthen the window")
-        return Calibration(self, weights)
+        # Recent rows are censored most, so the chance of being lost is estimated on them alone.
+        return Calibration(
+            self, follow_up.weights_under(weights) if (follow_up := self.population.follow_up) else weights
+        )
 
     @property
     def _has_competing_event(self) -> np.ndarray:
@@ -153,6 +178,17 @@ class Trainer(Preparation):
         behind = self._unsampled(inputs) if isinstance(predictor, Trees) else replace(whole, inputs=inputs)
         rarest = int(support.people_per_column(behind).min(initial=in_classes))
         return rarest, 1 if predictor.holds_rows else min(part or rarest, rarest, in_classes)
+
+
+def _note(candidates: int, used: int, log_odds: np.ndarray) -> str:
+    """Return why a model gives everyone the same risk, if it does."""
+    if not candidates:
+        return "The model is empty: no covariate is common enough. See preprocessing.min_persons and min_fraction."
+    if not used:
+        return "The model is empty: no covariate improved its predictions in cross-validation."
+    if is_nearly_flat(log_odds):
+        return "The model gives everyone about the event rate: in cross-validation, it did no better than chance."
+    return ""
 
 
 def _event_rate_alone(task: TuningTask) -> Tuned:

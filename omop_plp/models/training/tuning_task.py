@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from omop_plp._utils.cores import Cores
-from omop_plp.evaluation.calibration import log_loss, logit
+from omop_plp.evaluation.calibration import calibration_intercept, log_loss, logit
 from omop_plp.evaluation.discrimination import Ranking
 from omop_plp.models.calibration.correction import calibrated
 from omop_plp.models.predictors import Predictor
@@ -63,6 +63,7 @@ class TuningTask:
     rules: Training
     seed: int
     cores: Cores
+    has_no_level: bool = False  # Cox's scores, which leave the intercept open
 
     @cached_property
     def whole(self) -> Sample:
@@ -78,6 +79,14 @@ class TuningTask:
     def exhaustive(self) -> bool:
         return self.rules.search == "exhaustive"
 
+    @property
+    def near_tie(self) -> float:
+        """The gap between two candidates' scores that is too small to drop either early."""
+        if self.rules.metric != "log_loss":
+            return 0.005
+        rate = self.event_rate
+        return -0.002 * float(rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
+
     def merit(self, scores: np.ndarray) -> float:
         return self.scorer.merit(scores, self._corrected)
 
@@ -88,6 +97,8 @@ class TuningTask:
     def _corrected(self, scores: np.ndarray) -> np.ndarray:
         if self.is_calibrated:
             return calibrated(self.scorer.labels, scores, self.scorer.weights).apply(scores)
+        if self.has_no_level:
+            return scores + calibration_intercept(self.scorer.labels, scores, self.scorer.weights)
         return scores + self.shift
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pandas as pd
+
 from omop_plp.results.report.wording import count, covariate_families, listed, risk_window
 from omop_plp.results.sharing.aggregates import Aggregates
 
@@ -25,7 +27,7 @@ def sentences_of(shared: Aggregates) -> dict[str, str]:
     replicates, is_ours = study["evaluation"]["bootstrap"], about["is_whole_study"]
     return {
         **(_of_tables if study.get("table") else _of_databases)(study, about["databases"]),
-        **({"follow-up": _censoring(study)} if study["survival"] else {}),
+        "follow-up": _follow_up(study, shared.tables["populations"]),
         **(_development(study) if is_ours else {}),
         "intervals": (
             f"Intervals (95%) are percentiles of {count(replicates, 'bootstrap sample')} of persons."
@@ -50,31 +52,41 @@ def _of_tables(study: dict[str, Any], names: list[str]) -> dict[str, str]:
         "data": f"We used {count(len(names), 'table')} ({listed(names)}).",
         "participants": "We included every row with a known outcome.",
         "outcome": f"We predicted {listed(study['outcomes'])} {risk_window(study)}.",
-        "follow-up": "",
         "predictors": others if named is None else f"Predictors came from {count(len(named), 'named column')}.",
     }
 
 
 def _of_databases(study: dict[str, Any], names: list[str]) -> dict[str, str]:
-    rules = study["population"]
     return {
         "data": f"We used {count(len(names), 'database')} in the OMOP Common Data Model ({listed(names)}).",
         "participants": _participants(study),
         "outcome": f"We predicted {listed(study['outcomes'])} {risk_window(study)}.",
-        "follow-up": "People who left observation early stayed in, with or without the outcome."
-        if rules["min_time_at_risk"] is None
-        else f"Entries needed more than {rules['min_time_at_risk']} days at risk"
-        + (", unless they had the outcome." if rules["keep_events_with_short_follow_up"] else "."),
         "predictors": f"Candidate predictors were {covariate_families(study['covariates'])}.",
     }
 
 
-def _censoring(study: dict[str, Any]) -> str:
-    has_rival = study["survival"]["competing"] or study.get("table", {}).get("competing")
-    return (
-        "People who were lost before the horizon were censored, and metrics were weighted by the inverse of the chance "
-        "of remaining." + " A competing event ended the risk." * bool(has_rival)
-    )
+def _follow_up(study: dict[str, Any], populations: pd.DataFrame) -> str:
+    censored = "were censored, and risks and metrics were weighted by the inverse of the chance of remaining."
+    has_rival = study["survival"] and (study["survival"]["competing"] or study.get("table", {}).get("competing"))
+    sentences = ["A competing event ended the risk."] if has_rival else []
+    if study.get("table"):
+        return (
+            " ".join([f"People who were lost before the horizon {censored}", *sentences]) if study["survival"] else ""
+        )
+    rules = study["population"]
+    if rules["min_time_at_risk"] is not None:
+        exception = ", unless they had the outcome" if rules["keep_events_with_short_follow_up"] else ""
+        sentences.append(f"Entries needed more than {rules['min_time_at_risk']} days at risk{exception}.")
+    readings = populations.leaving.mask(populations.leaving == "", rules["leaving"])
+    for reading, databases in populations.database.groupby(readings):
+        where = f"In {listed(databases.unique())}, "
+        if reading == "censored":
+            death = " Death ended the risk, and was not censoring." if rules["death"] == "ends_risk" else ""
+            sentences.append(f"{where}people who left observation early {censored}{death}")
+        else:
+            why = "observation periods only span a person's encounters, so " if rules["leaving"] == "auto" else ""
+            sentences.append(f"{where}{why}people who left observation early without the outcome were non-events.")
+    return " ".join(sentences)
 
 
 def _participants(study: dict[str, Any]) -> str:
@@ -112,6 +124,7 @@ def _development(study: dict[str, Any]) -> dict[str, str]:
     search = (
         "" if training["tuner"] == "grid" else f", in a {training['tuner']} search of up to {training['trials']} trials"
     )
+    is_calibrated = training["calibrate"] and training["correction"] == "auto"
     return {
         "preparation": f"A predictor needed {100 * floor['min_fraction']:g}% of the training rows "
         f"and {floor['min_persons']} people."
@@ -125,7 +138,8 @@ def _development(study: dict[str, Any]) -> dict[str, str]:
         + f", repeated {split['repeats']} times" * (split["repeats"] > 1)
         + search
         + (", dropping hopeless candidates early" if training["search"] == "fast" else "")
-        + "; every step that learns from data was repeated within the folds.",
+        + "; every step that learns from data was repeated within the folds."
+        + (" Risks were calibrated on out-of-fold predictions." if is_calibrated else ""),
         "imbalance": f"Training folds alone were sampled, by {listed(samplers)}, "
         f"and risks were corrected to the true event rate by {correction}."
         if samplers

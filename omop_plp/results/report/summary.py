@@ -41,7 +41,15 @@ def summary(results: Results) -> str:
         lines.append("* The data already meet this ratio, so this is the unsampled model.")
     if len(shown) < len(models):
         lines.append(f"These are {len(shown)} of {len(models)} models.")
-    return "\n".join(["", *lines, "", *_whereabouts(results)])
+    lines += [f"{described(model)}: {model['note']}" for model in shown if model["note"]]
+    return "\n".join(["", *lines, "", *_leaving(results), *_whereabouts(results)])
+
+
+def _leaving(results: Results) -> list[str]:
+    """Return a line for each database that says how its people who left early were counted."""
+    readings = {row["database"]: row["leaving"] for row in results.records("populations") if row["leaving"]}
+    meanings = {"censored": "are censored", "no_event": "count as non-events"}
+    return [f"In {database}, people who leave early {meanings[reading]}." for database, reading in readings.items()]
 
 
 def history(results: Results) -> str:

@@ -24,7 +24,7 @@ def signed(value: float) -> str:
 
 
 def significant(value: float, digits: int = 3) -> str:
-    """For what shrinks with the event rate, where fixed places would print only zeros."""
+    """For what calibrates with the event rate, where fixed places would print only zeros."""
     if not value or not math.isfinite(value):
         return f"{value:g}"
     return fixed(value, min(max(digits - 1 - math.floor(math.log10(abs(value))), 0), 8))
