@@ -94,7 +94,7 @@ def little_signal(bench: Bench) -> None:
 
 
 def leaving(bench: Bench) -> None:
-    """True over predicted risk on an intact site, for models developed where people leave early. Means of 8 seeds."""
+    """True over predicted risk on an intact site, for models developed where people leave. Means of 8 seeds."""
     rows = []
     study = GI_BLEED | outcome(104) | {"learners": ["lasso", {"random_forest": {"n_estimators": 50}}, "xgboost"]}
     for seed in range(bench.seed, bench.seed + 8):

@@ -152,7 +152,7 @@ class CohortDataset(Dataset):
         return with_follow_up(population, self.entries, self.rules, self.capture, self.is_survival, self.competing)
 
     def _outcome_arrays(self, outcome: str) -> tuple[np.ndarray, ...]:
-        return *self.outcomes[outcome], *(self.competing or ()), *map(np.atleast_1d, self.capture)
+        return *self.outcomes[outcome], *(self.competing or ()), np.r_[self.capture]
 
 
 def _hash_arrays(*arrays: np.ndarray) -> list[str]:

@@ -76,7 +76,7 @@ def test_the_contract(key, name):
     tested = trainer.population.rows[trainer.is_test]
     assert roc_auc_score(table.y[tested], risks[tested]) > 0.62
     assert table.y[tested].mean() / risks[tested].mean() == pytest.approx(1, abs=0.15)
-    for (training, held_out), own in zip(trained.tuned.problem.folds, trainer.in_fold, strict=True):
+    for (training, held_out), own in zip(trained.tuned.task.folds, trainer.in_fold, strict=True):
         assert held_out.rows.tolist() == trainer.population.rows[own].tolist()
         assert (held_out.synthetic, set(held_out.weights)) == (None, {1})
         assert not set(training.rows) & {*held_out.rows, *tested}

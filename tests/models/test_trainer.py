@@ -45,7 +45,7 @@ def test_a_covariate_that_names_the_person_gives_nothing_away():
     )
     trained = train(trainer)
     assert roc_auc_score(labels[trainer.is_test], held_back_scores(trainer, trained)) == 0.5
-    assert roc_auc_score(trained.tuned.problem.judge.labels, trained.tuned.held_out_scores) == pytest.approx(
+    assert roc_auc_score(trained.tuned.task.scorer.labels, trained.tuned.held_out_scores) == pytest.approx(
         0.5, abs=0.06
     )
 
@@ -56,7 +56,7 @@ def test_shuffled_labels_under_oversampling_score_at_chance(learner):
     aurocs = []
     for shuffled in (labels, np.random.default_rng(0).permutation(labels)):
         trained = train(trainer_for(matrix, shuffled, learners=[learner], samplers=[{"oversample": 1}]))
-        aurocs.append(roc_auc_score(trained.tuned.problem.judge.labels, trained.tuned.held_out_scores))
+        aurocs.append(roc_auc_score(trained.tuned.task.scorer.labels, trained.tuned.held_out_scores))
     assert aurocs[0] > 0.6
     assert aurocs[1] == pytest.approx(0.5, abs=0.04)
 
@@ -86,11 +86,11 @@ def test_the_number_of_cores_changes_nothing(learner):
 def test_ratios_and_corrections_go_by_the_minority_class(minority, sampler, few, many):
     labels = (np.arange(12_120) < 120) == minority
     trainer = trainer_for(np.zeros((len(labels), 1)), labels, samplers=[sampler])
-    problem = trainer.problem(recipes_of(trainer.study)[0], Cores())
-    is_minority = problem.whole.labels == minority
-    assert (problem.whole.weights[is_minority].sum(), problem.whole.weights[~is_minority].sum()) == (few, many)
-    assert problem.shift == pytest.approx(np.log(0.01 / (few / many)) * (1 if minority else -1))
-    for training, held_out in problem.folds:
+    task = trainer.task(recipes_of(trainer.study)[0], Cores())
+    is_minority = task.whole.labels == minority
+    assert (task.whole.weights[is_minority].sum(), task.whole.weights[~is_minority].sum()) == (few, many)
+    assert task.shift == pytest.approx(np.log(0.01 / (few / many)) * (1 if minority else -1))
+    for training, held_out in task.folds:
         assert held_out.weights.tolist() == [1] * 3030
         assert not set(training.rows) & set(held_out.rows)
     trained = train(trainer)
@@ -102,12 +102,18 @@ def test_rare_covariates_are_judged_by_persons_within_each_fold():
     fold = trainer_for(np.zeros((800, 1)), labels, persons).fold
     matrix = np.zeros((800, 4))
     matrix[np.flatnonzero(fold == 0)[:20], 0] = 1  # ten persons, all in fold 0
-    matrix[np.flatnonzero(fold == 1)[:18], 1] = 1  # nine persons
+    matrix[np.flatnonzero(fold == 1)[:10], 1] = 1  # five persons, and a fold needs two thirds of ten
     matrix[fold == TEST, 2] = matrix[:, 3] = 1
     trainer = trainer_for(matrix, labels, persons)
-    problem = trainer.problem(recipes_of(trainer.study)[0], Cores())
-    assert [each.training.inputs.columns.tolist() for each in problem.folds] == [[], [0], [0]]
-    assert problem.whole.inputs.columns.tolist() == [0]
+    task = trainer.task(recipes_of(trainer.study)[0], Cores())
+    assert [each.training.inputs.columns.tolist() for each in task.folds] == [[], [0], [0]]
+    assert task.whole.inputs.columns.tolist() == [0]
+    matrix[np.flatnonzero(fold == 1)[:18], 1] = 1  # nine persons
+    for floor, expected in ((None, [[1], [0], [0, 1]]), (10, [[], [0], [0]])):
+        trainer = trainer_for(matrix, labels, persons, preprocessing={"min_persons_in_folds": floor})
+        task = trainer.task(recipes_of(trainer.study)[0], Cores())
+        assert [each.training.inputs.columns.tolist() for each in task.folds] == expected
+        assert task.whole.inputs.columns.tolist() == [0]
 
 
 @pytest.mark.parametrize("sampler", ["undersample", "oversample"])
@@ -116,6 +122,9 @@ def test_a_balanced_model_is_far_from_calibrated_until_corrected(simulated, lear
     study = plp.load_study(SIMULATED | {"learners": [learner], "samplers": [{sampler: 1}]})
     trainer = Trainer(simulated.select("nausea"), study, simulated.design)
     trained = train(trainer)
-    scores, observed = held_back_scores(trainer, trained), trainer.labels[trainer.is_test].mean()
+    scores, observed = (
+        held_back_scores(trainer, trained),
+        np.mean(trainer.population.follow_up[trainer.is_test].weights * trainer.labels[trainer.is_test]),
+    )
     assert observed / expit(scores).mean() < 0.4
     assert observed / expit(trained.correction.apply(scores)).mean() == pytest.approx(1, abs=0.12)

@@ -40,7 +40,10 @@ def test_a_bayesian_search_finds_a_peak_sooner_than_a_random_one():
 @pytest.mark.parametrize("tuner", ["grid", "random", "bayesian"])
 def test_the_ratio_and_the_number_kept_are_tuned_like_any_setting(tmp_path, tuner):
     settings = {"samplers": {"undersample": {"tune": [1, 2]}}, "selectors": {"anova": {"keep": {"tune": [1, 3]}}}}
-    settings |= {"learners": {"knn": {"n_neighbors": [1, 25]}}, "training": {"tuner": tuner, "trials": 7}}
+    settings |= {
+        "learners": {"knn": {"n_neighbors": [1, 25]}},
+        "training": {"tuner": tuner, "trials": 7, "metric": "auroc"},
+    }
     results = run(settings, mixed_table(0, 1500), tmp_path)
     tried, (model,) = results.table("tuning"), results.table("models").itertuples()
     assert len(tried) == 8 if tuner == "grid" else 3 < len(tried) < 8
@@ -74,6 +77,7 @@ def test_the_score_is_the_mean_over_repeated_folds(name, theirs, tolerance):
 def test_the_best_of_many_flatters_and_nested_cross_validation_does_not(tmp_path):
     settings = {"learners": {"knn": {"n_neighbors": list(range(1, 20, 2))}}}
     settings["selectors"] = {"anova": {"keep": {"tune": [1, 2, 3, 5, 8, 13]}}}
+    settings["training"] = {"metric": "auroc"}
     rng = np.random.default_rng(0)
     sites = {
         str(number): pd.DataFrame(rng.normal(size=(100, 30))).assign(id=range(100), y=rng.permutation(100) < 45)

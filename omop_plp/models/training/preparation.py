@@ -134,7 +134,7 @@ class Preparation(Split):
         rules, folds = self.study.preprocessing, self.study.split.folds
         if part == WHOLE:
             return rules.min_persons
-        return rules.min_persons_in_folds or max(rules.min_persons * (folds - 1) // folds - 2, 1)
+        return rules.min_persons_in_folds or max(rules.min_persons * (folds - 1) // folds, 1)
 
     @cached_property
     def _has_one_row_each(self) -> bool:
