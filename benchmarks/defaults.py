@@ -122,7 +122,7 @@ def outcome(cohort: int) -> dict[str, Any]:
 
 _ONLY_FOLLOWED = """
 DELETE FROM cohort c USING observation_period o
-WHERE c.cohort_definition_id = 4 AND o.person_id = c.subject_id AND observation_period_end_date < cohort_start_date + 365
+WHERE c.cohort_definition_id = 4 AND person_id = subject_id AND observation_period_end_date < cohort_start_date + 365
 """
 _LEAVE = """
 UPDATE observation_period o

@@ -12,6 +12,8 @@ _FOLLOWED_IN_A_STRATUM, _MOST_STRATA = 100, 10
 _LEAST_EVIDENCE = 12
 # Beyond this weight, a few rows would decide every estimate.
 _LARGEST_WEIGHT = 50
+# A row that was lost at once still counts a little, so that no fit has rows of no weight.
+_LEAST_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,16 @@ class FollowUp:
     @cached_property
     def chance_uncensored(self) -> np.ndarray:
         """The chance of not having been lost just before each row's time, by Kaplan and Meier's method."""
-        return self._chance_uncensored(np.ones(len(self.time)))
+        times, moment = np.unique(self.time, return_inverse=True)
+        stratum = self._strata()
+        shape, cell = (stratum.max(initial=0) + 1, len(times)), stratum * len(times) + moment
+        rows, lost = (
+            np.bincount(cell, terms, shape[0] * shape[1]).reshape(shape) for terms in (None, self.status == CENSORED)
+        )
+        # An event comes before a loss at the same time.
+        could_be_lost = np.cumsum(rows[:, ::-1], axis=1)[:, ::-1] - rows + lost
+        staying = np.cumprod(1 - lost / np.maximum(could_be_lost, 1), axis=1)
+        return np.maximum(np.where(moment > 0, staying[stratum, moment - 1], 1), 1e-12)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -57,30 +68,36 @@ class FollowUp:
         """
         return ~self.is_lost / self.chance_uncensored
 
-    def weights_under(self, counts: np.ndarray) -> np.ndarray:
-        """Return the censoring weights if each row counts this much. Rows that count 0 have no influence."""
-        weights, counted = np.zeros(len(counts)), np.flatnonzero(counts)
-        own = self[counted]
-        weights[counted] = ~own.is_lost / own._chance_uncensored(counts[counted])
-        return weights
+    def exposure_weights(self, counts: np.ndarray, risks: np.ndarray | None = None) -> np.ndarray:
+        """Return each row's count, reduced for a row that was lost to the part of the risk that it was observed for.
+
+        With these weights and the lost as non-events, a fit gives the risk over the whole window. Unlike inverse
+        probability weights, they hold when leaving depends on any covariate of the model, and even when nobody with
+        some covariate is followed to the horizon. `risks` are estimates for each row; by default all are alike.
+        """
+        moment = np.unique(self.time, return_inverse=True)[1]
+        hazards = np.ones(len(counts)) if risks is None else -np.log1p(-np.clip(risks, 1e-9, 1 - 1e-9))
+
+        def steps(cause: int, relative: np.ndarray | float) -> np.ndarray:
+            """Breslow's estimate of the baseline hazard at each time."""
+            at_risk = np.cumsum(np.bincount(moment, counts * relative)[::-1])[::-1]
+            return np.bincount(moment, counts * (self.status == cause)) / np.maximum(at_risk, 1e-300)
+
+        alive = np.cumprod(1 - steps(COMPETING, 1.0))
+        baseline = np.cumsum(alive * steps(EVENT, hazards))
+        lost = np.flatnonzero(self.is_lost)
+        whole = -np.expm1(-hazards[lost] * (baseline[-1] if risks is None else 1))
+        seen = 1 - (1 - whole) ** (baseline[moment[lost]] / max(baseline[-1], 1e-300))
+        # Those who died before they would have left count in full, so the living count that much less.
+        died = (1 - alive[moment[lost]]) * (1 - seen)
+        shares = np.ones(len(counts))
+        shares[lost] = (seen * (1 - whole) / np.maximum(whole, 1e-300) - died) / np.maximum(1 - seen - died, 1e-9)
+        return counts * np.clip(shares, _LEAST_SHARE, 1)
 
     def cumulative_risk(self, times: np.ndarray) -> np.ndarray:
         order = np.argsort(self.time)
         so_far = np.r_[0, np.cumsum((self.weights * (self.status == EVENT))[order])] / len(order)
         return so_far[np.searchsorted(self.time[order], times, "right")]
-
-    def _chance_uncensored(self, counts: np.ndarray) -> np.ndarray:
-        """An event comes before a loss at the same time."""
-        times, moment = np.unique(self.time, return_inverse=True)
-        stratum = self._strata()
-        shape, cell = (stratum.max(initial=0) + 1, len(times)), stratum * len(times) + moment
-        rows, lost = (
-            np.bincount(cell, terms, shape[0] * shape[1]).reshape(shape)
-            for terms in (counts, counts * (self.status == CENSORED))
-        )
-        could_be_lost = np.cumsum(rows[:, ::-1], axis=1)[:, ::-1] - rows + lost
-        staying = np.cumprod(1 - lost / np.maximum(could_be_lost, 1e-300), axis=1)
-        return np.maximum(np.where(moment > 0, staying[stratum, moment - 1], 1), 1e-12)
 
     def _strata(self) -> np.ndarray:
         """Group the rows by how likely their traits make them to be lost. If the traits say nothing, there is one."""

@@ -99,6 +99,13 @@ class Results:
         """The periods in which `monitor` found drift."""
         return self.table("periods").query("alerts != ''")
 
+    @property
+    def model_files(self) -> list[Path]:
+        """The models that were written here, without any other file in `models/`."""
+        if self.run["command"] != "run":  # models.csv does not list the files of updated models
+            return sorted((self.folder / "models").glob("*.zip"))
+        return sorted(self.folder / row["file"] for row in self.records("models") if row["file"])
+
     def table(self, name: str) -> "pd.DataFrame":
         file = f"{self._known(name)}.csv"
         return read_table(name, TABLES[name], self.run["version"], partial(self.read, file), str(self.folder / file))

@@ -20,7 +20,7 @@ def people(seed, count, leaving=0.0, by_age=False, dying=0.0):
     rng = np.random.default_rng(seed)
     age = rng.integers(20, 90, count)
     risk = expit(-2.4 + (age - 55) / 20)
-    leaves = rng.random(count) < leaving * ((age - 20) / 35 if by_age else 1)
+    leaves = rng.random(count) < leaving * (0.2 + 1.6 * (age - 20) / 70 if by_age else 1)
     death = np.where(rng.random(count) < dying, rng.integers(1, 366, count), 9999)
     event = np.where(rng.random(count) < risk, rng.integers(1, 366, count), 9999)
     end = np.minimum(np.where(leaves, rng.integers(1, 365, count), rng.integers(400, 900, count)), death)
@@ -39,7 +39,7 @@ def site(folder, table):
         "cohort": "4 AS cohort_definition_id, id AS subject_id, on_day(start, 0) AS cohort_start_date,"
         " on_day(start, 0) AS cohort_end_date FROM t UNION ALL"
         ' SELECT 3, id, on_day(start, event), on_day(start, event) FROM t WHERE event <= least("end", 365)',
-        "death": 'id AS person_id, on_day(start, death) AS death_date FROM t WHERE death <= "end" + 100',
+        "death": "id AS person_id, on_day(start, death) AS death_date FROM t WHERE death <= 365",
         "visit_occurrence": "id AS person_id, on_day(start, last_visit) AS visit_end_date FROM t",
         "concept": "8507 AS concept_id, 'male' AS concept_name",
     }
@@ -94,10 +94,26 @@ def test_risks_and_metrics_are_the_true_ones_when_half_leave(tmp_path, learner, 
     assert sizes.event_rate_no_event < 0.8 * table.risk.mean()
 
 
+@pytest.mark.parametrize("learner", ["lasso", "decision_tree"])
+def test_a_group_in_which_everyone_leaves_keeps_its_true_risk(tmp_path, learner):
+    """As at the age of retirement in claims, or in the last index year. Only its events are ever known in full."""
+    table = people(6, 60_000)
+    is_old = table.age >= 65
+    table["end"] = table.end.mask(is_old, 1 + table.id % 364)
+    folder = site(tmp_path / "site", table.assign(last_visit=table.end - table.id % 97))
+    results = plp.run(STUDY | {"learners": learner}, {"a": folder}, tmp_path / "out", report=False, quiet=True)
+    risks = plp.load_model(results.folder).predict(plp.extract(STUDY, folder))
+    for group in (is_old, ~is_old):
+        assert risks[group].mean() == pytest.approx(table.risk[group].mean(), rel=0.07)
+
+
 def test_death_ends_the_risk(tmp_path):
     table = people(2, 40_000, leaving=0.3, dying=0.4)
     truth = (table.event <= table.death.clip(upper=365)).mean()
-    assert rate(population(tmp_path / "a", table)) == pytest.approx(truth, rel=0.04)
+    found = population(tmp_path / "a", table)
+    assert rate(found) == pytest.approx(truth, rel=0.04)
+    exposure = found.follow_up.exposure_weights(np.ones(len(table)))
+    assert np.average(found.labels, weights=exposure) == pytest.approx(truth, rel=0.04)
     assert rate(population(tmp_path / "b", table, death="censored")) > 1.15 * truth
 
 

@@ -24,16 +24,21 @@ class Calibration:
     # If so, the scores are log-odds already, which need a slope only if the study calibrates every model.
     are_log_odds: bool = False
 
-    def whole(self, scores: np.ndarray) -> Correction:
-        """Return the correction that is learnt from every fold."""
-        return self._learn(self.split.held_out_order.ravel(), scores.ravel())
-
-    def cross_fitted(self, scores: np.ndarray) -> np.ndarray:
-        """Return each fold's scores as the other folds correct them. Its own correction would flatter it."""
-        corrected, order = np.empty_like(scores), self.split.held_out_order
+    def fit(self, scores: np.ndarray) -> tuple[Correction, np.ndarray]:
+        """Return the correction, and each fold's scores as the other folds correct them: its own would flatter it."""
+        order, weights = self.split.held_out_order, self.split.weights_for_leaving(self.row_weights)
+        correction = self._learn(order.ravel(), scores.ravel(), weights)
+        if self.split.population.follow_up:
+            # How much a row that left early counts depends on its risk, which is now known.
+            risks = np.zeros(len(weights))
+            risks[order[0]] = expit(correction.apply(scores[0]))
+            weights = self.split.weights_for_leaving(self.row_weights, risks)
+            correction = self._learn(order.ravel(), scores.ravel(), weights)
+        corrected = np.empty_like(scores)
         for repeat, own in self.split.held_out_parts():
-            corrected[repeat, own] = self._learn(order[repeat, ~own], scores[repeat, ~own]).apply(scores[repeat, own])
-        return corrected
+            of_others = self._learn(order[repeat, ~own], scores[repeat, ~own], weights)
+            corrected[repeat, own] = of_others.apply(scores[repeat, own])
+        return correction, corrected
 
     def levelled(self, correction: Correction, scores: np.ndarray, predictor: Predictor, fitted: Sample) -> Correction:
         """Return the correction with an intercept that suits the final model.
@@ -50,8 +55,8 @@ class Calibration:
         level = float(expit(correction.apply(scores[split.labels[order] != split.minority])).mean())
         return correction.then(Correction(shift_to(np.clip(level, 1e-9, 1 - 1e-9), correction.apply(own[is_majority]))))
 
-    def _learn(self, rows: np.ndarray, scores: np.ndarray) -> Correction:
-        labels, weights, calibrates = self.split.labels[rows], self.row_weights[rows], self.split.calibrates
+    def _learn(self, rows: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Correction:
+        labels, weights, calibrates = self.split.labels[rows], weights[rows], self.split.calibrates
         if self.are_log_odds and not calibrates:
             return Correction(calibration_intercept(labels, scores, weights))
         persons = self.split.person_numbers[rows] if calibrates else None

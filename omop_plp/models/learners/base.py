@@ -28,7 +28,7 @@ class Learner(Step):
 
     @property
     def takes_censoring_weights(self) -> bool:
-        """Whether it is fitted on the rows whose outcome is known, weighted to stand in for those that were lost."""
+        """Whether it is fitted with weights that allow for the people who left early."""
         return self.scores != "log_hazards"
 
     def tune(self, task: TuningTask) -> Tuned:

@@ -69,17 +69,14 @@ class Preparation(Split):
         weights[self.is_training] = recipe.remedy.weights(self.population.index_day[self.is_training])
         return weights
 
-    def calibration_weights(self, recipe: Recipe) -> np.ndarray:
-        """Return the remedy's weights times those for censoring, which are estimated on the training rows alone."""
-
-        def make() -> np.ndarray:
-            weights, follow_up = self.row_weights(recipe), self.population.follow_up
-            return weights * follow_up.weights_under(weights) if follow_up else weights
-
-        return self._weights.get(recipe.remedy, make)
+    def weights_for_leaving(self, counts: np.ndarray, risks: np.ndarray | None = None) -> np.ndarray:
+        """Return these counts, reduced for the rows that left early. Only rows that count have any influence."""
+        return self.population.follow_up.exposure_weights(counts, risks) if self.population.follow_up else counts
 
     def fitting_weights(self, recipe: Recipe) -> np.ndarray:
-        return self.calibration_weights(recipe) if self._leaves_out_lost(recipe) else self.row_weights(recipe)
+        if not self._allows_for_leaving(recipe):
+            return self.row_weights(recipe)
+        return self._weights.get(recipe.remedy, lambda: self.weights_for_leaving(self.row_weights(recipe)))
 
     @cached_property
     def minority(self) -> bool:
@@ -90,24 +87,27 @@ class Preparation(Split):
         if not sampler.is_needed(int(self.training_labels.sum()), len(self.training_labels)):
             sampler = NO_SAMPLING
 
-        drawing = _key(sampler), self._leaves_out_lost(recipe)
-
         def make() -> Sample:
             repeat = max(part, 0) // self.study.split.folds
-            weights = self.fitting_weights(recipe)
-            copies = self._drawn.get((drawing, repeat), lambda: self._copies(sampler, repeat, weights > 0))
-            sample = self.sample(copies * self._rows_of(part), self._inputs_of(part), weights)
+            copies = self._drawn.get((_key(sampler), repeat), lambda: self._copies(sampler, repeat))
+            sample = self.sample(copies * self._rows_of(part), self._inputs_of(part), self.fitting_weights(recipe))
             sample = sample if kept is None else sample.only_columns(kept)
             return sampler.resample(sample, self.minority, self.study.seed) if sample.width else sample
 
-        key = drawing, recipe.remedy, part, None if kept is None else kept.tobytes()
+        key = (
+            _key(sampler),
+            self._allows_for_leaving(recipe),
+            recipe.remedy,
+            part,
+            None if kept is None else kept.tobytes(),
+        )
         return make() if sampler.is_random else self._resampled.get(key, make)
 
-    def _copies(self, sampler: Sampler, repeat: int, is_fitted: np.ndarray) -> np.ndarray:
+    def _copies(self, sampler: Sampler, repeat: int) -> np.ndarray:
         """Each fold is drawn from once, and only ever trained on in that form."""
         copies, folds = np.zeros(len(self.labels), np.int64), self.study.split.folds
         for number in range(repeat * folds, (repeat + 1) * folds):
-            rows = self.in_fold[number] & is_fitted
+            rows = self.in_fold[number]
             copies[rows] = sampler.copies(self.labels[rows], self.minority, derive_seed(self.study.seed, number))
         return copies
 
@@ -116,17 +116,17 @@ class Preparation(Split):
             sample = self._sampled(recipe, part)
             return ranker.ranking(sample, self.study.seed) if sample.width else np.arange(0)
 
-        key = _key(recipe.sampler), self._leaves_out_lost(recipe), recipe.remedy, ranker.name, ranker.depth, part
+        key = _key(recipe.sampler), self._allows_for_leaving(recipe), recipe.remedy, ranker.name, ranker.depth, part
         return np.sort(self._rankings.get(key, rank)[: ranker.keep[0]])
 
     def _with_supported_columns(self, sample: Sample, part: int) -> Sample:
-        """A coefficient rests only on the people who were fitted. Sampling and censoring make them fewer."""
+        """A coefficient rests only on the people who were fitted. Undersampling makes them fewer."""
         if len(sample.rows) == self._rows_of(part).sum() and self._has_one_row_each:
             return sample
         people = support.people_per_column(sample)
         return sample.only_columns(np.flatnonzero(people >= self._least_persons(part)))
 
-    def _leaves_out_lost(self, recipe: Recipe) -> bool:
+    def _allows_for_leaving(self, recipe: Recipe) -> bool:
         return bool(self.population.follow_up) and recipe.learner.takes_censoring_weights
 
     def _least_persons(self, part: int) -> int:

@@ -63,12 +63,12 @@ class Trainer(Preparation):
         else:
             correction, corrected = self._corrected(recipe, task, predictor, scores)
         if (is_recent := recipe.remedy.recalibrated_on(self.population.index_day[self.is_training])) is not None:
-            update, before = self._of_recent_rows(is_recent), correction.apply(scores)
-            correction, corrected = correction.then(update.whole(before)), update.cross_fitted(before)
+            update, corrected = self._of_recent_rows(is_recent).fit(correction.apply(scores))
+            correction = correction.then(update)
         predictor, used = predictor.narrowed()
         rarest, fewest = self._support(whole, inputs.only(used), predictor, smallest_part)
         if not len(used) and isinstance(predictor, Linear) and self.calibrates:
-            rate = np.average(self.labels, weights=self.calibration_weights(recipe))
+            rate = np.average(self.labels, weights=self.weights_for_leaving(self.row_weights(recipe)))
             correction = Correction(logit(float(rate)) - predictor.intercept)
         note = _note(task.whole.width, len(used), correction.apply(scores))
         return Trained(self, tuned, predictor, inputs.only(used), correction, scores, corrected, rarest, fewest, note)
@@ -114,10 +114,10 @@ class Trainer(Preparation):
         self, recipe: Recipe, task: TuningTask, predictor: Predictor, scores: np.ndarray
     ) -> tuple[Correction, np.ndarray]:
         """Return a classifier's correction, and its held-out log-odds."""
-        calibration = Calibration(self, self.calibration_weights(recipe), are_log_odds=not task.is_calibrated)
+        calibration = Calibration(self, self.row_weights(recipe), are_log_odds=not task.is_calibrated)
         if task.is_calibrated or self.calibrates or (task.shift and self.study.training.correction == "auto"):
-            correction = calibration.levelled(calibration.whole(scores), scores, predictor, task.whole)
-            return correction, calibration.cross_fitted(scores)
+            correction, corrected = calibration.fit(scores)
+            return calibration.levelled(correction, scores, predictor, task.whole), corrected
         return Correction(task.shift), scores + task.shift
 
     def _needs_calibration(self, recipe: Recipe) -> bool:
@@ -138,8 +138,7 @@ class Trainer(Preparation):
         by_fold = self.study.training.average == "folds"
         ends = np.cumsum([rows.sum() for rows in (self.in_fold if by_fold else [self.is_training] * len(self.repeats))])
         parts = list(map(slice, [0, *ends[:-1]], ends))
-        follow_up = self.population.follow_up
-        weights = follow_up.weights_under(1.0 * self.is_training)[order] if follow_up else None
+        weights = self.weights_for_leaving(1.0 * self.is_training)[order] if self.population.follow_up else None
         return Scorer(self.labels[order], weights, parts, self.study.training.metric)
 
     def _of_recent_rows(self, is_recent: np.ndarray) -> Calibration:
@@ -147,10 +146,7 @@ class Trainer(Preparation):
         weights[self.is_training] = is_recent
         if self.within(weights > 0).reason_to_skip():
             raise Unworkable("the recent rows have too few events to recalibrate on. Lengthen the window")
-        # Recent rows are censored most, so the chance of being lost is estimated on them alone.
-        return Calibration(
-            self, follow_up.weights_under(weights) if (follow_up := self.population.follow_up) else weights
-        )
+        return Calibration(self, weights)
 
     @property
     def _has_competing_event(self) -> np.ndarray:
