@@ -86,11 +86,11 @@ def test_risks_and_metrics_are_the_true_ones_when_half_leave(tmp_path, learner, 
     results = plp.run(STUDY | {"learners": learner}, {"a": folder}, tmp_path / "out", report=False, quiet=True)
     risks = plp.load_model(results.folder).predict(plp.extract(STUDY, folder))
     for group in (table.age < 60, table.age >= 60):
-        assert risks[group].mean() == pytest.approx(table.risk[group].mean(), rel=0.05)
+        assert risks[group].mean() == pytest.approx((table.event[group] <= 365).mean(), rel=0.05)
     assert metric(results, "event_rate") == pytest.approx(table.risk.mean(), rel=0.07)
     (sizes,) = results.table("populations").itertuples()
     assert sizes.leaving == "censored"
-    assert sizes.event_rate_censored == pytest.approx(table.risk.mean(), rel=0.03)
+    assert sizes.event_rate_censored == pytest.approx((table.event <= 365).mean(), rel=0.03)
     assert sizes.event_rate_no_event < 0.8 * table.risk.mean()
 
 
