@@ -1,6 +1,6 @@
 """How often a model's own data are missed, and how often an independent site of the same distribution loses rows.
 
-Usage: python benchmarks/unseen.py [MODELS SITES_PER_MODEL]
+Usage: python benchmarks/unseen.py [MODELS SITES]
 """
 
 import sys
@@ -12,8 +12,11 @@ import numpy as np
 import pandas as pd
 
 import omop_plp as plp
-from omop_plp.models.unseen.marks import Marks
+from omop_plp.data.dataset import Dataset
+from omop_plp.models.assessment.description import model_row
 from omop_plp.models.unseen.recognition import matched_roles, recognise
+from omop_plp.workflows.runner.known_rows import RowIndex
+from omop_plp.workflows.runner.store import Store
 
 ROWS = 3000
 STUDY = {"table": {"outcome": "y", "id": "id", "date": "date"}, "learners": "ridge"}
@@ -30,38 +33,32 @@ def table(rng: np.random.Generator, rows: int, flags: int, values: int, correlat
     return pd.DataFrame(columns).add_prefix("x").assign(id=rng.permutation(rows), date=days, y=1 * has_event)
 
 
-def trial(seed: int, kind: tuple[int, int, float], sites: int) -> Counter[str]:
-    rng = np.random.default_rng([seed, *kind[:2]])
+def trial(rng: np.random.Generator, kind: tuple[int, int, float], others: list[Dataset]) -> Counter[str]:
+    """Develop one model, and count the wrong conclusions on a renumbered copy of its data and on the other sites."""
     own = table(rng, ROWS, *kind)
     with tempfile.TemporaryDirectory() as folder:
         plp.run(STUDY, {"a": own}, Path(folder), jobs=1, report=False, quiet=True)
         model = plp.load_model(folder)
-    data = plp.extract(STUDY, own)
-    marks = Marks.of(data, "y", data.select("y").rows).to_bytes()
+        marks = RowIndex(Path(folder)).find(model_row(model)).read(Store(Path(folder, ".store"))).development
     counts = Counter[str]()
 
-    def count(label: str, rows: pd.DataFrame, is_right_to_find: bool) -> None:
-        data = plp.extract(STUDY, rows.assign(id=rng.permutation(len(rows))))
+    def count(label: str, data: Dataset, is_right_to_find: bool) -> None:
         found = {"folder": matched_roles(data, "y", marks).any()}
         for way, has_its_name in (("travelled", False), ("same name", True)):
             found[way] = recognise(model, data, "y", None, [], has_its_name).roles.any()
         counts.update({f"{label}, {way}": int(one != is_right_to_find) for way, one in found.items()})
 
-    count("missed", own, True)
-    count("missed with 5% more", pd.concat([own, table(rng, ROWS // 20, *kind)]), True)
-    for _ in range(sites):
-        count("false", table(rng, ROWS, *kind), False)
+    count("missed", plp.extract(STUDY, own.assign(id=own.id + ROWS)), True)
+    for data in others:
+        count("mistaken", data, False)
     return counts
 
 
 if __name__ == "__main__":
     models, sites = map(int, sys.argv[1:] or (20, 25))
     for kind in KINDS:
-        total = Counter[str]()
-        for seed in range(models):
-            total.update(trial(seed, kind, sites))
-        print(
-            f"{kind[0]} flags and {kind[1]} values, {models} homes and {models * sites} other sites:",
-            dict(total),
-            flush=True,
-        )
+        rng, total = np.random.default_rng(kind[:2]), Counter[str]()
+        others = [plp.extract(STUDY, table(rng, ROWS, *kind)) for _ in range(sites)]
+        for _ in range(models):
+            total.update(trial(rng, kind, others))
+        print(f"{kind[0]} flags, {kind[1]} values; {models} homes, {models * sites} pairs:", dict(total), flush=True)
