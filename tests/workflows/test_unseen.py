@@ -113,6 +113,13 @@ def test_rows_that_people_share_by_chance(tmp_path, count):
     assert validated(pd.concat([table[:1000], extra.assign(id=extra.id + 5000)])) == [[200, extra.y.sum()]]
 
 
+def test_a_model_that_was_split_by_time_finds_its_home(tmp_path):
+    study = {"table": DATED["table"] | {"risk_days": 30}, "split": {"by": "time"}}
+    plp.run(study, {"a": dated(5, 1500)}, tmp_path / "a", **QUIETLY)
+    plp.package(tmp_path / "a", tmp_path / "p.zip")
+    assert_skipped(tmp_path / "p.zip", renumbered(dated(5, 1500)), tmp_path / "b")
+
+
 def test_an_updated_model_has_seen_both_sites(forest, tmp_path):
     plp.validate(forest[0], {"b": dated(3, 1500)}, tmp_path / "updated", update="intercept", **QUIETLY)
     (moved := tmp_path / "moved").mkdir()

@@ -113,7 +113,7 @@ def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, h
     if early.any() and not is_of_the_update and (split := _split_again(model, population, early)) is not None:
         training = population.rows[split == FITTED], population.labels[split == FITTED]
         tests.append(closeness_to_training_means(model, data, *training))
-        if by_profile and model.study["split"]["by"] == "time":
+        if by_profile and _is_split_by_time(model):
             tests.append(closeness_to_profile(model, data, *training))
         if tests[1].is_within_rounding and _is_its_own_split(model, data, *training, len(rows)):
             roles = nothing.copy()
@@ -129,7 +129,7 @@ def _could_be_its_own(model: Model, data: Dataset, by_profile: bool) -> np.ndarr
     """Return which rows are of the model's development months, and within its study's dates and sample."""
     days, is_dated = data.entries.index_day, "table" not in model.study or model.study["table"].get("date")
     is_kept = days < (Profile.of(model).until if by_profile and is_dated and data.has_dates else np.inf)
-    if "updated_on" in model.development or not model.development.get("training_rows"):
+    if "updated_on" in model.development or not _states_its_split(model):
         return is_kept
     rules = Entries(**model.study.get("entries", {}))
     is_kept &= days >= (day_number(rules.from_date) if rules.from_date else -np.inf)
@@ -140,15 +140,23 @@ def _could_be_its_own(model: Model, data: Dataset, by_profile: bool) -> np.ndarr
     return is_kept
 
 
+def _states_its_split(model: Model) -> bool:
+    return bool(model.development.get("training_rows")) and {"split", "seed"} <= model.study.keys()
+
+
+def _is_split_by_time(model: Model) -> bool:
+    return SplitRules(**model.study.get("split", {})).by == "time"
+
+
 def _fits_exactly(model: Model, tests: list[Closeness], by_profile: bool) -> bool:
     """The first test is of the rows that a profile describes, unless it is of the training rows alone."""
-    is_first = by_profile and (model.study["split"]["by"] != "time" or "updated_on" in model.development)
+    is_first = by_profile and (not _is_split_by_time(model) or "updated_on" in model.development)
     return tests[0 if is_first else -1].is_within_rounding
 
 
 def _split_again(model: Model, population: Population, is_early: np.ndarray) -> np.ndarray | None:
     """Return the roles that the model's study would give the population's rows, if it would train on any."""
-    if not model.development.get("training_rows"):
+    if not _states_its_split(model):
         return None
     rules, roles = SplitRules(**model.study["split"]), np.full(len(is_early), NEW, np.int8)
     is_split = is_early | (rules.by == "time")
@@ -162,6 +170,6 @@ def _is_its_own_split(model: Model, data: Dataset, rows: np.ndarray, labels: np.
     if rounded(len(rows)) != model.development["training_rows"]:
         return False
     # A linear model with too few columns to tell two draws apart has too few to remember a row.
-    if model.study["split"]["by"] == "time" or isinstance(model.predictor, Linear):
+    if _is_split_by_time(model) or isinstance(model.predictor, Linear):
         return True
     return closeness_to_training_means(model, data, rows, labels, drawn_from).chance < _ALPHA
