@@ -10,6 +10,7 @@ import numpy as np
 
 from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.data.dataset import Dataset
+from omop_plp.data.moments import Moments
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.drift.profile import Profile, values_of
 from omop_plp.models.model import Model
@@ -78,20 +79,24 @@ def closeness_to_training_means(
     size, found = _size(stated_rows, len(rows)), model.columns_in(data)
     is_measured = np.append(data.design.is_imputed, False)[found]
     by_column = Inputs(found, np.zeros(len(found))).read(data.design.cells, rows).transposed()
-    summaries = []
+    summaries, behind = [], Moments.of(data.design, rows).behind
     usable = np.flatnonzero(np.isfinite(columns.means))
     for column in usable[np.argsort(-columns.spreads[usable], kind="stable")][: _most_summaries(len(rows))].tolist():
         values, stated = _column(by_column, column, np.nan if is_measured[column] else 0), columns.means[column]
-        if is_measured[column] and (has_value := ~np.isnan(values)).any():
-            mean = values[has_value].mean()
-            values = mean + np.nan_to_num(values - mean) / has_value.mean()
-        values = np.nan_to_num(values)
+        present = values[~np.isnan(values)]
+        if len(present):
+            # So scaled, all rows have the mean and the sampling error of those with a value.
+            values = present.mean() + np.nan_to_num(values - present.mean()) * len(values) / len(present)
+        values, counted = np.nan_to_num(values), max(len(present), 1)
         step = 10 ** (np.floor(np.log10(abs(stated))) + 1 - _DIGITS_OF_MEANS) if stated else 1e-9
-        is_counted = not is_measured[column] and np.isin(values, (0, 1)).all()
-        if not is_counted and "rounded" in model.development:
-            # Such a model gives a mean only to within twice its standard error.
-            step = 2 * max(values.std(), columns.spreads[column], 1e-9) / np.sqrt(size)
-        variance = step**2 / 12 + is_counted * (1 + stated**2) * _COUNT_VARIANCE / size**2
+        if np.isin(present, (0, 1)).all():
+            variance = step**2 / 12 + (1 + stated**2) * _COUNT_VARIANCE / counted**2
+        elif "rounded" in model.development:
+            # Such a model rounds a mean by how far ten people could move it.
+            people = np.sqrt(counted * max(behind[found[column]], 1))
+            variance = _COUNT_VARIANCE * (max(present.std(), columns.spreads[column], 1e-9) / people) ** 2
+        else:
+            variance = step**2 / 12
         summaries.append(Summary(stated, variance, values.mean(), values[sample]))
     if drawn_from:
         return _closeness(summaries, 2 / len(rows) - 2 / drawn_from)
@@ -122,6 +127,9 @@ def _closeness(summaries: list[Summary], inverse_sizes: float) -> Closeness:
     weights = 1 / (1 + sampling[is_clear])
     # Agreement that is closer than rounding is luck, and no further evidence.
     distance = max(weights @ (gaps @ directions[:, is_clear]) ** 2, weights.sum() / 2)
+    # Over many directions, some are far from normal and the distance varies more than chi-square does. A home is then
+    # far closer than it need be, so this margin costs nothing.
+    distance *= np.interp(is_clear.sum(), (10, 30), (1, 1.5))
     return Closeness(float(chdtr(is_clear.sum(), distance)), is_within_rounding)
 
 
