@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import expit, shift_to
 from omop_plp.models.rounding.steps import EVENTS_IN_A_STEP, SHARE_OF_ERROR, coarse_count, has_few_levels
@@ -81,8 +82,11 @@ def coarse_coefficients(
     log_ratio, error = _log_odds_ratio(excess, *margins)
 
     coarse = coefficients.copy()
-    coarse[counted] = np.where(excess == 0, 0, sign * log_ratio / value)
     steps[counted] = np.minimum(SHARE_OF_ERROR * damping[counted] * error, _LONGEST_FLAG_STEP) / np.abs(value)
+    # With no small cell to protect, a slight effect keeps its sign. It still ranks people who are otherwise alike.
+    is_common = np.min([observed, size - observed, others, rows - size - others], axis=0) >= 2 * DEFAULT_MINIMUM
+    slight = is_common * np.sign(coefficients[counted]) * 0.6 * steps[counted]
+    coarse[counted] = np.where(excess == 0, slight, sign * log_ratio / value)
     return coarse, steps
 
 
