@@ -21,6 +21,8 @@ from omop_plp.models.calibration.updating import update
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.models.predictors import Linear
 from omop_plp.models.predictors.trees import LEAF
+from omop_plp.models.solvers.losses import LogisticLoss
+from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
 from omop_plp.models.training.recipe import recipes_of
 from omop_plp.models.training.trainer import Trainer
 from omop_plp.results.sharing.package import open_package, write_package
@@ -55,7 +57,8 @@ class Site:
         sample = replace(whole, source=SparseRows.from_dense(cells), labels=labels)
         task = replace(tuned.task, make_whole=lambda: sample)
         if "lambda" in tuned.best.settings:
-            solution = learner._solver(sample, 1).solve(tuned.best.settings["lambda"])
+            solver = PathSolver(ColumnMatrix(sample.cells().transposed()), LogisticLoss(labels, sample.weights))
+            solution = solver.solve(tuned.best.settings["lambda"])
             predictor = Linear(float(solution.intercept), solution.all_coefficients(sample.width))
         else:
             (predictor,) = learner.fit(learner.prepare(sample), [tuned.best.settings], task.seed, task.cores)
@@ -133,7 +136,7 @@ def test_no_small_count_can_be_solved_for(learner, sampler, tmp_path):
     def choices(rounding, seeds):
         found = []
         for seed in seeds:
-            training = {"rounding": rounding, "min_leaf_persons": 10}
+            training = {"rounding": rounding, "flag_penalty": "sd", "min_leaf_persons": 10}
             site = Site(flag_table(seed, 1 + seed % 3), learners=[learner], samplers=[sampler], training=training)
             if (sent := received(site.model, tmp_path)) and len(sent.covariate_ids):
                 found += map(len, counts_that_fit(site, sent))

@@ -66,9 +66,13 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment, database:
         spreads=np.where(is_binary, significant(share_spread(shares), 3), significant(spread, 2)),
     )
     rows, log_odds = trainer.held_out_order[0], trained.held_out_corrected[0]
-    case_mix = assessment.case_mix(trainer.is_training, log_odds)
-    # With few distinct risks, a mean or a spread is close to a count.
+    case_mix = {
+        item: float(significant(value if count is None else rounded_share(count, len(labels)), 3))
+        for item, (value, count) in assessment.case_mix(trainer.is_training, log_odds).items()
+    }
+    # With few distinct risks, their spread is close to a count.
     digits = 1 if has_few_levels(log_odds) else 2
+    case_mix["spread of the log-odds"] = float(significant(log_odds.std().round(9), digits))
     development = {
         "developed_on": database,
         "outcome": outcome,
@@ -81,15 +85,7 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment, database:
         "rounded": is_rounded,
         "note": trained.note or (_ROUNDED_AWAY if had_covariates and not len(columns) else ""),
         "holds_rows": trained.predictor.holds_rows,
-        "case_mix": {
-            item: float(
-                significant(
-                    value if count is None else rounded_share(count, len(labels)),
-                    digits if item == "spread of the log-odds" else 3,
-                )
-            )
-            for item, (value, count) in case_mix.items()
-        },
+        "case_mix": case_mix,
         "cutoffs": learn_cutoffs(assessment.predictions(rows, log_odds), trainer.fold[rows]),
     }
     others = set(trainer.study.outcomes) - {outcome}
