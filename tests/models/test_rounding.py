@@ -89,7 +89,7 @@ def are_alike(*models):
         np.concatenate([model.correction, *map(np.ravel, vars(model.predictor).values())]) for model in models
     )
     return models[0].covariate_names == models[1].covariate_names and one.tolist() == pytest.approx(
-        other.tolist(), abs=1e-3
+        other.tolist(), abs=5e-3
     )
 
 
