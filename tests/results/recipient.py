@@ -72,6 +72,8 @@ class Recipient:
         self._own = f"outcome == '{outcome}' and database == '{database}'"
         self.shown = tables["populations"].query(self._own).iloc[0]
         self._metrics = tables["metrics"].query("outcome == @outcome and evaluated_on == @database")
+        # A validation that left rows out is not of the whole population.
+        self._metrics = self._metrics[(self._metrics.split != "external") | (self._metrics.rows == self.shown.rows)]
         self._models = tables["models"].query("outcome == @outcome and developed_on == @database")
 
     def splits(self):

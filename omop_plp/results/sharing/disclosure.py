@@ -331,7 +331,8 @@ class _Gate:
         errors = self._metrics.query("metric == 'auroc'").set_index(keys).standard_error.rename("auroc_error")
         groups = self.results.table("risk_groups").groupby(keys).size().rename("groups")
         table = table.merge(rates, how="left").join(errors, keys).join(groups, keys)
-        rows, events = (self._side(table, name, table[name], table.split == "test") for name in ("rows", "events"))
+        # A validation on the model's own database is of the rows that it has not seen, which may be the test rows.
+        rows, events = (self._side(table, name, table[name], table.split != "cv") for name in ("rows", "events"))
         is_solvable = table.risk_levels <= _SOLVABLE_LEVELS
         has_few_risks = (table.risk_levels <= _FEW_LEVELS) | (table.groups <= _FEW_GROUPS)
         has_small_cell = is_small(table.rows - table.events, table.least) | events.isna() | rows.isna()
