@@ -28,11 +28,12 @@ STUDIES = [
 def write_site(folder, seed, size, intercept):
     """One entry a day. The outcome `mild` is `any` but for a few events, and a few people are excluded."""
     rng, person = np.random.default_rng(seed), np.arange(size)
+    day = person + rng.integers(3000)  # or two sites with one flag would hold many of the same rows
     has = rng.random((6, size)) < np.array([[0.1], *[[0.3]] * 5])
     ill = person[rng.random(size) < expit(intercept + [1.6, 0.6, -0.6, 0.5, 0.4, -0.5] @ has)]
     mild = rng.permutation(ill)[rng.integers(1, 5) :]
-    cohort = [(4, one, one) for one in person] + [(1, one, one + 9) for one in ill]
-    cohort += [(2, one, one + 9) for one in mild]
+    cohort = [(4, one, day[one]) for one in person] + [(1, one, day[one] + 9) for one in ill]
+    cohort += [(2, one, day[one] + 9) for one in mild]
     concept, holder = has.nonzero()
     tables = {
         "person": {"person_id": person, "year_of_birth": rng.integers(1930, 1980, size)}
@@ -43,7 +44,7 @@ def write_site(folder, seed, size, intercept):
             "cohort_end_date = cohort_start_date"
         ),
         "condition_occurrence": {"person_id": holder, "condition_concept_id": concept + 1}
-        | {"condition_start_date": holder - 5},
+        | {"condition_start_date": day[holder] - 5},
         "concept": {"concept_id": np.arange(6) + 1, "concept_name": "a condition"},
     }
     folder.mkdir()
@@ -132,11 +133,11 @@ def test_a_shown_total_leaves_three_values_for_the_test_sets_share(fraction):
         assert fitting.nunique() >= 3 or fitting.min() >= 10
 
 
-def pooling_errors(folder, seed, rows):
+def pooling_errors(folder, seed, rows, study=TABLE):
     """Yield, for each model and metric, how many standard errors the pooling of an export is from the exact one."""
     sites = {name: mixed_table([seed, number], rows + 37 * number) for number, name in enumerate("abcd")}
     results = plp.run(
-        TABLE | {"learners": {"ridge": {"n_lambdas": 4}}}, sites, folder / "out", report=False, quiet=True
+        study | {"learners": {"ridge": {"n_lambdas": 4}}}, sites, folder / "out", report=False, quiet=True
     )
     plp.export(results, folder / "export.zip")
     scales = {"auroc": (logit, lambda x: x * (1 - x)), "observed_expected": (np.log, np.abs)}

@@ -94,10 +94,10 @@ def numbers(text):
 
 @cache
 def shared_metrics(results):
-    """The metrics as they leave the site. Each AUROC is within a twentieth of a standard error of the exact one."""
+    """The metrics as they leave the site. Each AUROC is within half a standard error of the exact one."""
     shown = gathered(results, None).tables["metrics"]
     gaps = ((shown.value - results.metrics.value) / shown.standard_error)[shown.metric == "auroc"]
-    assert gaps.abs().max() <= 0.0501
+    assert gaps.abs().max() <= 0.501
     return shown
 
 

@@ -32,7 +32,7 @@ from omop_plp.study.model_key import MODEL, described
 from omop_plp.study.skipping import SHARED_REASONS
 
 # With this few distinct risks, a model's metrics are equations in the counts at each risk.
-_SOLVABLE_LEVELS = 4
+_SOLVABLE_LEVELS = 3
 # With this few, or with all of them in this few narrow groups, the number of expected events can be worked out.
 _FEW_LEVELS, _FEW_GROUPS = 16, 4
 _FINE = ("auroc", "harrell_c", "uno_c", "observed_expected", "calibration_slope")
@@ -92,7 +92,7 @@ class _Gate:
     def metrics(self) -> pd.DataFrame:
         table = self._metrics.merge(self._evaluations, on=list(EVALUATION))
         is_fine = table.metric.str.startswith(_FINE)
-        step = np.select([table.is_solvable, is_fine], [1.0, POOLED_STEP], USUAL_STEP)
+        step = table.fine_step.where(is_fine, table.fine_step.clip(lower=USUAL_STEP))
         # The mean risk is shown as the rounded events call for, so its own error no longer describes it.
         has_no_interval = table.metric.str.startswith("mean_risk")
         # With its standard error, F1 could be solved for its cells.
@@ -116,7 +116,9 @@ class _Gate:
         return table.assign(observed=round_within(table.observed, width))
 
     def subgroups(self) -> pd.DataFrame:
-        table = self._of_evaluations("subgroups").query("not has_few_risks")
+        table = self._of_evaluations("subgroups")
+        # A subgroup has fewer risks still, and smaller cells.
+        table = table[~(table.is_solvable | (table.has_few_risks & is_small(table.smallest_at_a_level, table.least)))]
         cells, keys = {"ill": table.events, "well": table.rows - table.events}, [table.evaluation, table.grouping]
         is_hidden = (cells["ill"] < table.least) | (cells["well"] < table.least)
         # Small groups could be had by subtraction, so the next smallest goes with them.
@@ -132,7 +134,7 @@ class _Gate:
         return with_shown_metrics(table, ("auroc", "observed_expected", "auprc")).assign(rows=rows, events=events)
 
     def cutoffs(self) -> pd.DataFrame:
-        table = self._of_evaluations("cutoffs").query("0 < rate < 1 and not has_few_risks")
+        table = self._of_evaluations("cutoffs").query("0 < rate < 1")
         others = table["size"] - table.size_with
         is_shown = is_safe(table.flagged_events, table.size_with, table.least)
         is_shown &= is_safe(table.flagged_rows - table.flagged_events, others, table.least)
@@ -147,7 +149,7 @@ class _Gate:
         return table[is_shown]
 
     def survival_curves(self) -> pd.DataFrame:
-        return thinned_survival(self._of_evaluations("survival_curves").query("not has_few_risks"), self.minimum)
+        return thinned_survival(self._of_evaluations("survival_curves"), self.minimum)
 
     def differences(self) -> pd.DataFrame:
         table = self._of_supported(self._of_evaluations("differences"))
@@ -271,7 +273,7 @@ class _Gate:
     def learning(self) -> pd.DataFrame:
         table = self._of_split("learning", "test")
         table = table[is_safe(table.training_events, table.training_rows, table.least)]
-        shown = shown_estimates(table.assign(metric="auroc", value=table.auroc), np.where(table.is_solvable, 1, 0.2))
+        shown = shown_estimates(table.assign(metric="auroc", value=table.auroc), table.fine_step)
         return self._with_sides(shown.assign(auroc=shown.value), "training")
 
     def notes(self) -> pd.DataFrame:
@@ -337,6 +339,9 @@ class _Gate:
         has_few_risks = (table.risk_levels <= _FEW_LEVELS) | (table.groups <= _FEW_GROUPS)
         has_small_cell = is_small(table.rows - table.events, table.least) | events.isna() | rows.isna()
         has_small_level = (table.risk_levels > 1) & is_small(table.smallest_at_a_level, table.least)
+        # A count's standard error is its square root. Where metrics can be solved, a step spans several of its units.
+        of_a_cell = _FEW_UNITS * 2 / np.sqrt(rounded(table.smallest_at_a_level, self.minimum))
+        fine_step = of_a_cell.clip(POOLED_STEP, 1).where(is_solvable, POOLED_STEP)
         table = table.assign(
             evaluation=np.arange(len(table)),
             is_solvable=is_solvable,
@@ -344,7 +349,8 @@ class _Gate:
             # In cross-validation a model expects the events that there are, so the ratio says nothing of them.
             is_expected_known=has_few_risks & (table.split != "cv"),
             is_hidden=has_small_cell | (is_solvable & has_small_level),
-            auroc_step=table.auroc_error * np.where(is_solvable, 1, POOLED_STEP),
+            fine_step=fine_step,
+            auroc_step=fine_step * table.auroc_error,
         )
         return self._with_rates(table, rows, events).drop(columns=["rows", "events"])
 
