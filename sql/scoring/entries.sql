@@ -1,2 +1,2 @@
-SELECT ROW_NUMBER() OVER (ORDER BY person_id, index_day) AS row_id, judged.*
-FROM (@judged) judged
+SELECT ROW_NUMBER() OVER (ORDER BY person_id, index_day) AS row_id, eligibility.*
+FROM (@eligibility) eligibility

@@ -1,4 +1,4 @@
-SELECT e.row_id, 1 AS number, COALESCE(s.tenths, 0) / 10.0 + @personal AS amount
+SELECT e.row_id, 1 AS covariate_key, COALESCE(s.tenths, 0) / 10.0 + @personal AS amount
 FROM @entries e
 LEFT JOIN (
   SELECT row_id, SUM(tenths) AS tenths

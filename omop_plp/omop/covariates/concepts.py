@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from omop_plp.omop.covariates.blocks import Block, Pairs, flag_block
+from omop_plp.omop.covariates.builder import Builder
 from omop_plp.omop.covariates.source import Request, Source
+from omop_plp.omop.covariates.sql_source import SqlSource, flags_sql
 from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.domains import CONDITION, VISIT, Domain
 from omop_plp.omop.database.templates import day_number_sql, template
@@ -18,23 +20,23 @@ _ORGANISING = re.compile(
     r"|(finding|by site|by body site|by mechanism|of body region|of anatomical site)$"
     r"|of specific body structure"
 )
-HOSPITAL_STAYS = (262, 8920, 9201, 38004311)
+_HOSPITAL_STAYS = (262, 8920, 9201, 38004311)
 
 
 @dataclass(frozen=True)
-class Recorded:
+class Recorded(Builder):
     domain: Domain
     groups: Callable[[Source, np.ndarray], Pairs] | None = None
     # FeatureExtraction's name for a grouped analysis, without the window's term.
     analysis: str = ""
     inpatient: bool = False
 
-    def __call__(self, source: Source, request: Request) -> Block:
+    def block(self, source: Source, request: Request) -> Block:
         # Only recorded concepts cross the connection: several times fewer pairs than their ancestors.
-        where = during_a_stay(source.db, source.descendants(HOSPITAL_STAYS).tolist()) if self.inpatient else ""
+        where = _during_a_stay(source.db, source.descendants(_HOSPITAL_STAYS).tolist()) if self.inpatient else ""
         records = source.records(self.domain, request, where)
         grouped = f" group ({self.analysis}{request.term})" if self.groups else ""
-        prefix, suffix = f"{self.domain.table}{grouped} {request.when}: ", " (inpatient)" * self.inpatient
+        prefix, suffix = f"{self.domain.table}{grouped} {request.when}: ", " (inpatient)" if self.inpatient else ""
 
         def roll_up(recorded: np.ndarray) -> Pairs:
             members, groups = self.groups(source, recorded) if self.groups else (recorded, recorded)
@@ -48,6 +50,20 @@ class Recorded:
             records["concept_id"],
             lambda ids: [prefix + name + suffix for name in source.concept_names(ids)],
             roll_up,
+        )
+
+    def sql(self, source: SqlSource, request: Request) -> str:
+        where = _during_a_stay(source.db, source.descendants(_HOSPITAL_STAYS)) if self.inpatient else ""
+        records = source.records(self.domain, request, where)
+        if not self.groups:
+            return flags_sql("concept_id", records)
+        # The model's ids have already passed the rules that say which ancestors are groups.
+        return template(
+            "scoring/groups",
+            records=records,
+            concept_ancestor=source.db.table("concept_ancestor"),
+            wanted=source.wanted_table,
+            analysis=request.analysis_id,
         )
 
 
@@ -82,7 +98,7 @@ def _ancestors(
     return pairs["recorded"], pairs["group_id"]
 
 
-def during_a_stay(db: Database, stays: list[int] | str) -> str:
+def _during_a_stay(db: Database, stays: list[int] | str) -> str:
     return template(
         "covariates/inpatient",
         visit_occurrence=db.table(VISIT.table, "person_id", VISIT.concept, VISIT.start, "visit_end_date"),

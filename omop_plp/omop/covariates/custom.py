@@ -1,6 +1,6 @@
 """Covariates that a user defines: from a cohort, from SQL or from a Python function."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -11,9 +11,11 @@ from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.hashing import derive_seed
 from omop_plp.omop.cohorts.build import cohort_rows
+from omop_plp.omop.cohorts.script_spans import spans_sql
 from omop_plp.omop.covariates.blocks import Block, column_block, value_block
 from omop_plp.omop.covariates.settings import Covariates
 from omop_plp.omop.covariates.source import ConceptFilter, Request, Source
+from omop_plp.omop.covariates.sql_source import SqlSource
 from omop_plp.omop.database.base import Database, MissingTable
 from omop_plp.omop.database.scripts import USUAL_PARAMETERS, Script
 from omop_plp.omop.database.templates import template
@@ -63,6 +65,23 @@ class CohortCovariate(Custom):
         kind = {"flag": "cohort", "count": "cohort count", "age": "age in cohort", "log_age": "log age in cohort"}
         when = Request(self.analysis_id, self.window, "", ConceptFilter()).when
         return column_block(source.height, rows, self.id, values, f"{kind[self.value]} {when}: {self.called}")
+
+    def gives_any(self, covariate_ids: Collection[int]) -> bool:
+        return self.id in covariate_ids
+
+    def cells_sql(self, source: SqlSource) -> str:
+        amounts = {"flag": "1", "count": "COUNT(DISTINCT s.start_day)", "age": "e.age", "log_age": "LOG(e.age)"}
+        return template(
+            "scoring/cohort",
+            entries=source.entries_table,
+            spans=spans_sql(source.db, self.cohort),
+            covariate=self.id,
+            amount=amounts[self.value],
+            needs_age=self.value.endswith("age"),
+            bounded=self.window[0] is not None,
+            window_start=self.window[0],
+            window_end=self.window[1],
+        )
 
     @property
     def id(self) -> int:

@@ -5,103 +5,140 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omop_plp._utils.arrays import changes
 from omop_plp.data.entries import TargetEntries
 from omop_plp.omop.covariates.blocks import Block, column_block, flag_block
+from omop_plp.omop.covariates.builder import Builder
 from omop_plp.omop.covariates.source import Request, Source
+from omop_plp.omop.covariates.sql_source import SqlSource, flags_sql
+from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.templates import day_number_sql, template
 
 
-def gender(source: Source, request: Request) -> Block:
-    rows = np.flatnonzero(source.entries.gender)
-    return _person_concepts(source, request, "gender", rows, source.entries.gender[rows])
+class Gender(Builder):
+    def block(self, source: Source, request: Request) -> Block:
+        rows = np.flatnonzero(source.entries.gender)
+        return _person_concepts(source, request, "gender", rows, source.entries.gender[rows])
+
+    def sql(self, source: SqlSource, request: Request) -> str:
+        return source.for_each_entry(key="e.gender_concept_id")
 
 
 @dataclass(frozen=True)
-class Background:
-    """Race or ethnicity."""
+class PersonConcept(Builder):
+    """The person's race or ethnicity. A concept of any other class counts as none."""
 
     kind: str
 
-    def __call__(self, source: Source, request: Request) -> Block:
-        sql = template(
+    def block(self, source: Source, request: Request) -> Block:
+        found = source.db.arrays(self._query(source.db, source.entries_table), row_id="int32", concept_id="int64")
+        return _person_concepts(source, request, self.kind, found["row_id"], found["concept_id"])
+
+    def sql(self, source: SqlSource, request: Request) -> str:
+        return flags_sql("concept_id", self._query(source.db, source.entries_table))
+
+    def _query(self, db: Database, entries: str) -> str:
+        return template(
             "covariates/person_concept",
-            entries=source.entries_table,
-            person=source.db.table("person", "person_id", column := f"{self.kind}_concept_id"),
-            concept=source.db.table("concept", "concept_id", "concept_class_id"),
+            entries=entries,
+            person=db.table("person", "person_id", column := f"{self.kind}_concept_id"),
+            concept=db.table("concept", "concept_id", "concept_class_id"),
             column=column,
             class_name=self.kind.capitalize(),
         )
-        found = source.db.arrays(sql, row_id="int32", concept_id="int64")
-        return _person_concepts(source, request, self.kind, found["row_id"], found["concept_id"])
 
 
-def age(source: Source, request: Request) -> Block:
-    rows = np.flatnonzero(source.entries.birth_year)
-    ages = source.entries.age[rows]
-    return column_block(source.height, rows, 1000 + request.analysis_id, ages, "age in years", absent_is_missing=True)
+class Age(Builder):
+    def block(self, source: Source, request: Request) -> Block:
+        rows = np.flatnonzero(source.entries.birth_year)
+        ages = source.entries.age[rows]
+        return column_block(
+            source.height, rows, 1000 + request.analysis_id, ages, "age in years", absent_is_missing=True
+        )
+
+    def sql(self, source: SqlSource, request: Request) -> str:
+        return source.for_each_entry(amount="e.age")
 
 
-def age_group(source: Source, request: Request) -> Block:
-    rows = np.flatnonzero(source.entries.birth_year)
-    return flag_block(
-        source.height,
-        request.analysis_id,
-        rows,
-        source.entries.age[rows] // 5,
-        lambda groups: [f"age group: {5 * group:3d} - {5 * group + 4:3d}" for group in groups],
-    )
+class AgeGroup(Builder):
+    def block(self, source: Source, request: Request) -> Block:
+        rows = np.flatnonzero(source.entries.birth_year)
+        return flag_block(
+            source.height,
+            request.analysis_id,
+            rows,
+            source.entries.age[rows] // 5,
+            lambda groups: [f"age group: {5 * group:3d} - {5 * group + 4:3d}" for group in groups],
+        )
+
+    def sql(self, source: SqlSource, request: Request) -> str:
+        return source.for_each_entry(key="FLOOR(e.age / 5.0)")
 
 
 @dataclass(frozen=True)
-class Calendar:
+class Calendar(Builder):
+    """A flag for each year or month of the index date."""
+
     name: str
     key: Callable[[TargetEntries], np.ndarray]
+    key_sql: str
 
-    def __call__(self, source: Source, request: Request) -> Block:
+    def block(self, source: Source, request: Request) -> Block:
         rows, keys = np.arange(source.height), self.key(source.entries)
         return flag_block(
             source.height, request.analysis_id, rows, keys, lambda found: [f"{self.name}: {key}" for key in found]
         )
 
+    def sql(self, source: SqlSource, request: Request) -> str:
+        return source.for_each_entry(key=self.key_sql)
+
 
 @dataclass(frozen=True)
-class Duration:
+class Duration(Builder):
+    """A number of days. One that ends after the index date has no SQL form, because it is not known at scoring."""
+
     name: str
     days: Callable[[TargetEntries], np.ndarray]
+    days_sql: str | None = None
 
-    def __call__(self, source: Source, request: Request) -> Block:
+    def block(self, source: Source, request: Request) -> Block:
         rows = np.arange(source.height)
         return column_block(source.height, rows, 1000 + request.analysis_id, self.days(source.entries), self.name)
 
+    def sql(self, source: SqlSource, request: Request) -> str | None:
+        return source.for_each_entry(amount=self.days_sql) if self.days_sql else None
 
-def care_site(source: Source, request: Request) -> Block:
-    """Of the visit detail that covers the index day, else of the visit, else of the person. The first to end wins."""
-    db, found = source.db, []
-    for table, prefix in (("visit_detail", "visit_detail"), ("visit_occurrence", "visit"), ("person", None)):
-        if table == "visit_detail" and not db.has_table(table):
-            continue
-        dates = [f"{prefix}_start_date", f"{prefix}_end_date"] if prefix else []
-        first_day, last_day = [day_number_sql(f"r.{date}") for date in dates] or ("0", "0")
-        sql = template(
-            "covariates/care_sites",
-            entries=source.entries_table,
-            stays=db.table(table, "person_id", "care_site_id", *dates),
-            dated=bool(dates),
-            first_day=first_day,
-            last_day=last_day,
+
+class CareSite(Builder):
+    """The care site of the visit detail that covers the index day, or else of the visit, or else of the person."""
+
+    def block(self, source: Source, request: Request) -> Block:
+        sql = self._query(source.db, source.entries_table, source.db.has_table("visit_detail"))
+        rows, sites = source.db.arrays(sql, row_id="int32", care_site_id="int64").values()
+        return flag_block(
+            source.height, request.analysis_id, rows, sites, lambda ids: [f"care site ID = {site}" for site in ids]
         )
-        found.append(db.arrays(sql, row_id="int32", care_site_id="int64", last_day="int32"))
-    rows, sites, ends = (np.concatenate([level[name] for level in found]) for name in found[0])
-    order = np.lexsort((sites, ends, np.repeat(range(len(found)), [len(level["row_id"]) for level in found]), rows))
-    best = order[changes(rows[order])]
-    return flag_block(
-        source.height,
-        request.analysis_id,
-        rows[best],
-        sites[best],
-        lambda ids: [f"care site ID = {site}" for site in ids],
-    )
+
+    def sql(self, source: SqlSource, request: Request) -> str:
+        # A script cannot ask which tables exist, and leaving one out would give wrong risks without an error.
+        return flags_sql("care_site_id", self._query(source.db, source.entries_table, has_details=True))
+
+    def _query(self, db: Database, entries: str, has_details: bool) -> str:
+        tables = [("visit_detail", "visit_detail")] if has_details else []
+        candidates = []
+        for priority, (table, prefix) in enumerate([*tables, ("visit_occurrence", "visit"), ("person", "")]):
+            dates = [f"{prefix}_start_date", f"{prefix}_end_date"] if prefix else []
+            first_day, last_day = [day_number_sql(f"r.{date}") for date in dates] or ("0", "0")
+            sql = template(
+                "covariates/care_sites",
+                entries=entries,
+                stays=db.table(table, "person_id", "care_site_id", *dates),
+                priority=priority,
+                dated=bool(dates),
+                first_day=first_day,
+                last_day=last_day,
+            )
+            candidates.append(sql)
+        return template("covariates/first_care_site", candidates="\nUNION ALL\n".join(candidates))
 
 
 def _person_concepts(source: Source, request: Request, kind: str, rows: np.ndarray, concepts: np.ndarray) -> Block:

@@ -1,16 +1,15 @@
 """Every covariate family, each declared once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from omop_plp.omop.covariates import counts, demographics, score_points, scores
-from omop_plp.omop.covariates.blocks import Block
+from omop_plp.omop.covariates.builder import Builder
 from omop_plp.omop.covariates.concepts import Recorded, condition_groups, drug_groups
 from omop_plp.omop.covariates.counts import DistinctConcepts
-from omop_plp.omop.covariates.demographics import Background, Calendar, Duration
+from omop_plp.omop.covariates.demographics import Calendar, Duration, PersonConcept
 from omop_plp.omop.covariates.measurements import CodedAnswer, LatestValue, RangeGroup
 from omop_plp.omop.covariates.scores import Score
-from omop_plp.omop.covariates.source import Request, Source
 from omop_plp.omop.database import domains
 
 ANY_TIME, LONG, MEDIUM, SHORT, OVERLAPPING = "AnyTimePrior", "LongTerm", "MediumTerm", "ShortTerm", "Overlapping"
@@ -20,15 +19,15 @@ AT_INDEX = ""
 
 @dataclass(frozen=True)
 class Family:
-    build: Callable[[Source, Request], Block]
+    builder: Builder
     # The analysis id for each kind of window. Up to 926 they are FeatureExtraction's, and mean exactly its values.
     analyses: Mapping[str, int]
     has_concepts: bool = True
     uses_the_future: bool = False
 
 
-def _at_index(build: Callable[[Source, Request], Block], analysis_id: int, **traits: bool) -> Family:
-    return Family(build, {AT_INDEX: analysis_id}, **{"has_concepts": False, **traits})
+def _at_index(builder: Builder, analysis_id: int, **traits: bool) -> Family:
+    return Family(builder, {AT_INDEX: analysis_id}, **{"has_concepts": False, **traits})
 
 
 def _score(score: Score, analysis_id: int) -> Family:
@@ -47,18 +46,24 @@ def _recent(first_id: int) -> dict[str, int]:
     return _windows(first_id, LONG, MEDIUM, SHORT)
 
 
+_YEAR, _MONTH = "YEAR(e.cohort_start_date)", "MONTH(e.cohort_start_date)"
 _CONDITION_START, _DRUG_START = replace(domains.CONDITION_ERA, end=None), replace(domains.DRUG_ERA, end=None)
 
 FAMILIES = {
-    "gender": _at_index(demographics.gender, 1, has_concepts=True),
-    "age": _at_index(demographics.age, 2),
-    "age_group": _at_index(demographics.age_group, 3),
-    "race": _at_index(Background("race"), 4, has_concepts=True),
-    "ethnicity": _at_index(Background("ethnicity"), 5, has_concepts=True),
-    "index_year": _at_index(Calendar("index year", lambda entries: entries.index_year), 6),
-    "index_month": _at_index(Calendar("index month", lambda entries: entries.index_month), 7),
+    "gender": _at_index(demographics.Gender(), 1, has_concepts=True),
+    "age": _at_index(demographics.Age(), 2),
+    "age_group": _at_index(demographics.AgeGroup(), 3),
+    "race": _at_index(PersonConcept("race"), 4, has_concepts=True),
+    "ethnicity": _at_index(PersonConcept("ethnicity"), 5, has_concepts=True),
+    "index_year": _at_index(Calendar("index year", lambda entries: entries.index_year, _YEAR), 6),
+    "index_month": _at_index(Calendar("index month", lambda entries: entries.index_month, _MONTH), 7),
     "prior_observation_time": _at_index(
-        Duration("observation time (days) prior to index", lambda entries: entries.days_observed_before), 8
+        Duration(
+            "observation time (days) prior to index",
+            lambda entries: entries.days_observed_before,
+            "e.index_day - e.first_day",
+        ),
+        8,
     ),
     "post_observation_time": _at_index(
         Duration("observation time (days) after index", lambda entries: entries.days_observed_after),
@@ -71,9 +76,14 @@ FAMILIES = {
         uses_the_future=True,
     ),
     "index_year_month": _at_index(
-        Calendar("index year and month", lambda entries: 100 * entries.index_year + entries.index_month), 11
+        Calendar(
+            "index year and month",
+            lambda entries: 100 * entries.index_year + entries.index_month,
+            f"100 * {_YEAR} + {_MONTH}",
+        ),
+        11,
     ),
-    "care_site": _at_index(demographics.care_site, 12),
+    "care_site": _at_index(demographics.CareSite(), 12),
     "condition_occurrence": Family(Recorded(domains.CONDITION), _windows(101)),
     "condition_inpatient": Family(Recorded(domains.CONDITION, inpatient=True), _windows(105)),
     "condition_era": Family(Recorded(domains.CONDITION_ERA), _era_windows(201)),
@@ -107,8 +117,8 @@ FAMILIES = {
     "procedure_count": Family(DistinctConcepts(domains.PROCEDURE), _recent(911)),
     "measurement_count": Family(DistinctConcepts(domains.MEASUREMENT), _recent(914)),
     "observation_count": Family(DistinctConcepts(domains.OBSERVATION), _recent(917)),
-    "visit_count": Family(counts.visits, _recent(920)),
-    "visit_concept_count": Family(counts.visits_by_concept, _recent(923)),
+    "visit_count": Family(counts.Visits(), _recent(920)),
+    "visit_concept_count": Family(counts.VisitsByConcept(), _recent(923)),
     "hfrs": _score(Score("Hospital Frailty Risk Score (hfrs)", score_points.FRAILTY, "ICD10"), 926),
     # Our own forms of the families whose values in FeatureExtraction can mislead.
     "measurement_value_by_unit": Family(LatestValue(domains.MEASUREMENT, any_unit=True), _windows(951)),

@@ -8,24 +8,28 @@ from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError
 from omop_plp.omop.covariates.assembly import factorize
 from omop_plp.omop.covariates.blocks import Block, covariate_ids, flag_block, value_block
-from omop_plp.omop.covariates.source import Request, Source
+from omop_plp.omop.covariates.builder import Builder
+from omop_plp.omop.covariates.source import RecordColumn, Request, Source
+from omop_plp.omop.covariates.sql_source import SqlSource, flags_sql
 from omop_plp.omop.database.domains import MEASUREMENT, Domain
-from omop_plp.omop.database.templates import day_number_sql
+from omop_plp.omop.database.templates import day_number_sql, template
 
-KNUTH = 2654435769
-HAS_AN_ANSWER = "r.value_as_concept_id <> 0"
+_HASH_MULTIPLIER = 2654435769
+_ANSWER = RecordColumn("r.value_as_concept_id", "int64")
+_HAS_AN_ANSWER = "r.value_as_concept_id <> 0"
 # Of each hash in a coded answer's id: the low bits that are dropped, and the bits that are kept.
-CONCEPT_BITS, ANSWER_BITS = (12, 20), (10, 22)
+_CONCEPT_BITS, _ANSWER_BITS = (12, 20), (10, 22)
 # False of null, and of NaN, which engines put above every number.
 _IS_KNOWN = "< 1e308"
-RANGE_GROUP = (
+_RANGE_GROUP = RecordColumn(
     "CASE WHEN r.value_as_number < r.range_low THEN 1 "
-    f"WHEN r.value_as_number > r.range_high AND r.value_as_number {_IS_KNOWN} THEN 3 ELSE 2 END"
+    f"WHEN r.value_as_number > r.range_high AND r.value_as_number {_IS_KNOWN} THEN 3 ELSE 2 END",
+    "int32",
 )
 
 
 @dataclass(frozen=True)
-class LatestValue:
+class LatestValue(Builder):
     """For each concept and unit. FeatureExtraction's id keeps only a unit's last three digits, and it drops values
     without a unit; `any_unit` does neither."""
 
@@ -37,19 +41,20 @@ class LatestValue:
         return "r.value_as_number IS NOT NULL" + ("" if self.any_unit else " AND r.unit_concept_id IS NOT NULL")
 
     @property
+    def columns(self) -> dict[str, RecordColumn]:
+        return {
+            "unit_id": RecordColumn("COALESCE(r.unit_concept_id, 0)", "int64"),
+            "record_day": RecordColumn(day_number_sql(f"r.{self.domain.start}"), "int32"),
+            "amount": RecordColumn("r.value_as_number", "float64"),
+        }
+
+    @property
     def unit_modulus(self) -> int:
         """As large as a 64-bit id allows, and not round, since local ids are a round number above standard ones."""
         return 3_999_971 if self.any_unit else 1000
 
-    def __call__(self, source: Source, request: Request) -> Block:
-        records = source.records(
-            self.domain,
-            request,
-            self.condition,
-            unit_id=("COALESCE(r.unit_concept_id, 0)", "int64"),
-            record_day=(day_number_sql(f"r.{self.domain.start}"), "int32"),
-            amount=("r.value_as_number", "float64"),
-        )
+    def block(self, source: Source, request: Request) -> Block:
+        records = source.records(self.domain, request, self.condition, keep_repeats=False, **self.columns)
         usable = np.isfinite(records["amount"])
         rows, concepts, units, days, values = (column[usable] for column in records.values())
         concepts, units, pair = _distinct_pairs(concepts, units)
@@ -75,6 +80,10 @@ class LatestValue:
             absent_is_missing=True,
         )
 
+    def sql(self, source: SqlSource, request: Request) -> str:
+        records = source.records(self.domain, request, self.condition, **self.columns)
+        return template("scoring/latest", records=records, modulus=self.unit_modulus)
+
     def _refuse_collisions(self, ids: np.ndarray, concepts: np.ndarray, units: np.ndarray) -> None:
         order = np.argsort(ids, kind="stable")
         for second in np.flatnonzero(~changes(ids[order]))[:1]:
@@ -87,18 +96,18 @@ class LatestValue:
 
 
 @dataclass(frozen=True)
-class RangeGroup:
+class RangeGroup(Builder):
     """FeatureExtraction counts a measurement without a value as normal; `needs_value` leaves it out."""
 
     needs_value: bool = False
 
     @property
     def condition(self) -> str:
-        known = ["r.range_low", "r.range_high", *["r.value_as_number"] * self.needs_value]
+        known = ["r.range_low", "r.range_high", *(["r.value_as_number"] if self.needs_value else [])]
         return " AND ".join(f"{column} {_IS_KNOWN}" for column in known)
 
-    def __call__(self, source: Source, request: Request) -> Block:
-        records = source.records(MEASUREMENT, request, self.condition, range_group=(RANGE_GROUP, "int32"))
+    def block(self, source: Source, request: Request) -> Block:
+        records = source.records(MEASUREMENT, request, self.condition, range_group=_RANGE_GROUP)
 
         def name(keys: np.ndarray) -> list[str]:
             sides = (("below", "within", "above")[key % 10 - 1] for key in keys)
@@ -111,15 +120,19 @@ class RangeGroup:
         keys = records["concept_id"] * 10 + records["range_group"]
         return flag_block(source.height, request.analysis_id, records["row_id"], keys, name)
 
+    def sql(self, source: SqlSource, request: Request) -> str:
+        records = source.records(MEASUREMENT, request, self.condition, range_group=_RANGE_GROUP)
+        return flags_sql("CAST(concept_id AS BIGINT) * 10 + range_group", records)
+
 
 @dataclass(frozen=True)
-class CodedAnswer:
+class CodedAnswer(Builder):
     domain: Domain
 
-    def __call__(self, source: Source, request: Request) -> Block:
-        records = source.records(self.domain, request, HAS_AN_ANSWER, answer_id=("r.value_as_concept_id", "int64"))
+    def block(self, source: Source, request: Request) -> Block:
+        records = source.records(self.domain, request, _HAS_AN_ANSWER, answer_id=_ANSWER)
         concepts, answers, pair = _distinct_pairs(records["concept_id"], records["answer_id"])
-        keys = _hashed(concepts, *CONCEPT_BITS) * 2 ** ANSWER_BITS[1] + _hashed(answers, *ANSWER_BITS)
+        keys = _hashed(concepts, *_CONCEPT_BITS) * 2 ** _ANSWER_BITS[1] + _hashed(answers, *_ANSWER_BITS)
         # Of pairs that share a hash, FeatureExtraction keeps the one with the lowest ids.
         _, owners = np.unique(keys, return_index=True)
         kept = np.isin(pair, owners)
@@ -132,10 +145,19 @@ class CodedAnswer:
             lambda _: [f"{self.domain.table} {request.when}: {concept} = {answer}" for concept, answer in names],
         )
 
+    def sql(self, source: SqlSource, request: Request) -> str:
+        records = source.records(self.domain, request, _HAS_AN_ANSWER, answer_id=_ANSWER)
+        concept, answer = _hashed_sql("concept_id", *_CONCEPT_BITS), _hashed_sql("answer_id", *_ANSWER_BITS)
+        return flags_sql(f"{concept} * {2 ** _ANSWER_BITS[1]} + {answer}", records)
+
+
+def _hashed_sql(column: str, dropped_bits: int, kept_bits: int) -> str:
+    return f"((CAST({column} AS BIGINT) * {_HASH_MULTIPLIER} >> {dropped_bits}) % {2**kept_bits})"
+
 
 def _hashed(ids: np.ndarray, dropped_bits: int, kept_bits: int) -> np.ndarray:
     """Products that overflow keep their low bits, which are all that the hash uses."""
-    return (ids * KNUTH >> dropped_bits) % 2**kept_bits
+    return (ids * _HASH_MULTIPLIER >> dropped_bits) % 2**kept_bits
 
 
 def _distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -9,8 +9,11 @@ import numpy as np
 
 from omop_plp.data.entries import FEMALE, TargetEntries
 from omop_plp.omop.covariates.blocks import Block, column_block, flag_block
+from omop_plp.omop.covariates.builder import Builder
 from omop_plp.omop.covariates.score_points import CHARLSON, Points
 from omop_plp.omop.covariates.source import ConceptFilter, Request, Source
+from omop_plp.omop.covariates.sql_source import SqlSource
+from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.domains import CONDITION_ERA
 from omop_plp.omop.database.templates import template
 
@@ -23,7 +26,7 @@ CHARLSON_HIERARCHY = tuple(one._replace(category=_MILDER_FORMS.get(one.category,
 
 
 @dataclass(frozen=True)
-class Score:
+class Score(Builder):
     name: str
     points: Sequence[Points]
     vocabulary: str | None = None  # of the points' codes
@@ -31,8 +34,8 @@ class Score:
     ages: tuple[int, ...] = ()
     female_points: int = 0
 
-    def __call__(self, source: Source, request: Request) -> Block:
-        members = self._mapped(source) if self.vocabulary else self._descended(source)
+    def block(self, source: Source, request: Request) -> Block:
+        members = self._mapped(source.db) if self.vocabulary else self._descended(source)
         concepts, lines = np.concatenate(members), np.repeat(range(len(members)), list(map(len, members)))
         wanted = source.db.upload(concept_id=np.unique(concepts))
         records = source.records(
@@ -54,6 +57,31 @@ class Score:
         else:
             rows = np.flatnonzero(total)
         return column_block(source.height, rows, 1000 + request.analysis_id, total[rows], self.name)
+
+    def sql(self, source: SqlSource, request: Request) -> str:
+        personal = {f"e.age >= {age}": 1 for age in self.ages} | {f"e.gender_concept_id = {FEMALE}": self.female_points}
+        return template(
+            "scoring/score",
+            entries=source.entries_table,
+            records=source.records(CONDITION_ERA, request),
+            members="\nUNION ALL\n".join(self._members_sql(source, one) for one in self.points),
+            personal=" + ".join(f"CASE WHEN {holds} THEN {points} ELSE 0 END" for holds, points in personal.items()),
+        )
+
+    def _members_sql(self, source: SqlSource, points: Points) -> str:
+        """Return a query for the `category`, `tenths` and `concept_id` of the concepts that earn these points."""
+        category = [one.category for one in self.points].index(points.category)
+        select = f"SELECT {category} AS category, {round(10 * points.weight)} AS tenths"
+        if self.vocabulary:
+            wanted = " OR ".join(map(_matches_sql, points.codes.split()))
+            return f"{select}, concept_id FROM ({self._mapped_sql(source.db)}) m WHERE {wanted}"
+        included, excluded = _ids(points.descendants_of).tolist(), _ids(points.less_descendants_of).tolist()
+        sql = f"{select}, descendant_concept_id AS concept_id FROM ({source.descendants(included)}) b"
+        if excluded:
+            sql += f" WHERE descendant_concept_id NOT IN ({source.descendants(excluded)})"
+        if points.concepts:
+            sql += f" UNION ALL {select}, concept_id FROM ({_valid_sql(source.db, points.concepts)}) v"
+        return sql
 
     def _personal_points(self, entries: TargetEntries) -> np.ndarray:
         ages_reached = (entries.birth_year != 0) * np.searchsorted(self.ages, entries.age, "right")
@@ -87,15 +115,16 @@ class Score:
             for one in self.points
         ]
 
-    def _mapped(self, source: Source) -> list[np.ndarray]:
-        db = source.db
-        sql = template(
+    def _mapped_sql(self, db: Database) -> str:
+        return template(
             "covariates/mapped_codes",
             concept=db.table("concept", "concept_id", "concept_code", "vocabulary_id"),
             concept_relationship=db.table("concept_relationship", "concept_id_1", "concept_id_2", "relationship_id"),
             vocabulary=self.vocabulary,
         )
-        mapped = db.rows(sql)
+
+    def _mapped(self, db: Database) -> list[np.ndarray]:
+        mapped = db.rows(self._mapped_sql(db))
         if not mapped:
             db.note(f"The vocabulary maps no {self.vocabulary} code to SNOMED, so nobody scores on '{self.name}'.")
         codes, concepts = np.array([str(row[0]) for row in mapped], str), np.array([row[1] for row in mapped], np.int64)
@@ -107,11 +136,12 @@ def _ids(text: str) -> np.ndarray:
 
 
 def _valid(source: Source, listed: str) -> np.ndarray:
-    if not listed:
-        return _ids(listed)
-    concept = source.db.table("concept", "concept_id", "invalid_reason")
-    sql = template("covariates/valid_concepts", concept=concept, listed=_ids(listed).tolist())
-    return source.db.arrays(sql, concept_id="int64")["concept_id"]
+    return source.db.arrays(_valid_sql(source.db, listed), concept_id="int64")["concept_id"] if listed else _ids("")
+
+
+def _valid_sql(db: Database, listed: str) -> str:
+    concept = db.table("concept", "concept_id", "invalid_reason")
+    return template("covariates/valid_concepts", concept=concept, listed=_ids(listed).tolist())
 
 
 def _matches(codes: np.ndarray, pattern: str) -> np.ndarray:
@@ -119,3 +149,10 @@ def _matches(codes: np.ndarray, pattern: str) -> np.ndarray:
         return np.strings.startswith(codes, pattern[:-1])
     lowest, _, highest = pattern.partition("..")
     return (codes >= lowest) & (codes <= (highest or lowest))
+
+
+def _matches_sql(pattern: str) -> str:
+    lowest, _, highest = pattern.partition("..")
+    if highest:
+        return f"""concept_code COLLATE "C" BETWEEN '{lowest}' AND '{highest}'"""
+    return f"concept_code LIKE '{pattern.replace('*', '%')}'"

@@ -1,10 +1,11 @@
 """The items of a study's covariates that name a family, a preset or a filter."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 from pydantic import Field
 
+from omop_plp._utils.errors import InputError
 from omop_plp.omop.covariates.blocks import Block
 from omop_plp.omop.covariates.families import (
     ANY_TIME,
@@ -18,6 +19,7 @@ from omop_plp.omop.covariates.families import (
     Family,
 )
 from omop_plp.omop.covariates.source import ConceptFilter, Request, Source
+from omop_plp.omop.covariates.sql_source import SqlSource
 from omop_plp.study.base import Component, Day, LookBack
 from omop_plp.study.cohort import Ids
 
@@ -32,7 +34,16 @@ class Covariates(Component):
     window: LookBack | None = None
 
     def build(self, source: Source) -> Block:
+        """Return this item's columns of the matrix."""
         raise NotImplementedError
+
+    def gives_any(self, covariate_ids: Collection[int]) -> bool:
+        """Return whether any of these ids may come from this item."""
+        return True
+
+    def cells_sql(self, source: SqlSource) -> str:
+        """Return a query for the same cells as `row_id`, `covariate_id` and `amount`, or refuse if there is none."""
+        raise InputError(f"The covariates '{self.label}' cannot be written as SQL. Use the model through 'predict'.")
 
     @property
     def window_label(self) -> str:
@@ -104,13 +115,26 @@ class CovariateSet(Covariates, Selection):
             return OVERLAPPING
         return ANY_TIME if start is None else next((term for term, day in USUAL_STARTS.items() if day == start), None)
 
-    def build(self, source: Source) -> Block:
+    @property
+    def request(self) -> Request:
         assert self.analysis_id is not None
         term = ANALYSES.get(self.analysis_id, ("", "Custom"))[1]
-        block = self.family.build(source, Request(self.analysis_id, self.window or (None, 0), term, self.concepts))
+        return Request(self.analysis_id, self.window or (None, 0), term, self.concepts)
+
+    def build(self, source: Source) -> Block:
+        block = self.family.builder.block(source, self.request)
         if self.family.uses_the_future:
             source.db.note(f"'{self.name}' is not known on the index date, so a model that uses it cannot be deployed.")
         return block.only(self.covariate_ids) if self.covariate_ids else block
+
+    def gives_any(self, covariate_ids: Collection[int]) -> bool:
+        return any(covariate_id % 1000 == self.analysis_id for covariate_id in covariate_ids)
+
+    def cells_sql(self, source: SqlSource) -> str:
+        if (cells := self.family.builder.sql(source, self.request)) is None:
+            return super().cells_sql(source)
+        covariate_id = f"CAST(k.covariate_key AS BIGINT) * 1000 + {self.analysis_id}"
+        return f"SELECT k.row_id, {covariate_id}, CAST(k.amount AS FLOAT) FROM ({cells}) k"
 
 
 class Preset(Component, Selection):

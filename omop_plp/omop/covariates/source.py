@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,13 @@ class Request:
         return f"during {self.when.removeprefix('during ')}"
 
 
+class RecordColumn(NamedTuple):
+    """A further column to read from each record."""
+
+    sql: str
+    dtype: str
+
+
 @dataclass
 class Source:
     db: Database
@@ -57,18 +65,16 @@ class Source:
         )
 
     def records(
-        self, domain: Domain, request: Request, where: str = "", every: bool = False, **extra: tuple[str, str]
+        self, domain: Domain, request: Request, where: str = "", keep_repeats: bool = False, **extra: RecordColumn
     ) -> Arrays:
-        """`row_id` and `concept_id` of the wanted records in each entry's window.
+        """Return the `row_id` and `concept_id` of the records in each entry's window that pass the request's filter.
 
-        `extra` gives more columns as (SQL, type), where the record is `r`. Repeats may be dropped unless `every`.
+        `where` and `extra` call the record `r`. Identical rows may come only once, unless `keep_repeats` is set.
         """
-        selected = {name: sql for name, (sql, _) in extra.items()}
-        sql = records_sql(
-            self.db, self.entries_table, domain, request.window, where, selected, self.db.is_distant and not every
-        )
+        distinct = self.db.is_distant and not keep_repeats
+        sql = records_sql(self.db, self.entries_table, domain, request.window, where, extra, distinct)
         found = self.db.arrays(
-            sql, row_id="int32", concept_id="int64", **{name: kind for name, (_, kind) in extra.items()}
+            sql, row_id="int32", concept_id="int64", **{name: column.dtype for name, column in extra.items()}
         )
         if request.concepts == ConceptFilter():
             return found
@@ -119,15 +125,15 @@ def records_sql(
     domain: Domain,
     window: tuple[int | None, int],
     where: str,
-    extra: dict[str, str],
+    extra: dict[str, RecordColumn],
     distinct: bool = False,
 ) -> str:
-    own_columns = re.findall(r"\br\.(\w+)", " ".join([where, *extra.values()]))
+    own_columns = re.findall(r"\br\.(\w+)", " ".join([where, *(column.sql for column in extra.values())]))
     end = domain.end or domain.start
     return template(
         "covariates/records",
         distinct=distinct,
-        selected="".join(f", {sql} AS {name}" for name, sql in extra.items()),
+        selected="".join(f", {column.sql} AS {name}" for name, column in extra.items()),
         records=db.table(domain.table, "person_id", domain.concept, domain.start, end, *own_columns),
         entries=entries,
         concept_column=domain.concept,
