@@ -150,7 +150,9 @@ def test_the_grid_is_development_by_validation(page, network):
     auroc = shared_metrics(network).query("metric == 'auroc' and sampler == 'none' and split != 'cv'")
     expected = auroc.pivot(index="developed_on", columns="evaluated_on", values="value").loc[[HOME, "part", "rest"]]
     shown = [numbers(text)[0] for text in page.locator(".grid td[style]").all_inner_texts()]
-    assert shown == pytest.approx(expected[[HOME, "part", "rest"]].to_numpy().ravel(), abs=0.00051)
+    # The other two sites hold only rows of the first, so its model is not validated there.
+    assert len(shown) == 7
+    assert shown == pytest.approx(expected[[HOME, "part", "rest"]].stack().dropna().tolist(), abs=0.00051)
 
 
 def test_problems_and_the_verdict_are_on_the_first_screen(page, network):
