@@ -182,21 +182,41 @@ def test_a_package_cut_short_anywhere_is_refused(package, gibleed, tmp_path):
             plp.validate(tmp_path / "p.zip", {"h": gibleed}, tmp_path / "out")
 
 
-def test_a_site_is_told_what_it_lacks(results, gibleed, tmp_path):
+def other_site(gibleed, folder, half=0, lacking=0):
+    """Return a site with half of GiBleed's people, four years later, and without one condition."""
+    folder.mkdir()
+    for file in gibleed.glob("*.parquet"):
+        table = duckdb.read_parquet(str(file))
+        if file.stem == "cohort":
+            table = table.filter(f"subject_id % 2 = {half}")
+        if file.stem == "condition_occurrence":
+            table = table.filter(f"condition_concept_id <> {lacking}")
+        later = {
+            name: f"({name} + INTERVAL 1461 DAY)::DATE AS {name}" for name in table.columns if name.endswith("_date")
+        }
+        table.select(", ".join(later.get(name, f'"{name}"') for name in table.columns)).write_parquet(
+            str(folder / file.name)
+        )
+    return folder
+
+
+def test_a_site_is_told_what_it_lacks(gibleed, tmp_path):
+    results = plp.run(GI_BLEED, {"g": other_site(gibleed, tmp_path / "own")}, tmp_path / "results", report=False)
     model = plp.load_model(path := results.folder / "models/g.gi_bleed.lasso.none.zip")
     strongest = results.table("importance").query("learner == 'lasso' and sampler == 'none'")
     lost = strongest[strongest.covariate_id % 1000 == 102].iloc[0]
-    (cdm := tmp_path / "cdm").mkdir()
-    for file in gibleed.glob("*.parquet"):
-        where = f"WHERE condition_concept_id <> {lost.covariate_id // 1000}" * (file.stem == "condition_occurrence")
-        duckdb.sql(f"FROM '{file}' {where}").write_parquet(str(cdm / file.name))
+    cdm = other_site(gibleed, tmp_path / "cdm", 1, lost.covariate_id // 1000)
     done = command("validate", path, "--db", f"h={cdm}", "--out", tmp_path / "out", "--no-report")
     assert f"carry up to {lost.weight:.1%} of a model's weight" in done.stdout
     there = plp.Results(tmp_path / "out")
     assert there.table("absent").name.tolist() == [f"all 1 of {len(model.covariate_ids)}", lost["name"]]
     mix = there.table("differences").set_index("item")
-    assert mix.here["event rate"] == pytest.approx(479 / 2630)
-    assert mix.development["event rate"] == pytest.approx(360 / 1970, abs=1e-3)
+    assert mix.here["event rate"] == pytest.approx(
+        plp.extract(GI_BLEED, cdm).population("gi_bleed").outcome_count.mean()
+    )
+    sizes = results.table("models").iloc[0]
+    rate = round(sizes.training_events + 0.1, -1) / round(sizes.training_rows + 0.1, -1)
+    assert mix.development["event rate"] == pytest.approx(rate, abs=1e-3)
 
 
 def test_nothing_of_the_users_is_replaced(results, package, gibleed, tmp_path):
@@ -222,8 +242,10 @@ def test_predict_needs_no_outcome_and_explains_by_leaving_out(results, gibleed, 
     model = plp.load_model(results.folder / f"models/g.gi_bleed.{learner}.undersample-1.zip")
     model.study.update(outcomes={"gi_bleed": {"table": "absent", "id": 3}}, entries={"sample_persons": 5})
     table, data = plp.predict(model, gibleed, explain=2), plp.extract(GI_BLEED, gibleed)
+    table = table.dropna(subset="risk").reset_index(drop=True)  # entries outside observation are no rows of the data
     np.testing.assert_array_equal(table.risk, model.predict(data))
-    for row in table.dropna().head(20).itertuples():
+    assert len(explained := table.dropna(subset="contribution_1")) >= 20
+    for row in explained.head(20).itertuples():
         without = data.matrix[row.Index].toarray()
         without[0, data.column_of[model.covariate_ids[model.covariate_names.index(row.covariate_1)]]] = 0
         lower = model.linear_predictor(
@@ -234,7 +256,8 @@ def test_predict_needs_no_outcome_and_explains_by_leaving_out(results, gibleed, 
 
 
 def test_a_package_an_export_and_a_snapshot_of_format_1_open_whole(gibleed, tmp_path):
-    there = plp.validate(STORED / "package_v1.zip", {"there": gibleed}, tmp_path / "there", report=False)
+    site = other_site(gibleed, tmp_path / "cdm")
+    there = plp.validate(STORED / "package_v1.zip", {"there": site}, tmp_path / "there", report=False)
     plp.write_report([STORED / "export_v1.zip", there], tmp_path / "report")
     aurocs = pd.read_csv(tmp_path / "report/metrics.csv").query("metric == 'auroc'").dropna(subset="value")
     assert aurocs.split.value_counts().to_dict() == {"cv": 3, "test": 3, "external": 3}
