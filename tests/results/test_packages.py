@@ -244,7 +244,8 @@ def test_predict_needs_no_outcome_and_explains_by_leaving_out(results, gibleed, 
     table, data = plp.predict(model, gibleed, explain=2), plp.extract(GI_BLEED, gibleed)
     table = table.dropna(subset="risk").reset_index(drop=True)  # entries outside observation are no rows of the data
     np.testing.assert_array_equal(table.risk, model.predict(data))
-    assert len(explained := table.dropna(subset="contribution_1")) >= 20
+    explained = table.dropna(subset="contribution_1")
+    assert len(explained) >= 20
     for row in explained.head(20).itertuples():
         without = data.matrix[row.Index].toarray()
         without[0, data.column_of[model.covariate_ids[model.covariate_names.index(row.covariate_1)]]] = 0
