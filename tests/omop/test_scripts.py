@@ -1,11 +1,12 @@
 """A script's statements mean what they would mean if each were run by itself."""
 
+import pandas as pd
 import pytest
 
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.scripts import USUAL_PARAMETERS, Script
 from omop_plp.omop.database.site import locate
-from tests.helpers import write_cdm
+from tests.helpers import assert_same_rows, rows_of, write_cdm
 from tests.omop.test_warehouses import relayed
 
 NUMBERS = "SELECT person_id AS id INTO #n FROM @cdm_database_schema.person;"  # 1 to 5
@@ -65,9 +66,26 @@ def test_rows_deleted_from_the_cohort_table_are_not_read_again(db):
     assert column_of(db, sql, "subject_id") == [2]
 
 
+def test_circes_statistics_are_left_out(db):
+    table = "@results_database_schema.cohort_summary_stats"
+    statistics = f"DELETE FROM {table} WHERE mode_id = 0; INSERT INTO {table} (base_count) SELECT COUNT(*) FROM #n;"
+    assert column_of(db, f"{NUMBERS} {statistics} SELECT id FROM #n") == [1, 2, 3, 4, 5]
+
+
+def test_the_sql_that_java_circe_writes_selects_its_rows(shared):
+    atlas = shared / "data/atlas"
+    expected, files = pd.read_csv(atlas / "expected_rows.csv.gz"), sorted((atlas / "phenotype_sql").glob("*.sql"))
+    assert len(files) == 14
+    for file in files:
+        assert_same_rows(
+            rows_of(str(file), atlas / "cdm"), expected[expected.definition == f"phenotypes/{file.stem}.json"]
+        )
+
+
 @pytest.mark.parametrize(
     ("sql", "message"),
     [
+        ("DELETE FROM @results_database_schema.cohort_summary_stats DELETE FROM #p; SELECT 1", "cannot be run"),
         ("CREATE TABLE #p (id INT IDENTITY(1, 1), b INT); SELECT id FROM #p", "numbers itself"),
         ("INSERT INTO cohort SELECT 1, 1, NULL, NULL; SELECT 1 AS subject_id", "both inserts"),
     ],

@@ -36,6 +36,11 @@ _HOUSEKEEPING = (
     r"(update\s+statistics\s+#\w+|analyze\s+#\w+"
     r"|create\s+(unique\s+|clustered\s+|nonclustered\s+)*index\s+\w+\s+on\s+#\w+\s*\(\s*\))"
 )
+# Circe's SQL also stores how many people each inclusion rule removes, which has no effect on the cohort.
+_CIRCE_STATISTICS = (
+    rf"(delete\s+from|insert\s+into)\s+{_COHORTS}\.cohort_(?:inclusion_result|(?:censor|inclusion|summary)_stats)\b"
+    rf"(?:(?!{_WRITES}).)*"
+)
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,7 @@ class Script:
         return tables[_RESULT]
 
     def _add(self, statement: Sql) -> None:
-        if statement.match(_HOUSEKEEPING):
+        if statement.match(_HOUSEKEEPING) or statement.match(_CIRCE_STATISTICS):
             return
         if emptied := statement.match(
             r"(?:if\s+object_id\s*\(\s*\)\s*is\s+not\s+null\s+)?(drop|truncate)\s+table\s+(?:if\s+exists\s+)?(#\w+)"
