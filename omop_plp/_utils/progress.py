@@ -1,4 +1,4 @@
-"""Tells the user what is happening: one moving line on a terminal, plain lines anywhere else."""
+"""Tells the user what is happening: a progress bar on a terminal, and plain lines anywhere else."""
 
 import logging
 import sys
@@ -10,8 +10,6 @@ from pathlib import Path
 
 log = logging.getLogger("omop_plp")
 
-_CLEAR_LINE = "\r\x1b[K"
-
 
 class Narrator(logging.Handler):
     """Holds back the log file until there is one, so that bad input leaves the output folder untouched."""
@@ -21,6 +19,11 @@ class Narrator(logging.Handler):
         self._quiet = quiet
         self._unwritten: list[str] = []
         self._file: Path | None = None
+        self._display = None
+        if sys.stderr.isatty():
+            from omop_plp._utils.terminal import ProgressDisplay
+
+            self._display = ProgressDisplay()
 
     def also_write_to(self, file: Path) -> None:
         self._file = file
@@ -28,16 +31,23 @@ class Narrator(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
         if record.levelno >= (logging.WARNING if self._quiet else logging.INFO):
-            if sys.stderr.isatty():
-                sys.stderr.write(_CLEAR_LINE + (getattr(record, "status", None) or f"{message}\n"))
-            else:
+            if self._display is None:
                 sys.stderr.write(f"{message}\n")
-            sys.stderr.flush()
+                sys.stderr.flush()
+            elif progress := getattr(record, "progress", None):
+                self._display.show_progress(*progress)
+            else:
+                self._display.show_message(message)
         self._unwritten.append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
         if self._file:
             lines, self._unwritten = self._unwritten, []
             with self._file.open("a", encoding="utf-8") as file:
                 file.writelines(lines)
+
+    def close(self) -> None:
+        if self._display is not None:
+            self._display.close()
+        super().close()
 
 
 @contextmanager
@@ -50,6 +60,7 @@ def narrating(quiet: bool = False) -> Iterator[Narrator]:
         yield narrator
     finally:
         log.removeHandler(narrator)
+        narrator.close()
         log.setLevel(level)
         log.propagate = propagate
 
@@ -72,7 +83,7 @@ class Progress:
         self._seconds: dict[Hashable, list[float]] = defaultdict(list)
         self._started = time.monotonic()
         if self._total:
-            log.info(status := f"{noun}: 0 of {self._total} done", extra={"status": status})
+            log.info(status := f"{noun}: 0 of {self._total} done", extra={"progress": (status, 0, self._total)})
 
     def finished(self, kind: Hashable, seconds: float, description: str) -> None:
         self._left[kind] -= 1
@@ -81,7 +92,7 @@ class Progress:
         status = f"{self._noun}: {done} of {self._total} done"
         if done < self._total:
             status += f", about {duration(self._time_left(done))} left"
-        log.info(f"{status} ({description})", extra={"status": status if done < self._total else f"{status}\n"})
+        log.info(f"{status} ({description})", extra={"progress": (status, done, self._total)})
 
     def _time_left(self, done: int) -> float:
         spent = sum(map(sum, self._seconds.values()))
