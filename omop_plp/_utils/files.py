@@ -1,35 +1,16 @@
 """Reading and writing a file that the user named."""
 
-import csv
-import gzip
 import hashlib
 import os
 import tempfile
 import uuid
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
 
 from omop_plp._utils.errors import InputError
 
 PathLike = str | os.PathLike[str]
-
-SEPARATORS = ",\t;|"
-MOST_LINES_ABOVE_A_HEADER = 20
-
-
-@contextmanager
-def delimited_text(path: Path, label: object) -> Iterator[TextIO]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as text:
-            yield text
-    except UnicodeDecodeError:
-        raise InputError(f"{label} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, EOFError, zlib.error, csv.Error) as error:
-        raise InputError(f"Cannot read {label}: {getattr(error, 'strerror', None) or error}. Check the file.") from None
 
 
 def require_ending(path: Path, endings: tuple[str, ...], advice: str) -> None:

@@ -2,7 +2,6 @@
 
 import csv
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -10,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from omop_plp._utils.delimited import Header, delimited_text, find_header
 from omop_plp._utils.errors import InputError, suggest
-from omop_plp._utils.files import MOST_LINES_ABOVE_A_HEADER, SEPARATORS, delimited_text
 
 MOST_COLUMNS = 100_000
 _TEXTS_AT_HAND = 100_000
@@ -21,10 +20,9 @@ def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
     """The header is the line with most of the expected names, so a title may stand above it."""
     if path.is_dir() or path.suffix.lower() in (".xlsx", ".xls", ".ods", ".duckdb", ".zip"):
         raise InputError(f"{path} is not a CSV or Parquet file, which a study on a table needs. Save it as one.")
+    header = _header(path, expected)
     with delimited_text(path, path) as text:
-        above, separator = _header(path, list(islice(text, MOST_LINES_ABOVE_A_HEADER + 1)), expected)
-    with delimited_text(path, path) as text:
-        records = _records(path, islice(text, above, None), separator, above)
+        records = _records(path, text, header)
         _, names = next(records)
         if len(names) > MOST_COLUMNS:
             raise InputError(
@@ -47,7 +45,7 @@ def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
     cells_by_row = np.fromiter(every_cell, object, len(every_cell)).reshape(len(lines), len(names))
     table = pd.DataFrame(cells_by_row, pd.Index(lines, name="line"), pd.Index(names, object), object)
     table.attrs["gap"] = first_gap if first_gap and lines and first_gap < lines[-1] else None
-    table.attrs["separator"] = separator
+    table.attrs["separator"] = header.separator
     return table
 
 
@@ -56,34 +54,30 @@ def key_of(name: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(name)).replace("\0", " ").split()).casefold()
 
 
-def _header(path: Path, lines: list[str], expected: Collection[str]) -> tuple[int, str]:
-    wanted, found = set(map(key_of, expected)), Counter[tuple[int, str]]()
-    widest: list[str] = []
-    for above, line in enumerate(lines):
-        for separator in SEPARATORS:
-            try:
-                names = next(csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=True), [])
-            except csv.Error:  # with the wrong separator, a wide line is one value, and too long for the reader
-                continue
-            found[above, separator] = len(wanted & set(map(key_of, names))) * (len(names) > 1)
-            widest = max(widest, names, key=len)
-    if not found.total():
-        if any("\0" in line for line in lines):
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-        name = next(iter(expected))
-        advice = suggest(name, [one[:40] for one in widest[:30]]) if len(widest) > 1 else "Check that it is a table."
+def _header(path: Path, expected: Collection[str]) -> Header:
+    wanted = set(map(key_of, expected))
+
+    def count_known(names: list[str]) -> int:
+        return len(wanted & set(map(key_of, names))) if len(names) > 1 else 0
+
+    header = find_header(path, path, count_known, skip_spaces=True)
+    if not header.known_names:
+        name, found = next(iter(expected)), [one[:40] for one in header.names[:30]]
+        advice = suggest(name, found) if len(found) > 1 else "Check that it is a table."
         raise InputError(f"{path} has no header line with the column '{name}'. {advice}")
-    return found.most_common(1)[0][0]
+    return header
 
 
-def _records(path: Path, lines: Iterator[str], separator: str, above: int) -> Iterator[tuple[int, list[str]]]:
-    """Without blank lines. The reader is strict, or a stray quote would swallow the rows after it."""
-    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), above + 1
+def _records(path: Path, lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and cells of the header and of each later record that is not blank."""
+    line = header.line_number
+    # The reader is strict, since a stray quote would otherwise make one value of all the rows after it.
+    reader = csv.reader(islice(lines, line - 1, None), delimiter=header.separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             if len(cells) > 1 or "".join(cells).strip():
                 yield line, cells
-            line = above + reader.line_num + 1
+            line = header.line_number + reader.line_num
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}. Check the quotes there.") from None
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from omop_plp._utils.delimited import AMBIGUOUS_NUMBER, GROUPED_NUMBER, ambiguous_mark_advice
 from omop_plp._utils.errors import InputError
 from omop_plp.data.tabular.files import key_of
 
@@ -23,13 +24,8 @@ _BAND = re.compile(r"[<>≤≥]=? ?-?\d[\d.,]*|\d[\d.,]* ?\+|[\[(]?\d[\d.,]* ?(-
 # Beside bands, as in 0, 1, 2 and >2. With more, the column is a measurement with a limit of detection.
 _MOST_NUMBERS_AMONG_BANDS = 5
 _WHOLE = re.compile(r"-?\d+\.0+")
-_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_OTHER_MARK = {".": ",", ",": "."}
-# By decimal mark, a number whose thousands are set apart.
-_GROUPED = {
-    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+([{mark}]\d*)?")
-    for mark, other in _OTHER_MARK.items()
-}
+_AMBIGUOUS = re.compile(AMBIGUOUS_NUMBER)
+_GROUPED = {mark: re.compile(pattern) for mark, pattern in GROUPED_NUMBER.items()}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{1,4}[/.-]\d\d?[/.-]\d{2,4}|\d\d?[ -][a-z]{3}[ -]\d{2,4}")
 _DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d-%b-%Y", "%d %b %Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y")
 _DAY_OR_MONTH_FIRST = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y")
@@ -163,12 +159,7 @@ class Column:
                 is_shown = not has_thousands_pattern if mark.is_proven else mark.is_usual and not whole
                 if is_shown or max(whole, default=0) >= 1000:
                     continue
-            raise self.fault(
-                int(np.argmax(codes == texts.index(marked[0]))),
-                f"is ambiguous: '{sign}' could be a decimal mark or a thousands mark. In a site file, give "
-                f"'decimal_mark: \"{sign}\"' to read it as {marked[0].replace(',', '.')}, or "
-                f"'decimal_mark: \"{_OTHER_MARK[sign]}\"' to read it as {marked[0].replace(sign, '')}.",
-            )
+            raise self.fault(int(np.argmax(codes == texts.index(marked[0]))), ambiguous_mark_advice(marked[0], sign))
 
     def require_one_spelling(self) -> None:
         """Refuse categories that differ only by a final full stop or by the width of their letters."""

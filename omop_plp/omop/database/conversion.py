@@ -1,5 +1,6 @@
 """DuckDB expressions from text to the CDM's types. Each gives NULL for text that is unreadable or ambiguous."""
 
+from omop_plp._utils.delimited import AMBIGUOUS_NUMBER, GROUPED_NUMBER, OTHER_MARK
 from omop_plp.omop.database.engines.duck import literal
 from omop_plp.omop.database.site import Site
 from omop_plp.omop.database.specification import FLAG_COLUMNS, column_type
@@ -23,7 +24,7 @@ def has_value(text: str) -> str:
 
 def may_have_thousands(text: str) -> str:
     """Return a condition for text such as 4.297, whose point may be a decimal mark or may separate thousands."""
-    return rf"(contains({text}, '.') AND regexp_full_match(trim({text}), '[-+]?[1-9]\d{{0,2}}\.\d{{3}}'))"
+    return f"(contains({text}, '.') AND regexp_full_match(trim({text}), {literal(AMBIGUOUS_NUMBER)}))"
 
 
 def converted(column: str, text: str, site: Site, exact_digits: int = 15) -> str:
@@ -56,7 +57,6 @@ def converted(column: str, text: str, site: Site, exact_digits: int = 15) -> str
 
 
 def _without_thousands(text: str, decimal_mark: str) -> str:
-    separator = "." if decimal_mark == "," else ","
-    grouped = rf"[-+]?[1-9]\d{{0,2}}([{separator}]\d{{3}})+([{decimal_mark}]\d*)?"
-    is_grouped = f"contains({text}, '{separator}') AND regexp_full_match(trim({text}), '{grouped}')"
+    separator, pattern = OTHER_MARK[decimal_mark], literal(GROUPED_NUMBER[decimal_mark])
+    is_grouped = f"contains({text}, '{separator}') AND regexp_full_match(trim({text}), {pattern})"
     return f"(CASE WHEN {is_grouped} THEN replace({text}, '{separator}', '') ELSE {text} END)"

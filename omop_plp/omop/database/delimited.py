@@ -3,12 +3,12 @@
 import csv
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from omop_plp._utils.delimited import delimited_text, find_header
 from omop_plp._utils.errors import InputError
-from omop_plp._utils.files import MOST_LINES_ABOVE_A_HEADER, SEPARATORS, delimited_text
 from omop_plp.omop.database.specification import is_cdm_column
 
 # The text of a note, or a whole header that is tried with the wrong separator, can exceed the usual limits.
@@ -47,22 +47,20 @@ class Layout:
 
 
 def layout_of(path: Path, label: str, is_vocabulary: bool = False) -> Layout:
-    """The header is the first line that names the most CDM columns, so a title may stand above it."""
-    with delimited_text(path, label) as text:
-        lines = list(islice(text, MOST_LINES_ABOVE_A_HEADER + 1))
-    best, most = None, 0
-    for (number, line), separator in product(enumerate(lines, start=1), SEPARATORS):
-        cells = next(csv.reader([line.replace("\0", " ").rstrip("\r\n")], delimiter=separator), [])
-        names = [cell.strip().lower() for cell in cells]
-        if (known := sum(map(is_cdm_column, names))) > most:
-            # Athena quotes nothing, and its concept names hold stray quotes.
-            is_athena = is_vocabulary and separator == "\t" and '"' not in line
-            best, most = Layout(path, label, names, separator, not is_athena, number), known
-    if best is None:
+    """Return the layout of a file, whose header is the first line that names the most CDM columns."""
+    header = find_header(path, label, lambda names: sum(map(is_cdm_column, _lower_case(names))), skip_spaces=False)
+    if not header.known_names:
         raise InputError(
             f"{label} has no header line with the CDM's column names. "
             "Add one, and save the file as UTF-8 with commas, semicolons or tabs between the values."
         )
-    if repeated := [name for name, count in Counter(best.names).items() if is_cdm_column(name) and count > 1]:
-        raise InputError(f"{label}, line {best.header_line}: two columns are called '{repeated[0]}'. Remove one.")
-    return best
+    names = _lower_case(header.names)
+    if repeated := [name for name, count in Counter(names).items() if is_cdm_column(name) and count > 1]:
+        raise InputError(f"{label}, line {header.line_number}: two columns are called '{repeated[0]}'. Remove one.")
+    # Athena quotes nothing, and its concept names hold stray quotes.
+    is_athena = is_vocabulary and header.separator == "\t" and '"' not in header.text
+    return Layout(path, label, names, header.separator, not is_athena, header.line_number)
+
+
+def _lower_case(names: list[str]) -> list[str]:
+    return [name.strip().lower() for name in names]

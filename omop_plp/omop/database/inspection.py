@@ -27,9 +27,10 @@ def cdm_version(db: Database) -> str | None:
 
 def vocabulary_version(db: Database) -> str | None:
     # Athena records the release in the row of the vocabulary 'None'.
-    for table, where in (("vocabulary", "WHERE vocabulary_id = 'None'"), ("cdm_source", "")):
+    for table, keys in (("vocabulary", ["vocabulary_id"]), ("cdm_source", [])):
         if db.has_table(table) and "vocabulary_version" in db.columns(table):
-            source = db.table(table, "vocabulary_version", *["vocabulary_id"] * bool(where))
+            source = db.table(table, "vocabulary_version", *keys)
+            where = "WHERE vocabulary_id = 'None'" if keys else ""
             for (version,) in db.rows(f"SELECT vocabulary_version FROM {source} v {where}"):
                 if version:
                     return version

@@ -9,6 +9,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from omop_plp._utils.delimited import ambiguous_mark_advice
 from omop_plp._utils.errors import InputError
 from omop_plp.omop.database.base import MissingTable, QueryFailed, Table, quoted
 from omop_plp.omop.database.conversion import ADVICE, converted, has_value, may_have_thousands
@@ -192,11 +193,8 @@ class Folder(Duck):
             f"FROM {copy} WHERE {text} IS NOT NULL"
         )
         if is_ambiguous and part.layout:
-            raise InputError(
-                f"{part.label}, line {part.layout.line_of(record)}: {column} {value!r} is ambiguous, since its point "
-                "may be a decimal mark or may separate thousands. In a site file, give 'decimal_mark: \".\"' for the "
-                "first, or 'decimal_mark: \",\"' for the second."
-            )
+            advice = ambiguous_mark_advice(value.strip(), ".")
+            raise InputError(f"{part.label}, line {part.layout.line_of(record)}: {column} {value!r} {advice}")
 
     def _scan(self, part: Part, sql: str) -> list[tuple]:
         try:
