@@ -1,5 +1,5 @@
 -- For each recorded condition, the ancestors that lie deep enough below Clinical finding (441840).
--- Their names are judged outside SQL, where letter case does not depend on the engine.
+-- Their names are checked outside SQL, where letter case does not depend on the engine.
 SELECT a.descendant_concept_id AS recorded, a.ancestor_concept_id AS group_id
 FROM @concept_ancestor a
 JOIN @recorded w ON w.concept_id = a.descendant_concept_id

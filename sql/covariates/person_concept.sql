@@ -1,4 +1,4 @@
--- A concept of the person's, if it is of the right class.
+-- Each entry's race or ethnicity, if the person's concept is of that class.
 SELECT e.row_id, c.concept_id
 FROM @entries e
 JOIN @person p ON p.person_id = e.person_id

@@ -1,3 +1,4 @@
+-- The cells of a covariate that has a value when a cohort overlaps the window.
 SELECT e.row_id, @covariate, CAST(@amount AS FLOAT)
 FROM @entries e
 JOIN (@spans) s ON s.subject_id = e.person_id

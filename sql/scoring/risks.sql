@@ -1,3 +1,4 @@
+-- Each entry's risk, or the reason for none. The log-odds are clipped so that EXP cannot overflow.
 SELECT e.person_id AS subject_id, e.cohort_start_date,
   CASE WHEN r.reason IS NULL THEN
     1 / (1 + EXP(GREATEST(LEAST(-(CAST(@intercept AS FLOAT) + COALESCE(s.log_odds, 0)), 700), -700)))

@@ -1,3 +1,4 @@
+-- Each entry's clinical score: its highest weight in each category, plus its points for age and sex.
 SELECT e.row_id, 1 AS covariate_key, COALESCE(s.tenths, 0) / 10.0 + @personal AS amount
 FROM @entries e
 LEFT JOIN (

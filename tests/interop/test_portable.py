@@ -1,7 +1,8 @@
-"""Models from and for R, and as SQL."""
+"""Models that come from R, and models that are written for R or as SQL."""
 
 import json
 import shutil
+from contextlib import closing
 
 import duckdb
 import numpy as np
@@ -16,9 +17,11 @@ from omop_plp.models.model import Columns, Model
 from omop_plp.models.predictors import Linear
 from omop_plp.omop.covariates.families import FAMILIES
 from omop_plp.study.document import Received
-from tests.helpers import GI_BLEED, command, tidy, write_cdm
+from tests.helpers import GI_BLEED, command, rows_of, tidy, write_cdm
+from tests.interop.test_r_folders import r_folder
 
 MODELS = "reference/nsaid_gibleed/models"
+EVERYONE = {"first_exposure_only": False, "washout_days": 0, "exclude_prior_outcome": False}
 
 
 @pytest.mark.parametrize("name", ["lasso_paper", "lasso_default", "gbm_paper", "gbm_default"])
@@ -73,9 +76,16 @@ def test_the_published_lasso(shared, pandemic):
     np.testing.assert_allclose(model.linear_predictor(plp.extract(model.study, pandemic)), by_hand)
 
 
-def test_a_points_score_never_passes_for_a_risk(shared, pandemic, tmp_path):
+def test_the_published_points_score(shared, pandemic):
     _, beta = coefficients_of(folder := shared / "data/plp_models/cato")
-    points = np.array([-46 + 4 + 25 + beta[1501699] + beta[2101699], -46 + beta.get(7003, 0)])
+    points = [-46 + 4 + 25 + beta[1501699] + beta[2101699], -46 + beta.get(7003, 0)]
+    assert plp.predict(folder, pandemic).points.tolist() == points
+
+
+def test_a_points_score_never_passes_for_a_risk(pandemic, tmp_path):
+    score = {"intercept": -46, "coefficients": {"covariateId": [8507001], "coefficient": [50]}}
+    folder = r_folder(tmp_path / "points", model=score, modelDesign={"targetId": 12, "outcomeId": 13})
+    points = np.array([-46 + 50, -46])
     model = plp.load_model(folder)
     with pytest.raises(plp.InputError, match="points score, which is not a risk"):
         model.predict(plp.extract(model.study, pandemic))
@@ -87,7 +97,7 @@ def test_a_points_score_never_passes_for_a_risk(shared, pandemic, tmp_path):
     assert metrics.value["auroc"] == 1
     assert "points, not risks" in metrics.note["observed_expected"]
     with pytest.raises(plp.InputError, match="A mapping is for a points score"):
-        plp.load_model(folder.parent / "dataDrivenF", mapping=(0, 1))
+        plp.load_model(r_folder(tmp_path / "risks"), mapping=(0, 1))
     own = {"target": {"table": "cohort", "id": 12}, "outcomes": {"a": "nausea", "b": "vertigo"}}
     assert plp.predict(folder, pandemic, study=own).points.tolist() == points.tolist()
     done = command("predict", folder, "--db", f"p={pandemic}", "--out", tmp_path / "risks.csv", "--mapping", -0.5, 0.1)
@@ -98,38 +108,50 @@ def test_a_points_score_never_passes_for_a_risk(shared, pandemic, tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("model.json", {"mapping": "function(x) system('id')"}, "does not map to a risk"),
-        ("model.json", {"coefficients": {"covariateId": [1], "coefficient": [1, 2]}}, "damaged"),
-        ("preprocessing.json", {"featureEngineering": [{"funct": "splines"}]}, "feature engineering"),
-        ("attributes.json", {"modelType": "survival"}, "not a model of a binary outcome"),
-        ("modelDesign.json", {"covariateSettings": {"attr_fun": "my::builder"}}, "from the R function builder"),
+        ("model", {"mapping": "function(x) system('id')"}, "does not map to a risk"),
+        ("model", {"coefficients": {"covariateId": [1], "coefficient": [1, 2]}}, "damaged"),
+        ("preprocessing", {"featureEngineering": [{"funct": "splines"}]}, "feature engineering"),
+        ("attributes", {"modelType": "survival"}, "not a model of a binary outcome"),
+        ("modelDesign", {"covariateSettings": {"attr_fun": "my::builder"}}, "from the R function builder"),
     ],
 )
-def test_what_cannot_be_reproduced_is_refused(shared, tmp_path, file, change, message):
-    folder = shutil.copytree(shared / "data/plp_models/cato", tmp_path / "model", copy_function=shutil.copyfile)
-    (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | change))
+def test_what_cannot_be_reproduced_is_refused(tmp_path, file, change, message):
     with pytest.raises(plp.InputError, match=message):
-        plp.load_model(folder)
+        plp.load_model(r_folder(tmp_path / "model", **{file: change}))
 
 
-def test_a_corrected_lasso_goes_to_r_and_back(gibleed, tmp_path):
-    cohort = {"cohort": {"called": "sinusitis", "cohort": {"table": "cohort", "id": 6}, "value": "count"}}
+@pytest.fixture(scope="module")
+def site(sites, tmp_path_factory):
+    """A simulated site with a cohort table, since R knows a cohort only by its id. It has the ids of GI_BLEED."""
+    cohorts = {4: "treated_depression", 3: "nausea", 6: "insomnia"}
+    rows = pd.concat(rows_of(name, sites["site1"]).assign(cohort_definition_id=key) for key, name in cohorts.items())
+    with duckdb.connect(file := shutil.copy(sites["site1"], tmp_path_factory.mktemp("with_cohorts"))) as db:
+        db.execute("DROP TABLE IF EXISTS cohort")
+        dates = "cohort_start_date::DATE AS cohort_start_date, cohort_end_date::DATE AS cohort_end_date"
+        db.from_df(rows).select(f"cohort_definition_id, subject_id, {dates}").create("cohort")
+    return file
+
+
+def test_a_corrected_lasso_goes_to_r_and_back(site, tmp_path):
+    cohort = {"cohort": {"called": "insomnia", "cohort": {"table": "cohort", "id": 6}, "value": "count"}}
     covariates = [{"ohdsi_default": {"end_day": -1, "exclude": [80180]}}, "age", cohort]
     study = GI_BLEED | {"covariates": covariates, "samplers": [{"undersample": 1}]}
-    (path,) = (plp.run(study, {"g": gibleed}, tmp_path / "out", report=False).folder / "models").iterdir()
+    (path,) = (plp.run(study, {"a": site}, tmp_path / "out", report=False).folder / "models").iterdir()
     folder = tmp_path / "for_r"
     assert command("convert", path, "--to", folder).returncode == 0
-    data, risks = plp.extract(study, gibleed), plp.predict(path, gibleed).risk.dropna()
+    data, scored = plp.extract(study, site), plp.predict(path, site).dropna(subset="risk")
+    assert scored.risk.nunique() > 10
     intercept, beta = coefficients_of(folder)
-    np.testing.assert_allclose(expit(intercept + data.matrix @ data.covariates.covariate_id.map(beta).fillna(0)), risks)
-    np.testing.assert_allclose(plp.predict(folder, gibleed).risk.dropna(), risks)
+    by_hand = data.rows.assign(risk=expit(intercept + data.matrix @ data.covariates.covariate_id.map(beta).fillna(0)))
+    np.testing.assert_allclose(scored[list(data.rows)].merge(by_hand).risk, scored.risk)
+    np.testing.assert_allclose(plp.predict(folder, site).risk[scored.index], scored.risk)
     assert plp.load_model(folder).study["population"] == plp.load_model(path).study["population"] | {
         "leaving": "no_event"
     }
 
 
 def model_of_everything(study, data):
-    """Some columns of every family, with arbitrary coefficients, so that each family's SQL counts."""
+    """Return a model of some columns of every family, with arbitrary coefficients, so that each family's SQL counts."""
     rng, design = np.random.default_rng(0), data.design
     columns = pd.DataFrame(
         {"analysis": data.covariate_ids[design.covariate] % 1000, "rows": design.cells.to_scipy().getnnz(0)}
@@ -144,45 +166,96 @@ def model_of_everything(study, data):
     return Model(predictor, described, Correction(0.3, 0.8), Received(plp.load_study(study).resolved()), {})
 
 
-@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
-@pytest.mark.parametrize("source", ["simulated", "gibleed"])
-def test_the_script_gives_pythons_risks(request, shared, sites, gibleed, tmp_path, dialect, source):
-    families = [name for name, family in FAMILIES.items() if not family.uses_the_future and name != "care_site"]
-    cohorts = [
-        {"cohort": {"called": value, "cohort": cohort, "value": value, "window": ["any", 0]}}
-        for value, cohort in (("count", "acute_myocardial_infarction"), ("log_age", "nausea"))
-    ]
-    if source == "gibleed":
-        study = GI_BLEED | {
-            "target": {"table": "cohort", "id": 5},
-            "covariates": {"ohdsi_default": {"exclude": 4112343}},
-        }
-        with duckdb.connect(file := tmp_path / "gibleed.duckdb") as db:
-            for table in gibleed.glob("*.parquet"):
-                db.read_parquet(str(table)).create(table.stem)
-    else:
-        target = str(shared / "data/atlas/depression/plp_task_target_MDD_treated.json")
-        study, file = GI_BLEED | {"target": target, "covariates": [*families, *cohorts]}, sites["site1"]
-    study |= {"population": {"first_exposure_only": False, "washout_days": 0, "exclude_prior_outcome": False}}
-    model = model_of_everything(study, data := plp.extract(study, file))
-    script = plp.convert(model, tmp_path / "score.sql", dialect=dialect).read_text()
+def run_script(request, model, file, folder, dialect, **options):
+    """Return the rows that a model's script gives on a DuckDB file, or on a copy of it in PostgreSQL."""
+    script = plp.convert(model, folder / "score.sql", dialect=dialect, **options).read_text()
     if dialect == "duckdb":
         connection = duckdb.connect(file, read_only=True)
     else:
         connection = psycopg2.connect(request.getfixturevalue("postgres").load(file))
-    (cursor := connection.cursor()).execute(script)
-    theirs = pd.DataFrame(cursor.fetchall(), columns=["subject_id", "cohort_start_date", "risk", "reason"])
+    with closing(connection):
+        (cursor := connection.cursor()).execute(script)
+        return pd.DataFrame(cursor.fetchall(), columns=["subject_id", "cohort_start_date", "risk", "reason"])
+
+
+def as_duckdb(parquet_folder, file):
+    with duckdb.connect(file) as db:
+        for table in parquet_folder.glob("*.parquet"):
+            db.read_parquet(str(table)).create(table.stem)
+    return file
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+@pytest.mark.parametrize("source", ["simulated", "atlas", "gibleed"])
+def test_the_script_gives_pythons_risks(request, sites, tmp_path, dialect, source):
+    file = sites["site1"]
+    if source == "simulated":
+        # Simulated sites have no care sites.
+        families = [name for name, family in FAMILIES.items() if not family.uses_the_future and name != "care_site"]
+        cohorts = [
+            {"cohort": {"called": value, "cohort": cohort, "value": value, "window": ["any", 0]}}
+            for value, cohort in (("count", "acute_myocardial_infarction"), ("log_age", "nausea"))
+        ]
+        study = {"target": "treated_depression", "covariates": [*families, *cohorts]}
+    elif source == "atlas":
+        study = {
+            "target": str(request.getfixturevalue("shared") / "data/atlas/depression/plp_task_target_MDD_treated.json")
+        }
+    else:
+        study = {"target": {"table": "cohort", "id": 5}, "covariates": {"ohdsi_default": {"exclude": 4112343}}}
+        file = as_duckdb(request.getfixturevalue("gibleed"), tmp_path / "gibleed.duckdb")
+    study = GI_BLEED | study | {"population": EVERYONE}
+    model = model_of_everything(study, data := plp.extract(study, file))
+    theirs = run_script(request, model, file, tmp_path, dialect)
     theirs = tidy(theirs[theirs.reason != "Outside every observation period"].drop(columns="reason"))
-    connection.close()
     ours = tidy(data.rows.assign(risk=model.predict(data)))
     assert ours.risk.std() > 0.03
     pd.testing.assert_frame_equal(theirs, ours, check_dtype=False, rtol=1e-10)
 
 
-def test_trees_and_withheld_models_are_not_converted(shared, gibleed, tmp_path):
+def reasons_from_both(request, folder, dialect, merge_periods=True, washout_days=0, **tables):
+    """Return each person's reason for having no risk, or "", once `predict` and the script agree on it."""
+    cohort = [(4, person[0], 0, 0) for person in tables["person"]]
+    file = as_duckdb(write_cdm(folder / "cdm", cohort=cohort, concept=[], **tables), folder / "cdm.duckdb")
+    site = plp.Site(location=str(file), merge_periods=merge_periods)
+    study = plp.load_study(GI_BLEED | {"covariates": "gender", "population": EVERYONE | {"washout_days": washout_days}})
+    one = np.ones(1)
+    columns = Columns(np.array([8507001]), ["male"], one == 0, 0 * one, one, one / 2, one / 2)
+    model = Model(Linear(-2.0, one), columns, Correction(), Received(study.resolved()), {})
+    theirs = tidy(run_script(request, model, file, folder, dialect, site=site))
+    ours = tidy(plp.predict(model, site, quiet=True))
+    for found in (ours, theirs):
+        np.testing.assert_allclose(found.risk.astype(float), np.where(ours.reason.isna(), expit(-1), np.nan))
+    assert ours.reason.fillna("").tolist() == theirs.reason.fillna("").tolist()
+    return ours.reason.fillna("").tolist()
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+def test_an_impossible_age_gets_no_risk_even_from_a_model_without_age(request, tmp_path, dialect):
+    persons = [(one, 2015 - age, 8507) for one, age in enumerate([-1, 0, 150, 151], 1)]
+    periods = [(one, -9, 9) for one in range(1, 5)]
+    refused = "Value far outside those in development: age"
+    found = reasons_from_both(request, tmp_path, dialect, person=persons, observation_period=periods)
+    assert found == [refused, "", "", refused]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+@pytest.mark.parametrize("merge_periods", [True, False])
+def test_overlapping_periods_are_always_one_and_adjoining_ones_by_choice(request, tmp_path, dialect, merge_periods):
+    overlapping, adjoining, repeated = [(1, -90, 0), (1, -5, 9)], [(2, -90, -6), (2, -5, 9)], [(3, -90, 9)] * 2
+    tables = {
+        "person": [(one, 1970, 8507) for one in (1, 2, 3)],
+        "observation_period": overlapping + adjoining + repeated,
+    }
+    found = reasons_from_both(request, tmp_path, dialect, merge_periods, washout_days=30, **tables)
+    assert found == ["", "" if merge_periods else "Observed for fewer than 30 days before entry (washout)", ""]
+
+
+def test_trees_and_withheld_models_are_not_converted(site, tmp_path):
+    study = GI_BLEED | {"learners": ["lasso", {"xgboost": {"n_estimators": 5, "max_depth": 2, "learning_rate": 0.3}}]}
+    lasso, trees = sorted((plp.run(study, {"a": site}, tmp_path / "out", report=False).folder / "models").iterdir())
     with pytest.raises(plp.InputError, match="Only a linear model"):
-        plp.convert(shared / MODELS / "gbm_paper/model", tmp_path / "score.sql")
-    (path,) = (plp.run(GI_BLEED, {"g": gibleed}, tmp_path / "out", report=False).folder / "models").iterdir()
+        plp.convert(trees, tmp_path / "score.sql", min_cell_count=1)
     with pytest.raises(plp.InputError, match="withheld"):
-        plp.convert(path, tmp_path / "score.sql", min_cell_count=1000)
+        plp.convert(lasso, tmp_path / "score.sql", min_cell_count=1000)
     assert not (tmp_path / "score.sql").exists()

@@ -1,21 +1,23 @@
 """The analyses that R's reference has no cells for, on tables worked by hand. The index day is 2015-06-01."""
 
 import csv
+import shutil
 
+import duckdb
 import pytest
 
 import omop_plp as plp
 from omop_plp.omop.covariates import score_points
 from omop_plp.omop.covariates.families import FAMILIES
 from omop_plp.omop.covariates.settings import ANALYSES
-from tests.helpers import GI_BLEED, one_person, write_cdm
+from tests.helpers import GI_BLEED, SIMULATED, one_person, write_cdm
 
 LONG = "during day -365 through 0 days relative to index"
 
 
 @pytest.fixture
 def extract(on_engine, tmp_path):
-    """The one person's value of each covariate, and their names."""
+    """A function that returns one person's value of each covariate, and the covariates' names, both by id."""
 
     def extracted(covariates, **tables):
         cdm = one_person(tmp_path / str(len(list(tmp_path.iterdir()))), **tables)
@@ -227,8 +229,10 @@ def test_filters(extract, selection, expected):
     assert set(values) == expected
 
 
-def test_a_family_that_a_site_cannot_supply_is_refused_or_noted(gibleed, tmp_path):
-    results = plp.run(GI_BLEED | {"covariates": {"broad": {"end_day": -1}}}, {"g": gibleed}, tmp_path / "out")
+def test_a_family_that_a_site_cannot_supply_is_refused_or_noted(sites, tmp_path):
+    with duckdb.connect(site := shutil.copy(sites["site1"], tmp_path)) as db:
+        db.execute("DELETE FROM device_exposure; DELETE FROM concept WHERE vocabulary_id = 'ICD9CM'")
+    results = plp.run(SIMULATED | {"covariates": {"broad": {"end_day": -1}}}, {"a": site}, tmp_path / "out")
     assert "device_exposure [-365, -1]" in " ".join(results.table("notes").note)
     assert "maps no ICD9CM code" in (tmp_path / "out/report.html").read_text()
     cdm = one_person(tmp_path / "cdm", drug_era=[(1, 1, 0, 0)], concept_ancestor=[])

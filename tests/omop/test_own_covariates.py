@@ -14,9 +14,18 @@ from omop_plp.data.design import Design
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.training.recipe import recipes_of
 from omop_plp.omop.database.site import locate
-from tests.helpers import GI_BLEED, SIMULATED, SMALL_TREES, assert_same_rows, cells_of, one_person, trainer_for
+from tests.helpers import (
+    GI_BLEED,
+    SIMULATED,
+    SMALL_TREES,
+    assert_same_rows,
+    cells_of,
+    one_person,
+    trainer_for,
+    write_cdm,
+)
 
-VISITS = """SELECT e.row_id, 1555 AS covariate_id, COUNT(*) AS covariate_value, 'procedures' AS covariate_name
+PROCEDURES = """SELECT e.row_id, 1555 AS covariate_id, COUNT(*) AS covariate_value, 'procedures' AS covariate_name
 FROM @entries e JOIN @cdm_database_schema.procedure_occurrence p ON p.person_id = e.subject_id
 WHERE p.procedure_date BETWEEN DATEADD(day, @start_day, e.cohort_start_date) AND e.cohort_start_date
 GROUP BY e.row_id"""
@@ -51,6 +60,21 @@ def test_a_cohort_that_was_never_generated_is_an_error_and_an_empty_one_a_warnin
     assert "cohort 'gout'" in plp.extract(study, one_person(tmp_path / "empty", cohort_definition=[(7,)])).notes[0]
 
 
+@pytest.fixture(scope="module")
+def cdm(tmp_path_factory):
+    """Twenty people who enter twice, with procedures before, within and after a window of 3,000 days."""
+    rng, persons = np.random.default_rng(0), range(1, 21)
+    days = rng.choice([-3001, -3000, -2950, -5, 0, 1, 50, 51], 70).tolist()
+    return write_cdm(
+        tmp_path_factory.mktemp("procedures"),
+        person=[(one, 1970, (8507, 8532)[one % 2]) for one in persons],
+        observation_period=[(one, -4000, 900) for one in persons],
+        cohort=[(4, one, start, start) for one in persons for start in (0, 50)],
+        procedure_occurrence=[(int(rng.integers(1, 19)), 5, day) for day in days],
+        concept=[],
+    )
+
+
 def count_procedures(rows, query):
     done = query("SELECT person_id AS subject_id, procedure_date FROM @cdm_database_schema.procedure_occurrence")
     pairs = rows.merge(done)
@@ -60,10 +84,10 @@ def count_procedures(rows, query):
 
 
 @pytest.mark.spark_too
-def test_sql_and_pandas_agree(gibleed, on_engine, tmp_path):
-    (file := tmp_path / "procedures.sql").write_text(VISITS)
+def test_sql_and_pandas_agree(cdm, on_engine, tmp_path):
+    (file := tmp_path / "procedures.sql").write_text(PROCEDURES)
     by_sql, by_function = (
-        plp.extract(GI_BLEED | {"covariates": [item]}, on_engine(gibleed))
+        plp.extract(GI_BLEED | {"covariates": [item]}, on_engine(cdm))
         for item in ({"sql": {"file": str(file), "window": [-3000, 0]}}, {"function": count_procedures})
     )
     assert by_sql.matrix.max() > 1
@@ -80,29 +104,30 @@ def test_sql_and_pandas_agree(gibleed, on_engine, tmp_path):
         ("row_id, 1", "no column 'covariate_id'"),
     ],
 )
-def test_faulty_cells_are_refused(gibleed, select, message):
+def test_faulty_cells_are_refused(cdm, select, message):
     mine = {"sql": {"called": "mine", "sql": f"SELECT {select} AS covariate_value FROM @entries e"}}
     with pytest.raises(plp.InputError, match=message):
-        plp.extract(GI_BLEED | {"covariates": ["gender", mine]}, gibleed)
+        plp.extract(GI_BLEED | {"covariates": ["gender", mine]}, cdm)
 
 
-def test_a_changed_function_is_never_served_a_stale_model(gibleed, tmp_path):
+def test_a_changed_function_is_never_served_a_stale_model(sites, tmp_path):
     def run(modulus):
         def mine(rows, _):
             return rows.assign(covariate_id=5, covariate_value=rows.subject_id % modulus)
 
-        study = GI_BLEED | {"covariates": ["gender", {"function": mine}], "learners": SMALL_TREES[1:]}
-        return plp.run(study, {"g": gibleed}, tmp_path, report=False).metrics
+        study = SIMULATED | {"covariates": ["gender", {"function": mine}], "learners": SMALL_TREES[1:]}
+        return plp.run(study, {"a": sites["site1"]}, tmp_path, report=False).metrics
 
     assert not run(3).equals(run(7))
 
 
-def test_stored_zeros_do_not_make_a_flag_common(gibleed, tmp_path):
-    def rare(rows, query):
-        ill = query("SELECT subject_id FROM @cohort_database_schema.cohort WHERE cohort_definition_id = 3").subject_id
-        return rows.assign(covariate_id=5, covariate_value=1 * rows.subject_id.isin(ill[:9]))
+def test_stored_zeros_do_not_make_a_flag_common(sites, tmp_path):
+    ill = plp.extract(SIMULATED, sites["site1"]).population("nausea").query("outcome_count > 0").subject_id
 
-    results = plp.run(GI_BLEED | {"covariates": {"function": rare}}, {"g": gibleed}, tmp_path, report=False)
+    def rare(rows, _):
+        return rows.assign(covariate_id=5, covariate_value=1 * rows.subject_id.isin(ill.iloc[:9]))
+
+    results = plp.run(SIMULATED | {"covariates": {"function": rare}}, {"a": sites["site1"]}, tmp_path, report=False)
     assert results.table("models").covariates.item() == 0
 
 

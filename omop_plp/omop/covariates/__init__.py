@@ -1,1 +1,1 @@
-"""From entries to a sparse matrix, with FeatureExtraction's ids and names."""
+"""Computes the covariates of a cohort's entries as a sparse matrix, with FeatureExtraction's ids and names."""

@@ -1,4 +1,4 @@
-"""Builds compressed rows from (row, code) pairs, in time that follows the number of cells."""
+"""Builds sparse matrices from (row, code) pairs, in time proportional to the number of cells."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -16,7 +16,7 @@ _trailing_zeros: Any = trailing_zeros
 
 
 def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct keys, in no particular order, and each key's place among them."""
+    """Return the distinct keys, in no particular order, and the index of each given key among them."""
     keys, bits = keys.astype(np.int64, copy=False), 16
     while True:
         distinct, codes, fitted = _factorize(keys, bits)
@@ -28,7 +28,7 @@ def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def flags(
     height: int, rows: np.ndarray, codes: np.ndarray, link_codes: np.ndarray, link_columns: np.ndarray, code_count: int
 ) -> SparseRows:
-    """The boolean product of (row, code) pairs and (code, column) links."""
+    """Return a binary matrix with a 1 wherever a (row, code) pair meets a (code, column) link."""
     links = _group(link_codes.astype(np.int32), link_columns.astype(np.int32), code_count)
     width = int(link_columns.max(initial=-1)) + 1
     starts, columns = _boolean_product(*_group(rows.astype(np.int32, copy=False), codes, height), *links, width)
@@ -36,18 +36,19 @@ def flags(
 
 
 def joined_starts(blocks: Sequence[SparseRows]) -> np.ndarray:
-    """In 64 bits: a large database has more than 2^31 cells."""
+    """Return where each row starts once the blocks are joined. It is 64-bit, since there may be over 2^31 cells."""
     return reduce(np.add, (block.starts for block in blocks), np.zeros(1, np.int64))
 
 
 def side_by_side(blocks: Sequence[SparseRows], threads: int = 1) -> SparseRows:
+    """Return one matrix with the columns of all the blocks, in order."""
     starts = joined_starts(blocks)
     columns = np.empty(starts[-1], np.int32)
     values = np.empty(starts[-1]) if any(len(block.values) for block in blocks) else NO_VALUES
     first_columns = np.cumsum([0, *(block.width for block in blocks)]).tolist()
 
     def fill(first: int) -> None:
-        """A few rows at a time, so that they stay in the cache while every block adds to them."""
+        """Fill a batch of rows, few enough to stay in the processor's cache while every block adds to them."""
         rows = slice(first, first + _ROWS_AT_ONCE + 1)
         next_free = starts[rows][:-1].copy()
         for block, first_column in zip(blocks, first_columns, strict=False):
@@ -59,6 +60,7 @@ def side_by_side(blocks: Sequence[SparseRows], threads: int = 1) -> SparseRows:
 
 @kernel
 def _factorize(keys: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Factorize with a hash table of 2^bits slots. The last value returned is False if the table was too small."""
     size = 1 << bits
     slots = np.full(size, -1, np.int32)
     distinct = np.empty(size // 2, np.int64)
@@ -79,6 +81,7 @@ def _factorize(keys: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray, boo
 
 @kernel
 def _group(groups: np.ndarray, items: np.ndarray, group_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each group starts, and the items sorted by group."""
     starts = np.zeros(group_count + 1, np.int64)
     for group in groups:
         starts[group + 1] += 1
@@ -96,11 +99,11 @@ def _group(groups: np.ndarray, items: np.ndarray, group_count: int) -> tuple[np.
 def _boolean_product(
     row_starts: np.ndarray, codes: np.ndarray, link_starts: np.ndarray, links: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A row's columns are set in a two-level bitmap, which yields them sorted and distinct."""
+    """Return the rows' starts and their columns. A two-level bitmap sorts a row's columns and drops repeats."""
     most = 0
     for code in codes:
         most += link_starts[code + 1] - link_starts[code]
-    columns = np.empty(most, np.int32)  # pages that stay untouched cost no memory
+    columns = np.empty(most, np.int32)  # The part that is never written takes no memory.
     starts = np.zeros(len(row_starts), np.int64)
     words = np.zeros(width // 64 + 1, np.int64)
     used_words = np.zeros(len(words) // 64 + 1, np.int64)

@@ -1,4 +1,4 @@
-"""What a covariate family returns, and the two ways to make it."""
+"""The columns that a covariate family returns, and the functions that make them from flags or from values."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from omop_plp.data.sparse import SparseRows
 from omop_plp.omop.covariates.assembly import factorize, flags
 
 Pairs = tuple[np.ndarray, np.ndarray]
-# From a block's keys to its columns' names.
+# A function that takes the columns' keys and returns their names.
 Namer = Callable[[np.ndarray], Sequence[str]]
 
 _LARGEST_KEY = 2**63 // 1000 - 1
@@ -26,6 +26,7 @@ class Block:
     absent_is_missing: bool = False
 
     def only(self, wanted: Sequence[int]) -> "Block":
+        """Return a block with only the columns that have these ids."""
         kept = np.flatnonzero(np.isin(self.ids, np.array(wanted, np.int64)))
         cells = self.cells.take(np.arange(self.cells.height), kept)
         return replace(self, cells=cells, ids=self.ids[kept], names=[self.names[column] for column in kept.tolist()])
@@ -39,9 +40,9 @@ def flag_block(
     name: Namer,
     roll_up: Callable[[np.ndarray], Pairs] | None = None,
 ) -> Block:
-    """A binary column with id `key * 1000 + analysis` for each key, or for each group that keys roll up to.
+    """Return a binary column for each distinct key, with the id `key * 1000 + analysis_id`.
 
-    `roll_up` takes the distinct keys and gives (key, group) pairs.
+    With `roll_up`, there is a column for each group instead. It takes the distinct keys and returns (key, group) pairs.
     """
     distinct, codes = factorize(keys)
     members, groups = roll_up(distinct) if roll_up else (distinct, distinct)
@@ -55,7 +56,7 @@ def flag_block(
 def value_block(
     height: int, rows: np.ndarray, ids: np.ndarray, values: np.ndarray, name: Namer, absent_is_missing: bool = False
 ) -> Block:
-    """From cells in any order, with at most one for each row and id. `name` is given the ids."""
+    """Return a block of these cells. They may come in any order, with at most one for each row and id."""
     column_ids, columns = np.unique(ids, return_inverse=True)
     order = np.argsort(rows.astype(np.int64) * len(column_ids) + columns, kind="stable")
     starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=height))])
@@ -66,6 +67,7 @@ def value_block(
 def column_block(
     height: int, rows: np.ndarray, covariate_id: int, values: np.ndarray, name: str, absent_is_missing: bool = False
 ) -> Block:
+    """Return a block of one column, or of none if no row has a value."""
     ids = np.full(len(rows), covariate_id, np.int64)
     return value_block(height, rows, ids, values, lambda found: [name] * len(found), absent_is_missing)
 

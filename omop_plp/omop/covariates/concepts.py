@@ -1,4 +1,4 @@
-"""Whether a concept, or anything below it, was recorded in a window."""
+"""Flags that say whether a concept, or any of its descendants, was recorded in a window."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.domains import CONDITION, VISIT, Domain
 from omop_plp.omop.database.templates import day_number_sql, template
 
-# Concepts that organise the hierarchy and say little of a patient.
+# Concepts with these names only organise the hierarchy, and say little about a patient.
 _ORGANISING = re.compile(
     r"^(Disorder|Finding|Disease|Injury) of"
     r"|(finding|by site|by body site|by mechanism|of body region|of anatomical site)$"
@@ -25,6 +25,8 @@ _HOSPITAL_STAYS = (262, 8920, 9201, 38004311)
 
 @dataclass(frozen=True)
 class Recorded(Builder):
+    """A flag for each concept of a table, or for each of the groups that `groups` puts those concepts in."""
+
     domain: Domain
     groups: Callable[[Source, np.ndarray], Pairs] | None = None
     # FeatureExtraction's name for a grouped analysis, without the window's term.
@@ -32,7 +34,7 @@ class Recorded(Builder):
     inpatient: bool = False
 
     def block(self, source: Source, request: Request) -> Block:
-        # Only recorded concepts cross the connection: several times fewer pairs than their ancestors.
+        # Only the recorded concepts are fetched. With their ancestors, there would be several times as many rows.
         where = _during_a_stay(source.db, source.descendants(_HOSPITAL_STAYS).tolist()) if self.inpatient else ""
         records = source.records(self.domain, request, where)
         grouped = f" group ({self.analysis}{request.term})" if self.groups else ""
@@ -68,11 +70,13 @@ class Recorded(Builder):
 
 
 def drug_groups(source: Source, recorded: np.ndarray) -> Pairs:
+    """Return (drug, group) pairs, in which a group is an ingredient or an ATC class."""
     columns = ("vocabulary_id", "concept_code", "standard_concept", "domain_id", "concept_class_id")
     return _ancestors(source, "covariates/drug_groups", recorded, columns)
 
 
 def condition_groups(source: Source, recorded: np.ndarray) -> Pairs:
+    """Return (condition, group) pairs, in which a group is an ancestor that is specific enough to be informative."""
     members, groups = _ancestors(
         source, "covariates/condition_groups", recorded, ("domain_id",), "min_levels_of_separation"
     )

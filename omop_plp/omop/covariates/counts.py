@@ -1,4 +1,4 @@
-"""How many concepts or visits were recorded in a window."""
+"""Counts of the concepts or visits that were recorded in a window."""
 
 from dataclasses import dataclass
 

@@ -26,11 +26,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _EARLIEST_DAY = -(2**30)
-_EARLIEST_IN_SQL = -(2**17)  # before any record, yet within every engine's dates
+_EARLIEST_IN_SQL = -(2**17)  # This is before any record, and is still a valid date on every engine.
 _CELL_TYPES = {"row_id": "int64", "covariate_id": "int64", "covariate_value": "float64"}
 
 
 class Custom(Covariates):
+    """Covariates that the user defines and names."""
+
     called: Text
 
     @property
@@ -39,13 +41,13 @@ class Custom(Covariates):
 
 
 class CohortCovariate(Custom):
-    """Whether a cohort overlaps the window."""
+    """A covariate that has a value when the person is in a cohort at some time in the window."""
 
     cohort: Cohort
     window: LookBack = (-365, 0)
     value: Literal["flag", "count", "age", "log_age"] = "flag"
     analysis_id: int = Field(150, ge=1, le=999)
-    covariate_id: Id | None = Field(None, description="In place of the cohort's id times 1000, plus the analysis id.")
+    covariate_id: Id | None = Field(None, description="By default, the cohort's id times 1000, plus the analysis id.")
 
     def build(self, source: Source) -> Block:
         entries, (start, end) = source.entries, self.window
@@ -90,6 +92,8 @@ class CohortCovariate(Custom):
 
 
 class Computed(Custom):
+    """Covariates whose cells come from the user's code, and so must be checked."""
+
     absent: Literal["zero", "missing"] = Field("zero", description="What it means for an entry to have no value.")
 
     def _block(self, source: Source, cells: Mapping[str, np.ndarray], names: Mapping[int, Any]) -> Block:
@@ -97,7 +101,7 @@ class Computed(Custom):
         rows, ids, values = (cells[column][known] for column in _CELL_TYPES)
         if ((rows < 0) | (rows >= source.height)).any():
             raise InputError(
-                f"The covariates {self.label} give a row_id that no entry has. Use those that they are given."
+                f"The covariates {self.label} give a row_id that no entry has. Use the entries' own row_id."
             )
         if np.isinf(values).any():
             raise InputError(f"The covariates {self.label} give an infinite value. Leave it out, or give a null.")
@@ -114,7 +118,7 @@ class Computed(Custom):
             self.absent == "missing",
         )
 
-    def _require(self, columns: list[str]) -> None:
+    def _require_columns(self, columns: list[str]) -> None:
         if missing := [column for column in _CELL_TYPES if column not in columns]:
             raise InputError(
                 f"The covariates {self.label} give no column '{missing[0]}'. They need: {', '.join(_CELL_TYPES)}."
@@ -122,6 +126,8 @@ class Computed(Custom):
 
 
 class SqlCovariates(Computed):
+    """Covariates whose cells come from the user's OHDSI SQL."""
+
     shorthand: ClassVar[str | None] = "file"
 
     sql: str = Field(min_length=1, repr=False)
@@ -135,7 +141,7 @@ class SqlCovariates(Computed):
     def build(self, source: Source) -> Block:
         db = source.db
         result = self._script().run(db, entries=_dated_entries(source))
-        self._require(columns := db.column_names(result))
+        self._require_columns(columns := db.column_names(result))
         cells = db.arrays(f"SELECT * FROM {result} c WHERE covariate_value IS NOT NULL", **_CELL_TYPES)
         named = f"SELECT covariate_id, MIN(covariate_name) AS covariate_name FROM {result} c GROUP BY covariate_id"
         return self._block(source, cells, dict(db.rows(named)) if "covariate_name" in columns else {})
@@ -143,11 +149,11 @@ class SqlCovariates(Computed):
     def _script(self) -> Script:
         start, end = self.window or (None, None)
         window = {"start_day": _EARLIEST_IN_SQL if start is None else start, "end_day": end} if self.window else {}
-        return Script.read(self.sql, _ON_ENTRIES | window | self.parameters)
+        return Script.read(self.sql, _SCRIPT_PARAMETERS | window | self.parameters)
 
 
 class FunctionCovariates(Computed):
-    """`function(rows, query)` gives a DataFrame of cells. `query` runs OHDSI SQL and gives a DataFrame."""
+    """Covariates whose cells come from `function(rows, query)`, in which `query` runs OHDSI SQL for a DataFrame."""
 
     shorthand: ClassVar[str | None] = "function"
 
@@ -166,7 +172,7 @@ class FunctionCovariates(Computed):
         db, entries = source.db, source.entries
 
         def query(sql: str) -> "pd.DataFrame":
-            result = Script.read(sql, _ON_ENTRIES).run(db, entries=_dated_entries(source))
+            result = Script.read(sql, _SCRIPT_PARAMETERS).run(db, entries=_dated_entries(source))
             return pd.DataFrame(db.rows(f"SELECT * FROM {result} c"), columns=db.column_names(result))
 
         rows = {
@@ -175,7 +181,7 @@ class FunctionCovariates(Computed):
             "cohort_start_date": entries.index_date,
         }
         frame = self.function(pd.DataFrame(rows), query)
-        self._require(list(getattr(frame, "columns", [])))
+        self._require_columns(list(getattr(frame, "columns", [])))
         if len(frame) and not all(
             pd.api.types.is_integer_dtype(frame[column]) for column in ("row_id", "covariate_id")
         ):
@@ -185,7 +191,7 @@ class FunctionCovariates(Computed):
         return self._block(source, cells, dict(names))
 
 
-_ON_ENTRIES = USUAL_PARAMETERS | {"entries": "#entries"}
+_SCRIPT_PARAMETERS = USUAL_PARAMETERS | {"entries": "#entries"}
 
 
 def _dated_entries(source: Source) -> str:
@@ -193,7 +199,7 @@ def _dated_entries(source: Source) -> str:
 
 
 def _require_generated(db: Database, cohort: TableCohort, called: str) -> None:
-    """A cohort without rows was generated only if the site lists its definition."""
+    """Raise an error if the cohort has no rows at all and the site does not list its definition either."""
     tables = [db.cohort_table(cohort.table)]
     with suppress(MissingTable):
         tables.append(db.cohort_table("cohort_definition", ("cohort_definition_id",)))

@@ -1,4 +1,4 @@
-"""Every covariate family, each declared once."""
+"""Every covariate family. A new one is a line of `FAMILIES`, with a new `Builder` if none of these fits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,18 +12,19 @@ from omop_plp.omop.covariates.measurements import CodedAnswer, LatestValue, Rang
 from omop_plp.omop.covariates.scores import Score
 from omop_plp.omop.database import domains
 
+# FeatureExtraction's terms for its kinds of window.
 ANY_TIME, LONG, MEDIUM, SHORT, OVERLAPPING = "AnyTimePrior", "LongTerm", "MediumTerm", "ShortTerm", "Overlapping"
-# The one term of a family that has no window.
+# The term for a family that has no window.
 AT_INDEX = ""
 
 
 @dataclass(frozen=True)
 class Family:
     builder: Builder
-    # The analysis id for each kind of window. Up to 926 they are FeatureExtraction's, and mean exactly its values.
+    # The analysis id for each kind of window. Ids up to 926 are FeatureExtraction's, and have exactly its values.
     analyses: Mapping[str, int]
-    has_concepts: bool = True
-    uses_the_future: bool = False
+    has_concepts: bool = True  # whether `include` and `exclude` apply
+    uses_the_future: bool = False  # whether its values are known only after the index date
 
 
 def _at_index(builder: Builder, analysis_id: int, **traits: bool) -> Family:
@@ -35,6 +36,7 @@ def _score(score: Score, analysis_id: int) -> Family:
 
 
 def _windows(first_id: int, *terms: str) -> dict[str, int]:
+    """Return consecutive analysis ids for these kinds of window, or for the usual four."""
     return {term: first_id + place for place, term in enumerate(terms or (ANY_TIME, LONG, MEDIUM, SHORT))}
 
 
@@ -131,7 +133,7 @@ _OHDSI_DEFAULT = (
     *(1, 3, 4, 5, 6, 7, 210, 212, 410, 412, 413, 502, 504, 602, 604, 702, 704, 710, 712, 714, 716),
     *(802, 804, 806, 808, 901, 902, 903, 904),
 )
-# Analysis ids. A model cannot use the index year for a year that it has not seen.
+# The analysis ids of each preset. `broad` omits the index year, which says nothing about a year that is still to come.
 PRESETS = {
     "ohdsi_default": _OHDSI_DEFAULT,
     "broad": tuple(

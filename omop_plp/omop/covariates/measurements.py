@@ -17,9 +17,9 @@ from omop_plp.omop.database.templates import day_number_sql, template
 _HASH_MULTIPLIER = 2654435769
 _ANSWER = RecordColumn("r.value_as_concept_id", "int64")
 _HAS_AN_ANSWER = "r.value_as_concept_id <> 0"
-# Of each hash in a coded answer's id: the low bits that are dropped, and the bits that are kept.
+# A coded answer's id joins two hashes. Each drops this many low bits, and then keeps this many.
 _CONCEPT_BITS, _ANSWER_BITS = (12, 20), (10, 22)
-# False of null, and of NaN, which engines put above every number.
+# This test fails for null, and also for NaN, which engines sort above every number.
 _IS_KNOWN = "< 1e308"
 _RANGE_GROUP = RecordColumn(
     "CASE WHEN r.value_as_number < r.range_low THEN 1 "
@@ -30,8 +30,11 @@ _RANGE_GROUP = RecordColumn(
 
 @dataclass(frozen=True)
 class LatestValue(Builder):
-    """For each concept and unit. FeatureExtraction's id keeps only a unit's last three digits, and it drops values
-    without a unit; `any_unit` does neither."""
+    """The latest value for each concept and unit, or the lowest if that day has several.
+
+    As in FeatureExtraction, an id keeps only the last three digits of the unit, and values without a unit are dropped.
+    With `any_unit`, an id keeps more of the unit, and no value is dropped.
+    """
 
     domain: Domain
     any_unit: bool = False
@@ -50,7 +53,7 @@ class LatestValue(Builder):
 
     @property
     def unit_modulus(self) -> int:
-        """As large as a 64-bit id allows, and not round, since local ids are a round number above standard ones."""
+        # This is as large as a 64-bit id allows. It is not round, since local ids are a round number above others.
         return 3_999_971 if self.any_unit else 1000
 
     def block(self, source: Source, request: Request) -> Block:
@@ -97,7 +100,10 @@ class LatestValue(Builder):
 
 @dataclass(frozen=True)
 class RangeGroup(Builder):
-    """FeatureExtraction counts a measurement without a value as normal; `needs_value` leaves it out."""
+    """Flags for a measurement that is below, within or above its normal range.
+
+    As in FeatureExtraction, a measurement without a value counts as normal. With `needs_value`, it is left out.
+    """
 
     needs_value: bool = False
 
@@ -127,13 +133,15 @@ class RangeGroup(Builder):
 
 @dataclass(frozen=True)
 class CodedAnswer(Builder):
+    """A flag for each pair of a concept and the concept that was recorded as its value."""
+
     domain: Domain
 
     def block(self, source: Source, request: Request) -> Block:
         records = source.records(self.domain, request, _HAS_AN_ANSWER, answer_id=_ANSWER)
         concepts, answers, pair = _distinct_pairs(records["concept_id"], records["answer_id"])
         keys = _hashed(concepts, *_CONCEPT_BITS) * 2 ** _ANSWER_BITS[1] + _hashed(answers, *_ANSWER_BITS)
-        # Of pairs that share a hash, FeatureExtraction keeps the one with the lowest ids.
+        # When several pairs share a hash, FeatureExtraction keeps the one with the lowest ids.
         _, owners = np.unique(keys, return_index=True)
         kept = np.isin(pair, owners)
         names = zip(source.concept_names(concepts[owners]), source.concept_names(answers[owners]), strict=True)
@@ -156,12 +164,12 @@ def _hashed_sql(column: str, dropped_bits: int, kept_bits: int) -> str:
 
 
 def _hashed(ids: np.ndarray, dropped_bits: int, kept_bits: int) -> np.ndarray:
-    """Products that overflow keep their low bits, which are all that the hash uses."""
+    """Return FeatureExtraction's hash of each id. An overflow does no harm, because only the low bits are used."""
     return (ids * _HASH_MULTIPLIER >> dropped_bits) % 2**kept_bits
 
 
 def _distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The sorted distinct pairs, and each given pair's place among them."""
+    """Return both halves of the distinct pairs, sorted, and the index of each given pair among them."""
     (firsts_seen, first_codes), (seconds_seen, second_codes) = factorize(first), factorize(second)
     width = max(len(seconds_seen), 1)
     pairs, codes = factorize(first_codes.astype(np.int64) * width + second_codes)

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 
 class Points(NamedTuple):
-    """A category counts once, at the highest weight that a person reaches in it."""
+    """The conditions that earn a weight. Each category counts once, at the highest weight that a person earns."""
 
     category: str
     weight: float
-    descendants_of: str = ""  # concept ids
+    # These three are concept ids, separated by spaces. `concepts` count without their descendants.
+    descendants_of: str = ""
     less_descendants_of: str = ""
     concepts: str = ""
     # Codes of the score's ICD vocabulary: `*` ends a prefix, and `a..b` is a range of text.

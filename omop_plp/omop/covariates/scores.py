@@ -1,4 +1,4 @@
-"""Risk scores, from the condition eras that start by the window's end."""
+"""Clinical risk scores, which are computed from the condition eras that start by the end of the window."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,15 +27,17 @@ CHARLSON_HIERARCHY = tuple(one._replace(category=_MILDER_FORMS.get(one.category,
 
 @dataclass(frozen=True)
 class Score(Builder):
+    """A sum of points for conditions, and in some scores also for age and sex."""
+
     name: str
     points: Sequence[Points]
-    vocabulary: str | None = None  # of the points' codes
-    # A point from each of these ages. A score that has any has a cell for everyone, even a zero.
+    vocabulary: str | None = None  # the ICD vocabulary of the points' codes, if they have codes
+    # Reaching each of these ages earns a point. A score with ages has a cell for everyone, even if it is zero.
     ages: tuple[int, ...] = ()
     female_points: int = 0
 
     def block(self, source: Source, request: Request) -> Block:
-        members = self._mapped(source.db) if self.vocabulary else self._descended(source)
+        members = self._members_by_code(source.db) if self.vocabulary else self._members_by_hierarchy(source)
         concepts, lines = np.concatenate(members), np.repeat(range(len(members)), list(map(len, members)))
         wanted = source.db.upload(concept_id=np.unique(concepts))
         records = source.records(
@@ -88,11 +90,12 @@ class Score(Builder):
         return ages_reached + self.female_points * (entries.gender == FEMALE)
 
     def _total(self, met: Block, height: int) -> np.ndarray:
+        """Return each row's points for conditions. `met` has a flag for each line of `points` that a row meets."""
         rows_by_line, categories = met.cells.transposed(), defaultdict(list)
         for column, line in enumerate((met.ids // 1000).tolist()):
             rows = rows_by_line.indices[rows_by_line.starts[column] : rows_by_line.starts[column + 1]]
             categories[self.points[line].category].append((round(10 * self.points[line].weight), rows))
-        # Whole tenths, so that the sum does not depend on its order.
+        # The sum is in whole tenths, so that it does not depend on the order of addition.
         tenths = np.zeros(height, np.int64)
         for levels in categories.values():
             highest = np.zeros(height, np.int16)
@@ -101,7 +104,8 @@ class Score(Builder):
             tenths += highest
         return tenths / 10
 
-    def _descended(self, source: Source) -> list[np.ndarray]:
+    def _members_by_hierarchy(self, source: Source) -> list[np.ndarray]:
+        """Return the concepts of each line of `points`, from the concept hierarchy."""
         listed = chain.from_iterable(_ids(f"{one.descendants_of} {one.less_descendants_of}") for one in self.points)
         ancestors, descendants = source.hierarchy(tuple(listed))
 
@@ -123,7 +127,8 @@ class Score(Builder):
             vocabulary=self.vocabulary,
         )
 
-    def _mapped(self, db: Database) -> list[np.ndarray]:
+    def _members_by_code(self, db: Database) -> list[np.ndarray]:
+        """Return the concepts of each line of `points`, from the mappings of its ICD codes."""
         mapped = db.rows(self._mapped_sql(db))
         if not mapped:
             db.note(f"The vocabulary maps no {self.vocabulary} code to SNOMED, so nobody scores on '{self.name}'.")

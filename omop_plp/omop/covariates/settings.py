@@ -24,12 +24,12 @@ from omop_plp.study.base import Component, Day, LookBack
 from omop_plp.study.cohort import Ids
 
 USUAL_STARTS = {LONG: -365, MEDIUM: -180, SHORT: -30}
-# For each analysis id, its family and its kind of window.
+# The family and the kind of window that each analysis id stands for.
 ANALYSES = {number: (name, term) for name, family in FAMILIES.items() for term, number in family.analyses.items()}
 
 
 class Covariates(Component):
-    """An item that gives a block of columns."""
+    """An item of a study's covariates that gives columns of the matrix."""
 
     window: LookBack | None = None
 
@@ -50,18 +50,21 @@ class Covariates(Component):
         return f" [{'any' if self.window[0] is None else self.window[0]}, {self.window[1]}]" if self.window else ""
 
     def as_entry(self) -> dict[str, Any]:
-        """A model compares this with the data's. Without defaults, it stays equal when a release adds a setting."""
+        """Return the definition that a model compares with its data's. It omits defaults, as releases add settings."""
         return {self.name: self.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)}
 
 
 class Selection(ConceptFilter):
+    """Which covariates to keep, by concept or by id."""
+
     covariate_ids: Ids = Field((), description="If given, the only covariates to keep.")
 
 
 class Filter(Component, Selection):
-    """Applies to every family of the list."""
+    """A selection that applies to every family in the list."""
 
     def narrow(self, chosen: "CovariateSet") -> "CovariateSet":
+        """Return `chosen` with this filter added to its own."""
         keys = Selection.model_fields if chosen.family.has_concepts else ["covariate_ids"]
         if clash := [
             key for key in keys if not key.startswith("exclude") and getattr(self, key) and getattr(chosen, key)
@@ -108,6 +111,7 @@ class CovariateSet(Covariates, Selection):
 
     @property
     def usual_term(self) -> str | None:
+        """FeatureExtraction's term for this window, or None if it is not one of the usual windows."""
         if self.window is None:
             return AT_INDEX
         start, end = self.window
@@ -138,7 +142,7 @@ class CovariateSet(Covariates, Selection):
 
 
 class Preset(Component, Selection):
-    """Stands for several families, in their usual windows."""
+    """A name that stands for several families in their usual windows."""
 
     end_day: Day = Field(0, ge=max(USUAL_STARTS.values()))
 

@@ -1,4 +1,4 @@
-"""What a covariate family reads from."""
+"""What a covariate family reads from when it builds columns of the matrix."""
 
 import re
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from omop_plp.study.cohort import Ids
 
 
 class ConceptFilter(Settings):
-    """`include` and `exclude` take descendants too; the `_exactly` forms do not. Exclusion wins."""
+    """Which concepts count. Only the `_exactly` forms leave out descendants, and exclusion overrides inclusion."""
 
     include: Ids = ()
     include_exactly: Ids = ()
@@ -25,20 +25,23 @@ class ConceptFilter(Settings):
 
 @dataclass(frozen=True)
 class Request:
+    """What a study asks of one family."""
+
     analysis_id: int
     window: tuple[int | None, int]
-    # FeatureExtraction's word for the window, which some names hold.
+    # FeatureExtraction's term for the window, which is part of some covariates' names.
     term: str
     concepts: ConceptFilter
 
     @property
     def when(self) -> str:
+        """The window in words, as in FeatureExtraction's covariate names."""
         start, end = self.window
         return f"{'any time prior' if start is None else f'during day {start}'} through {end} days relative to index"
 
     @property
     def during(self) -> str:
-        """Some families' names have the word for any window."""
+        """Like `when`, but it always starts with 'during', as the names of some families do."""
         return f"during {self.when.removeprefix('during ')}"
 
 
@@ -51,6 +54,8 @@ class RecordColumn(NamedTuple):
 
 @dataclass
 class Source:
+    """A database and the entries whose covariates are wanted. It caches what it reads of the vocabulary."""
+
     db: Database
     entries: TargetEntries
     _names: dict[int, str] = field(default_factory=dict)
@@ -82,6 +87,8 @@ class Source:
         return {name: values[wanted] for name, values in found.items()}
 
     def passes(self, concepts: ConceptFilter, concept_ids: np.ndarray) -> np.ndarray:
+        """Return whether each of `concept_ids` passes the filter."""
+
         def among(ancestors: tuple[int, ...], exactly: tuple[int, ...]) -> np.ndarray:
             return np.isin(concept_ids, np.concatenate([self.descendants(ancestors), np.array(exactly, np.int64)]))
 
@@ -91,13 +98,13 @@ class Source:
         return passing
 
     def descendants(self, ancestors: tuple[int, ...]) -> np.ndarray:
-        """With the ancestors themselves."""
+        """Return these concepts and all their descendants."""
         if ancestors not in self._descendants:
             self._descendants[ancestors] = np.union1d(self.hierarchy(ancestors)[1], np.array(ancestors, np.int64))
         return self._descendants[ancestors]
 
     def hierarchy(self, ancestors: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-        """(ancestor, descendant) pairs."""
+        """Return the (ancestor, descendant) pairs of these ancestors."""
         if not ancestors:
             return np.empty(0, np.int64), np.empty(0, np.int64)
         columns = ("ancestor_concept_id", "descendant_concept_id")
@@ -128,6 +135,7 @@ def records_sql(
     extra: dict[str, RecordColumn],
     distinct: bool = False,
 ) -> str:
+    """Return a query for the records that overlap the window of each row of `entries`."""
     own_columns = re.findall(r"\br\.(\w+)", " ".join([where, *(column.sql for column in extra.values())]))
     end = domain.end or domain.start
     return template(
