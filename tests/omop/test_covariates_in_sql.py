@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import psycopg2
 import pytest
-from omop_plp.omop.database.dialects.transcript import Transcript
+from omop_plp.omop.database.engines.transcript import Transcript
 
 import omop_plp as plp
 from omop_plp.omop.covariates.families import FAMILIES
