@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import psycopg2
 import pytest
-from omop_plp.omop.database.engines.transcript import Transcript
 
 import omop_plp as plp
 from omop_plp.omop.covariates.families import FAMILIES
 from omop_plp.omop.covariates.sql_source import SqlSource
+from omop_plp.omop.database.engines.transcript import Transcript
 from omop_plp.omop.scoring.eligibility import Eligibility
 from omop_plp.omop.scoring.script import cells_sql, entries_table
 from omop_plp.study.settings import Entries, PopulationRules

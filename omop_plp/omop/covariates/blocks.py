@@ -1,6 +1,6 @@
 """The columns that a covariate family returns, and the functions that make them from flags or from values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from omop_plp._utils.errors import InputError
 from omop_plp.data.sparse import SparseRows
 from omop_plp.omop.covariates.assembly import factorize, flags
+from omop_plp.omop.covariates.source import Request, Source
 
 Pairs = tuple[np.ndarray, np.ndarray]
 # A function that takes the columns' keys and returns their names.
@@ -33,8 +34,8 @@ class Block:
 
 
 def flag_block(
-    height: int,
-    analysis_id: int,
+    source: Source,
+    request: Request,
     rows: np.ndarray,
     keys: np.ndarray,
     name: Namer,
@@ -49,27 +50,32 @@ def flag_block(
     order = np.argsort(distinct)
     link_codes = order[np.searchsorted(distinct[order], members)]
     column_keys, link_columns = np.unique(groups, return_inverse=True)
-    cells = flags(height, rows, codes, link_codes, link_columns, len(distinct))
-    return Block(cells, covariate_ids(column_keys, analysis_id), name(column_keys))
+    cells = flags(source.height, rows, codes, link_codes, link_columns, len(distinct))
+    return Block(cells, covariate_ids(column_keys, request.analysis_id), name(column_keys))
 
 
 def value_block(
-    height: int, rows: np.ndarray, ids: np.ndarray, values: np.ndarray, name: Namer, absent_is_missing: bool = False
+    source: Source,
+    rows: np.ndarray,
+    ids: np.ndarray,
+    values: np.ndarray,
+    names: Mapping[int, str],
+    absent_is_missing: bool = False,
 ) -> Block:
-    """Return a block of these cells. They may come in any order, with at most one for each row and id."""
+    """Return a block of these cells, in any order and with at most one for each row and id. `names` is keyed by id."""
     column_ids, columns = np.unique(ids, return_inverse=True)
     order = np.argsort(rows.astype(np.int64) * len(column_ids) + columns, kind="stable")
-    starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=height))])
+    starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=source.height))])
     cells = SparseRows(starts, columns[order].astype(np.int32), values[order].astype(np.float64), len(column_ids))
-    return Block(cells, column_ids, name(column_ids), absent_is_missing)
+    return Block(cells, column_ids, [names[one] for one in column_ids.tolist()], absent_is_missing)
 
 
 def column_block(
-    height: int, rows: np.ndarray, covariate_id: int, values: np.ndarray, name: str, absent_is_missing: bool = False
+    source: Source, rows: np.ndarray, covariate_id: int, values: np.ndarray, name: str, absent_is_missing: bool = False
 ) -> Block:
     """Return a block of one column, or of none if no row has a value."""
     ids = np.full(len(rows), covariate_id, np.int64)
-    return value_block(height, rows, ids, values, lambda found: [name] * len(found), absent_is_missing)
+    return value_block(source, rows, ids, values, {covariate_id: name}, absent_is_missing)
 
 
 def covariate_ids(keys: np.ndarray, analysis_id: int) -> np.ndarray:

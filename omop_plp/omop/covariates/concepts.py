@@ -45,14 +45,10 @@ class Recorded(Builder):
             wanted = source.passes(request.concepts, groups)
             return members[wanted], groups[wanted]
 
-        return flag_block(
-            source.height,
-            request.analysis_id,
-            records["row_id"],
-            records["concept_id"],
-            lambda ids: [prefix + name + suffix for name in source.concept_names(ids)],
-            roll_up,
-        )
+        def names(ids: np.ndarray) -> list[str]:
+            return [prefix + name + suffix for name in source.concept_names(ids)]
+
+        return flag_block(source, request, records["row_id"], records["concept_id"], names, roll_up)
 
     def sql(self, source: SqlSource, request: Request) -> str:
         where = _during_a_stay(source.db, source.descendants(_HOSPITAL_STAYS)) if self.inpatient else ""

@@ -19,7 +19,7 @@ class DistinctConcepts(Builder):
 
     def block(self, source: Source, request: Request) -> Block:
         records = source.records(self.domain, request)
-        flagged = flag_block(source.height, 0, records["row_id"], records["concept_id"], lambda _: [])
+        flagged = flag_block(source, request, records["row_id"], records["concept_id"], lambda _: [])
         return _total(source, request, np.diff(flagged.cells.starts), f"{self.domain.table} distinct")
 
     def sql(self, source: SqlSource, request: Request) -> str:
@@ -44,13 +44,10 @@ class VisitsByConcept(Builder):
         records = source.records(VISIT, request, keep_repeats=True)
         concepts, codes = np.unique(records["concept_id"], return_inverse=True)
         cells, counts = np.unique(codes.astype(np.int64) * source.height + records["row_id"], return_counts=True)
-        return value_block(
-            source.height,
-            cells % source.height,
-            covariate_ids(concepts, request.analysis_id)[cells // source.height],
-            counts,
-            lambda _: [f"{_name(VISIT.table, request)}: {concept}" for concept in source.concept_names(concepts)],
-        )
+        ids = covariate_ids(concepts, request.analysis_id)
+        named = zip(ids.tolist(), source.concept_names(concepts), strict=True)
+        names = {one: f"{_name(VISIT.table, request)}: {concept}" for one, concept in named}
+        return value_block(source, cells % source.height, ids[cells // source.height], counts, names)
 
     def sql(self, source: SqlSource, request: Request) -> str:
         return _counts_sql("concept_id", "COUNT(*)", source.records(VISIT, request)) + ", concept_id"
@@ -62,7 +59,7 @@ def _counts_sql(key: str, count: str, records: str) -> str:
 
 def _total(source: Source, request: Request, counts: np.ndarray, what: str) -> Block:
     rows = np.flatnonzero(counts)
-    return column_block(source.height, rows, 1000 + request.analysis_id, counts[rows], _name(what, request))
+    return column_block(source, rows, 1000 + request.analysis_id, counts[rows], _name(what, request))
 
 
 def _name(what: str, request: Request) -> str:

@@ -66,7 +66,7 @@ class CohortCovariate(Custom):
             values = entries.age[rows] if self.value == "age" else np.log(entries.age[rows])
         kind = {"flag": "cohort", "count": "cohort count", "age": "age in cohort", "log_age": "log age in cohort"}
         when = Request(self.analysis_id, self.window, "", ConceptFilter()).when
-        return column_block(source.height, rows, self.id, values, f"{kind[self.value]} {when}: {self.called}")
+        return column_block(source, rows, self.id, values, f"{kind[self.value]} {when}: {self.called}")
 
     def gives_any(self, covariate_ids: Collection[int]) -> bool:
         return self.id in covariate_ids
@@ -109,14 +109,8 @@ class Computed(Custom):
         order = order[changes(rows[order], ids[order], values[order])]
         for repeated in ids[order][~changes(rows[order], ids[order])][:1]:
             raise InputError(f"The covariates {self.label} give an entry two values of {repeated}. Keep one.")
-        return value_block(
-            source.height,
-            rows[order],
-            ids[order],
-            values[order],
-            lambda found: [str(names.get(number) or f"{self.called} {number}") for number in found.tolist()],
-            self.absent == "missing",
-        )
+        named = {one: str(names.get(one) or f"{self.called} {one}") for one in np.unique(ids).tolist()}
+        return value_block(source, rows[order], ids[order], values[order], named, self.absent == "missing")
 
     def _require_columns(self, columns: list[str]) -> None:
         if missing := [column for column in _CELL_TYPES if column not in columns]:

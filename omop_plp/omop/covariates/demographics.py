@@ -1,11 +1,9 @@
 """Covariates of the person and the index date."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from omop_plp.data.entries import TargetEntries
 from omop_plp.omop.covariates.blocks import Block, column_block, flag_block
 from omop_plp.omop.covariates.builder import Builder
 from omop_plp.omop.covariates.source import Request, Source
@@ -50,10 +48,8 @@ class PersonConcept(Builder):
 class Age(Builder):
     def block(self, source: Source, request: Request) -> Block:
         rows = np.flatnonzero(source.entries.birth_year)
-        ages = source.entries.age[rows]
-        return column_block(
-            source.height, rows, 1000 + request.analysis_id, ages, "age in years", absent_is_missing=True
-        )
+        covariate_id, ages = 1000 + request.analysis_id, source.entries.age[rows]
+        return column_block(source, rows, covariate_id, ages, "age in years", absent_is_missing=True)
 
     def sql(self, source: SqlSource, request: Request) -> str:
         return source.for_each_entry(amount="e.age")
@@ -62,13 +58,10 @@ class Age(Builder):
 class AgeGroup(Builder):
     def block(self, source: Source, request: Request) -> Block:
         rows = np.flatnonzero(source.entries.birth_year)
-        return flag_block(
-            source.height,
-            request.analysis_id,
-            rows,
-            source.entries.age[rows] // 5,
-            lambda groups: [f"age group: {5 * group:3d} - {5 * group + 4:3d}" for group in groups],
-        )
+        return flag_block(source, request, rows, source.entries.age[rows] // 5, self._names)
+
+    def _names(self, groups: np.ndarray) -> list[str]:
+        return [f"age group: {5 * group:3d} - {5 * group + 4:3d}" for group in groups]
 
     def sql(self, source: SqlSource, request: Request) -> str:
         return source.for_each_entry(key="FLOOR(e.age / 5.0)")
@@ -79,17 +72,18 @@ class Calendar(Builder):
     """A flag for each year or month of the index date."""
 
     name: str
-    key: Callable[[TargetEntries], np.ndarray]
-    key_sql: str
+    # A flag's key is the year and the month, each times its weight.
+    year_weight: int = 0
+    month_weight: int = 0
 
     def block(self, source: Source, request: Request) -> Block:
-        rows, keys = np.arange(source.height), self.key(source.entries)
-        return flag_block(
-            source.height, request.analysis_id, rows, keys, lambda found: [f"{self.name}: {key}" for key in found]
-        )
+        rows = np.arange(source.height)
+        keys = self.year_weight * source.entries.index_year + self.month_weight * source.entries.index_month
+        return flag_block(source, request, rows, keys, lambda found: [f"{self.name}: {key}" for key in found])
 
     def sql(self, source: SqlSource, request: Request) -> str:
-        return source.for_each_entry(key=self.key_sql)
+        key = f"{self.year_weight} * YEAR(e.cohort_start_date) + {self.month_weight} * MONTH(e.cohort_start_date)"
+        return source.for_each_entry(key=key)
 
 
 @dataclass(frozen=True)
@@ -97,12 +91,12 @@ class Duration(Builder):
     """A number of days. One that ends after the index date has no SQL form, because it is not known at scoring."""
 
     name: str
-    days: Callable[[TargetEntries], np.ndarray]
+    attribute: str  # of TargetEntries
     days_sql: str | None = None
 
     def block(self, source: Source, request: Request) -> Block:
-        rows = np.arange(source.height)
-        return column_block(source.height, rows, 1000 + request.analysis_id, self.days(source.entries), self.name)
+        days = getattr(source.entries, self.attribute)
+        return column_block(source, np.arange(source.height), 1000 + request.analysis_id, days, self.name)
 
     def sql(self, source: SqlSource, request: Request) -> str | None:
         return source.for_each_entry(amount=self.days_sql) if self.days_sql else None
@@ -114,9 +108,7 @@ class CareSite(Builder):
     def block(self, source: Source, request: Request) -> Block:
         sql = self._query(source.db, source.entries_table, source.db.has_table("visit_detail"))
         rows, sites = source.db.arrays(sql, row_id="int32", care_site_id="int64").values()
-        return flag_block(
-            source.height, request.analysis_id, rows, sites, lambda ids: [f"care site ID = {site}" for site in ids]
-        )
+        return flag_block(source, request, rows, sites, lambda ids: [f"care site ID = {site}" for site in ids])
 
     def sql(self, source: SqlSource, request: Request) -> str:
         # A script cannot ask which tables exist, and leaving one out would give wrong risks without an error.
@@ -142,11 +134,8 @@ class CareSite(Builder):
 
 
 def _person_concepts(source: Source, request: Request, kind: str, rows: np.ndarray, concepts: np.ndarray) -> Block:
+    def names(ids: np.ndarray) -> list[str]:
+        return [f"{kind} = {name}" for name in source.concept_names(ids)]
+
     wanted = source.passes(request.concepts, concepts)
-    return flag_block(
-        source.height,
-        request.analysis_id,
-        rows[wanted],
-        concepts[wanted],
-        lambda ids: [f"{kind} = {name}" for name in source.concept_names(ids)],
-    )
+    return flag_block(source, request, rows[wanted], concepts[wanted], names)

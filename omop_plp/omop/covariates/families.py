@@ -48,7 +48,6 @@ def _recent(first_id: int) -> dict[str, int]:
     return _windows(first_id, LONG, MEDIUM, SHORT)
 
 
-_YEAR, _MONTH = "YEAR(e.cohort_start_date)", "MONTH(e.cohort_start_date)"
 _CONDITION_START, _DRUG_START = replace(domains.CONDITION_ERA, end=None), replace(domains.DRUG_ERA, end=None)
 
 FAMILIES = {
@@ -57,34 +56,18 @@ FAMILIES = {
     "age_group": _at_index(demographics.AgeGroup(), 3),
     "race": _at_index(PersonConcept("race"), 4, has_concepts=True),
     "ethnicity": _at_index(PersonConcept("ethnicity"), 5, has_concepts=True),
-    "index_year": _at_index(Calendar("index year", lambda entries: entries.index_year, _YEAR), 6),
-    "index_month": _at_index(Calendar("index month", lambda entries: entries.index_month, _MONTH), 7),
+    "index_year": _at_index(Calendar("index year", year_weight=1), 6),
+    "index_month": _at_index(Calendar("index month", month_weight=1), 7),
     "prior_observation_time": _at_index(
-        Duration(
-            "observation time (days) prior to index",
-            lambda entries: entries.days_observed_before,
-            "e.index_day - e.first_day",
-        ),
-        8,
+        Duration("observation time (days) prior to index", "days_observed_before", "e.index_day - e.first_day"), 8
     ),
     "post_observation_time": _at_index(
-        Duration("observation time (days) after index", lambda entries: entries.days_observed_after),
-        9,
-        uses_the_future=True,
+        Duration("observation time (days) after index", "days_observed_after"), 9, uses_the_future=True
     ),
     "time_in_cohort": _at_index(
-        Duration("time (days) between cohort start and end", lambda entries: entries.days_in_cohort),
-        10,
-        uses_the_future=True,
+        Duration("time (days) between cohort start and end", "days_in_cohort"), 10, uses_the_future=True
     ),
-    "index_year_month": _at_index(
-        Calendar(
-            "index year and month",
-            lambda entries: 100 * entries.index_year + entries.index_month,
-            f"100 * {_YEAR} + {_MONTH}",
-        ),
-        11,
-    ),
+    "index_year_month": _at_index(Calendar("index year and month", year_weight=100, month_weight=1), 11),
     "care_site": _at_index(demographics.CareSite(), 12),
     "condition_occurrence": Family(Recorded(domains.CONDITION), _windows(101)),
     "condition_inpatient": Family(Recorded(domains.CONDITION, inpatient=True), _windows(105)),

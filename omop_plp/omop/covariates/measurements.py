@@ -65,23 +65,10 @@ class LatestValue(Builder):
         self._refuse_collisions(ids, concepts, units)
         order = np.lexsort((values, -days, rows.astype(np.int64) * len(ids) + pair))
         latest = order[changes(rows[order], pair[order])]
-        unit_names = [
-            "Unknown unit" if unit == 0 else name for unit, name in zip(units, source.concept_names(units), strict=True)
-        ]
-        names = {
-            covariate_id: f"{self.domain.table} value {request.during}: {concept} ({unit})"
-            for covariate_id, concept, unit in zip(
-                ids.tolist(), source.concept_names(concepts), unit_names, strict=True
-            )
-        }
-        return value_block(
-            source.height,
-            rows[latest],
-            ids[pair[latest]],
-            values[latest],
-            lambda found: [names[covariate_id] for covariate_id in found.tolist()],
-            absent_is_missing=True,
-        )
+        unit_names = np.where(units == 0, "Unknown unit", np.array(source.concept_names(units), object))
+        described = zip(ids.tolist(), source.concept_names(concepts), unit_names, strict=True)
+        names = {one: f"{self.domain.table} value {request.during}: {name} ({unit})" for one, name, unit in described}
+        return value_block(source, rows[latest], ids[pair[latest]], values[latest], names, absent_is_missing=True)
 
     def sql(self, source: SqlSource, request: Request) -> str:
         records = source.records(self.domain, request, self.condition, **self.columns)
@@ -124,7 +111,7 @@ class RangeGroup(Builder):
             ]
 
         keys = records["concept_id"] * 10 + records["range_group"]
-        return flag_block(source.height, request.analysis_id, records["row_id"], keys, name)
+        return flag_block(source, request, records["row_id"], keys, name)
 
     def sql(self, source: SqlSource, request: Request) -> str:
         records = source.records(MEASUREMENT, request, self.condition, range_group=_RANGE_GROUP)
@@ -144,14 +131,9 @@ class CodedAnswer(Builder):
         # When several pairs share a hash, FeatureExtraction keeps the one with the lowest ids.
         _, owners = np.unique(keys, return_index=True)
         kept = np.isin(pair, owners)
-        names = zip(source.concept_names(concepts[owners]), source.concept_names(answers[owners]), strict=True)
-        return flag_block(
-            source.height,
-            request.analysis_id,
-            records["row_id"][kept],
-            keys[pair[kept]],
-            lambda _: [f"{self.domain.table} {request.when}: {concept} = {answer}" for concept, answer in names],
-        )
+        named = zip(source.concept_names(concepts[owners]), source.concept_names(answers[owners]), strict=True)
+        names = [f"{self.domain.table} {request.when}: {concept} = {answer}" for concept, answer in named]
+        return flag_block(source, request, records["row_id"][kept], keys[pair[kept]], lambda _: names)
 
     def sql(self, source: SqlSource, request: Request) -> str:
         records = source.records(self.domain, request, _HAS_AN_ANSWER, answer_id=_ANSWER)

@@ -50,7 +50,7 @@ class Score(Builder):
             seen = np.isin(concepts, recorded)
             return concepts[seen], lines[seen]
 
-        met = flag_block(source.height, 0, records["row_id"], records["concept_id"], lambda _: [], lines_of)
+        met = flag_block(source, request, records["row_id"], records["concept_id"], lambda _: [], lines_of)
         total = self._total(met, source.height)
         if self.ages:
             if source.db.is_empty(source.db.table(CONDITION_ERA.table)):
@@ -58,7 +58,7 @@ class Score(Builder):
             total, rows = total + self._personal_points(source.entries), np.arange(source.height)
         else:
             rows = np.flatnonzero(total)
-        return column_block(source.height, rows, 1000 + request.analysis_id, total[rows], self.name)
+        return column_block(source, rows, 1000 + request.analysis_id, total[rows], self.name)
 
     def sql(self, source: SqlSource, request: Request) -> str:
         personal = {f"e.age >= {age}": 1 for age in self.ages} | {f"e.gender_concept_id = {FEMALE}": self.female_points}
