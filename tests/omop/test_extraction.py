@@ -13,6 +13,7 @@ from omop_plp.data.sparse import NO_VALUES, SparseRows
 from omop_plp.omop.covariates.assembly import factorize, flags, joined_starts
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.site import locate
+from omop_plp.simulate import concepts
 from tests.helpers import (
     GI_BLEED,
     assert_same_rows,
@@ -28,6 +29,19 @@ from tests.postgres import PASSWORD
 
 BIG = -(2**63) + 5
 AGE_ONLY = GI_BLEED | {"covariates": ["age_group"]}
+
+
+def atlas_definition(domain, concept, **conditions):
+    """Return an ATLAS cohort of each person's first record of a concept or of one of its descendants."""
+    items = [{"concept": {"CONCEPT_ID": concept}, "includeDescendants": True}]
+    return {
+        "ConceptSets": [{"id": 0, "name": "entry", "expression": {"items": items}}],
+        "PrimaryCriteria": {
+            "CriteriaList": [{domain: {"CodesetId": 0, **conditions}}],
+            "ObservationWindow": {},
+            "PrimaryCriteriaLimit": {"Type": "First"},
+        },
+    }
 
 
 def test_repeated_rows_overlapping_periods_and_64_bit_ids(on_engine, tmp_path):
@@ -66,14 +80,14 @@ def test_entry_rules(tmp_path, rules, index_days, days_after):
     assert data.entries.days_observed_after.tolist() == days_after
 
 
-def test_a_sample_is_whole_persons_and_the_same_on_every_engine(gibleed, on_engine):
+def test_a_sample_is_whole_persons_and_the_same_on_every_engine(parquet_site, on_engine):
     study = GI_BLEED | {"target": {"table": "cohort", "id": 5}, "entries": {"sample_persons": 100}}
-    everyone, sample = plp.extract(study | {"entries": {}}, gibleed), plp.extract(study, on_engine(gibleed))
+    everyone, sample = plp.extract(study | {"entries": {}}, parquet_site), plp.extract(study, on_engine(parquet_site))
     chosen = set(sample.rows.subject_id)
     assert len(chosen) == 100
     assert_same_rows(cells_of(sample), cells_of(everyone).query("subject_id in @chosen"))
-    assert chosen == set(plp.extract(study, gibleed).rows.subject_id)
-    assert len(chosen & set(plp.extract(study | {"seed": 1}, gibleed).rows.subject_id)) < 20
+    assert chosen == set(plp.extract(study, parquet_site).rows.subject_id)
+    assert len(chosen & set(plp.extract(study | {"seed": 1}, parquet_site).rows.subject_id)) < 20
 
 
 def test_windows_include_both_ends_and_never_share_an_id(on_engine, tmp_path):
@@ -105,23 +119,23 @@ SCHEMAS |= {"concept": "o'vocab", "concept_ancestor": "o'vocab"}
 SITE = {"cdm_schema": SCHEMAS["*"], "vocabulary_schema": SCHEMAS["concept"], "cohort_schema": SCHEMAS["cohort"]}
 
 
-def test_postgresql_schemas_from_a_site_file_stay_names(postgres, gibleed, tmp_path, monkeypatch):
-    url = postgres.load(gibleed, schemas=SCHEMAS).replace(f":{PASSWORD}", "")
+def test_postgresql_schemas_from_a_site_file_stay_names(postgres, parquet_site, tmp_path, monkeypatch):
+    url = postgres.load(parquet_site, schemas=SCHEMAS).replace(f":{PASSWORD}", "")
     monkeypatch.setenv("CDM_PASSWORD", PASSWORD)
     site = write_yaml(tmp_path / "site.yaml", SITE | {"location": url, "password_env": "CDM_PASSWORD"})
-    assert_same_rows(cells_of(plp.extract(GI_BLEED, site)), cells_of(plp.extract(GI_BLEED, gibleed)))
+    assert_same_rows(cells_of(plp.extract(GI_BLEED, site)), cells_of(plp.extract(GI_BLEED, parquet_site)))
 
 
-def test_a_duckdb_file_with_schemas_is_only_read(gibleed, tmp_path):
+def test_a_duckdb_file_with_schemas_is_only_read(parquet_site, tmp_path):
     with duckdb.connect(tmp_path / "it's.duckdb") as db:
-        for file in gibleed.glob("*.parquet"):
+        for file in parquet_site.glob("*.parquet"):
             schema = SCHEMAS.get(file.stem, SCHEMAS["*"]).replace('"', '""')
             table = file.stem.replace("cohort", "ours")
             db.execute(f'CREATE SCHEMA IF NOT EXISTS "{schema}"')
             db.execute(f'CREATE TABLE "{schema}".{table} AS FROM read_parquet(?) ORDER BY random()', [str(file)])
     site = write_yaml(tmp_path / "site.yaml", SITE | {"location": "it's.duckdb", "cohort_tables": {"cohort": "ours"}})
     before = contents(tmp_path)
-    assert_same_rows(cells_of(plp.extract(GI_BLEED, site)), cells_of(plp.extract(GI_BLEED, gibleed)))
+    assert_same_rows(cells_of(plp.extract(GI_BLEED, site)), cells_of(plp.extract(GI_BLEED, parquet_site)))
     assert contents(tmp_path) == before
 
 
@@ -183,21 +197,23 @@ def test_derived_eras_equal_the_simulators_own(sites, on_engine, tmp_path):
     assert_same_rows(cells_of(plp.extract(study, on_engine(tmp_path))), cells_of(plp.extract(study, sites["site1"])))
 
 
-def test_only_the_tables_that_a_study_reads_are_required(gibleed, tmp_path):
+def test_only_the_tables_that_a_study_reads_are_required(parquet_site, tmp_path):
     folder = tmp_path / "extract [1]"
     folder.mkdir()
     for table in ("person", "observation_period", "cohort"):
-        shutil.copyfile(gibleed / f"{table}.parquet", folder / f"{table.upper()}.parquet")
-    assert plp.extract(AGE_ONLY, folder).matrix.nnz == 2630
+        shutil.copyfile(parquet_site / f"{table}.parquet", folder / f"{table.upper()}.parquet")
+    assert plp.extract(AGE_ONLY, folder).matrix.nnz == 1000
 
 
-def test_blank_vocabulary_flags_are_nulls_on_a_server_too(postgres, sites, shared, tmp_path):
+def test_blank_vocabulary_flags_are_nulls_on_a_server_too(postgres, sites, tmp_path):
     blank = shutil.copy(sites["site1"], tmp_path / "blank.duckdb")
     with duckdb.connect(blank) as db:
         db.execute("UPDATE concept SET invalid_reason = '' WHERE invalid_reason IS NULL")
-    for cohort in ("nausea", str(shared / "data/atlas/depression/plp_task_nausea.json")):
+    for cohort in ("nausea", {"atlas": atlas_definition("ConditionOccurrence", concepts.MAJOR_DEPRESSION)}):
+        expected = rows_of(cohort, sites["site1"])
+        assert len(expected) > 100
         for location in (blank, postgres.load(blank)):
-            assert_same_rows(rows_of(cohort, location), rows_of(cohort, sites["site1"]))
+            assert_same_rows(rows_of(cohort, location), expected)
 
 
 def test_text_from_a_server_in_another_encoding(postgres):

@@ -134,11 +134,11 @@ def test_parquet_with_text_dates_is_read_and_float_ids_are_refused(tmp_path):
         plp.extract(study, tmp_path)
 
 
-def test_results_inside_the_data_folder_do_not_count_as_data(gibleed, tmp_path):
-    folder = shutil.copytree(gibleed, tmp_path / "cdm")
-    folder.chmod(0o755)
+def test_results_inside_the_data_folder_do_not_count_as_data(parquet_site, tmp_path):
+    folder = shutil.copytree(parquet_site, tmp_path / "cdm")
+    study = GI_BLEED | {"outcomes": {"nausea": {"table": "cohort", "id": 114}}, "covariates": ["gender", "age_group"]}
     for _ in range(2):
-        plp.run(GI_BLEED, {"g": folder}, folder / "results", report=False)
+        plp.run(study, {"g": folder}, folder / "results", report=False)
     assert "1 of 1 fits are already done" in (folder / "results/run.log").read_text()
 
 

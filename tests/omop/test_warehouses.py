@@ -16,6 +16,7 @@ from omop_plp.omop.database.domains import CONDITION
 from omop_plp.omop.database.engines.warehouses import WAREHOUSES, Warehouse
 from omop_plp.omop.database.urls import url_of, without_secrets
 from omop_plp.omop.extraction import read_dataset, target_rows
+from omop_plp.simulate import concepts
 from tests.helpers import GI_BLEED, assert_same_rows, cells_of
 from tests.omop.test_atlas import ATLAS, DEFINITIONS
 from tests.omop.test_own_covariates import VISITS
@@ -42,6 +43,8 @@ class Relay:
         assert not tree.find(sqlglot.exp.Command), sql
         # sqlglot leaves these two as they are, and DuckDB reads neither.
         text = re.sub(r"\bCAST\('19700101' AS DATE\)", "DATE '1970-01-01'", tree.sql("duckdb"))
+        if self.dialect == "tsql":  # SQL Server's FLOAT has 64 bits, and sqlglot takes it for 32.
+            text = text.replace(" AS REAL)", " AS DOUBLE)")
         self.duck.execute(re.sub(r"STRFTIME\((\d+), '0+FM'\)", r"'\1'", text))
 
     def __getattr__(self, name):
@@ -61,29 +64,41 @@ def relayed(engine, folder, without=()):
 
 
 @pytest.mark.parametrize("warehouse", WAREHOUSES)
-def test_every_family_and_check(gibleed, warehouse):
+def test_every_family_and_check(parquet_site, warehouse):
     own = {"sql": {"called": "own", "sql": VISITS, "window": [-3000, 0]}}
-    study = plp.load_study(GI_BLEED | {"covariates": [*FAMILIES, own], "entries": {"sample_persons": 1200}})
-    db = relayed(warehouse, gibleed)
-    assert_same_rows(cells_of(read_dataset(study, db, target_rows(study, db))), cells_of(plp.extract(study, gibleed)))
-    assert inspection.unmapped_records(db, CONDITION) == (0, 65332)
+    study = plp.load_study(GI_BLEED | {"covariates": [*FAMILIES, own], "entries": {"sample_persons": 300}})
+    db = relayed(warehouse, parquet_site)
+    assert_same_rows(
+        cells_of(read_dataset(study, db, target_rows(study, db))), cells_of(plp.extract(study, parquet_site))
+    )
+    recorded = duckdb.read_parquet(str(parquet_site / "condition_occurrence.parquet")).df().condition_concept_id
+    assert inspection.unmapped_records(db, CONDITION) == ((recorded == 0).sum(), len(recorded))
     assert inspection.persons_with_overlapping_periods(db) == 0
-    assert inspection.absent_concepts(db, {192671, 5}) == [5]
-    derived = relayed(warehouse, gibleed, without=("condition_era", "drug_era"))
+    assert inspection.absent_concepts(db, {concepts.MAJOR_DEPRESSION, 5}) == [5]
+    derived = relayed(warehouse, parquet_site, without=("condition_era", "drug_era"))
     assert not any(derived.is_empty(derived.table(eras)) for eras in ("condition_era", "drug_era"))
 
 
-@pytest.mark.parametrize("warehouse", WAREHOUSES)
-def test_cohorts(shared, request, warehouse):
-    everything = request.config.getoption("everything")
-    bundled = list(plp.load_study("yang2024").outcomes) if everything else ["open_angle_glaucoma", "hyponatremia"]
-    # The last has a GROUP BY before a UNION, which the translator would get wrong for BigQuery.
-    atlas = [str(ATLAS / name) for name in (DEFINITIONS if everything else [*DEFINITIONS[::25], "phenotypes/725.json"])]
-    db = relayed(warehouse, ATLAS / "cdm")
-    with connect(plp.Site(location=str(ATLAS / "cdm"))) as duck:
-        for name in ("treated_depression", *bundled, *atlas):
+def assert_same_cohorts(warehouse, folder, names):
+    db = relayed(warehouse, folder)
+    with connect(plp.Site(location=str(folder))) as duck:
+        for name in names:
             cohort = plp.load_study(GI_BLEED | {"target": name}).target
             np.testing.assert_equal(vars(cohort_rows(db, cohort)), vars(cohort_rows(duck, cohort)), err_msg=name)
+
+
+@pytest.mark.parametrize("warehouse", WAREHOUSES)
+def test_bundled_cohorts(parquet_site, request, warehouse):
+    everything = request.config.getoption("everything")
+    bundled = list(plp.load_study("yang2024").outcomes) if everything else ["open_angle_glaucoma", "hyponatremia"]
+    assert_same_cohorts(warehouse, parquet_site, ["treated_depression", *bundled])
+
+
+@pytest.mark.parametrize("warehouse", WAREHOUSES)
+def test_published_atlas_cohorts(shared, request, warehouse):
+    # The last has a GROUP BY before a UNION, which the translator would get wrong for BigQuery.
+    names = DEFINITIONS if request.config.getoption("everything") else [*DEFINITIONS[::25], "phenotypes/725.json"]
+    assert_same_cohorts(warehouse, ATLAS / "cdm", [str(ATLAS / name) for name in names])
 
 
 def test_a_missing_driver_is_named():

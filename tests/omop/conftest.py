@@ -1,0 +1,24 @@
+import duckdb
+import pytest
+
+import omop_plp as plp
+
+
+@pytest.fixture(scope="session")
+def parquet_site(tmp_path_factory):
+    """A simulated site of 1,000 persons, as a folder of Parquet tables. Everyone has one entry in cohort 4.
+
+    Two cohorts are added: 1 has the persons with an even id, and 5 has two entries for everyone.
+    """
+    (file,) = plp.simulate_sites(1_000, 1, tmp_path_factory.mktemp("simulated"), seed=11)
+    folder = tmp_path_factory.mktemp("parquet")
+    with duckdb.connect(file) as db:
+        db.execute("""INSERT INTO cohort
+            SELECT 1, subject_id, cohort_start_date, cohort_end_date FROM cohort
+            WHERE cohort_definition_id = 4 AND subject_id % 2 = 0
+            UNION ALL
+            SELECT 5, subject_id, cohort_start_date + days, cohort_start_date + days
+            FROM cohort, (VALUES (0), (10)) later(days) WHERE cohort_definition_id = 4""")
+        for (table,) in db.sql("SHOW TABLES").fetchall():
+            db.table(table).write_parquet(str(folder / f"{table}.parquet"))
+    return folder
