@@ -4,7 +4,7 @@ import numpy as np
 
 
 def changes(*keys: np.ndarray) -> np.ndarray:
-    """In rows sorted by these keys, true where a new combination starts."""
+    """Return, for rows that are sorted by these keys, whether each row starts a new combination of them."""
     differs = np.zeros(len(keys[0]), bool)
     differs[:1] = True
     for key in keys:
@@ -13,7 +13,10 @@ def changes(*keys: np.ndarray) -> np.ndarray:
 
 
 def sort_order(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
-    """By the first key, then the others. Most persons have one row, so the slow sort by all keys sees few."""
+    """Return the order that sorts by the first key and then by the others.
+
+    Most persons have one row, so only the ties in the first key go through the slower sort by all keys.
+    """
     order = np.argsort(first)
     starts = changes(first[order])
     tied = np.flatnonzero(~(starts & np.roll(starts, -1)))

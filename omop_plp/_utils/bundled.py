@@ -1,4 +1,4 @@
-"""Where the SQL templates, cohorts and studies that ship with the package are."""
+"""The folders of the SQL templates, cohorts and studies that ship with the package."""
 
 from pathlib import Path
 

@@ -21,10 +21,11 @@ def available_cores() -> int:
 
 
 class Cores:
-    """Whoever calls `map` works through its items, and takes on helpers while cores are spare.
+    """Runs nested calls of `map` on at most `count` threads in all.
 
-    So many small tasks get a core each, the last few spread their folds over the idle ones, and never do more
-    than `count` threads compute. Threads, not processes: they share one matrix, and the heavy code frees the GIL.
+    The caller of `map` works through its own items, and starts helper threads while cores are spare. Many small tasks
+    therefore get one core each, and the last few spread their folds over the idle cores. Threads are used because they
+    share one matrix, and the heavy code releases the GIL.
     """
 
     def __init__(self, count: int = 1) -> None:
@@ -32,6 +33,7 @@ class Cores:
         self.is_cancelled = False
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Return the function's result for each item, in order, or raise the first error that it met."""
         batch = _Batch(self, function, deque(enumerate(items)))
         try:
             try:
@@ -47,7 +49,7 @@ class Cores:
         return [batch.results[position] for position in range(len(batch.results))]
 
     def _wait_for(self, helpers: list[threading.Thread]) -> None:
-        """A thread that only waits lends its core."""
+        """Wait for the helper threads, and let other work use this thread's core meanwhile."""
         if helpers:
             self.spare.release()
             for helper in helpers:
@@ -57,7 +59,10 @@ class Cores:
 
 @dataclass
 class _Batch:
-    """Not a pair of closures: those would refer to each other, and keep gigabytes alive until the collector came by."""
+    """The state of one call of `map`.
+
+    Closures would form a reference cycle, which would keep gigabytes alive until the next garbage collection.
+    """
 
     cores: Cores
     function: Callable[[Any], Any]
@@ -76,7 +81,7 @@ class _Batch:
                 return
             if self.waiting and self.cores.spare.acquire(blocking=False):
                 helper = threading.Thread(target=self._assist, daemon=True)
-                with suppress(RuntimeError):  # short of memory or threads, this one goes on alone
+                with suppress(RuntimeError):  # If no thread can be started, this one goes on alone.
                     helper.start()
                     self.helpers.append(helper)
             self.results[position] = self.function(item)

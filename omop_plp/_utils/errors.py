@@ -14,7 +14,7 @@ class Unworkable(Exception):
 
 
 def suggest(given: object, known: Iterable[str]) -> str:
-    """Advice for an unknown name: the nearest known one, or else all of them."""
+    """Return advice for an unknown name, which gives the nearest known name or else lists them all."""
     names = sorted(known)
     if near := difflib.get_close_matches(str(given), names, n=1):
         return f"Did you mean '{near[0]}'?"

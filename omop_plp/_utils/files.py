@@ -1,4 +1,4 @@
-"""Reading and writing a file that the user named."""
+"""Writes files safely: each appears whole, and none replaces a file of the user's."""
 
 import hashlib
 import os
@@ -14,13 +14,13 @@ PathLike = str | os.PathLike[str]
 
 
 def require_ending(path: Path, endings: tuple[str, ...], advice: str) -> None:
-    """Refuse a name that promises another kind of file than the one that would be written."""
+    """Refuse a file name whose extension is not one of `endings`."""
     if path.suffix.lower() not in endings:
         raise InputError(f"Cannot write {path}: the ending '{path.suffix}' is not known here. {advice}")
 
 
 def require_replaceable(path: Path, inputs: Iterable[object] = ()) -> None:
-    """Refuse to write over one of the command's inputs, or over a file that is not as omop-plp wrote it here."""
+    """Refuse to replace an input of the command, or any file but an unchanged one that omop-plp wrote here."""
     if not os.path.lexists(path):
         return
     files = [one for one in inputs if isinstance(one, str | os.PathLike) and os.path.lexists(one)]
@@ -35,7 +35,7 @@ def require_replaceable(path: Path, inputs: Iterable[object] = ()) -> None:
 
 @contextmanager
 def replacing(path: Path, is_ours: Callable[[Path], bool]) -> Iterator[Path]:
-    """Give a path to write to, which then takes the file's place whole.
+    """Yield a temporary path to write to, which replaces `path` in one step when the block ends.
 
     A file is replaced only if it is unchanged since it was written here, and `is_ours` finds it to be of the same kind.
     """
@@ -59,7 +59,7 @@ def replacing(path: Path, is_ours: Callable[[Path], bool]) -> Iterator[Path]:
 
 
 def record_written(path: Path, *versions: Path) -> None:
-    """Store, in a hidden file beside `path`, the checksums by which it is known as omop-plp's own."""
+    """Store checksums in a hidden file beside `path`, which later show that omop-plp wrote it."""
     pending = path.with_name(f".{uuid.uuid4().hex}.partial")
     pending.write_text("\n".join(map(_checksum, versions or [path])), encoding="ascii")
     pending.replace(_record_of(path))
@@ -80,7 +80,7 @@ def _checksum(path: Path) -> str:
 
 
 def scratch_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
-    """For what is built under another name, and then renamed into the folder whole."""
+    """Return a hidden temporary folder inside `folder`, where files can be built and then renamed into place."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryDirectory(prefix=".omop-plp-", dir=folder)
@@ -89,6 +89,8 @@ def scratch_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
 
 
 def starts_with(opening: str) -> Callable[[Path], bool]:
+    """Return a function that tells whether a file starts with this text or is empty."""
+
     def check(path: Path) -> bool:
         with path.open("rb") as file:
             return file.read(len(opening)) in (opening.encode(), b"")

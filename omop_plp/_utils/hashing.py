@@ -1,4 +1,4 @@
-"""Randomness and keys that depend on content alone, never on row order, engine or process."""
+"""Hashes and seeds that depend only on content, and never on the row order, the engine or the process."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ def derive_seed(seed: int, *purpose: Any) -> int:
 
 
 def seeded_hash(ids: Any, seed: int, purpose: str) -> Any:
-    """A ticket for each 64-bit id in an array. SplitMix64's mixer is a bijection, so hashes never tie."""
+    """Return a pseudo-random number for each 64-bit id. SplitMix64's mixer is a bijection, so no two ids tie."""
     hashes = ids.astype("int64").view("uint64") + int(digest(seed, purpose)[:16], 16)
     hashes = (hashes ^ (hashes >> 30)) * 0xBF58476D1CE4E5B9
     hashes = (hashes ^ (hashes >> 27)) * 0x94D049BB133111EB

@@ -1,4 +1,4 @@
-"""How inner loops are compiled."""
+"""Compiles inner loops with Numba."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,17 +10,17 @@ from numba.extending import intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compiled once per install, and free of the GIL so that threads can share one matrix."""
+    """Return the function compiled, cached on disk, and releasing the GIL so that threads can share one matrix."""
     # Reordering sums lets them vectorise. The flags that assume no NaN or infinity stay off.
     options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     try:
         return njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the install folder nor the home can be written to
+    except RuntimeError:  # Neither the install folder nor the home folder can be written to.
         return njit(**options)(function)
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Asks the processor to start loading `array[index]`. It reads nothing, so any index is safe."""
+    """Ask the processor to start loading `array[index]`. It reads nothing, so any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data

@@ -1,4 +1,4 @@
-"""Results that several threads may want, each worked out once."""
+"""A cache for results that several threads may need at once."""
 
 import threading
 from collections import OrderedDict
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Memo:
-    """Keeps the last `size`. Unlike with lru_cache, a second thread waits for the first one's result."""
+    """Keeps the last `size` results. Unlike with lru_cache, a second thread waits for the first one's result."""
 
     def __init__(self, size: int) -> None:
         self._size, self._lock = size, threading.Lock()

@@ -10,10 +10,12 @@ MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 
 
 def period_of(days: np.ndarray, unit: str) -> np.ndarray:
+    """Return the number of the month, quarter or year of each day. Days are counted from 1970."""
     return days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) // MONTHS_IN[unit]
 
 
 def first_day(period: np.ndarray | int, unit: str) -> np.ndarray:
+    """Return the first day of each period, counted from 1970."""
     return (np.asarray(period) * MONTHS_IN[unit]).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
 
 
@@ -30,4 +32,4 @@ def as_date(day: date | str, what: str) -> date:
     try:
         return date.fromisoformat(str(day)[:10])
     except ValueError:
-        raise InputError(f"{what} is {str(day)!r}, which is no date. Write it as 2020-12-31.") from None
+        raise InputError(f"{what} is {str(day)!r}, which is not a date. Write it as 2020-12-31.") from None

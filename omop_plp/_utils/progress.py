@@ -12,7 +12,10 @@ log = logging.getLogger("omop_plp")
 
 
 class Narrator(logging.Handler):
-    """Holds back the log file until there is one, so that bad input leaves the output folder untouched."""
+    """Shows log messages to the user, and writes them to the log file.
+
+    Messages are kept in memory until a file is named, so that bad input leaves the output folder untouched.
+    """
 
     def __init__(self, quiet: bool) -> None:
         super().__init__()
@@ -52,6 +55,7 @@ class Narrator(logging.Handler):
 
 @contextmanager
 def narrating(quiet: bool = False) -> Iterator[Narrator]:
+    """Show the package's log messages while the block runs. With `quiet`, show only warnings and errors."""
     narrator, level, propagate = Narrator(quiet), log.level, log.propagate
     log.addHandler(narrator)
     log.setLevel(logging.DEBUG)
@@ -67,14 +71,14 @@ def narrating(quiet: bool = False) -> Iterator[Narrator]:
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """For work that reports its warnings in its result."""
+    """Show no log messages while the block runs. This suits work that reports its warnings in its result."""
     with narrating() as narrator:
         narrator.setLevel(logging.CRITICAL)
         yield
 
 
 class Progress:
-    """Counts tasks, and projects the time left from how long tasks of each kind have taken."""
+    """Counts tasks, and estimates the time left from how long tasks of each kind have taken."""
 
     def __init__(self, noun: str, kinds: Iterable[Hashable]) -> None:
         self._noun = noun

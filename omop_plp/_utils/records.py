@@ -1,4 +1,4 @@
-"""A table as plain data, which is how work gives its results."""
+"""The type of a table that is held as one dictionary for each row."""
 
 from typing import Any
 

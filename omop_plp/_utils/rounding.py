@@ -1,4 +1,4 @@
-"""Numbers that keep their meaning but no longer give away a count."""
+"""Rounds numbers so that they stay useful but no longer reveal an exact count."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def checked_minimum(given: int | None, usual: int = DEFAULT_MINIMUM) -> int:
 
 
 def rounded(counts: Any, step: int = DEFAULT_MINIMUM) -> Any:
-    """To the nearest multiple, so that no two differ by less than the step."""
+    """Return the counts rounded to the nearest multiple of `step`."""
     return (counts + step // 2) // step * step
 
 
@@ -25,6 +25,7 @@ def rounded_share(part: Any, whole: Any, step: int = DEFAULT_MINIMUM) -> Any:
 
 
 def significant(values: Any, digits: Any) -> Any:
+    """Return the values rounded to this many significant digits."""
     with np.errstate(all="ignore"):
         magnitude = np.floor(np.log10(np.abs(values)))
         scale = 10.0 ** np.where(np.isfinite(magnitude), digits - 1 - magnitude, 0)
@@ -47,5 +48,8 @@ def round_within(values: Any, width: Any) -> Any:
 
 
 def short_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """In full, a lasso's penalty would give away the counts of its strongest covariate."""
+    """Return the settings with three significant digits.
+
+    In full, a lasso's penalty would reveal the counts of its strongest covariate.
+    """
     return {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in settings.items()}

@@ -1,4 +1,4 @@
-"""Tables as CSV in which text stays text, and back."""
+"""Writes and reads CSV tables so that a spreadsheet never runs their text as a formula."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # A spreadsheet runs text that starts like this as a formula, unless an apostrophe comes first.
-_GUARDED = ("=", "+", "-", "@", "\t", "\r", "'")
+_NEEDS_APOSTROPHE = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def rows_to_csv(columns: Collection[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
@@ -19,13 +19,17 @@ def rows_to_csv(columns: Collection[str], rows: Iterable[Mapping[str, Any]]) -> 
     writer.writerow(columns)
     for row in rows:
         cells = map(row.get, columns)
-        writer.writerow([f"'{cell}" if type(cell) is str and cell.startswith(_GUARDED) else cell for cell in cells])
+        writer.writerow(
+            [f"'{cell}" if type(cell) is str and cell.startswith(_NEEDS_APOSTROPHE) else cell for cell in cells]
+        )
     return text.getvalue().encode()
 
 
 def frame_to_csv(frame: "pd.DataFrame", **options: Any) -> bytes:
     def guarded(cells: "pd.Series") -> "pd.Series":
-        risky = {cell: f"'{cell}" for cell in cells.unique() if type(cell) is str and cell.startswith(_GUARDED)}
+        risky = {
+            cell: f"'{cell}" for cell in cells.unique() if type(cell) is str and cell.startswith(_NEEDS_APOSTROPHE)
+        }
         return cells.replace(risky) if risky else cells
 
     texts = {name: guarded(frame[name]) for name in frame.select_dtypes(exclude=["number", "bool", "datetime"])}
@@ -33,6 +37,7 @@ def frame_to_csv(frame: "pd.DataFrame", **options: Any) -> bytes:
 
 
 def read_frame(content: bytes, columns: Mapping[str, Any], source: str) -> "pd.DataFrame":
+    """Return the named columns of a table that this module wrote, without the apostrophes that it added."""
     import pandas as pd
 
     blanks = {column: [""] for column, kind in columns.items() if kind is not str}

@@ -83,7 +83,7 @@ def _visit_days(chart: Chart, site: Site) -> tuple[np.ndarray, np.ndarray]:
     recent = np.repeat(everyone, rng.poisson(VISITS_IN_YEAR_BEFORE * rate))
     other = np.repeat(everyone, rng.poisson(VISITS_IN_OTHER_YEARS * rate * other_days / YEAR))
     other_day = people.first_day[other] + rng.integers(other_days[other])
-    other_day[other_day >= -YEAR] += YEAR + 1  # step over the year before index
+    other_day[other_day >= -YEAR] += YEAR + 1  # Skip the year before index.
     person = np.concatenate([recent, other])
     day = np.concatenate([rng.integers(-YEAR, 0, len(recent), endpoint=True), other_day])
     order = np.lexsort((day, person))

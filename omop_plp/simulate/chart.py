@@ -15,7 +15,7 @@ GENERAL_PRACTITIONERS, OPHTHALMOLOGISTS = 190, 10
 
 
 class Chart:
-    """Every record belongs to a visit, which gives it a person, a day and a provider."""
+    """The medical records of a batch of people. A record takes its person, day and provider from its visit."""
 
     def __init__(self, people: People, rng: np.random.Generator) -> None:
         self.people = people
@@ -45,7 +45,7 @@ class Chart:
         return self._joined("Visit")
 
     def records(self, domain: str) -> Columns:
-        """A domain's records, each with its person, day and provider. Drugs also have an end."""
+        """Return a domain's records, each with its person, day and provider. Drugs also have an end."""
         records, visits = self._joined(domain), self.visits()
         records = records | {name: visits[name][records["visit"]] for name in ("person", "day", "provider")}
         if domain == "Drug":

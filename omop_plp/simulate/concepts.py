@@ -14,7 +14,7 @@ RACES = {8527: "White", 8516: "Black or African American", 8515: "Asian"}
 HISPANIC, NOT_HISPANIC = 38003563, 38003564
 UNITS = {MILLIMOLE_PER_LITER: "millimole per liter", 8840: "milligram per deciliter", 8554: "percent"}
 
-# (domain, vocabulary, class): the concepts that stand outside any hierarchy.
+# The concepts that are in no hierarchy, keyed by their domain, vocabulary and class.
 FLAT = {
     ("Gender", "Gender", "Gender"): {MALE: "MALE", FEMALE: "FEMALE"},
     ("Race", "Race", "Race"): RACES,

@@ -10,13 +10,13 @@ from omop_plp._utils.periods import day_number
 from omop_plp.simulate.population import LAST_INDEX, People
 
 _SHAPES, _KINDS = ("sudden", "gradual"), ("case_mix", "event_rate", "relationship")
-# At size 1.
+# These are the amounts of a drift whose size is 1.
 _YEARS_OLDER, _MORE_CARE, _MORE_EVENTS, _SIGNAL_LOST = 5, 0.35, 0.25, 0.35
 
 
 @dataclass(frozen=True)
 class Drift:
-    """A gradual drift reaches its size on the last day of entry. No random number is drawn for either."""
+    """A sudden or gradual change, which uses no random numbers. A gradual one is complete on the last day of entry."""
 
     shape: str | None = None
     kind: str = "case_mix"
@@ -31,20 +31,21 @@ class Drift:
             raise InputError(f"simulate: drift_size must be above 0 and at most 2.5, but got {self.size!r}.")
 
     def people(self, people: People) -> People:
-        """Older, and in need of more care."""
+        """Return the people made older and in need of more care, as far as the case mix has drifted."""
         strength = self.strength(people.index_date, "case_mix")
         age = np.minimum(people.age + np.round(_YEARS_OLDER * strength).astype(int), 95)
         return replace(people, age=age, burden=people.burden * np.exp(_MORE_CARE * strength))
 
     def risks(self, days: np.ndarray, risks: np.ndarray) -> np.ndarray:
-        """Higher for everyone, or drawn towards the mean, so that the records say less about them."""
+        """Return the risks raised for everyone, or moved towards their mean so that the records predict them less."""
         more, blurred = (self.strength(days, kind)[:, None] for kind in ("event_rate", "relationship"))
         risks = risks + _SIGNAL_LOST * blurred * (risks.mean(axis=0) - risks)
         return np.minimum(risks * (1 + _MORE_EVENTS * more), 1)
 
     def strength(self, days: np.ndarray, kind: str) -> np.ndarray:
+        """Return the size that this kind of drift has reached on each day."""
         since = days - day_number(self.start)
         grown = (
             since >= 0 if self.shape == "sudden" else np.clip(since / max(LAST_INDEX - day_number(self.start), 1), 0, 1)
         )
-        return self.size * grown * (self.shape is not None and kind == self.kind)
+        return self.size * grown if self.shape is not None and kind == self.kind else np.zeros(len(days))

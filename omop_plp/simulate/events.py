@@ -1,4 +1,4 @@
-"""Outcome events: drawn from the true risk, and recorded in the way that each cohort definition asks."""
+"""Draws outcome events from the true risk, and records them in the way that each cohort definition requires."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class Events:
     outcome: Outcome
     person: np.ndarray
     day: np.ndarray
-    true_risk: np.ndarray  # for everyone
+    true_risk: np.ndarray  # One value for each person, whether or not they have an event.
 
 
 def add_outcomes(chart: Chart, yearly_risk: np.ndarray) -> list[Events]:
@@ -39,7 +39,7 @@ def add_outcomes(chart: Chart, yearly_risk: np.ndarray) -> list[Events]:
 
 
 def _draw(chart: Chart, outcome: Outcome, risk: np.ndarray) -> Events:
-    """At most one event before index, one in the year after it and one later."""
+    """Return each person's events: at most one before index, one in the year after it, and one later."""
     people, rng, count = chart.people, chart.rng, len(chart.people)
     last_day = people.last_day - outcome.days_to_confirm
 
@@ -76,7 +76,7 @@ def _record(chart: Chart, events: Events) -> None:
 
 
 def _record_excluded(chart: Chart, outcome: Outcome) -> None:
-    """Near misses: the right kind of visit, with a concept that the definition excludes."""
+    """Add records that must not count: the right kind of visit, with a concept that the definition excludes."""
     if outcome.excluded:
         people, rng = chart.people, chart.rng
         person = np.flatnonzero(rng.random(len(people)) < NEAR_MISS_RATE)
@@ -85,7 +85,10 @@ def _record_excluded(chart: Chart, outcome: Outcome) -> None:
 
 
 def _record_unconfirmed(chart: Chart, events: Events, hospital_days: np.ndarray) -> None:
-    """Near misses: one outpatient diagnosis. They follow index, or they would tell a model who has no event."""
+    """Add single outpatient diagnoses, which must not count.
+
+    They come after index, since otherwise they would tell a model who has no event.
+    """
     people, rng = chart.people, chart.rng
     person = np.setdiff1d(np.flatnonzero(rng.random(len(people)) < NEAR_MISS_RATE), events.person)
     day = rng.integers(1, people.last_day[person], endpoint=True)

@@ -16,22 +16,23 @@ class Outcome:
     name: str
     cohort_id: int
     concept: int
-    system: str  # where most of its risk factors lie
-    rate: float  # mean true risk on the first site
-    spread: float  # standard deviation of the log odds, which sets how well it can be predicted
-    age_effect: float = 0.0  # these two are relative to the recorded risk factors, which together weigh 1
+    system: str  # The body system of most of its risk factors.
+    rate: float  # The mean true risk on the first site.
+    spread: float  # The standard deviation of the log odds, which sets how well it can be predicted.
+    # The effects of age and sex are relative to the recorded risk factors, which together weigh 1.
+    age_effect: float = 0.0
     female_effect: float = 0.0
-    excluded: int | None = None  # a descendant that the definition leaves out
-    settings: tuple[int, ...] = ()  # the visits in which it counts; empty for any
+    excluded: int | None = None  # A descendant concept that the definition leaves out.
+    settings: tuple[int, ...] = ()  # The kinds of visit in which it counts. If empty, it counts in any.
     recurs: bool = True
     days_in_cohort: int = 0
-    confirmed_within: int = 0  # days in which the definition needs a second diagnosis
+    confirmed_within: int = 0  # The days within which the definition needs a second diagnosis.
     confirmed_by_ophthalmologist: bool = False
-    also_seen_as: str = ""  # a table other than condition_occurrence that can hold the event
+    also_seen_as: str = ""  # A table other than condition_occurrence that can hold the event.
 
     @property
     def days_to_confirm(self) -> int:
-        """An ophthalmologist must confirm on a later day, so an event on the last observed day cannot count."""
+        """Return the days of observation needed after an event. An ophthalmologist must confirm on a later day."""
         return int(self.confirmed_by_ophthalmologist)
 
 

@@ -16,7 +16,7 @@ _PROTEINS, _HARMFUL, _HORIZON, _EVENT_RATE = 200, 10, 4.0, 0.08
 
 
 def surgery(persons: int, rng: np.random.Generator, drift: Drift) -> pd.DataFrame:
-    """Operations over five years, 2% of them followed by death within 30 days, as in Ke et al. (2024)."""
+    """Return five years of operations, 2% of them followed by death within 30 days, as in Ke et al. (2024)."""
     day = rng.integers(_FIRST_DAY, _LAST_DAY, persons, endpoint=True)
     sicker = drift.strength(day, "case_mix")
     frailty = rng.normal(size=persons) + 0.25 * sicker
@@ -44,8 +44,10 @@ def surgery(persons: int, rng: np.random.Generator, drift: Drift) -> pd.DataFram
 
 
 def proteins(persons: int, rng: np.random.Generator, drift: Drift) -> pd.DataFrame:
-    """Correlated levels and proportional hazards, with 8% of events seen within four years and a quarter of the
-    people lost before then, as in Datta et al. (2019)."""
+    """Return correlated protein levels and survival times with proportional hazards.
+
+    As in Datta et al. (2019), 8% have an event seen within four years, and a quarter are lost before then.
+    """
     levels = rng.normal(size=(persons, _PROTEINS)) + 0.6 * np.tile(rng.normal(size=(persons, 20)), _PROTEINS // 20)
     relative = np.exp(levels[:, :_HARMFUL] @ np.linspace(0.4, 0.1, _HARMFUL))
     followed = np.minimum(rng.exponential(13, persons), rng.uniform(4.2, 5.5, persons))

@@ -18,12 +18,12 @@ class People:
     female: np.ndarray
     race: np.ndarray
     ethnicity: np.ndarray
-    index_date: np.ndarray  # days since 1970
+    index_date: np.ndarray  # Days since 1970.
     first_day: np.ndarray
     last_day: np.ndarray
-    dies: np.ndarray  # on the last day
-    burden: np.ndarray  # how much care each needs, about 1 on average
-    clusters: np.ndarray  # persons by CLUSTERS_PER_PERSON: the diseases that most of their records are about
+    dies: np.ndarray  # Whether the person dies on their last day.
+    burden: np.ndarray  # How much care each person needs, which is about 1 on average.
+    clusters: np.ndarray  # For each person, the disease clusters that most of their records are about.
 
     def __len__(self) -> int:
         return len(self.age)
@@ -34,7 +34,7 @@ def standard_age(age: np.ndarray) -> np.ndarray:
 
 
 class Site:
-    """The first site is the reference; the others depart from it at random."""
+    """One site's case mix and coding habits. The first site is the reference, and the others vary at random."""
 
     def __init__(self, number: int, rng: np.random.Generator) -> None:
         self.is_reference = number == 1
@@ -48,7 +48,7 @@ class Site:
         self._cumulative = {domain: _local_usage(codes, unused, rng) for domain, codes in vocabulary().codes.items()}
 
     def draw_codes(self, domain: str, clusters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One concept of the domain from each of the given clusters."""
+        """Return one random concept of the domain from each of the given clusters."""
         ids = vocabulary().codes[domain].concepts.ravel()
         positions = np.searchsorted(self._cumulative[domain], clusters + rng.random(len(clusters)), side="right")
         return ids[np.minimum(positions, len(ids) - 1)]
@@ -76,7 +76,10 @@ class Site:
 
 
 def _local_usage(codes: Codes, unused: float, rng: np.random.Generator) -> np.ndarray:
-    """Cumulative code frequencies, rising from c to c + 1 across cluster c, so that one search serves all clusters."""
+    """Return a site's cumulative code frequencies.
+
+    They rise from c to c + 1 across cluster c, so that one search serves all clusters.
+    """
     weights = codes.weights * rng.lognormal(0, 0.35, codes.weights.shape)
     everyday = codes.weights >= np.quantile(codes.weights, 0.9, axis=1, keepdims=True)
     weights[(rng.random(weights.shape) < unused) & ~everyday] = 0

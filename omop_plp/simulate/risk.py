@@ -19,7 +19,7 @@ PILOT_PERSONS = 6000
 
 @dataclass(frozen=True)
 class RiskFactors:
-    concepts: np.ndarray  # commonest first
+    concepts: np.ndarray  # The commonest comes first.
     effects: np.ndarray
 
 
@@ -45,7 +45,7 @@ class RiskModel:
         )
 
     def yearly_risk(self, chart: Chart) -> np.ndarray:
-        """Persons by outcomes: the risk over a fully observed year, given a chart of routine care."""
+        """Return the risks over a fully observed year, with a row for each person and a column for each outcome."""
         return expit(self._intercepts + self._slopes * self._scores(self._recorded_scores(chart), chart.people))
 
     def _scores(self, recorded: np.ndarray, people: People) -> np.ndarray:
@@ -67,7 +67,7 @@ class RiskModel:
 
 
 def observed_share(outcome: Outcome, people: People) -> np.ndarray:
-    """The share of days [1, 365] on which an event would be recorded."""
+    """Return each person's share of days [1, 365] on which an event would be recorded."""
     return np.minimum(people.last_day - outcome.days_to_confirm, YEAR) / YEAR
 
 
@@ -97,7 +97,7 @@ def _drug_class_members() -> dict[int, list[int]]:
 
 @cache
 def _membership() -> sparse.csr_array:
-    """Recorded concepts by the risk factors of all outcomes, side by side."""
+    """Return a matrix that says which recorded concepts (rows) count towards each outcome's risk factors (columns)."""
     factors = np.concatenate([factors.concepts for factors in _risk_factors()]).tolist()
     cells = [
         (member - SYNTHETIC_BASE, column)
@@ -110,7 +110,7 @@ def _membership() -> sparse.csr_array:
 
 @cache
 def _risk_factors() -> list[RiskFactors]:
-    """Each outcome's risk factors. Like the vocabulary, they are the same for every site and seed."""
+    """Return each outcome's risk factors. Like the vocabulary, they are the same for every site and seed."""
     rng = np.random.default_rng(20240102)
     conditions = vocabulary().codes["Condition"]
     frequency: dict[int, float] = {}

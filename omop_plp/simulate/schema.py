@@ -1,4 +1,4 @@
-"""The tables of a simulated site: those of CDM 5.4 that it fills, and the truth."""
+"""The tables of a simulated site: those of CDM 5.4 that it fills, and the table of true risks."""
 
 from duckcdm.omop import cdm_fields
 

@@ -1,4 +1,4 @@
-"""Charts as CDM tables. Dates are days since 1970 until the database reads them."""
+"""Turns simulated records into CDM tables. Dates are days since 1970 until the database reads them."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ Table = tuple[str, dict[str, Any]]
 
 ERA_GAP = 30
 RELEASE_DATE = np.datetime64("2026-06-30").astype(int)
-# domain: table, the prefix of its concept columns, its date column
+# For each domain: its table, the prefix of its concept columns, and its date column.
 RECORD_TABLES = {
     "Condition": ("condition_occurrence", "condition", "condition_start_date"),
     "Drug": ("drug_exposure", "drug", "drug_exposure_start_date"),
@@ -35,7 +35,7 @@ MEASUREMENT_COLUMNS = {
 
 
 def site_tables(name: str, seed: int) -> Iterator[Table]:
-    """The tables that do not depend on who attends."""
+    """Yield the tables that do not depend on the site's people."""
     specialties = np.repeat(
         [concepts.GENERAL_PRACTICE, concepts.OPHTHALMOLOGY], [GENERAL_PRACTITIONERS, OPHTHALMOLOGISTS]
     )
@@ -130,11 +130,11 @@ def _eras(person: np.ndarray, concept: np.ndarray, start: np.ndarray, end: np.nd
     # Packing person, concept and date into one integer lets a single running maximum serve every series.
     series = (person << 31 | concept) << 16
     order = np.argsort(series | start)
-    starts, reach = (series | start)[order], np.maximum.accumulate((series | end)[order])
-    first = np.flatnonzero(np.concatenate([[True], starts[1:] > reach[:-1] + ERA_GAP]))
+    starts, latest_end = (series | start)[order], np.maximum.accumulate((series | end)[order])
+    first = np.flatnonzero(np.concatenate([[True], starts[1:] > latest_end[:-1] + ERA_GAP]))
     count = np.diff(first, append=len(order))
     rows = order[first]
-    last_date = reach[first + count - 1] & 0xFFFF
+    last_date = latest_end[first + count - 1] & 0xFFFF
     return {"person": person[rows], "concept": concept[rows], "start": start[rows], "end": last_date, "count": count}
 
 

@@ -43,7 +43,8 @@ class Hierarchy:
     def __init__(self) -> None:
         self.rows: list[tuple[int, str, str, str, str, str | None, str]] = []
         self.parents: dict[int, list[int]] = {}
-        self.ancestors: dict[int, dict[int, tuple[int, int]]] = {}  # the fewest and most steps to each
+        # For each concept, the fewest and the most steps to each of its ancestors.
+        self.ancestors: dict[int, dict[int, tuple[int, int]]] = {}
         self.last_synthetic = SYNTHETIC_BASE
 
     def add(
@@ -68,7 +69,7 @@ class Vocabulary:
         self._rng = np.random.default_rng(20240101)
         self._condition_groups: dict[str, list[int]] = {system: [] for system in SYSTEMS}
         self._ingredient_of: dict[int, int] = {}
-        self.drug_classes: list[list[int]] = []  # for each cluster
+        self.drug_classes: list[list[int]] = []  # One list for each cluster.
         for kind, names in concepts.FLAT.items():
             for concept, name in names.items():
                 self.hierarchy.add(name, kind, [], concept)
@@ -91,7 +92,7 @@ class Vocabulary:
 
     @property
     def size(self) -> int:
-        """One more than the largest invented id, counted from SYNTHETIC_BASE."""
+        """Return one more than the largest invented id, counted from SYNTHETIC_BASE."""
         return self.hierarchy.last_synthetic - SYNTHETIC_BASE + 1
 
     def ingredients(self, products: np.ndarray) -> np.ndarray:
@@ -121,7 +122,7 @@ class Vocabulary:
                     levels[level] = []
                     for _ in range(count):
                         parents = [self._pick(levels[level - 1])]
-                        if level >= 5 and self._rng.random() < 0.12:  # as in SNOMED, paths differ in length
+                        if level >= 5 and self._rng.random() < 0.12:  # As in SNOMED, paths differ in length.
                             parents.append(self._pick(levels[level - 1] + levels[level - 2]))
                         children[parents[0]] += 1
                         name = f"{names[parents[0]]}.{children[parents[0]]}"
@@ -187,7 +188,7 @@ class Vocabulary:
         ]
 
     def _add_study_diagnoses(self) -> dict[int, np.ndarray]:
-        """For depression and each outcome, the concepts that record it: itself and two descendants."""
+        """Return the concepts that record depression and each outcome: the concept itself and two descendants."""
         real, invented = ("Condition", "SNOMED", "Clinical Finding"), ("Condition", "Synthetic", "Clinical Finding")
         diagnoses = [(outcome.concept, outcome.system, outcome.excluded) for outcome in OUTCOMES]
         variants = {}

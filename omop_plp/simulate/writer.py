@@ -25,8 +25,8 @@ from omop_plp.simulate.vocabulary import vocabulary_tables
 
 log = logging.getLogger("omop_plp")
 
-CHUNK_PERSONS = 25_000  # bounds memory; the packed keys of eras allow up to 65,536
-MAX_PERSONS = 20_000_000  # beyond this, record ids outgrow the CDM's 32-bit integers
+CHUNK_PERSONS = 25_000  # This limits memory. The packed keys of eras allow up to 65,536.
+MAX_PERSONS = 20_000_000  # With more persons, record ids would outgrow the CDM's 32-bit integers.
 NULL_WHEN_ZERO = ("unit_concept_id", "value_as_concept_id")
 
 
@@ -81,7 +81,7 @@ def _write_site(path: Path, number: int, persons: int, seed: int, drift: Drift) 
     model = RiskModel(site, rng)
     with duckdb.connect(config={"memory_limit": "1GB", "temp_directory": str(path.with_suffix(".spill"))}) as database:
         database.execute("SET enable_progress_bar = false")
-        database.execute("SET preserve_insertion_order = false")  # lets all cores load one table
+        database.execute("SET preserve_insertion_order = false")  # This lets all cores load one table.
         # The old storage format keeps the file readable by every DuckDB since 1.0.
         database.execute(f"ATTACH {_quoted(str(path))} AS site (TYPE duckdb, STORAGE_VERSION 'v1.0.0'); USE site")
         database.begin()

@@ -1,4 +1,4 @@
--- Exposures by ingredient. One without an end lasts for its supply, or else until the next day.
+-- Gives each exposure by ingredient. One without an end lasts for its supply, or else until the next day.
 SELECT r.person_id, c.concept_id, CAST(r.drug_exposure_start_date AS DATE) AS start_date,
   CAST(COALESCE(
     r.drug_exposure_end_date,

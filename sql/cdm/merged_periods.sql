@@ -8,11 +8,11 @@ FROM (
         PARTITION BY o.person_id ORDER BY o.observation_period_start_date, o.is_first DESC ROWS UNBOUNDED PRECEDING
       ) AS merged_number
     FROM (
-      SELECT @columns, CASE WHEN DATEDIFF(day, o.reach, o.observation_period_start_date) <= 1 THEN 0 ELSE 1 END AS is_first
+      SELECT @columns, CASE WHEN DATEDIFF(day, o.earlier_end, o.observation_period_start_date) <= 1 THEN 0 ELSE 1 END AS is_first
       FROM (
         SELECT @columns, MAX(o.observation_period_end_date) OVER (
             PARTITION BY o.person_id ORDER BY @ordering ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-          ) AS reach
+          ) AS earlier_end
         FROM @observation_period o
         WHERE @is_sound
       ) o

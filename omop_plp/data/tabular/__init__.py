@@ -1,1 +1,1 @@
-"""Plain tables: from a file or a DataFrame to a dataset."""
+"""Turns a plain table, from a file or a DataFrame, into a dataset."""

@@ -1,4 +1,4 @@
-"""A CSV file as a DataFrame of text, whose index is the line number."""
+"""Reads a CSV file as a DataFrame of text."""
 
 import csv
 import unicodedata
@@ -13,11 +13,11 @@ from omop_plp._utils.delimited import Header, delimited_text, find_header
 from omop_plp._utils.errors import InputError, suggest
 
 MOST_COLUMNS = 100_000
-_TEXTS_AT_HAND = 100_000
+_MOST_TEXTS_REUSED = 100_000
 
 
 def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
-    """The header is the line with most of the expected names, so a title may stand above it."""
+    """Return the file's cells as text, indexed by line number. The header is found by the `expected` names."""
     if path.is_dir() or path.suffix.lower() in (".xlsx", ".xls", ".ods", ".duckdb", ".zip"):
         raise InputError(f"{path} is not a CSV or Parquet file, which a study on a table needs. Save it as one.")
     header = _header(path, expected)
@@ -28,7 +28,7 @@ def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
             raise InputError(
                 f"{path} has more than {MOST_COLUMNS:,} columns, the limit. Remove some, or check its line ends."
             )
-        # One list of all cells: the garbage collector would scan a list for each row again and again.
+        # All cells go into one list, since the garbage collector would keep scanning a list for each row.
         lines, every_cell, seen = [], list[str](), dict[str, str]()
         first_gap = None
         for line, cells in records:
@@ -36,11 +36,11 @@ def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
                 first_gap = first_gap or line
                 continue
             if len(cells) != len(names):
-                cells = _fitted(cells, names, f"{path}, line {line}")
+                cells = _matched_to_header(cells, names, f"{path}, line {line}")
             lines.append(line)
-            # Most values repeat, and one copy of each stays in the processor's cache.
+            # Most values repeat, and reusing one copy of each keeps them in the processor's cache.
             every_cell += map(seen.setdefault, cells, cells)
-            if len(seen) > _TEXTS_AT_HAND:
+            if len(seen) > _MOST_TEXTS_REUSED:
                 seen.clear()
     cells_by_row = np.fromiter(every_cell, object, len(every_cell)).reshape(len(lines), len(names))
     table = pd.DataFrame(cells_by_row, pd.Index(lines, name="line"), pd.Index(names, object), object)
@@ -50,7 +50,7 @@ def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
 
 
 def key_of(name: object) -> str:
-    """Names and categories are matched whatever their case, their padding, or how their accents are stored."""
+    """Return the form in which names and categories are compared, which ignores case, padding and Unicode form."""
     return " ".join(unicodedata.normalize("NFC", str(name)).replace("\0", " ").split()).casefold()
 
 
@@ -82,8 +82,11 @@ def _records(path: Path, lines: Iterator[str], header: Header) -> Iterator[tuple
         raise InputError(f"{path}, line {line}: {error}. Check the quotes there.") from None
 
 
-def _fitted(cells: list[str], names: list[str], place: str) -> list[str]:
-    """Only a separator at the end of a line is forgiven. Any other misfit may have moved values between columns."""
+def _matched_to_header(cells: list[str], names: list[str], place: str) -> list[str]:
+    """Return one cell for each name, allowing for a separator at the end of a line.
+
+    Any other difference in length is refused, since values may have moved between columns.
+    """
     if any(map(str.strip, cells[len(names) :] + names[len(cells) :])):
         raise InputError(
             f"{place} has {len(cells)} values, and the header has {len(names)}. Give every row a value or a blank for "

@@ -1,4 +1,4 @@
-"""A table's outcome column as a population."""
+"""Turns a table's outcome column into a population."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,6 +22,7 @@ _MEANINGS = dict.fromkeys(("1", "yes", "y", "true", "t"), EVENT) | dict.fromkeys
 def status_and_time(
     roles: Mapping[str, Column], rules: TableColumns, mark: DecimalMark
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's outcome status and follow-up time. The times are 0 if the table has no time column."""
     status = _status(roles["outcome"], rules, mark)
     if "time" not in roles:
         return status, np.zeros(len(status))
@@ -33,7 +34,7 @@ def status_and_time(
 def population_of(
     status: np.ndarray, time: np.ndarray, entries: TargetEntries, order: np.ndarray, horizon: float | None, days: int
 ) -> Population:
-    """In `order`, a person's rows are adjacent."""
+    """Return the population of the rows whose outcome is known. `order` must keep each person's rows together."""
     rows = order[((status != _NOT_KNOWN) & ~np.isnan(time))[order]]
     follow_up = FollowUp.until(horizon, time[rows], status[rows]) if horizon else None
     labels = (follow_up.status if follow_up else status[rows]) == EVENT
@@ -64,7 +65,7 @@ def _status(column: Column, rules: TableColumns, mark: DecimalMark) -> np.ndarra
     codes, texts = replace(column, missing=UNKNOWN).distinct
     texts = [text.removesuffix(",0").removesuffix(",00") for text in texts]
     named = {key_of(value): status for value, status in ((rules.event, EVENT), (rules.competing, COMPETING)) if value}
-    # YAML's yes may stand for a table's true.
+    # A study's "yes" also matches a table's "true", and so on, since YAML does not tell them apart.
     named |= {
         text: status
         for value, status in named.items()

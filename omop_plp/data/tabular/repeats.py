@@ -21,7 +21,7 @@ _SERIAL = re.compile(r"\D*(\d{1,15})")
 _OLDEST_AGE = 125
 _FEWEST_PEOPLE = 20
 _MOST_ROWS_OF_A_PERSON = 30
-# These bound the work on a large table.
+# These limit the work on a large table.
 _MOST_COLUMNS_COMPARED, _MOST_PAIRS_COMPARED = 100, 1000
 _COLUMN_GROUPS = 4
 
@@ -39,7 +39,7 @@ def names_a_person(key: str) -> bool:
 
 
 def identifiers(suspects: Sequence[Values], columns: Sequence[Values], persons: np.ndarray) -> Iterator[str]:
-    """Yield the keys of the suspects that seem to identify someone across rows that `persons` holds apart."""
+    """Yield the keys of the suspects that seem to identify one person in rows that `persons` takes for several."""
     repeating = [(one, codes) for one in suspects if (codes := _repeating_codes(one)) is not None]
     if not repeating:
         return
@@ -54,12 +54,15 @@ def identifiers(suspects: Sequence[Values], columns: Sequence[Values], persons: 
         if sizes.max() == 1:
             continue
         is_other = np.array([other.key != one.key for other in compared])
-        if _is_named_as_one(one.key, sizes) or (
+        if _is_named_like_an_id(one.key, sizes) or (
             _could_be_people(one, sizes)
-            and (_is_issued(one, sizes) or (_shared_traits(codes[rows], rows, ranks, is_category) & is_other).sum() > 1)
+            and (
+                _looks_generated(one, sizes)
+                or (_shared_traits(codes[rows], rows, ranks, is_category) & is_other).sum() > 1
+            )
         ):
             yield one.key
-            # What only repeats within these people, such as their height, is no second identifier.
+            # A column that repeats only within these people, such as their height, is not a second identifier.
             persons = np.where(codes >= 0, codes, persons)
 
 
@@ -75,13 +78,16 @@ def _repeating_codes(column: Values) -> np.ndarray | None:
     return codes if fewest <= codes.max() + 1 < (codes >= 0).sum() else None
 
 
-def _is_named_as_one(key: str, sizes: np.ndarray) -> bool:
-    """A name such as ward_id is more often a code's, so it counts only if each value has few rows."""
+def _is_named_like_an_id(key: str, sizes: np.ndarray) -> bool:
+    """Return whether the name suggests a person's id. A name such as ward_id counts only if values have few rows."""
     return names_a_person(key) or bool(_ID_NAME.search(key) and not _CODE_NAME.search(key) and sizes.mean() <= 10)
 
 
 def _could_be_people(column: Values, sizes: np.ndarray) -> bool:
-    """Ages have a narrow range, and the commonest of a column's counts or codes has many rows."""
+    """Return whether the values could be people's ids.
+
+    They are not if they lie in the range of ages, or if some value has many rows, as counts and codes do.
+    """
     if column.levels is None:
         lowest, highest = np.nanmin(column.values), np.nanmax(column.values)
         if lowest < 0 or (highest <= _OLDEST_AGE and (lowest > 1 or highest - lowest >= len(sizes))):
@@ -90,7 +96,7 @@ def _could_be_people(column: Values, sizes: np.ndarray) -> bool:
     return rows - len(sizes) >= max(10, rows / 50) and sizes @ sizes / rows <= _MOST_ROWS_OF_A_PERSON
 
 
-def _is_issued(column: Values, sizes: np.ndarray) -> bool:
+def _looks_generated(column: Values, sizes: np.ndarray) -> bool:
     """Return whether the values are hashes, or are too evenly used to have been measured or counted."""
     serials = column.values
     if column.levels is not None:
@@ -144,7 +150,7 @@ def same_people(columns: Sequence[Values], labels: Sequence[np.ndarray]) -> np.n
     people = np.arange(height)
     for content, is_rare in matches:
         joined = _joined(people, np.where(is_rare, pd.factorize(content)[0], -1))
-        # Columns that depend on each other make a common pattern look rare. So many rows are not one person's.
+        # Columns that depend on each other make a common pattern look rare. Large groups are not one person.
         people = np.where(np.bincount(joined)[joined] <= max(_MOST_ROWS_OF_A_PERSON, height / 100), joined, people)
     for codes in labels:
         people = _joined(people, codes)

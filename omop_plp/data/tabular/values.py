@@ -1,4 +1,4 @@
-"""One column's cells as numbers, categories or dates. What could be read in two ways is refused."""
+"""Reads a column's cells as numbers, categories or dates, and refuses what could be read in two ways."""
 
 import re
 import unicodedata
@@ -14,14 +14,15 @@ from omop_plp._utils.errors import InputError
 from omop_plp.data.tabular.files import key_of
 
 UNKNOWN = frozenset(("", "na", "n/a", "nan", "null", "#n/a", "\\n", ".", "?", "<na>", "nat"))
-# As an outcome, these two could as well mean that nothing happened.
+# In an outcome column, these two could also mean that nothing happened, so they are not in UNKNOWN.
 _MISSING = UNKNOWN | {"none", "-"}
 _TRUTH = dict.fromkeys(("yes", "y", "true", "t"), 1.0) | dict.fromkeys(("no", "n", "false", "f"), 0.0)
 _NUMBER = {mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)(e[-+]?\d+)?") for mark in ".,"}
-# As a spreadsheet shows a number: with a unit sign, a limit, or its thousands apart. A list is not one.
-_DRESSED = re.compile(r"(?!.*, )[-+(<>=≤≥~$€£' ]*\d[\d.,' \u2019]*[%$€£) ]*")
+# A number with a unit sign, a limit or thousands marks, as a spreadsheet shows it. A list of numbers does not match.
+_FORMATTED_NUMBER = re.compile(r"(?!.*, )[-+(<>=≤≥~$€£' ]*\d[\d.,' \u2019]*[%$€£) ]*")
 _BAND = re.compile(r"[<>≤≥]=? ?-?\d[\d.,]*|\d[\d.,]* ?\+|[\[(]?\d[\d.,]* ?(-|\u2013|to) ?<?\d[\d.,]*[\])]?")
-# Beside bands, as in 0, 1, 2 and >2. With more, the column is a measurement with a limit of detection.
+# Bands may stand beside a few numbers, as in 0, 1, 2 and >2. With more numbers, the column is a measurement with a
+# limit of detection.
 _MOST_NUMBERS_AMONG_BANDS = 5
 _WHOLE = re.compile(r"-?\d+\.0+")
 _AMBIGUOUS = re.compile(AMBIGUOUS_NUMBER)
@@ -36,9 +37,9 @@ class DecimalMark(NamedTuple):
     """A table's decimal mark, and the grounds for it."""
 
     sign: str
-    is_stated: bool  # by the site file; only then are thousands marks read
-    is_proven: bool  # by a number such as 0.25
-    is_usual: bool  # a point, where commas separate the values
+    is_stated: bool  # The site file gives it. Only then are thousands marks read.
+    is_proven: bool  # The table has a number such as 0.25.
+    is_usual: bool  # It is a point, and commas separate the values.
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Column:
     missing: frozenset[str] = _MISSING
 
     def fault(self, row: int, problem: str) -> InputError:
+        """Return an error that names a cell's place and value, followed by the problem."""
         place = f"line {self.cells.index[row]}" if self.cells.index.name == "line" else f"row {row + 1}"
         return InputError(f"{self.source}, {place}, column '{self.name}': {str(self.cells.iloc[row])[:60]!r} {problem}")
 
@@ -58,11 +60,12 @@ class Column:
 
     @cached_property
     def plain_numbers(self) -> np.ndarray | None:
-        """If the column is typed as numbers, or its text needs no thought."""
+        """Return the cells as floats if they convert directly, and otherwise None."""
         if isinstance(self.cells.dtype, pd.CategoricalDtype) or self.cells.dtype.kind in "mM":
             return None
         try:
-            if self.cells.dtype == object and self.is_text:  # as from a file; NumPy is much quicker on short columns
+            # Cells from a file are text, and NumPy converts short columns of text much faster.
+            if self.cells.dtype == object and self.is_text:
                 cells = self.cells.to_numpy()
                 return np.where(cells == "", np.nan, cells).astype(float)
             return self.cells.mask(self.cells == "").to_numpy(float, na_value=np.nan)
@@ -75,13 +78,13 @@ class Column:
 
     @cached_property
     def spellings(self) -> tuple[np.ndarray, list[str]]:
-        """Each row's number among the texts as they were written, or -1 where the cell is null, and those texts."""
+        """Return each row's index among the texts as they were written, or -1 for a null, and those texts."""
         codes, values = pd.factorize(self.cells.to_numpy() if self.cells.dtype == object else self.cells)
         return codes, [key_of(value).replace("\N{MINUS SIGN}", "-") for value in values]
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, list[str]]:
-        """Each row's number among the distinct texts, or -1 where it is missing, and those texts."""
+        """Return each row's index among the distinct texts, or -1 for a missing value, and those texts."""
         codes, spellings = self.spellings
         texts = [None if text in self.missing else _without_zero_decimals(text) for text in spellings]
         merged, kept = pd.factorize(np.array(texts, object))
@@ -89,7 +92,7 @@ class Column:
 
     @cached_property
     def marks(self) -> dict[str, bool]:
-        """The decimal marks that its written numbers could have, and whether one of them proves it."""
+        """Return the decimal marks that the column's numbers could have, each with whether some number proves it."""
         if self.plain_numbers is not None:
             if self.cells.dtype.kind != "O":
                 return {}
@@ -110,7 +113,9 @@ class Column:
         codes, texts = self.distinct
         if isinstance(self.cells.dtype, pd.CategoricalDtype):
             return False
-        is_number = np.array([any(form.fullmatch(text) for form in (*_NUMBER.values(), _DRESSED)) for text in texts])
+        is_number = np.array(
+            [any(form.fullmatch(text) for form in (*_NUMBER.values(), _FORMATTED_NUMBER)) for text in texts]
+        )
         if _are_bands(texts, is_number):
             return False
         # F alone is a sex, and not a truth value.
@@ -154,7 +159,7 @@ class Column:
             if not marked or not all(map(_AMBIGUOUS.fullmatch, marked)):
                 continue
             if sign == mark.sign:
-                # Numbers with three decimals are seldom whole, whereas thousands marks leave all below 1000 bare.
+                # Numbers with three decimals are seldom whole, whereas numbers below 1000 have no thousands mark.
                 has_thousands_pattern = len(whole) >= 3 and len(marked) >= 10
                 is_shown = not has_thousands_pattern if mark.is_proven else mark.is_usual and not whole
                 if is_shown or max(whole, default=0) >= 1000:
@@ -171,9 +176,9 @@ class Column:
                 self.require(codes != code, f"looks like another spelling of {plain[:60]!r}. {advice}")
 
     def days(self, stated_format: str | None) -> np.ndarray:
-        """From 1970."""
+        """Return the cells as days since 1970."""
         codes, texts = self.distinct
-        self.require(codes >= 0, "is no date. Give every row its date.")
+        self.require(codes >= 0, "is not a date. Give every row its date.")
         dates = pd.Series(texts).str.replace(_TIME_OF_DAY, "", regex=True)
         formats = [stated_format] if stated_format else [*_DATE_FORMATS, *_DAY_OR_MONTH_FIRST]
         readings = [
@@ -190,7 +195,7 @@ class Column:
 
 
 def decimal_mark(columns: list[Column], stated: str | None, separator: str) -> DecimalMark:
-    """Return the one mark of the whole table. Neither 1,234 nor 1.234 proves one."""
+    """Return the decimal mark of the whole table. Neither 1,234 nor 1.234 proves which it is."""
     proven = [sign for sign in ".," if any(column.marks.get(sign) for column in columns)]
     sign = stated or (proven[0] if proven else ".")
     return DecimalMark(sign, stated is not None, sign in proven, (sign, separator) == (".", ","))
@@ -216,5 +221,5 @@ def _are_bands(texts: list[str], is_number: np.ndarray) -> bool:
 
 
 def _without_zero_decimals(text: str) -> str:
-    """A blank among whole numbers makes floats of them."""
+    """Return 3 for 3.0, since programs write whole numbers as floats when a column has a blank."""
     return text.partition(".")[0] if _WHOLE.fullmatch(text) else text

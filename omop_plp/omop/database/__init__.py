@@ -1,1 +1,1 @@
-"""Connections, dialects and extracts. The only room that talks to a database."""
+"""Connects to databases and extracts, and runs OHDSI SQL on them. No other package reads a database."""

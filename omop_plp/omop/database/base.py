@@ -1,4 +1,4 @@
-"""What the rest of the package may ask of a database, whatever its engine."""
+"""The interface to a database, which is the same for every engine."""
 
 import csv
 import logging
@@ -33,7 +33,7 @@ _SQL_TYPES = {"int32": "INT", "int64": "BIGINT", "float64": "FLOAT"}
 
 
 class QueryFailed(InputError):
-    """The engine refused a statement. The message is the first line of its own, without the SQL."""
+    """The engine refused a statement. The message is the first line of the engine's error, without the SQL."""
 
 
 class MissingTable(InputError):
@@ -42,34 +42,37 @@ class MissingTable(InputError):
 
 @dataclass
 class Table:
-    sql: str  # a placeholder
+    sql: str  # The placeholder that stands for the table in SQL.
     columns: list[str]
     used: set[str] = field(default_factory=set)
 
 
 class Database(ABC):
-    """Takes OHDSI SQL. Names, uploads and users' text stand in it as placeholders, filled only after translation,
-    so that neither the renderer nor the translator ever sees them."""
+    """A connection that takes OHDSI SQL.
+
+    Table names, uploads and users' text appear in the SQL as placeholders. They are filled in only after translation,
+    so that neither the renderer nor the translator can change them.
+    """
 
     dialect: ClassVar[str]
     quote_mark: ClassVar[str] = '"'
     backslash_escapes: ClassVar[bool] = False
-    # Whether moving a row here costs more than having the engine drop its repeats.
+    # Whether fetching a row costs more than having the engine remove its duplicates.
     is_distant: ClassVar[bool] = False
     may_hold_blank_flags: ClassVar[bool] = True
 
     def __init__(self, site: Site) -> None:
         self.site = site
-        self.tables: dict[str, Table] = {}  # those opened so far, by the study's name for them
+        self.tables: dict[str, Table] = {}  # The tables opened so far, by the study's name for them.
         self.notes: list[str] = []
-        # Once it is set, an uploaded table of the only persons whose records are wanted.
+        # Once it is set, this is an uploaded table of the only persons whose records are wanted.
         self.persons: str | None = None
         # For a snapshot, a digest of the rules that chose its persons.
         self.snapshot_of: str | None = None
         self.derived_eras: set[str] = set()
         self.reads = Reads()
         self.broken_rows: list[BrokenRows] = []
-        self._fillings: list[str] = []
+        self._placeholder_values: list[str] = []
         self._found: dict[str, bool] = {}
         self._merged_periods: dict[tuple[str, ...], str] = {}
 
@@ -80,14 +83,14 @@ class Database(ABC):
         self.close()
 
     def table(self, name: str, *columns: str) -> str:
-        """A CDM table for use in SQL, checked to have these columns. Observation periods come merged."""
+        """Return a CDM table for use in SQL, after checking that it has these columns. Periods come merged."""
         self.reads.columns[name].update(columns)
         if name == "observation_period":
             return self._periods(columns)
         return self.stored_table(name, *columns)
 
     def stored_table(self, name: str, *columns: str) -> str:
-        """Like `table`, but periods are not merged, and the rows do not count as read by the study."""
+        """Return a table as `table` does, but without merging periods or recording that the study reads it."""
         return self._use(name, self._cdm_table(name), columns)
 
     def cohort_table(self, name: str, columns: tuple[str, ...] = COHORT_COLUMNS) -> str:
@@ -106,22 +109,22 @@ class Database(ABC):
             return False
 
     def upload(self, **columns: np.ndarray) -> str:
-        """Integer arrays as a table for use in SQL. It is private to this connection."""
-        return self._placeholder(self._upload(f"omop_plp_upload_{len(self._fillings)}", columns))
+        """Return a table of these integer arrays for use in SQL. It is private to this connection."""
+        return self._placeholder(self._upload(f"omop_plp_upload_{len(self._placeholder_values)}", columns))
 
     def derive(self, select: str, prelude: str = "") -> str:
-        """A query's rows as a table for use in SQL, private to this connection. `prelude` is its WITH clause."""
+        """Return a private table of a query's rows, for use in SQL. `prelude` is the query's WITH clause."""
         with self._naming_text_columns():
-            return self._placeholder(self._derive(f"omop_plp_step_{len(self._fillings)}", select, prelude))
+            return self._placeholder(self._derive(f"omop_plp_step_{len(self._placeholder_values)}", select, prelude))
 
     def text(self, text: str) -> str:
-        """A user's text, for use between the quotes of a string literal."""
+        """Return a placeholder for a user's text, to go between the quotes of a string literal."""
         return self._placeholder(
             re.sub(r"['\\]", r"\\\g<0>", text) if self.backslash_escapes else text.replace("'", "''")
         )
 
     def arrays(self, sql: str, **types: str) -> Arrays:
-        """The named numeric columns of a query, in no particular row order. They must hold no null."""
+        """Return the named numeric columns of a query, in no particular row order. They must hold no null."""
         casts = ", ".join(f"CAST({name} AS {_SQL_TYPES[kind]}) AS {name}" for name, kind in types.items())
         with self._naming_text_columns():
             return self._arrays(self._prepare(f"SELECT {casts} FROM ({sql}) wanted"), types)
@@ -131,7 +134,7 @@ class Database(ABC):
             return list(chain.from_iterable(self._batches(self._prepare(sql))))
 
     def export(self, sql: str, file: Path) -> None:
-        """A query's rows as CSV without a header."""
+        """Write a query's rows to a CSV file without a header."""
         with file.open("w", encoding="utf-8", newline="") as text:
             for batch in self._batches(self._prepare(sql)):
                 csv.writer(text, lineterminator="\n").writerows(batch)
@@ -149,17 +152,18 @@ class Database(ABC):
         return [name.lower() for name in self._column_names(self._prepare(f"SELECT * FROM {table} t WHERE 1 = 0"))]
 
     def note(self, text: str) -> None:
-        """Something about these data that the reader of the results should know."""
+        """Record and log something about these data that the reader of the results should know."""
         if text not in self.notes:
             self.notes.append(text)
             log.warning(text)
 
     @contextmanager
     def deep_queries(self) -> Iterator[None]:
-        """Around queries so nested that an engine cannot guess how many rows their parts give."""
+        """Mark a block whose queries are so deeply nested that an engine cannot estimate their row counts."""
         yield
 
     def rights(self) -> str:
+        """Return a description of the account's rights, for `check` to show."""
         return "The data are only read."
 
     def _periods(self, wanted: tuple[str, ...]) -> str:
@@ -249,22 +253,22 @@ class Database(ABC):
         return table.sql
 
     def _null_blank_flags(self, table: Table) -> None:
-        """Some loaders leave '' where the vocabulary has null, and every concept would then count as invalid."""
+        """Read a blank invalid_reason as null. Some loaders leave blanks, which would make every concept invalid."""
         if not self.is_empty(f"(SELECT 1 AS one FROM {table.sql} v WHERE {_FLAG} = '')"):
             table.sql = self.derive(without_blank_flags(table.sql, filter(is_cdm_column, table.columns)))
 
     def _relation(self, schema: str | None, name: str) -> str:
         return ".".join(quoted(part, self.quote_mark) for part in (schema, name) if part)
 
-    def _placeholder(self, filling: str) -> str:
-        self._fillings.append(filling)
-        return f"omop_plp_place_{len(self._fillings) - 1}"
+    def _placeholder(self, value: str) -> str:
+        self._placeholder_values.append(value)
+        return f"omop_plp_place_{len(self._placeholder_values) - 1}"
 
     def _prepare(self, sql: str) -> str:
         return self._filled(in_dialect(sql, self.dialect))
 
     def _filled(self, sql: str) -> str:
-        return re.sub(r"\bomop_plp_place_(\d+)\b", lambda found: self._fillings[int(found[1])], sql)
+        return re.sub(r"\bomop_plp_place_(\d+)\b", lambda found: self._placeholder_values[int(found[1])], sql)
 
     @abstractmethod
     def close(self) -> None: ...
@@ -297,5 +301,5 @@ def quoted(name: str, mark: str = '"') -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Later lines of a driver's message quote the statement, which may hold person ids."""
+    """Return the first line of an error. Later lines quote the statement, which may hold person ids."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0]

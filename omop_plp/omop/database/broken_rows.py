@@ -1,4 +1,4 @@
-"""Counts the rows that a study would read but cannot use, and stops it if they are more than a trace.
+"""Counts the rows that a study would read but cannot use, and stops it if there are too many.
 
 One query shows that a table is sound. Only a table with a broken row is counted cause by cause.
 """
@@ -18,8 +18,8 @@ from omop_plp.omop.database.templates import template
 
 log = logging.getLogger(__name__)
 
-# The largest share of broken rows, for one cause, that a site need not accept.
-TRACE = 0.01
+# A study stops if one cause breaks more than this share of rows, unless the site file accepts more.
+TOLERATED_SHARE = 0.01
 
 # The SQL condition on a row `r`, by column and cause.
 Faults = dict[tuple[str, str], str]
@@ -66,7 +66,7 @@ def described(broken: BrokenRows) -> str:
 
 
 def is_accepted(db: Database, broken: BrokenRows) -> bool:
-    return broken.rows / broken.of_rows <= max(TRACE, db.site.accept_broken_rows.get(_column(broken), 0))
+    return broken.rows / broken.of_rows <= max(TOLERATED_SHARE, db.site.accept_broken_rows.get(_column(broken), 0))
 
 
 def refusal(db: Database) -> str | None:
@@ -81,9 +81,9 @@ def refusal(db: Database) -> str | None:
     listed = "".join(f"\n  {described(broken)}" for broken in refused)
     line = ", ".join(f"{column}: {share:g}" for column, share in shares.items())
     return (
-        f"More than {TRACE:.0%} of some rows that the study reads are broken, which would bias its results.{listed}\n"
-        "Correct them. To accept the loss instead, give a site file as the location, with its 'location' and this line:"
-        f"\n  accept_broken_rows: {{{line}}}"
+        f"More than {TOLERATED_SHARE:.0%} of some rows that the study reads are broken, which would bias its results."
+        f"{listed}\nCorrect them. To accept the loss instead, give a site file as the location, "
+        f"with its 'location' and this line:\n  accept_broken_rows: {{{line}}}"
     )
 
 
@@ -126,7 +126,7 @@ def _count_records(db: Database, table: DatedTable, reads: Reads, purpose: str) 
 
 
 def _count_unknown_persons(db: Database, table: DatedTable, reads: Reads, scope: Mapping[str, str], place: str) -> None:
-    """A target cohort's own SQL silently drops the records of persons whom the tables that it joins lack."""
+    """Count the records of persons who are absent from a joined table, since a cohort's SQL silently drops them."""
     for joined, other in (("observation_period", "person"), ("person", "observation_period")):
         if joined not in reads.columns:
             continue
@@ -151,7 +151,10 @@ def _count_cohort(db: Database, cohort: CohortRead, purpose: str, needs_end: boo
 
 
 def _count(db: Database, name: str, sql: str, faults: Faults, scope: Mapping[str, str], place: str = "") -> None:
-    """`scope` holds the conditions that select the study's rows, by the column that each needs."""
+    """Count a table's broken rows for each cause.
+
+    `scope` holds the conditions that select the study's rows, keyed by the column that each needs.
+    """
     if not (faults and db.finds_any(f"SELECT 1 AS one FROM {sql} r WHERE {' OR '.join(faults.values())}")):
         return
     for (column, cause), is_broken in faults.items():

@@ -1,4 +1,4 @@
-"""DuckDB expressions from text to the CDM's types. Each gives NULL for text that is unreadable or ambiguous."""
+"""DuckDB expressions that convert text to the CDM's types. Each gives NULL for unreadable or ambiguous text."""
 
 from omop_plp._utils.delimited import AMBIGUOUS_NUMBER, GROUPED_NUMBER, OTHER_MARK
 from omop_plp.omop.database.engines.duck import literal
@@ -28,7 +28,10 @@ def may_have_thousands(text: str) -> str:
 
 
 def converted(column: str, text: str, site: Site, exact_digits: int = 15) -> str:
-    """`exact_digits` is how many digits survived, if the text was once a float."""
+    """Return an expression that converts the text to the column's type.
+
+    If the text was once a float, `exact_digits` is how many digits of a whole number can be trusted.
+    """
     kind = column_type(column)
     if kind in ("BIGINT", "DOUBLE") and site.decimal_mark:
         text = _without_thousands(text, site.decimal_mark)
@@ -47,7 +50,7 @@ def converted(column: str, text: str, site: Site, exact_digits: int = 15) -> str
     # The cast alone would take 01-02-03 for the year 1. A time zone is dropped: the day is the one that is written.
     year_first = f"TRY_CAST(regexp_replace({trimmed}, '(:\\d\\d(\\.\\d+)?) ?(Z|UTC|[-+][\\d:]+)$', '\\1') AS {kind})"
     parsed = f"try_strptime({trimmed}, {literal(site.date_format)})" if site.date_format else "NULL::DATE"
-    own = f"CASE WHEN year({parsed}) >= 1000 THEN {parsed} END"  # %Y would take 15 for the year 15
+    own = f"CASE WHEN year({parsed}) >= 1000 THEN {parsed} END"  # %Y would read "15" as the year 15.
     return (
         f"CASE WHEN length({text}) = 10 AND {text} LIKE '____-__-__' THEN TRY_CAST({text} AS {kind}) "
         f"ELSE CAST(coalesce({own}, CASE WHEN regexp_matches({trimmed}, '^\\d{{4}}[-/]') THEN {year_first} "

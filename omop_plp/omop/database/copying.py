@@ -13,13 +13,16 @@ _CASTS = {"BIGINT": "CAST({} AS BIGINT)", "DOUBLE": "CAST({} AS FLOAT)", "DATE":
 
 
 def copy_used(db: Database, persons: str, persons_digest: str, file: Path, threads: int) -> None:
-    """The used columns of the used tables, for an uploaded table of persons. `file`'s folder is used as scratch."""
+    """Copy the columns that the study has used, for an uploaded table of persons, into a new DuckDB file.
+
+    Temporary files are written to the same folder.
+    """
     with Duck(db.site, threads) as target:
-        # The oldest format, which every DuckDB since 1.0 opens.
+        # Every DuckDB since 1.0 can open this storage format.
         target.execute(f"ATTACH {literal(file)} AS snapshot (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")
         for name, table in list(db.tables.items()):
             if table.used:
-                rows = _rows_of(db, name, persons)
+                rows = _filter_to_persons(db, name, persons)
                 types = {column: column_type(column) for column in table.columns if column in table.used}
                 selected = ", ".join(
                     f"{_CASTS.get(kind, '{}').format(f'r.{column}')} AS {column}" for column, kind in types.items()
@@ -43,7 +46,8 @@ def copy_used(db: Database, persons: str, persons_digest: str, file: Path, threa
         target.execute("DETACH snapshot")
 
 
-def _rows_of(db: Database, name: str, persons: str) -> str:
+def _filter_to_persons(db: Database, name: str, persons: str) -> str:
+    """Return the WHERE clause that limits a table to these persons, or nothing if it holds no patient data."""
     table, wanted = db.tables[name], f"IN (SELECT p.person_id FROM {persons} p)"
     if name in _ABOUT_NO_PATIENT:
         return ""

@@ -19,21 +19,21 @@ csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
 @dataclass(frozen=True)
 class Layout:
     path: Path
-    label: str  # what messages call the file
-    names: list[str]  # in lower case; blank for a column without one
+    label: str  # What messages call the file.
+    names: list[str]  # The names are in lower case, and are blank for a column that has none.
     separator: str
     is_quoted: bool
     header_line: int
     is_tidy: bool = False
 
     def tidied(self, copy: Path) -> "Layout":
-        """With one kind of line end and no line of spaces. Each line keeps its number."""
+        """Write a copy with uniform line ends and no lines of spaces, and return its layout. No line moves."""
         with delimited_text(self.path, self.label) as text, copy.open("w", encoding="utf-8", newline="") as tidy:
             tidy.writelines(line.rstrip("\r\n") + "\n" if line.strip() else "\n" for line in text)
         return replace(self, path=copy, is_tidy=True)
 
     def line_of(self, record: int) -> int:
-        """Where a record starts, counting records from 0 and without blank lines."""
+        """Return the line on which a record starts. Records are counted from 0, and blank lines are not records."""
         with delimited_text(self.path, self.label) as text:
             quoting: Any = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
             reader = csv.reader(islice(text, self.header_line, None), delimiter=self.separator, quoting=quoting)

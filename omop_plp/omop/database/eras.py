@@ -1,4 +1,4 @@
-"""Eras for a site that has only the occurrence tables, by the CDM's own rules."""
+"""Derives eras by the CDM's own rules, for a site that has only the occurrence tables."""
 
 from collections.abc import Callable
 
@@ -9,6 +9,7 @@ ERA_SOURCES = {"condition_era": domains.CONDITION, "drug_era": domains.DRUG}
 
 
 def era_sql(name: str, table: Callable[..., str], persons: str | None) -> str:
+    """Return a query for the named era table, limited to an uploaded table of persons if one is given."""
     source = ERA_SOURCES[name]
     columns = ("person_id", source.concept, source.start)
     if name == "condition_era":

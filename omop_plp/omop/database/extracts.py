@@ -14,7 +14,7 @@ Entry = Path | zipfile.Path
 _DATA_FILE = re.compile(r"(?P<stem>.+?)(\.(snappy|zstd|gz))?\.(parquet|(csv|tsv|txt)(\.gz)?)", re.IGNORECASE)
 _PART = r"([-_. ]?(part[-_ ]?)?\d+(?!\d)| ?\(\d+\))*"
 _VERSIONED = ("_delta_log", ".hoodie", "metadata")
-# How browsers number a second download, and a date.
+# A name with a number in brackets, as browsers give a second download, or with a date may be that of a copy.
 _COPY = r"\(|(19|20)\d\d[-_]?\d\d[-_]?\d\d"
 
 
@@ -35,7 +35,7 @@ def data_files(folder: Entry) -> Iterator[Entry]:
 
 
 def table_files(folder: Entry, table: str) -> list[Entry]:
-    """`person.csv`, numbered parts such as `PERSON_2.csv.gz`, or the files in a folder `person`."""
+    """Return a table's files: `person.csv`, numbered parts such as `PERSON_2.csv.gz`, or those in a folder `person`."""
     files: dict[str, list[Entry]] = {}
     pattern = re.escape(table.lower()) + _PART
     for entry in _visible(folder) if folder.is_dir() else []:
@@ -58,11 +58,11 @@ def table_files(folder: Entry, table: str) -> list[Entry]:
 def _has_content(file: Entry) -> bool:
     with suppress(OSError, RuntimeError, zipfile.BadZipFile, zlib.error), file.open("rb") as content:
         return bool(content.read(64).strip(b"\xef\xbb\xbf \r\n"))
-    return True  # reading it will say what is wrong
+    return True  # Reading the file will report what is wrong with it.
 
 
 def zip_root(archive: zipfile.ZipFile) -> zipfile.Path:
-    """A zipped folder has its tables one level down."""
+    """Return the folder of a zip that holds its tables, which is one level down if a whole folder was zipped."""
     root = zipfile.Path(archive)
     entries = _visible(root)
     return entries[0] if len(entries) == 1 and entries[0].is_dir() else root  # type: ignore[return-value]
@@ -78,6 +78,6 @@ def stem_of(entry: Entry) -> str:
 
 
 def _visible(folder: Entry) -> list[Entry]:
-    """Without what operating systems, Spark and our own runs leave behind."""
+    """Return a folder's entries in order, without hidden files, Spark's markers and our own results folders."""
     entries = (entry for entry in folder.iterdir() if not entry.name.startswith((".", "_", "~$")))
     return sorted((entry for entry in entries if not (entry.is_dir() and (entry / ".store").exists())), key=str)

@@ -7,7 +7,7 @@ from omop_plp.omop.database.domains import Domain
 from omop_plp.omop.database.periods import PERIOD_COLUMNS, overlaps_sql
 from omop_plp.omop.database.templates import template
 
-# A column that each version alone has.
+# Each of these columns exists in only one version of the CDM.
 _VERSION_MARKS = (
     ("visit_occurrence", "admitted_from_concept_id", "5.4"),
     ("visit_occurrence", "admitting_source_concept_id", "5.3"),
@@ -18,7 +18,7 @@ _VERSION_MARKS = (
 
 
 def cdm_version(db: Database) -> str | None:
-    """By the columns, since `cdm_source` is often out of date."""
+    """Return the CDM version that the columns show, since `cdm_source` is often out of date."""
     marked = (
         version for table, column, version in _VERSION_MARKS if db.has_table(table) and column in db.columns(table)
     )
@@ -38,7 +38,7 @@ def vocabulary_version(db: Database) -> str | None:
 
 
 def unmapped_records(db: Database, domain: Domain) -> tuple[int, int]:
-    """How many records have no concept, and how many there are."""
+    """Return how many records have no concept, and how many records there are."""
     sql = template("cdm/unmapped", records=db.table(domain.table, domain.concept), concept_column=domain.concept)
     ((unmapped, total),) = db.rows(sql)
     return int(unmapped or 0), int(total or 0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class CohortRead(NamedTuple):
-    name: str  # the table, as messages call it
+    name: str  # What messages call the table.
     sql: str
     cohort_id: int | None
     person: str

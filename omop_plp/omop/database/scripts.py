@@ -1,5 +1,8 @@
-"""Runs a script of OHDSI SQL without letting it write. Each temporary table that it would fill becomes a derived
-table, and what it would insert into the cohort table becomes its result."""
+"""Runs a script of OHDSI SQL without letting it write.
+
+Each temporary table that the script would fill becomes a derived table, and the rows that it would insert into the
+cohort table become its result.
+"""
 
 import re
 from collections.abc import Mapping
@@ -32,7 +35,7 @@ _TWO_RESULTS = "it both inserts into the cohort table and selects rows. Keep the
 _CONSTRAINT = r"(?:constraint|primary\s+key|foreign\s+key|unique|check)\b.*"
 _TARGET = rf"(?:{_COHORTS}\.)?cohort"
 _WRITES = r"\b(insert|update|delete|merge|drop|alter|create|truncate|grant|revoke|exec|execute|into)\b"
-_HOUSEKEEPING = (
+_INDEX_OR_ANALYZE = (
     r"(update\s+statistics\s+#\w+|analyze\s+#\w+"
     r"|create\s+(unique\s+|clustered\s+|nonclustered\s+)*index\s+\w+\s+on\s+#\w+\s*\(\s*\))"
 )
@@ -45,21 +48,23 @@ _CIRCE_STATISTICS = (
 
 @dataclass(frozen=True)
 class Step:
+    """One query, whose rows become the whole content of `table`."""
+
     table: str
     select: str
-    prelude: str = ""  # a WITH clause
+    prelude: str = ""  # The WITH clause, if there is one.
     # The columns that `select` fills, when it adds rows to a table whose other columns only the database knows.
     inserted: tuple[str, ...] = ()
 
 
 @dataclass
 class Script:
-    """Reading one raises ValueError for a statement that is not understood."""
+    """A script as a list of queries that only read."""
 
     steps: list[Step] = field(default_factory=list)
     # Whether every column that matters is named somewhere, even if the script also selects *.
     names_its_columns: bool = False
-    _declared: dict[str, dict[str, str]] = field(default_factory=dict)  # each column's type, by table
+    _declared: dict[str, dict[str, str]] = field(default_factory=dict)  # For each table, the type of each column.
     _defaults: dict[str, dict[str, str]] = field(default_factory=dict)
     _filled: set[str] = field(default_factory=set)
     _ends_with_select: bool = False
@@ -70,6 +75,7 @@ class Script:
 
     @classmethod
     def read(cls, template: str, parameters: Mapping[str, Any]) -> "Script":
+        """Return the script with its parameters filled in. Raise ValueError for a statement that cannot be run."""
         try:
             # Text that was pasted from a page often has no-break spaces.
             text = render(replace_unquoted("\xa0", lambda _: " ", without_comments(template)), **parameters)
@@ -85,7 +91,7 @@ class Script:
         return script
 
     def run(self, db: Database, **given: str) -> str:
-        """Gives the result as a table. `given` are tables that the script may read as #name."""
+        """Run the script, and return the table of its result. It may read the `given` tables as #name."""
         tables = self.tables = {f"#{name}": table for name, table in given.items()}
         text = " ".join(f"{step.prelude} {step.select}" for step in self.steps).lower()
         words = set(re.findall(r"\w+", text))
@@ -109,7 +115,7 @@ class Script:
         return tables[_RESULT]
 
     def _add(self, statement: Sql) -> None:
-        if statement.match(_HOUSEKEEPING) or statement.match(_CIRCE_STATISTICS):
+        if statement.match(_INDEX_OR_ANALYZE) or statement.match(_CIRCE_STATISTICS):
             return
         if emptied := statement.match(
             r"(?:if\s+object_id\s*\(\s*\)\s*is\s+not\s+null\s+)?(drop|truncate)\s+table\s+(?:if\s+exists\s+)?(#\w+)"
@@ -176,10 +182,10 @@ class Script:
         elif with_clause := Sql.of(source).match(rf"({WITH})(.+)"):
             prelude = f"{prelude}, {with_clause[0][len('with') :]}" if prelude else with_clause[0]
             source = with_clause[1]
-        # In brackets, its own set operators, ORDER BY and TOP cannot reach the queries that it is joined to.
+        # In brackets, its own set operators, ORDER BY and TOP cannot affect the queries that it is joined to.
         source = self_contained(source)
         source = source if Sql.of(source).match(r"\(\s*\)") is not None else f"({source})"
-        if not types:  # SELECT INTO made the table, so its columns are not known yet
+        if not types:  # SELECT INTO made the table, so its columns are not known yet.
             whole = source if names else f"SELECT * FROM {table} earlier UNION ALL {source}"
             self._step(table, whole, prelude, tuple(names))
             return
@@ -219,7 +225,10 @@ class Script:
 
 
 def _with_cdm_schema(statement: str) -> str:
-    """Periods must come merged even if their table is named without a schema, unless a WITH clause has that name."""
+    """Return the statement with the CDM's schema before a bare `observation_period`, so that its periods are merged.
+
+    A statement whose WITH clause defines that name is left as it is.
+    """
     if re.search(r"(?i)\bobservation_period\s*(\([\w\s,]*\))?\s*as\s*\(", unquoted(statement)):
         return statement
     bare = r"\b(from|join)\s+observation_period\b(?!\.)"
@@ -251,7 +260,10 @@ def _table_of(target: str) -> str:
 
 
 def _refuse_writes(sql: str) -> None:
-    """SQL Server needs no semicolon between statements, and PostgreSQL can write from within a WITH clause."""
+    """Raise ValueError if the SQL has a keyword that writes, wherever it stands.
+
+    SQL Server needs no semicolon between statements, and PostgreSQL can write from within a WITH clause.
+    """
     if write := re.search(_WRITES + r".{0,40}", unquoted(sql), re.IGNORECASE | re.DOTALL):
         raise ValueError(_refusal(write[0]))
 

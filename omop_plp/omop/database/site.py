@@ -1,4 +1,4 @@
-"""Where a site's data are. Schemas and credentials live here, never in a study."""
+"""The settings that say where a site's data are. Schemas and credentials belong here, and never in a study."""
 
 import hashlib
 import os
@@ -21,7 +21,7 @@ _HASHED_END_BYTES = 2**18
 
 
 class Site(Settings):
-    location: str = Field(min_length=1, repr=False)  # a URL may hold a password
+    location: str = Field(min_length=1, repr=False)  # A URL may hold a password.
     cdm_schema: Text | None = None
     vocabulary_schema: Text | None = None
     cohort_schema: Text | None = None
@@ -50,7 +50,7 @@ class Site(Settings):
         return Path(self.location)
 
     def file_identity(self) -> list[tuple[str, str]] | None:
-        """Return a value that changes whenever the data do, or None for a server, which has no such thing."""
+        """Return a value that changes whenever the data do, or None for a server, whose changes cannot be seen."""
         if self.is_server:
             return None
         path = self.path.resolve()
@@ -96,11 +96,14 @@ Location: TypeAlias = Union[str, os.PathLike[str], Site, "pd.DataFrame"]
 
 
 def locate(location: Location) -> Site:
+    """Return the site that a path, a URL, a site file or a DataFrame describes."""
     if isinstance(location, FrameSite):
         return location
     if not isinstance(location, str | os.PathLike | Site):
         if not hasattr(location, "iloc"):
-            raise InputError(f"A {type(location).__name__} is no location. Give a path, a URL or a pandas DataFrame.")
+            raise InputError(
+                f"A {type(location).__name__} is not a location. Give a path, a URL or a pandas DataFrame."
+            )
         return FrameSite(location="The DataFrame", frame=location)
     site = location if isinstance(location, Site) else Site(location=os.fspath(location) or ".")
     if not site.is_server and site.path.suffix.lower() in (".yaml", ".yml"):

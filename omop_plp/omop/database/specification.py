@@ -9,7 +9,7 @@ VOCABULARY_TABLES = frozenset(
     }
 )
 COHORT_COLUMNS = ("cohort_definition_id", "subject_id", "cohort_start_date", "cohort_end_date")
-# One letter or nothing, so a word such as NULL in them is never a value.
+# These columns hold one letter or nothing, so a word such as NULL in them is never a value.
 FLAG_COLUMNS = frozenset({"standard_concept", "invalid_reason"})
 
 
@@ -17,14 +17,14 @@ FLAG_COLUMNS = frozenset({"standard_concept", "invalid_reason"})
 def _types() -> dict[str, str]:
     from duckcdm.omop import cdm_fields
 
-    # A name has one type in every table but for `quantity`, where DOUBLE holds both.
+    # A name has one type in every table except `quantity`, for which DOUBLE can hold both of its types.
     declared = {column: kind for fields in cdm_fields().values() for column, kind in fields} | {"quantity": "DOUBLE"}
     # Real ids outgrow the specification's 32 bits.
     return {column: "BIGINT" if kind == "INTEGER" else kind for column, kind in declared.items()}
 
 
 def column_type(column: str) -> str:
-    """BIGINT, DOUBLE, DATE, TIMESTAMP or VARCHAR, in CDM 5.3 and 5.4. A site's own columns are text."""
+    """Return a column's type in CDM 5.3 and 5.4: BIGINT, DOUBLE, DATE, TIMESTAMP or VARCHAR. Other columns are text."""
     return _types().get(column, "VARCHAR")
 
 

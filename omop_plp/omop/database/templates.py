@@ -17,7 +17,7 @@ def _text(name: str) -> str:
 
 
 def template(name: str, /, **parameters: object) -> str:
-    """Fill a template of `sql/`. Parameters are numbers or our own SQL, never a user's text."""
+    """Return a template from `sql/`, filled in. Parameters are numbers or our own SQL, and never a user's text."""
     return render(_text(name), **parameters)
 
 
@@ -31,5 +31,5 @@ def in_dialect(sql: str, dialect: str) -> str:
 
 
 def day_number_sql(column: str) -> str:
-    """Dates cross the connection as days since 1970, which every engine and numpy agree on."""
+    """Return an expression for a date as days since 1970, which every engine and NumPy read alike."""
     return f"DATEDIFF(day, CAST('19700101' AS DATE), {column})"

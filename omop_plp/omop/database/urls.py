@@ -1,4 +1,4 @@
-"""A server's URL, and keeping its secrets out of messages."""
+"""Reads a server's URL, and keeps its secrets out of messages."""
 
 import os
 import re
@@ -30,6 +30,7 @@ def url_of(site: Site) -> sqlalchemy.URL:
 
 
 def without_secrets(error: BaseException, url: sqlalchemy.URL) -> str:
+    """Return the first line of an error, with asterisks in place of the URL's passwords and tokens."""
     secrets = [url.password]
     for key, values in url.normalized_query.items():
         secrets += values if re.search(_SECRET_KEY, key, re.IGNORECASE) else []

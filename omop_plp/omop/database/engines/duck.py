@@ -1,4 +1,4 @@
-"""DuckDB, and its files."""
+"""Runs queries in DuckDB, and opens its database files."""
 
 import errno
 import glob
@@ -44,7 +44,7 @@ class Duck(Database):
         self._scratch.cleanup()
 
     def execute(self, sql: str) -> Rows:
-        """A statement in DuckDB's own dialect."""
+        """Run a statement in DuckDB's own dialect, and return its rows."""
         with self._query(sql) as result:
             return result.fetchall()
 
@@ -79,7 +79,7 @@ class Duck(Database):
         with self._query(sql) as result:
             arrays = result.fetchnumpy()
         for name, values in arrays.items():
-            if type(values) is not np.ndarray:  # DuckDB masks a column that has nulls
+            if type(values) is not np.ndarray:  # DuckDB returns a masked array for a column that has nulls.
                 raise QueryFailed(f"{name} has empty values")
         return {name: np.asarray(values) for name, values in arrays.items()}
 

@@ -20,7 +20,7 @@ from omop_plp.omop.database.site import Site
 from omop_plp.omop.database.specification import FLAG_COLUMNS, VOCABULARY_TABLES, column_type, is_cdm_column
 
 # Parquet types that need no more than a cast to become each of the CDM's.
-_SOUND_TYPES = {
+_CASTABLE_TYPES = {
     "BIGINT": r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(\d+,0\)",
     "DOUBLE": r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL.*|DOUBLE|FLOAT",
     "DATE": r"DATE|TIMESTAMP.*",
@@ -35,12 +35,14 @@ class Part:
 
     scan: str
     label: str
-    columns: dict[str, tuple[str, str]]  # by name, its SQL and its type
+    columns: dict[str, tuple[str, str]]  # For each column's name, its SQL and its type.
     layout: Layout | None = None
 
 
 @dataclass
 class Extract:
+    """One table of the folder. `loaded` holds the columns that its view has so far."""
+
     relation: str
     parts: list[Part]
     table: Table
@@ -48,9 +50,9 @@ class Extract:
 
 
 class Folder(Duck):
-    """Text is converted once, when a query first needs it, and only in the columns that the study uses."""
+    """A folder or zip of tables. Text is converted when a query first needs it, and only in the columns in use."""
 
-    may_hold_blank_flags = False  # they become null as the files are read
+    may_hold_blank_flags = False  # Blank flags become null as the files are read.
 
     def __init__(self, site: Site, threads: int) -> None:
         super().__init__(site, threads)
@@ -138,7 +140,7 @@ class Folder(Duck):
         for column in columns:
             sql, found = part.columns[column]
             kind = column_type(column) if is_cdm_column(column) else found
-            if part.layout or column in FLAG_COLUMNS or not re.fullmatch(_SOUND_TYPES.get(kind, ".*"), found):
+            if part.layout or column in FLAG_COLUMNS or not re.fullmatch(_CASTABLE_TYPES.get(kind, ".*"), found):
                 text = f"CAST({sql} AS VARCHAR)"
                 values[column] = converted(column, text, self.site, exact_digits=7 if found == "FLOAT" else 15)
                 texts |= {column: text} if kind != "VARCHAR" else {}
@@ -149,7 +151,7 @@ class Folder(Duck):
         return self._copy(extract, part, values, texts)
 
     def _copy(self, extract: Extract, part: Part, values: dict[str, str], texts: dict[str, str]) -> str:
-        """Converts a part into a table, and refuses its first bad value."""
+        """Convert a file into a table and return a query for its rows, or refuse its first bad value."""
         copy = f"{extract.relation.split('.')[0]}.copy_{extract.parts.index(part)}"
         raw = "".join(f", {text} AS raw_{number}" for number, text in enumerate(texts.values()))
         faults = " ".join(
@@ -186,7 +188,7 @@ class Folder(Duck):
         return f"SELECT {', '.join(map(quoted, values))} FROM {copy} WHERE {filled}"
 
     def _refuse_ambiguous(self, part: Part, copy: str, column: str) -> None:
-        """Refuses a column in which every point may separate thousands. One value such as 0.5 settles the matter."""
+        """Refuse a column in which every point could be a thousands mark. One value such as 0.5 rules that out."""
         text = f"omop_plp_point_{column}"
         ((record, value, is_ambiguous),) = self.execute(
             f"SELECT min(rowid), arg_min({text}, rowid), bool_and({may_have_thousands(text)}) "
@@ -228,7 +230,7 @@ def _aliased(values: dict[str, str]) -> str:
 
 
 def _reason(part: Part, error: QueryFailed) -> str:
-    """DuckDB's own message quotes the whole row, so only its line number and kind are used."""
+    """Return why a file cannot be read. DuckDB's message quotes a whole row, so only its line and kind are used."""
     message = str(error.__cause__)
     if not (part.layout and (line := re.search(r"CSV Error on Line: (\d+)", message))):
         return f" cannot be read ({error}). Check the file, or get a fresh copy of it."

@@ -1,4 +1,4 @@
-"""PostgreSQL, with no right but SELECT."""
+"""Runs queries on PostgreSQL, where the account needs only the SELECT right."""
 
 import io
 import re
@@ -49,7 +49,7 @@ class Postgres(Database):
                 f"Cannot connect to PostgreSQL ({without_secrets(error, url)}). "
                 "Check the host, port, database, user and password, and that the server is running."
             ) from None
-        # Without temporary tables, each derived table is a query that goes ahead of the statements that use it.
+        # Without temporary tables, a derived table goes into the WITH clause of each statement that uses it.
         self._queries: dict[str, str] = {}
         self._is_deep = False
         with self._cursor() as cursor:
@@ -78,7 +78,7 @@ class Postgres(Database):
 
     def export(self, sql: str, file: Path) -> None:
         with self._cursor() as cursor, file.open("wb") as text:
-            cursor.copy_expert(f"COPY ({self._whole(self._prepare(sql))}) TO STDOUT (FORMAT csv)", text)
+            cursor.copy_expert(f"COPY ({self._with_derived_tables(self._prepare(sql))}) TO STDOUT (FORMAT csv)", text)
 
     @contextmanager
     def _cursor(self) -> Iterator[Any]:
@@ -90,7 +90,7 @@ class Postgres(Database):
             raise QueryFailed(first_line(error)) from None
 
     def _relation(self, schema: str | None, name: str) -> str:
-        """Finds a table in any letter case, and gives its columns in lower case, as unquoted SQL expects them."""
+        """Return SQL for a table that is found in any letter case, with its column names in lower case."""
         with self._cursor() as cursor:
             cursor.execute(_TABLES_IN_ANY_CASE, {"schema": schema, "name": name})
             found = cursor.fetchall()
@@ -111,7 +111,7 @@ class Postgres(Database):
 
     def _column_names(self, sql: str) -> list[str]:
         with self._cursor() as cursor:
-            cursor.execute(self._whole(sql))
+            cursor.execute(self._with_derived_tables(sql))
             return [column.name for column in cursor.description]
 
     def _upload(self, name: str, columns: Arrays) -> str:
@@ -127,7 +127,7 @@ class Postgres(Database):
         if not self._has_temp:
             self._queries[name] = query
             return name
-        self._plan(is_deep=True)
+        self._configure_planner(is_deep=True)
         with self._cursor() as cursor:
             # The query itself runs only in a read-only transaction, which may still fill a temporary table.
             cursor.execute("BEGIN READ WRITE")
@@ -139,24 +139,28 @@ class Postgres(Database):
             cursor.execute(f"ANALYZE pg_temp.{name}")
         return f"pg_temp.{name}"
 
-    def _plan(self, is_deep: bool) -> None:
-        """The planner tends to take a deep query for one row, and then scans a table once for each real row."""
+    def _configure_planner(self, is_deep: bool) -> None:
+        """Turn nested loops off for a deep query, and on for any other.
+
+        The planner tends to expect one row from a deep query, and then scans a table once for each real row.
+        """
         with self._cursor() as cursor:
             cursor.execute(f"SET enable_nestloop = {not is_deep}")
 
-    def _whole(self, sql: str) -> str:
+    def _with_derived_tables(self, sql: str) -> str:
+        """Return the query with a WITH clause for the derived tables that it needs, and configure the planner."""
         needed, users = list[str](), sql
         for name, query in reversed(self._queries.items()):
             if re.search(rf"\b{name}\b", users):
                 needed.insert(0, f"{name} AS MATERIALIZED ({query})")
                 users += f" {query}"
-        self._plan(is_deep=self._is_deep or bool(needed))
+        self._configure_planner(is_deep=self._is_deep or bool(needed))
         return f"WITH {', '.join(needed)} SELECT * FROM ({sql}) whole" if needed else sql
 
     def _arrays(self, sql: str, types: Mapping[str, str]) -> Arrays:
         buffer = io.BytesIO()
         with self._cursor() as cursor:
-            cursor.copy_expert(f"COPY ({self._whole(sql)}) TO STDOUT (FORMAT binary)", buffer)
+            cursor.copy_expert(f"COPY ({self._with_derived_tables(sql)}) TO STDOUT (FORMAT binary)", buffer)
             count = cursor.rowcount
         # Each row is a field count, then a length and a big-endian value for each field.
         fields: list[tuple[str, Any]] = [("", ">i2")]
@@ -171,5 +175,5 @@ class Postgres(Database):
 
     def _batches(self, sql: str) -> Iterator[Rows]:
         with self._cursor() as cursor:
-            cursor.execute(self._whole(sql))
+            cursor.execute(self._with_derived_tables(sql))
             yield cursor.fetchall()

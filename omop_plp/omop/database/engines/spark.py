@@ -1,4 +1,4 @@
-"""Spark. Cohorts and covariates are worked out in the engine, and only their rows come back."""
+"""Runs queries on Spark, which computes the cohorts and covariates and sends back only their rows."""
 
 import uuid
 from collections.abc import Iterator, Mapping
@@ -22,7 +22,7 @@ _INFER_CONSTRAINTS = "spark.sql.constraintPropagation.enabled"
 
 
 class Spark(Database):
-    """Writes no table: what it derives is held by the executors, under temporary views."""
+    """A Spark session that writes no table. The executors hold each derived table, under a temporary view."""
 
     dialect = "spark"
     quote_mark = "`"
@@ -41,7 +41,7 @@ class Spark(Database):
             builder = builder.config(map={"spark.ui.enabled": "false", "spark.driver.maxResultSize": "0"})
         try:
             self._spark = builder.appName("omop-plp").getOrCreate()
-        except Exception as error:  # py4j and gRPC each have errors of their own, which may repeat a token
+        except Exception as error:  # Py4J and gRPC have their own errors, which may repeat a token.
             raise InputError(
                 f"Cannot start a Spark session ({type(error).__name__}). "
                 "Check its address, and that Java 17 or later is installed."
@@ -53,7 +53,7 @@ class Spark(Database):
         self._spark.conf.set(_INFER_CONSTRAINTS, "false")
 
     def close(self) -> None:
-        with suppress(Exception):  # the session may be what failed
+        with suppress(Exception):  # The session itself may have failed.
             self._spark.conf.set(_INFER_CONSTRAINTS, self._inferred or "true")
             for view in self._views:
                 self._spark.catalog.dropTempView(view)
@@ -73,7 +73,7 @@ class Spark(Database):
         return view
 
     def _relation(self, schema: str | None, name: str) -> str:
-        """A schema with a slash is a folder of Parquet tables, wherever Spark can read one."""
+        """Return SQL for a table. A schema with a slash is a folder of Parquet tables, at any place Spark can read."""
         if "/" not in (schema or ""):
             return ".".join(quoted(part, "`") for part in [*(schema.split(".") if schema else []), name])
         require_plain_files(Path(f"{schema}/{name}".removeprefix("file:")))

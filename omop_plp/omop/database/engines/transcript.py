@@ -1,4 +1,4 @@
-"""No database at all: collects what would be run into one statement."""
+"""A stand-in for a database, which collects its queries into one SQL statement and runs none of them."""
 
 from collections.abc import Iterator, Mapping
 
@@ -14,12 +14,13 @@ class Transcript(Database):
         self._queries: list[str] = []
 
     def statement(self, select: str) -> str:
+        """Return one statement that has every derived table in its WITH clause, and ends with this query."""
         steps = ",\n".join(self._queries)
         lines = f"WITH\n{steps}\n{self._prepare(select)};".splitlines()
         return "".join(f"{line}\n" for line in lines if line.strip())
 
     def verbatim(self, sql: str) -> str:
-        """SQL that needs no translation."""
+        """Return a placeholder for SQL that must not be translated."""
         return self._placeholder(sql)
 
     def close(self) -> None:

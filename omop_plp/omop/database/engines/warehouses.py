@@ -26,7 +26,7 @@ class Warehouse(Database):
     backslash_escapes = True
 
     title: ClassVar[str]
-    driver: ClassVar[str]  # what to install
+    driver: ClassVar[str]  # The package to install.
     temporary_prefix: ClassVar[str] = ""
     creation: ClassVar[str] = "CREATE TEMP TABLE {name} AS {prelude} SELECT * FROM {select} step"
     # The most rows in one VALUES list.
@@ -47,7 +47,7 @@ class Warehouse(Database):
             return engine.raw_connection()
         except (ImportError, sqlalchemy.exc.NoSuchModuleError):
             raise InputError(f"{self.title} needs its driver. Install it with: pip install {self.driver}") from None
-        except Exception as error:  # each driver has errors of its own
+        except Exception as error:  # Each driver has its own kinds of error.
             raise self._refused(error) from None
 
     def _refused(self, error: Exception) -> InputError:
@@ -73,7 +73,7 @@ class Warehouse(Database):
             pass
 
     def _relation(self, schema: str | None, name: str) -> str:
-        """A schema may be written with its database, as in `claims.dbo`."""
+        """Return a table's quoted name. A schema may be written with its database, as in `claims.dbo`."""
         return ".".join(map(self._quoted, [*(schema.split(".") if schema else []), name]))
 
     def _quoted(self, name: str) -> str:
@@ -148,7 +148,7 @@ class Snowflake(Warehouse):
     dialect, title, driver = "snowflake", "Snowflake", "snowflake-sqlalchemy"
 
     def _quoted(self, name: str) -> str:
-        """Snowflake stores a plain name in upper case."""
+        """Return the name quoted, and in upper case if it is a plain one, since Snowflake stores those that way."""
         return quoted(name.upper() if re.fullmatch(r"[a-z_][a-z0-9_$]*", name) else name)
 
 
@@ -160,7 +160,7 @@ class BigQuery(Warehouse):
         return "`" + re.sub(r"[`\\]", r"\\\g<0>", name) + "`"
 
     def _execute(self, cursor: Any, sql: str) -> None:
-        """Temporary tables last only within a session, which each job must name."""
+        """Run a statement in this connection's session, since temporary tables last only within one."""
         from google.cloud.bigquery import ConnectionProperty, QueryJobConfig
 
         if self._session is None:
