@@ -19,7 +19,7 @@ from omop_plp.omop.extraction import read_dataset, target_rows
 from omop_plp.simulate import concepts
 from tests.helpers import GI_BLEED, assert_same_rows, cells_of
 from tests.omop.test_atlas import ATLAS, DEFINITIONS
-from tests.omop.test_own_covariates import VISITS
+from tests.omop.test_own_covariates import PROCEDURES
 from tests.postgres import PASSWORD, free_port
 
 PARSERS = {"mssql": "tsql", "redshift": "redshift", "snowflake": "snowflake", "bigquery": "bigquery"}
@@ -65,7 +65,7 @@ def relayed(engine, folder, without=()):
 
 @pytest.mark.parametrize("warehouse", WAREHOUSES)
 def test_every_family_and_check(parquet_site, warehouse):
-    own = {"sql": {"called": "own", "sql": VISITS, "window": [-3000, 0]}}
+    own = {"sql": {"called": "own", "sql": PROCEDURES, "window": [-3000, 0]}}
     study = plp.load_study(GI_BLEED | {"covariates": [*FAMILIES, own], "entries": {"sample_persons": 300}})
     db = relayed(warehouse, parquet_site)
     assert_same_rows(
