@@ -1,4 +1,4 @@
-"""From a cohort as a study names it to its definition."""
+"""Reads the definition of a cohort that a study file names or spells out."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,20 +7,33 @@ from typing import Any
 
 from omop_plp._utils import bundled
 from omop_plp._utils.errors import InputError, suggest
-from omop_plp.study.cohort import AtlasCohort, Cohort, FileCohort, RuleCohort, SqlCohort, TableCohort
+from omop_plp.study.cohort import (
+    AtlasCohort,
+    Cohort,
+    FileCohort,
+    Membership,
+    RuleCohort,
+    SqlCohort,
+    SubsetCohort,
+    TableCohort,
+)
 from omop_plp.study.document import Document, Place, Received, parse_json, read_text
 
-# Raises ValueError for a definition that cannot be compiled. This room does not know how they are.
+# Raises ValueError for a definition that cannot be compiled. It is passed in, because this package knows no SQL.
 CohortCheck = Callable[[Cohort], None]
 
 _ROW_FILES = (".csv", ".tsv", ".txt", ".gz", ".parquet")
+_MEMBERSHIP_KEYS = ("in_cohort", "not_in_cohort")
 
 
 def parse_cohort(document: Document, entry: Any, place: Place, check: CohortCheck) -> Cohort:
+    """Return the cohort that is written at this place of the document, with the files that it names read in."""
     if isinstance(entry, str):
         entry = {"file": entry}
     if not isinstance(entry, dict):
         raise document.fault(place, "a cohort is {table: NAME, id: N}, the path of a file, or a bundled cohort's name.")
+    if "cohort" in entry:
+        return _parse_subset(document, entry, place, check)
     if "file" in entry:
         path = find_file(document, entry["file"], place)
         cohort = _from_file(document, path, {key: entry[key] for key in entry if key != "file"}, place)
@@ -34,6 +47,7 @@ def parse_cohort(document: Document, entry: Any, place: Place, check: CohortChec
 
 
 def find_file(document: Document, name: Any, place: Place) -> Path:
+    """Return the path of a file that the document names. A name without a suffix is that of a bundled cohort."""
     if isinstance(document.content, Received):
         raise document.fault(place, f"it needs the file {name!r}, which does not travel. Give your own study file.")
     path = document.folder / str(name)
@@ -45,6 +59,24 @@ def find_file(document: Document, name: Any, place: Place) -> Path:
     if not path.is_file():
         raise document.fault(place, f"there is no file {path}. A path is relative to the study file.")
     return path
+
+
+def _parse_subset(document: Document, entry: dict[str, Any], place: Place, check: CohortCheck) -> SubsetCohort:
+    def each(items: Any, where: Place, parse: Callable[[Any, Place], Any]) -> Any:
+        if isinstance(items, list | tuple):
+            return [parse(item, (*where, index)) for index, item in enumerate(items)]
+        return parse(items, where)
+
+    def nested(cohort: Any, where: Place) -> Cohort:
+        return parse_cohort(document, cohort, where, check)
+
+    def membership(given: Any, where: Place) -> Membership:
+        if isinstance(given, dict) and "cohort" in given:
+            given = given | {"cohort": each(given["cohort"], (*where, "cohort"), nested)}
+        return document.parse(Membership, given, where)
+
+    parsed = {key: each(entry[key], (*place, key), membership) for key in entry if key in _MEMBERSHIP_KEYS}
+    return document.parse(SubsetCohort, entry | parsed | {"cohort": nested(entry["cohort"], (*place, "cohort"))}, place)
 
 
 def _kind_of(entry: dict[str, Any]) -> type[Cohort]:

@@ -1,5 +1,5 @@
--- Entry events with enough observation around them.
-SELECT DISTINCT e.person_id, e.event_day, p.first_day, p.last_day
+-- The entry events that have enough observation around them.
+SELECT DISTINCT e.person_id, e.event_day, e.end_day, p.first_day, p.last_day
 FROM (@events) e
 JOIN (@periods) p
   ON p.person_id = e.person_id

@@ -1,4 +1,4 @@
--- A cohort whose rows exist.
+-- The rows of a cohort that is already in a table.
 SELECT @subject AS subject_id, @start_day AS start_day, COALESCE(@end_day, @start_day) AS end_day
 FROM @cohort_table c
 WHERE @subject IS NOT NULL

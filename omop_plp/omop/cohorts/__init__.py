@@ -1,1 +1,1 @@
-"""From cohort definitions to rows."""
+"""Turns cohort definitions into rows."""

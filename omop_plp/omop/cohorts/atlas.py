@@ -1,4 +1,4 @@
-"""ATLAS definitions to OHDSI SQL. The only module that knows duckcdm's port of Circe.
+"""Compiles ATLAS definitions to OHDSI SQL. No other module uses duckcdm's port of Circe.
 
 Circe ignores a key that it does not know and a concept set that does not exist, and pastes text into the SQL.
 Each would silently select other people, so a definition is checked here first.
@@ -46,7 +46,7 @@ _WRAPPED |= dict.fromkeys(("CriteriaList", "CensoringCriteria"), _model.CRITERIA
 
 
 def atlas_sql(definition: dict[str, Any], protect: Callable[[str], str]) -> str:
-    """Raises ValueError for a fault. `protect` gives what stands in the SQL for a user's text."""
+    """Return the definition's SQL, or raise ValueError. `protect` returns a placeholder for a user's text."""
     ids = [item.get("id") for item in _list(definition.get("ConceptSets")) if isinstance(item, dict)]
     sets = Counter(str(number).removesuffix(".0") for number in ids)
     if repeated := [number for number, count in sets.items() if count > 1]:
@@ -61,6 +61,8 @@ def atlas_sql(definition: dict[str, Any], protect: Callable[[str], str]) -> str:
 
 
 class _Checker:
+    """Compares each part of a definition with the class of Circe that will read it."""
+
     def __init__(self, concept_sets: set[str], protect: Callable[[str], str]) -> None:
         self._concept_sets, self._protect = concept_sets, protect
 
@@ -75,7 +77,9 @@ class _Checker:
                 raise ValueError(f"{here}: unknown key. {suggest(key, converters)}")
             if value is not None:
                 checked[key] = self._field(kind, key, value, converters[key], here)
-        needed = [*_REQUIRED.get(kind, ()), *["Extent"] * str(given.get("Op")).endswith("bt")]
+        needed = list(_REQUIRED.get(kind, ()))
+        if str(given.get("Op")).endswith("bt"):
+            needed.append("Extent")
         if kind == "CriteriaGroup" and str(given.get("Type")).upper().startswith("AT_"):
             needed.append("Count")
         if missing := [key for key in needed if key not in checked]:
@@ -97,7 +101,7 @@ class _Checker:
             raise ValueError(f"{place}: this is the wrong kind of value. Export the cohort from ATLAS again") from None
 
     def _nested(self, key: str, value: Any, convert: Callable[[Any], Any], place: str) -> dict[str, Any]:
-        """Converting an empty object shows which class belongs here."""
+        """Return a checked copy of a nested object. Converting an empty object reveals which class reads it."""
         if not isinstance(value, dict):
             raise CirceError("not an object")
         try:

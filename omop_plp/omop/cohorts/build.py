@@ -1,31 +1,44 @@
-"""The rows of a cohort, however it is defined."""
+"""Builds the rows of a cohort from any kind of definition."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
 from omop_plp._utils.errors import InputError
-from omop_plp.omop.cohorts.rules import RuleCompiler
+from omop_plp.omop.cohorts.rules import RuleCompiler, record_concept_set
 from omop_plp.omop.cohorts.spans import Spans
-from omop_plp.omop.database.base import Database
+from omop_plp.omop.cohorts.subsets import subset_sql
+from omop_plp.omop.database.base import Database, MissingTable
 from omop_plp.omop.database.domains import DATED_TABLES
+from omop_plp.omop.database.engines.transcript import Transcript
 from omop_plp.omop.database.reads import CohortRead
 from omop_plp.omop.database.scripts import USUAL_PARAMETERS, Script
 from omop_plp.omop.database.site import Site
 from omop_plp.omop.database.templates import day_number_sql, template
-from omop_plp.study.cohort import AtlasCohort, Cohort, FileCohort, RuleCohort, SqlCohort, TableCohort, json_values
+from omop_plp.study.cohort import (
+    AtlasCohort,
+    Cohort,
+    FileCohort,
+    RuleCohort,
+    SqlCohort,
+    SubsetCohort,
+    TableCohort,
+    base_cohorts,
+    json_values,
+)
 
 
 def cohort_rows(db: Database, cohort: Cohort) -> Spans:
-    """Once the database knows which persons are wanted, other persons' rows may be left out."""
+    """Return a cohort's rows. Once `db.persons` is set, the rows of other persons may be left out."""
     if isinstance(cohort, FileCohort):
         return _file_rows(cohort, db.site)
     with db.deep_queries():
-        spans = _fetch(db, cohort_sql(db, cohort))
-    return spans.merged() if isinstance(cohort, RuleCohort) else spans
+        return _fetch(db, cohort_sql(db, cohort))
 
 
 def competing_rows(db: Database, cohort: Cohort | Literal["death"]) -> Spans:
+    """Return the rows of a competing event. "death" gives every recorded death, even one outside observation."""
     if not isinstance(cohort, str):
         return cohort_rows(db, cohort)
     deaths = (
@@ -34,10 +47,18 @@ def competing_rows(db: Database, cohort: Cohort | Literal["death"]) -> Spans:
     return _fetch(db, _stored_rows(db, deaths, None, "person_id", None))
 
 
-def cohort_sql(db: Database, cohort: RuleCohort | TableCohort | AtlasCohort | SqlCohort) -> str:
-    """`subject_id`, `start_day` and `end_day`. A rule cohort's spans are still to be merged."""
+def cohort_sql(db: Database, cohort: Cohort) -> str:
+    """Return a query for the `subject_id`, `start_day` and `end_day` of a cohort's rows."""
     if isinstance(cohort, RuleCohort):
-        return RuleCompiler(db, cohort, db.persons).sql()
+        return RuleCompiler(db, cohort).sql()
+    if isinstance(cohort, SubsetCohort):
+        return subset_sql(db, cohort, cohort_sql(db, cohort.cohort), lambda other: _other_cohort_sql(db, other))
+    if isinstance(cohort, FileCohort):
+        if isinstance(db, Transcript):
+            raise InputError(
+                "A file of cohort rows cannot go into the script. Load it into a cohort table, and name that."
+            )
+        return uploaded_sql(db, _file_rows(cohort, db.site))
     if isinstance(cohort, TableCohort):
         table = db.cohort_table(cohort.table)
         db.reads.cohorts.append(CohortRead(cohort.table, table, cohort.id, "subject_id", "cohort_end_date"))
@@ -52,19 +73,50 @@ def cohort_sql(db: Database, cohort: RuleCohort | TableCohort | AtlasCohort | Sq
     return _stored_rows(db, given.sql, given.cohort_id, given.person, given.end)
 
 
+def uploaded_sql(db: Database, spans: Spans) -> str:
+    """Upload some rows, and return a query for their `subject_id`, `start_day` and `end_day`."""
+    if not len(spans):
+        return "SELECT 0 AS subject_id, 0 AS start_day, 0 AS end_day FROM (SELECT 1 AS one) no_rows WHERE 1 = 0"
+    table = db.upload(subject_id=spans.person, start_day=spans.start, end_day=spans.end)
+    return f"SELECT subject_id, start_day, end_day FROM {table} u"
+
+
+def require_generated(db: Database, cohort: Cohort, needed_by: str) -> None:
+    """Raise InputError if the cohort reads a stored cohort that has no rows and that the site does not list."""
+    for stored in base_cohorts(cohort):
+        if not isinstance(stored, TableCohort):
+            continue
+        tables = [db.cohort_table(stored.table)]
+        with suppress(MissingTable):
+            tables.append(db.cohort_table("cohort_definition", ("cohort_definition_id",)))
+        searches = (f"(SELECT 1 AS one FROM {table} c WHERE cohort_definition_id = {stored.id})" for table in tables)
+        if db.snapshot_of is None and all(map(db.is_empty, searches)):
+            raise InputError(
+                f"{needed_by} needs cohort {stored.id}, which has no row in '{stored.table}'. Generate it, or correct "
+                "its id. If it is truly empty here, list it in a table 'cohort_definition' beside that one."
+            )
+
+
+def _other_cohort_sql(db: Database, cohort: Cohort) -> str:
+    # If the cohort had never been generated, `not_in_cohort` would silently exclude nobody.
+    require_generated(db, cohort, "A subset")
+    return cohort_sql(db, cohort)
+
+
 def _record_concept_sets(db: Database, cohort: AtlasCohort, codesets: str | None) -> None:
-    """Say which records of each table the criteria select. ATLAS names a criterion after its table."""
+    """Record which rows of each table the criteria select. ATLAS names a criterion after its table."""
     for table in DATED_TABLES:
         for criterion in json_values(cohort.atlas, table.title().replace("_", "")):
             number = criterion.get("CodesetId") if codesets else None
             sql = None if number is None else f"SELECT concept_id FROM {codesets} s WHERE codeset_id = {int(number)}"
-            db.reads.concept_sets[table][str(number)] = sql
+            record_concept_set(db, table, str(number), sql)
 
 
 def check_definition(cohort: Cohort) -> None:
-    """Raises ValueError for what would stop it from running on any database."""
-    if isinstance(cohort, AtlasCohort | SqlCohort):
-        _script(cohort, lambda text: "text")
+    """Raise ValueError if the definition has a fault that would stop it from running on every database."""
+    for base in base_cohorts(cohort):
+        if isinstance(base, AtlasCohort | SqlCohort):
+            _script(base, lambda text: "text")
 
 
 def _script(cohort: AtlasCohort | SqlCohort, protect: Callable[[str], str]) -> Script:
@@ -100,7 +152,7 @@ def _file_rows(cohort: FileCohort, site: Site) -> Spans:
 
 
 def _given_rows(db: Database, table: str, columns: list[str], cohort_id: int | None, source: str) -> CohortRead:
-    """Rows that a user supplies need no more than a person and a start."""
+    """Return how to read rows that a user supplies, which need only a person and a start date."""
     person = next((name for name in ("subject_id", "person_id") if name in columns), None)
     if person is None or "cohort_start_date" not in columns:
         raise InputError(f"{source} needs the columns subject_id and cohort_start_date, and has: {', '.join(columns)}.")

@@ -17,19 +17,21 @@ from omop_plp.omop.database.templates import day_number_sql, template
 from omop_plp.study.settings import PopulationRules
 
 _SAMPLED_PERSONS = 1_000
-# Periods span encounters if this much more of them end at a fixed distance from the last record than chance explains.
+# Periods are taken to span only a person's encounters if the share of them that end a fixed number of days after the
+# last record exceeds the share expected by chance by this much.
 _LEAST_EXCESS = 0.15
-# Chance is judged on these days before that record. Nearer ones may belong to the same stay.
+# The chance share is estimated from these days before the last record. Nearer records may belong to the same stay.
 _EARLIER_DAYS = (8, 92)
-# An end date that this share of persons have is the database's, and says nothing about any of them.
+# An end date that this share of persons have in common is the end of the database, and not a sign that they left.
 _SHARED_END = 0.05
-# A shared end date this many days after the last record stands for "still open".
+# A shared end date this many days after the last record means that the period is still open.
 _FAR_AHEAD = 365
-# Fewer persons than this near the last recorded day show no end of the data, as where dates were shifted.
+# With fewer persons than this near the last recorded day, the data have no common end, as when dates were shifted.
 _FEWEST_NEAR_THE_END = 10
 
 
 def read_capture(db: Database, entries: TargetEntries, rules: PopulationRules) -> Capture:
+    """Return whether periods only span encounters, the days to each entry's death, and the day recording stopped."""
     days_to_death = _days_to_death(db, entries)
     if rules.leaving == "no_event":
         return Capture(False, days_to_death)

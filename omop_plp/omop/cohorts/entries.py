@@ -1,4 +1,4 @@
-"""From the target cohort's rows to the entries that become the rows of the matrix."""
+"""Selects the entries of the target cohort that become the rows of the matrix."""
 
 from dataclasses import replace
 
@@ -21,6 +21,7 @@ _EMPTY_GENDER = -1
 
 
 def select_entries(db: Database, rows: Spans, rules: Entries, seed: int) -> tuple[TargetEntries, list[AttritionStep]]:
+    """Return the entries that pass the rules, and the numbers that remain after each step."""
     if not len(rows):
         empty = "The target cohort is empty. Check its id or its concepts against this database."
         raise InputError(broken_rows.refusal(db) or empty)
@@ -34,7 +35,7 @@ def select_entries(db: Database, rows: Spans, rules: Entries, seed: int) -> tupl
 
     record("In the target cohort", rows.person)
     if rules.first_only:
-        # The earliest start and the earliest end, as in PatientLevelPrediction.
+        # As in PatientLevelPrediction, this takes each person's earliest start and earliest end.
         firsts = np.flatnonzero(rows.starts_person)
         rows = Spans(rows.person[firsts], rows.start[firsts], np.minimum.reduceat(rows.end, firsts))
         record("First entry ever", rows.person)
@@ -62,7 +63,7 @@ def select_entries(db: Database, rows: Spans, rules: Entries, seed: int) -> tupl
 
 
 def outcome_days(entries: TargetEntries, outcome: Spans) -> OutcomeDays:
-    """The distinct days on which an outcome starts, within each entry's observation period."""
+    """Return the distinct days on which an outcome starts, within each entry's observation period."""
     first, last = entries.index_day - entries.days_observed_before, entries.index_day + entries.days_observed_after
     rows, events = outcome.one_per_start().starting_between(entries.subject_id, first, last)
     return OutcomeDays(rows, events.start - entries.index_day[rows])
@@ -92,6 +93,7 @@ def _with_sound_demographics(db: Database, entries: TargetEntries) -> TargetEntr
 
 
 def _within_observation(db: Database, rows: Spans) -> TargetEntries:
+    """Return the rows that start within an observation period, with their periods and demographics."""
     persons = db.upload(person_id=rows.person[rows.starts_person])
     sql = template(
         "cohorts/persons",
@@ -118,13 +120,13 @@ def _within_observation(db: Database, rows: Spans) -> TargetEntries:
     rows, periods = rows[period >= 0], periods[period[period >= 0]]
     observed = (periods.person == rows.person) & (rows.start <= periods.end)
     rows, periods = rows[observed], periods[observed]
-    who = np.searchsorted(person, rows.person)
+    person_row = np.searchsorted(person, rows.person)
     return TargetEntries(
         subject_id=rows.person,
         index_day=rows.start,
         days_observed_before=rows.start - periods.start,
         days_observed_after=periods.end - rows.start,
         days_in_cohort=rows.end - rows.start,
-        birth_year=birth_year[who],
-        gender=gender[who],
+        birth_year=birth_year[person_row],
+        gender=gender[person_row],
     )

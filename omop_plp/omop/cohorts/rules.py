@@ -8,16 +8,21 @@ from omop_plp.omop.database.periods import END, IS_SOUND, PERIOD_COLUMNS, START
 from omop_plp.omop.database.templates import day_number_sql, template
 from omop_plp.study.cohort import Event, Requirement, RuleCohort
 
-_DOMAINS = {
-    "condition": domains.CONDITION,
-    "drug": domains.DRUG,
-    "measurement": domains.MEASUREMENT,
-    "observation": domains.OBSERVATION,
+_TABLES = {
+    "condition": domains.CONDITION.table,
+    "drug": domains.DRUG.table,
+    "drug_era": domains.DRUG_ERA.table,
+    "procedure": domains.PROCEDURE.table,
+    "device": domains.DEVICE.table,
+    "measurement": domains.MEASUREMENT.table,
+    "observation": domains.OBSERVATION.table,
+    "visit": domains.VISIT.table,
+    "death": "death",
 }
 
 
 def periods_sql(db: Database) -> str:
-    """Return a query for `person_id`, `first_day` and `last_day` of the sound observation periods, merged."""
+    """Return a query for `person_id`, `first_day` and `last_day` of the valid observation periods, merged."""
     return template(
         "cohorts/periods",
         observation_period=db.table("observation_period", *PERIOD_COLUMNS),
@@ -31,19 +36,21 @@ def periods_sql(db: Database) -> str:
 class RuleCompiler:
     db: Database
     cohort: RuleCohort
-    persons: str | None
 
     def sql(self) -> str:
+        """Return a query for the cohort's `subject_id`, `start_day` and `end_day`."""
+        events = (self._events(event, self.cohort.until_event_end and event.has_end) for event in self.cohort.entry)
         entries = template(
             "cohorts/observed",
-            events=" UNION ALL ".join(self._events(event) for event in self.cohort.entry),
+            events=" UNION ALL ".join(events),
             periods=periods_sql(self.db),
             days_before=self.cohort.observed_days_before,
             days_after=self.cohort.observed_days_after,
         )
         for requirement in self.cohort.require:
             entries = self._meeting(requirement, entries)
-        return template("cohorts/exit", entries=entries, duration=self.cohort.duration_days)
+        spans = template("cohorts/exit", entries=entries, duration=self.cohort.duration_days)
+        return template("cohorts/merged", spans=spans) if self.cohort.merge_overlaps else spans
 
     def _meeting(self, requirement: Requirement, entries: str) -> str:
         start, end = requirement.days
@@ -61,27 +68,37 @@ class RuleCompiler:
             at_most=requirement.at_most,
         )
 
-    def _events(self, event: Event) -> str:
-        domain = _DOMAINS[event.domain]
-        id_column = f"{domain.table}_id"
-        filters = {
-            id_column: event.first_ever,
+    def _events(self, event: Event, until_end: bool = False) -> str:
+        table = domains.DATED_TABLES[_TABLES[event.domain]]
+        reads_end = until_end or event.needs_end
+        # The table of deaths has neither a concept nor an id.
+        ordering = [table.start] if event.death else [table.start, f"{table.name}_id"]
+        is_read = {
+            **dict.fromkeys(ordering, event.first_ever),
+            table.concept: not event.death,
+            table.end: reads_end,
+            "days_supply": reads_end and event.drug,
             "provider_id": event.provider_specialty,
             "value_as_number": event.value_between,
             "unit_concept_id": event.unit,
         }
-        filtered = [column for column, used in filters.items() if used]
+        columns = dict.fromkeys([table.start, *(column for column, read in is_read.items() if column and read)])
         lowest, highest = event.value_between or (None, None)
         return template(
             "cohorts/events",
-            records=self.db.table(domain.table, "person_id", domain.concept, domain.start, *filtered),
-            concept_set=self._concept_set(event.concept_set, domain),
-            concept_column=domain.concept,
-            date_column=domain.start,
-            id_column=id_column,
-            event_day=day_number_sql(f"r.{domain.start}"),
-            restricted=self.persons is not None,
-            persons=self.persons,
+            records=self.db.table(table.name, "person_id", *columns),
+            by_concept=event.concept_set is not None,
+            concept_set=event.concept_set and self._concept_set(event.concept_set, table.name),
+            concept_column=table.concept,
+            ordering=", ".join(f"r.{column}" for column in ordering),
+            start_day=day_number_sql(f"r.{table.start}"),
+            end_day=_end_day_sql(table) if reads_end else None,
+            reads_end=reads_end,
+            at_end=event.at == "end",
+            until_end=until_end,
+            min_duration=event.min_duration_days,
+            restricted=self.db.persons is not None,
+            persons=self.db.persons,
             first_ever=event.first_ever,
             by_specialty=bool(event.provider_specialty),
             provider=event.provider_specialty and self.db.table("provider", "provider_id", "specialty_concept_id"),
@@ -100,31 +117,56 @@ class RuleCompiler:
         return template(
             "cohorts/covering_visit",
             visit_occurrence=self.db.table("visit_occurrence", *columns),
-            concept_set=self._concept_set(visits, domains.VISIT),
+            concept_set=self._concept_set(visits, domains.VISIT.table),
             periods=periods_sql(self.db),
             start_day=day_number_sql("v.visit_start_date"),
             end_day=day_number_sql("v.visit_end_date"),
         )
 
-    def _concept_set(self, name: str, domain: domains.Domain) -> str:
+    def _concept_set(self, name: str, table: str) -> str:
+        """Return a query for the `concept_id` of a set, and record that the set selects records of this table."""
         concepts = self.cohort.concepts[name]
+        included = [f"SELECT {concept} AS concept_id" for concept in concepts.ids]
+        if concepts.include or concepts.include_exactly:
+            included.append(self._concepts(concepts.include, concepts.include_exactly))
         has_exclusions = bool(concepts.exclude + concepts.exclude_exactly)
         sql = template(
             "cohorts/concept_set",
-            included=self._concepts(concepts.include, concepts.include_exactly),
+            included=" UNION ".join(included),
             has_exclusions=has_exclusions,
             excluded=has_exclusions and self._concepts(concepts.exclude, concepts.exclude_exactly),
         )
-        self.db.reads.concept_sets[domain.table][name] = sql
+        record_concept_set(self.db, table, name, sql)
         return sql
 
     def _concepts(self, ancestors: tuple[int, ...], exactly: tuple[int, ...]) -> str:
+        columns = ("concept_id", "invalid_reason") if ancestors else ("concept_id",)
         return template(
             "cohorts/concepts",
-            concept=self.db.table("concept", "concept_id", *["invalid_reason"] * bool(ancestors)),
+            concept=self.db.table("concept", *columns),
             concept_ancestor=ancestors
             and self.db.table("concept_ancestor", "ancestor_concept_id", "descendant_concept_id"),
             listed=ancestors + exactly,
             has_ancestors=bool(ancestors),
             ancestors=ancestors,
         )
+
+
+def record_concept_set(db: Database, table: str, name: str, sql: str | None) -> None:
+    """Record which concepts select records of a table, so that the broken rows among those records are counted."""
+    known = db.reads.concept_sets[table].get(name)
+    # The cohorts in one subset may each have a set of this name.
+    if known and sql and sql not in known:
+        sql = f"{known} UNION {sql}"
+    elif known:
+        return
+    db.reads.concept_sets[table][name] = sql
+
+
+def _end_day_sql(table: domains.DatedTable) -> str:
+    """Return SQL for a record's last day. As in Circe, a record without one lasts for its days' supply, or one day."""
+    start, end = day_number_sql(f"r.{table.start}"), day_number_sql(f"r.{table.end}")
+    if not table.may_lack_end:
+        return end
+    length = "COALESCE(r.days_supply, 1)" if table.name == domains.DRUG.table else "1"
+    return f"COALESCE({end}, {start} + {length})"

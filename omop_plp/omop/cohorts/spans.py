@@ -1,4 +1,4 @@
-"""Stretches of persons' time: cohort rows and observation periods."""
+"""Spans of persons' time, such as cohort rows and observation periods."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from omop_plp._utils.arrays import changes, sort_order
 
-# More days than lie between any two dates that an engine can return for real data.
+# This exceeds the days between any two dates, so adding a multiple of it for each person keeps persons apart.
 _DAYS = 2**32
 
 
 @dataclass(frozen=True)
 class Spans:
-    """Sorted by person, start and end. Days count from 1970, and both ends are included."""
+    """Spans that are sorted by person, start and end. Days count from 1970, and both ends are included."""
 
     person: np.ndarray
     start: np.ndarray
@@ -33,20 +33,20 @@ class Spans:
         return changes(self.person)
 
     def one_per_start(self) -> "Spans":
-        """Of rows that share a person and a start, the longest."""
+        """Return only the longest of the spans that share a person and a start."""
         return self[np.roll(changes(self.person, self.start), -1)]
 
     def merged(self) -> "Spans":
-        """Spans of one person that share a day become one."""
+        """Return the spans with those of one person that share a day joined into one."""
         offset = np.cumsum(self.starts_person) * _DAYS
-        reach = np.maximum.accumulate(offset + self.end)
+        latest_end = np.maximum.accumulate(offset + self.end)
         opens = np.ones(len(self), bool)
-        opens[1:] = (offset + self.start)[1:] > reach[:-1]
-        ends = (reach - offset)[np.roll(opens, -1)]
+        opens[1:] = (offset + self.start)[1:] > latest_end[:-1]
+        ends = (latest_end - offset)[np.roll(opens, -1)]
         return Spans(self.person[opens], self.start[opens], ends.astype(self.end.dtype))
 
     def count_starting_by(self, person: np.ndarray, day: np.ndarray) -> np.ndarray:
-        """For each (person, day), how many spans sort at or before it."""
+        """Return, for each person and day, the number of spans that sort at or before it."""
         if not len(self):
             return np.zeros(len(person), np.int64)
         first_span = np.searchsorted(self.person, person)
@@ -55,7 +55,10 @@ class Spans:
         return np.where(has_spans, np.searchsorted(keys, first_span * _DAYS + day, side="right"), first_span)
 
     def starting_between(self, person: np.ndarray, first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, "Spans"]:
-        """Every pair of a query and a span of its person that starts within its days: (query numbers, spans)."""
+        """Find, for each `person[i]`, the spans that start from day `first[i]` to day `last[i]`.
+
+        Return the position `i` of each match, and the matching spans.
+        """
         low = self.count_starting_by(person, first - 1)
         counts = np.maximum(self.count_starting_by(person, last) - low, 0)
         queries = np.repeat(np.arange(len(person)), counts)

@@ -8,7 +8,7 @@ class Domain:
     table: str
     concept: str
     start: str
-    # Only eras and visits count as lasting; any other record is its first day.
+    # For covariates, only eras and visits have a duration. Any other record counts on its first day alone.
     end: str | None = None
 
 
@@ -27,7 +27,7 @@ DOMAINS = (CONDITION, CONDITION_ERA, DRUG, DRUG_ERA, PROCEDURE, DEVICE, MEASUREM
 
 @dataclass(frozen=True)
 class DatedTable:
-    """A table of persons' records, as far as is needed to tell whether a row is broken."""
+    """A table of persons' records, with the columns that code and date them. `concept` is empty if it has none."""
 
     name: str
     concept: str

@@ -1,0 +1,3 @@
+name: Death
+entry:
+  - {death: true, first_ever: true}
