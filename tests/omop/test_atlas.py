@@ -12,6 +12,27 @@ from tests.helpers import GI_BLEED, assert_same_rows, one_person, rows_of
 ATLAS = SHARED / "data/atlas"
 DEFINITIONS = sorted(file.relative_to(ATLAS).as_posix() for file in ATLAS.glob("*/*.json"))
 INFARCTION = "depression/plp_task_Acute_MI.json"
+# A small definition with each part that the tests of faults spoil.
+VISIT_BEFORE = {
+    "Criteria": {"VisitOccurrence": {"CodesetId": 2}},
+    "StartWindow": {"Start": {"Coeff": -1}, "End": {"Days": 0, "Coeff": 1}},
+    "Occurrence": {"Type": 2, "Count": 1},
+}
+WRITTEN = json.dumps(
+    {
+        "ConceptSets": [
+            {"id": number, "expression": {"items": [{"concept": {"CONCEPT_ID": concept}, "includeDescendants": True}]}}
+            for number, concept in ((1, 4329847), (2, 9201))
+        ],
+        "PrimaryCriteria": {
+            "CriteriaList": [{"ConditionOccurrence": {"CodesetId": 1}}],
+            "ObservationWindow": {"PriorDays": 0, "PostDays": 0},
+        },
+        "InclusionRules": [{"name": "After a stay", "expression": {"Type": "ALL", "CriteriaList": [VISIT_BEFORE]}}],
+        "CollapseSettings": {"CollapseType": "ERA", "EraPad": 0},
+        "CensorWindow": {"StartDate": None, "EndDate": None},
+    }
+)
 
 
 @pytest.fixture(scope="session")
@@ -59,10 +80,9 @@ def test_some_on_spark(expected, spark, definition):
         ('"EraPad": 0', '"EraPad": {', "not valid JSON"),
     ],
 )
-def test_a_fault_is_refused_with_its_place(shared, tmp_path, old, new, message):
-    text = json.dumps(json.loads((ATLAS / INFARCTION).read_text()))
-    assert old in text
-    (file := tmp_path / "cohort.json").write_text(text.replace(old, new, 1))
+def test_a_fault_is_refused_with_its_place(tmp_path, old, new, message):
+    assert old in WRITTEN
+    (file := tmp_path / "cohort.json").write_text(WRITTEN.replace(old, new, 1))
     with pytest.raises(plp.InputError, match=rf"cohort\.json.*{message}"):
         plp.load_study(GI_BLEED | {"target": str(file)})
 
@@ -72,10 +92,11 @@ def test_a_missing_section_is_named():
         plp.load_study(GI_BLEED | {"target": {"atlas": {"ConceptSets": []}}})
 
 
-def test_the_web_apis_wrapper_and_a_byte_order_mark_change_nothing(shared, tmp_path):
-    wrapped = json.dumps({"id": 5, "name": "MI", "expression": (ATLAS / INFARCTION).read_text()})
+def test_the_web_apis_wrapper_and_a_byte_order_mark_change_nothing(tmp_path):
+    wrapped = json.dumps({"id": 5, "name": "MI", "expression": WRITTEN})
+    (plain := tmp_path / "plain.json").write_text(WRITTEN)
     (file := tmp_path / "cohort.JSON").write_text(wrapped, encoding="utf-8-sig")
-    one, other = (plp.load_study(GI_BLEED | {"target": str(path)}) for path in (file, ATLAS / INFARCTION))
+    one, other = (plp.load_study(GI_BLEED | {"target": str(path)}) for path in (file, plain))
     assert one.target == other.target == plp.load_study(one.resolved()).target
 
 
