@@ -76,7 +76,7 @@ class RuleCompiler:
         is_read = {
             **dict.fromkeys(ordering, event.first_ever),
             table.concept: not event.death,
-            table.end: reads_end,
+            table.end or "": reads_end,
             "days_supply": reads_end and event.drug,
             "provider_id": event.provider_specialty,
             "value_as_number": event.value_between,
