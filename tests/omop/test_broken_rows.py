@@ -115,14 +115,14 @@ def test_broken_rows_that_the_study_does_not_read_are_no_loss(changed):
     assert plp.extract(STUDY, changed(UNDATED_FEVER)).broken_rows == []
 
 
-def test_a_trace_is_counted_and_the_study_goes_on(changed):
+def test_a_few_broken_rows_are_counted_and_the_study_goes_on(changed):
     data = plp.extract(STUDY, changed("UPDATE person SET year_of_birth = 2099 WHERE person_id < 2"))
     assert (len(data.rows), [broken.rows for broken in data.broken_rows]) == (198, [2])
 
 
-def test_check_names_every_cause_even_if_no_entry_is_left(changed, on_engine):
+def test_check_names_every_cause_even_if_no_entry_is_left(changed, file_on_engine):
     file = changed(f"DELETE FROM observation_period; {setting('cohort', 'cohort_start_date = NULL', 4)}")
-    errors = " ".join(found.text for found in plp.check(STUDY, {"a": on_engine(file)}) if found.level == "error")
+    errors = " ".join(found.text for found in plp.check(STUDY, {"a": file_on_engine(file)}) if found.level == "error")
     assert "observation_period.person_id is absent for the person of a target entry: 190 of 190 rows" in errors
     assert "cohort.cohort_start_date is empty for the target cohort: 10 of 200 rows" in errors
     assert "Check the cohort" not in errors

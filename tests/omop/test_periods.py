@@ -42,6 +42,12 @@ def test_every_kind_of_cohort_sees_one_period(in_pieces, on_engine, target):
     assert (entries.days_observed_before.tolist(), entries.days_observed_after.tolist()) == ([500], [400])
 
 
+def test_periods_are_merged_on_spark(in_pieces, spark):
+    site = plp.Site(location="spark://", cdm_schema=str(in_pieces))
+    entries = plp.extract(GI_BLEED | {"target": IN_YAML, "covariates": ["age"]}, site).entries
+    assert (entries.days_observed_before.tolist(), entries.days_observed_after.tolist()) == ([500], [400])
+
+
 @pytest.mark.parametrize(("merge", "days_after"), [(True, 400), (False, 50)])
 def test_a_snapshot_is_read_as_its_database_was(in_pieces, tmp_path, merge, days_after):
     study = GI_BLEED | {"covariates": ["age"]}

@@ -5,7 +5,7 @@ import pytest
 
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.scripts import USUAL_PARAMETERS, Script
-from omop_plp.omop.database.site import locate
+from omop_plp.omop.database.site import Site, locate
 from tests.helpers import assert_same_rows, rows_of, write_cdm
 from tests.omop.test_warehouses import relayed
 
@@ -58,6 +58,13 @@ def column_of(db, sql, name="id"):
 def test_a_statement_keeps_its_meaning(db, start):
     found = {sql: column_of(db, f"{NUMBERS} {STARTS[start]} {sql}; SELECT id FROM #p") for sql in ON_1_AND_2}
     assert found == ON_1_AND_2
+
+
+def test_a_statement_keeps_its_meaning_on_spark(spark, cdm):
+    with connect(Site(location="spark://", cdm_schema=str(cdm))) as db:
+        test_a_statement_keeps_its_meaning(db, "declared")
+        test_a_statement_keeps_its_meaning(db, "selected")
+        test_rows_deleted_from_the_cohort_table_are_not_read_again(db)
 
 
 def test_rows_deleted_from_the_cohort_table_are_not_read_again(db):

@@ -34,10 +34,10 @@ def test_a_change_is_noticed_despite_the_same_size_and_time(tmp_path, size):
     assert site.file_identity() != before
 
 
-def test_text_ids_are_named_as_the_cause(on_engine, tmp_path):
+def test_text_ids_are_named_as_the_cause(file_on_engine, tmp_path):
     file = database(tmp_path / "a.duckdb", "ALTER TABLE drug_era ALTER person_id TYPE VARCHAR USING 'P' || person_id")
     with pytest.raises(plp.InputError, match=r"hold text, where the CDM has numbers: drug_era\.person_id\."):
-        plp.extract(STUDY, on_engine(file))
+        plp.extract(STUDY, file_on_engine(file))
 
 
 @pytest.mark.parametrize("spelling", [str.upper, str.title])
