@@ -7,9 +7,12 @@ from omop_plp._utils.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from omop_plp._utils.errors import InputError
+    from omop_plp.data.dataset import Dataset
     from omop_plp.models.estimators import CoxnetRegression, LassoClassifier
+    from omop_plp.models.model import Model
     from omop_plp.omop.database.site import Site
     from omop_plp.results.folder import Results
+    from omop_plp.study.study import Study
     from omop_plp.workflows.check import check
     from omop_plp.workflows.compare import compare
     from omop_plp.workflows.convert import convert
@@ -52,6 +55,9 @@ _HOMES = {verb: f"workflows.{verb}" for verb in _VERBS} | {
     "InputError": "_utils.errors",
     "CoxnetRegression": "models.estimators",
     "LassoClassifier": "models.estimators",
+    "Study": "study.study",
+    "Dataset": "data.dataset",
+    "Model": "models.model",
     "Results": "results.folder",
 }
 __all__ = sorted(_HOMES)

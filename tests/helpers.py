@@ -15,7 +15,7 @@ from scipy import sparse
 
 import omop_plp as plp
 from omop_plp._utils.cores import Cores
-from omop_plp.data.design import Design
+from omop_plp.data.design import DesignMatrix
 from omop_plp.data.population import Population
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.predictions import Predictions
@@ -121,7 +121,7 @@ def assert_same_rows(found, expected):
 def trainer_for(matrix, labels, persons=None, **settings):
     rows = np.arange(len(labels))
     population = Population(rows, rows if persons is None else persons, labels.astype(int), *[rows] * 4, [], rows, rows)
-    design = Design.of(SparseRows.from_scipy(sparse.csr_matrix(matrix)), np.zeros(matrix.shape[1], bool))
+    design = DesignMatrix.of(SparseRows.from_scipy(sparse.csr_matrix(matrix)), np.zeros(matrix.shape[1], bool))
     return Trainer(population, plp.load_study(GI_BLEED | settings), design)
 
 

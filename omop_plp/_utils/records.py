@@ -2,4 +2,5 @@
 
 from typing import Any
 
-Records = list[dict[str, Any]]
+Row = dict[str, Any]
+Records = list[Row]

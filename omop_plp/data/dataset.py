@@ -10,11 +10,13 @@ import numpy as np
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.hashing import digest
-from omop_plp.data.design import Design
+from omop_plp.data.design import DesignMatrix
 from omop_plp.data.entries import AttritionStep, BrokenRows, OutcomeDays, TargetEntries
 from omop_plp.data.leaving import Capture, with_follow_up
 from omop_plp.data.population import ANY_TIME_AT_RISK, Population, select_population
 from omop_plp.data.sparse import SparseRows
+from omop_plp.study.base import Component, StoredComponent
+from omop_plp.study.problem import CohortProblem, Problem
 from omop_plp.study.settings import PopulationRules
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     cells: SparseRows = field(repr=False)
     entries: TargetEntries = field(repr=False)
@@ -33,15 +35,23 @@ class Dataset:
     # What a reader of the results should know about these data. Notes may leave the site, so they hold no count.
     notes: list[str]
     broken_rows: list[BrokenRows] = field(default_factory=list, kw_only=True)
+    # Filled on first use. Datasets that differ only in their population share it.
+    _design: list[DesignMatrix] = field(default_factory=list, kw_only=True, repr=False)
+
+    def __repr__(self) -> str:
+        size = f"rows={len(self.entries)}, covariates={self.cells.width}"
+        return f"Dataset({size}, outcomes={list(self.outcomes)})"
 
     @cached_property
     def matrix(self) -> "csr_matrix":
         """Every target entry within observation, by every covariate, unfiltered."""
         return self.cells.to_scipy()
 
-    @cached_property
-    def design(self) -> Design:
-        return Design.of(self.cells, self.absent_is_missing)
+    @property
+    def design(self) -> DesignMatrix:
+        if not self._design:
+            self._design.append(DesignMatrix.of(self.cells, self.absent_is_missing))
+        return self._design[0]
 
     def design_name(self, column: int) -> str:
         covariate = self.design.covariate[column]
@@ -96,12 +106,12 @@ class Dataset:
         """For each row, whether it lacks an id to know it again by."""
         return np.zeros(len(self.entries), bool)
 
-    def study_reading(self, study: dict[str, Any], covariates: np.ndarray) -> dict[str, Any]:
-        """The resolved study of a model that reads these columns."""
-        return study
+    def problem_reading(self, problem: Problem, covariates: np.ndarray) -> Problem:
+        """Return the problem as a model that reads these columns holds it."""
+        return problem
 
-    def reason_to_refuse(self, study: dict[str, Any]) -> str | None:
-        """Why a model with this study cannot be used here."""
+    def reason_to_refuse(self, problem: Problem) -> str | None:
+        """Return why a model of this problem cannot be used on these data, or None if it can."""
         raise NotImplementedError
 
     def content_hash(self, outcome: str) -> str:
@@ -121,22 +131,22 @@ class Dataset:
         return digest(arrays, self.covariate_names)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CohortDataset(Dataset):
     outcomes: dict[str, OutcomeDays] = field(repr=False)
-    covariate_definitions: list[dict[str, Any]]
+    definitions: list[StoredComponent] = field(repr=False)  # of the covariates
     rules: PopulationRules = field(repr=False)
     entry_attrition: list[AttritionStep] = field(repr=False)
     capture: Capture = field(repr=False)
     is_survival: bool = False
     competing: OutcomeDays | None = field(default=None, repr=False)
 
-    def reason_to_refuse(self, study: dict[str, Any]) -> str | None:
-        if "table" in study:
+    def reason_to_refuse(self, problem: Problem) -> str | None:
+        if not isinstance(problem, CohortProblem):
             return "The model was developed on a plain table, and these data are from OMOP. Give a table."
-        if not (lacking := [one for one in study["covariates"] if one not in self.covariate_definitions]):
+        if not (lacking := [one for one in map(Component.stored, problem.covariates) if one not in self.definitions]):
             return None
-        ((family, settings),) = lacking[0].items()
+        family, settings = lacking[0].name, lacking[0].settings
         wanted = ", ".join(f"{key}: {value}" for key, value in settings.items() if key not in ("sql", "cohort"))
         return (
             f"The model needs the covariates '{family}' ({wanted}), which these data lack or define "

@@ -9,7 +9,7 @@ from omop_plp.data.sparse import SparseRows
 
 
 @dataclass(frozen=True)
-class Design:
+class DesignMatrix:
     """Each column whose absent cells are missing is followed by one that flags the rows that have a value."""
 
     cells: SparseRows
@@ -17,7 +17,7 @@ class Design:
     covariate: np.ndarray
 
     @classmethod
-    def of(cls, cells: SparseRows, absent_is_missing: np.ndarray) -> "Design":
+    def of(cls, cells: SparseRows, absent_is_missing: np.ndarray) -> "DesignMatrix":
         covariate = np.repeat(np.arange(cells.width), 1 + absent_is_missing)
         if len(covariate) > cells.width:
             first = np.searchsorted(covariate, np.arange(cells.width))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from omop_plp._utils.jit import kernel
-from omop_plp.data.design import Design
+from omop_plp.data.design import DesignMatrix
 
 
 class Moments(NamedTuple):
@@ -19,7 +19,7 @@ class Moments(NamedTuple):
     behind: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, rows: np.ndarray) -> "Moments":
+    def of(cls, design: DesignMatrix, rows: np.ndarray) -> "Moments":
         cells, is_imputed = design.cells, design.is_imputed
         stored, nonzero, total, squares = _sums(cells.starts, cells.indices, cells.values, cells.width, rows)
         count = np.maximum(np.where(is_imputed, stored, len(rows)), 1)

@@ -11,21 +11,21 @@ from omop_plp.omop.database.base import Database, MissingTable
 from omop_plp.omop.extraction import outcome_rows, reading
 from omop_plp.omop.scoring.eligibility import Eligibility
 from omop_plp.study.cohort import FileCohort
-from omop_plp.study.settings import CohortStudy
+from omop_plp.study.problem import CohortProblem
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class EntryRules:
-    study: CohortStudy
+    problem: CohortProblem
     applicability: Applicability
 
     @property
     def eligibility(self) -> Eligibility:
         limits = self.applicability
         return Eligibility(
-            self.study.entries, self.study.population, limits.ages, limits.genders or (), limits.needs_birth_year
+            self.problem.entries, self.problem.rules, limits.ages, limits.genders or (), limits.needs_birth_year
         )
 
     @property
@@ -55,12 +55,12 @@ class EntryRules:
 
     def _outcome_rows(self, db: Database) -> Spans | None:
         """Return the outcome's rows, or None if this site does not have them."""
-        for name, cohort in self.study.outcomes.items():
-            if isinstance(cohort, FileCohort) and not (cohort.folder / cohort.file).is_file():
+        cohort = self.problem.outcome_cohort
+        if cohort is None or (isinstance(cohort, FileCohort) and not (cohort.folder / cohort.file).is_file()):
+            return None
+        with reading(f"the outcome '{self.problem.outcome}'"):
+            try:
+                return outcome_rows(db, self.problem)
+            except MissingTable as error:
+                log.warning(str(error))
                 return None
-            with reading(f"the outcome '{name}'"):
-                try:
-                    return outcome_rows(self.study, db, name)
-                except MissingTable as error:
-                    log.warning(str(error))
-        return None

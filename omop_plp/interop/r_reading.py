@@ -15,11 +15,13 @@ from omop_plp.evaluation.calibration import logit
 from omop_plp.interop.r_settings import study_of
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.boosting import xgboost_nodes
-from omop_plp.models.model import Columns, Model
+from omop_plp.models.model import Columns, Development, Model
 from omop_plp.models.model_file import is_sound
 from omop_plp.models.predictors import Linear, Predictor, Trees
 from omop_plp.study.base import as_list
 from omop_plp.study.document import Received, parse_json, read_text
+from omop_plp.study.model_key import ModelKey
+from omop_plp.study.study import Design, Study
 
 _MAX_BYTES = 200 * 10**6
 # No real risk at the reference values is as far out as these log-odds.
@@ -54,8 +56,8 @@ def refuse_old_form(path: Path) -> None:
         )
 
 
-def read_r_model(folder: Path, resolve: Callable[[Received], dict[str, Any]]) -> Model:
-    """`resolve` checks a study and spells it out."""
+def read_r_model(folder: Path, resolve: Callable[[Received], Study]) -> Model:
+    """Return the model of a folder. `resolve` reads a study in the form of a study file."""
     try:
         model = _read(folder, resolve)
         if not is_sound(model):
@@ -69,7 +71,7 @@ def read_r_model(folder: Path, resolve: Callable[[Received], dict[str, Any]]) ->
     return model
 
 
-def _read(folder: Path, resolve: Callable[[Received], dict[str, Any]]) -> Model:
+def _read(folder: Path, resolve: Callable[[Received], Study]) -> Model:
     def load(*names: str) -> Any:
         path = next((folder / name for name in names if (folder / name).is_file()), folder / names[-1])
         return parse_json(read_text(path, _MAX_BYTES), path)
@@ -91,17 +93,12 @@ def _read(folder: Path, resolve: Callable[[Received], dict[str, Any]]) -> Model:
     listed = list(csv.DictReader(io.StringIO(read_text(folder / "covariateImportance.csv", _MAX_BYTES))))
     predictor, ids, gives_risks = _predictor(saved, listed)
     predictor, used = predictor.narrowed()
-    outcome = next(iter(study["outcomes"]))
-    development = {
-        "developed_on": str(details.get("developmentDatabase") or "R"),
-        "outcome": outcome,
-        "learner": str(details.get("analysisId") or folder.name),
-        **dict.fromkeys(("sampler", "selector", "remedy"), "none"),
-        "sampling": "none",
-    }
+    ours = Design.of_study(resolve(Received(study)))
+    developed_on, learner = details.get("developmentDatabase") or "R", details.get("analysisId") or folder.name
+    key = ModelKey(str(developed_on), ours.problem.outcome, str(learner), sampler="none")
     names = {_id(row["covariateId"]): row.get("covariateName") for row in listed}
     columns = _columns([ids[column] for column in used], names, steps.get("tidyCovariates") or {})
-    return Model(predictor, columns, Correction(), Received(resolve(Received(study))), development, gives_risks)
+    return Model(predictor, columns, Correction(), key, ours, Development(), gives_risks)
 
 
 def _require_known_steps(

@@ -5,6 +5,7 @@ from typing import Any
 from omop_plp.omop.covariates.families import ANY_TIME, AT_INDEX, FAMILIES, LONG, MEDIUM, OVERLAPPING, SHORT
 from omop_plp.omop.covariates.settings import ANALYSES, USUAL_STARTS
 from omop_plp.study.base import as_list
+from omop_plp.study.problem import CohortProblem
 
 _STANDARD, _COHORT = "getDbDefaultCovariateData", "PatientLevelPrediction::getCohortCovariateData"
 _LAST_OF_THEIRS = 926
@@ -106,8 +107,8 @@ def _covariates_of(settings: dict[str, Any]) -> list[dict[str, Any]]:
     return items
 
 
-def design_of(study: dict[str, Any], target_id: int, outcome_id: int) -> dict[str, Any]:
-    ours, entries = study["population"], study["entries"]
+def design_of(problem: CohortProblem, target_id: int, outcome_id: int) -> dict[str, Any]:
+    ours, entries = problem.rules.model_dump(mode="json"), problem.entries.model_dump(mode="json")
     population = {key: ours[name] for name, key in _POPULATION.items()} | {
         "binary": True,
         "requireTimeAtRisk": ours["min_time_at_risk"] is not None,
@@ -129,9 +130,8 @@ def design_of(study: dict[str, Any], target_id: int, outcome_id: int) -> dict[st
         "outcomeId": outcome_id,
         "restrictPlpDataSettings": limits | {"attr_class": "restrictPlpDataSettings"},
         "covariateSettings": [
-            _settings_of(name, item) | {"attr_class": "covariateSettings"}
-            for entry in study["covariates"]
-            for name, item in entry.items()
+            _settings_of(one.name, one.stored().settings) | {"attr_class": "covariateSettings"}
+            for one in problem.covariates
         ],
         "populationSettings": population | {"attr_class": "populationSettings"},
     }

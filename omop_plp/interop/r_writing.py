@@ -10,20 +10,21 @@ from omop_plp._utils.files import scratch_in
 from omop_plp.interop.linear import Terms
 from omop_plp.interop.r_settings import design_of
 from omop_plp.models.model import Model
+from omop_plp.study.problem import CohortProblem
 
 _AGE = 1002
 _GLM = {"modelName": "Existing GLM", "modelType": "binary", "saveType": "RtoJson", "predict": "predictGlm"}
 
 
-def write_r_model(model: Model, folder: Path) -> None:
+def write_r_model(model: Model, problem: CohortProblem, folder: Path) -> None:
     terms = Terms.of(model)
     # R has no covariate without an age, so there the median is just part of the intercept.
     if any(offset and covariate != _AGE for covariate, offset in terms.offsets.items()):
         raise InputError("This model imputes missing values, which a model for R cannot. Write it as SQL instead.")
-    target, outcome = model.study["target"].get("id"), model.study["outcomes"][model.development["outcome"]].get("id")
+    target, outcome = (getattr(cohort, "id", None) for cohort in (problem.target_cohort, problem.outcome_cohort))
     target = target or (2 if outcome == 1 else 1)
     try:
-        design = design_of(model.study, target, outcome or target + 1)
+        design = design_of(problem, target, outcome or target + 1)
     except ValueError as reason:
         raise InputError(f"This model cannot be written for R: {reason}. Develop it with other covariates.") from None
     if folder.exists():
@@ -57,7 +58,6 @@ def _files(model: Model, terms: Terms, design: dict[str, Any]) -> dict[str, Any]
         "modelSettings": dispatch | {"modelName": _GLM["modelName"], "attr_class": "modelSettings"},
         "attr_class": "modelDesign",
     }
-    names = model.development
     return {
         "attributes": {"class": "plpModel", "modelType": "binary", "saveType": "RtoJson"}
         | {"predictionFunction": "PatientLevelPrediction::predictGlm"},
@@ -69,9 +69,9 @@ def _files(model: Model, terms: Terms, design: dict[str, Any]) -> dict[str, Any]
         "modelDesign": design | rest,
         "preprocessing": {"featureEngineering": None, "tidyCovariates": None, "requiresDenseMatrix": False},
         "trainDetails": {
-            "analysisId": f"{names['learner']}_{names['outcome']}",
-            "developmentDatabase": names["developed_on"],
+            "analysisId": f"{model.key.learner}_{model.key.outcome}",
+            "developmentDatabase": model.key.developed_on,
             "modelName": _GLM["modelName"],
-            "finalModelParameters": names.get("settings", {}),
+            "finalModelParameters": model.development.settings,
         },
     }

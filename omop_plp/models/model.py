@@ -1,9 +1,10 @@
 """A fitted model, with all that is needed to use it on another database."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from omop_plp._utils.errors import InputError
 from omop_plp.data.dataset import Dataset
@@ -13,7 +14,10 @@ from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.predictors import Predictor
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.standardising import Standardising
-from omop_plp.study.document import Received
+from omop_plp.study.model_key import ModelKey
+from omop_plp.study.study import Design, Study
+
+_Count = Annotated[int, Field(ge=0, lt=2**62)]
 
 
 @dataclass(frozen=True)
@@ -30,20 +34,45 @@ class Columns:
     spreads: np.ndarray
 
 
-@dataclass(frozen=True)
+class Development(BaseModel):
+    """What a model says of its development. Counts are rounded. A model from R says none of it."""
+
+    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+    sampling: str = "none"  # or applied, not needed, or updated
+    settings: dict[str, JsonValue] = {}  # that tuning chose
+    training_rows: _Count | None = None
+    training_events: _Count | None = None
+    fewest_people: _Count | None = None  # behind any covariate, leaf or class
+    rounded: bool | None = None  # whether its parameters are; None where the model does not say
+    holds_rows: bool = False
+    note: str = ""
+    case_mix: dict[str, float | None] = {}
+    cutoffs: dict[str, Annotated[float, Field(ge=0, lt=1)]] | None = None
+    updated_on: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
 class Model:
-    predictor: Predictor = field(repr=False)
-    columns: Columns = field(repr=False)
+    predictor: Predictor
+    columns: Columns
     correction: Correction
-    # A study of this one model, as `extract` and `run` take it.
-    study: Received = field(repr=False)
-    # Where it was developed, on about how many rows, and the settings that tuning chose.
-    development: dict[str, Any]
+    key: ModelKey
+    design: Design
+    development: Development
     # Otherwise it gives points, which rank people but are no log-odds.
     gives_risks: bool = True
-    standardising: Standardising | None = field(default=None, repr=False)
+    standardising: Standardising | None = None
     # What the development data were like, in coarse bins: the baseline for monitoring.
-    profile: dict[str, Any] | None = field(default=None, repr=False)
+    profile: dict[str, JsonValue] | None = None
+
+    def __repr__(self) -> str:
+        return f"Model({str(self.key)!r}, covariates={len(self.covariate_ids)})"
+
+    @property
+    def study(self) -> Study:
+        """The study of this one model, as `extract` and `run` take it."""
+        return self.design.as_study()
 
     @property
     def covariate_ids(self) -> np.ndarray:
@@ -88,7 +117,7 @@ class Model:
 
     def columns_in(self, data: Dataset) -> np.ndarray:
         """The column of `data.design` for each of the model's, or -1 where nobody there has the covariate."""
-        if reason := data.reason_to_refuse(self.study):
+        if reason := data.reason_to_refuse(self.design.problem):
             raise InputError(reason)
         found = np.array([data.column_of.get(wanted, -1) for wanted in self.columns.ids.tolist()], np.int64)
         known = found >= 0

@@ -7,19 +7,20 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from omop_plp._utils.errors import InputError
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.model import Columns, Model
+from omop_plp.models.model import Columns, Development, Model
 from omop_plp.models.predictors import PREDICTORS, Predictor
 from omop_plp.models.preprocess.standardising import Standardising
-from omop_plp.study.document import Received, check_extent
-from omop_plp.study.model_key import MODEL, USUAL_STEPS
-from omop_plp.study.stored_formats import FORMAT_VERSION, upgraded
+from omop_plp.study.model_key import ModelKey
+from omop_plp.study.problem import TableProblem
+from omop_plp.study.reading import read_stored_study
+from omop_plp.study.stored_formats import FORMAT_VERSION
+from omop_plp.study.study import Design
 
 FORMAT = "omop-plp model"
 MAX_UNPACKED_BYTES = 10**9
@@ -29,21 +30,6 @@ _COLUMN_TYPES = {"ids": np.int64, "is_indicator": bool} | dict.fromkeys(
 )
 
 
-class _Development(BaseModel):
-    """What is read of it. A model from R has only some."""
-
-    model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
-
-    sampling: str = ""
-    settings: dict[str, JsonValue] = {}
-    training_rows: int | None = Field(None, ge=0, lt=2**62)
-    training_events: int | None = Field(None, ge=0, lt=2**62)
-    fewest_people: int | None = Field(None, ge=0, lt=2**62)
-    rounded: bool = False
-    case_mix: dict[str, float | None] = {}
-    cutoffs: dict[str, Annotated[float, Field(ge=0, lt=1)]] | None = None
-
-
 def model_to_bytes(model: Model) -> bytes:
     """Equal models give equal bytes."""
     arrays: dict[str, np.ndarray] = {}
@@ -51,13 +37,13 @@ def model_to_bytes(model: Model) -> bytes:
     header = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
-        "development": model.development,
+        "development": model.key._asdict() | model.development.model_dump(),
         "gives_risks": model.gives_risks,
         "correction": model.correction._asdict(),
         "predictor": _described(model.predictor, "", arrays),
         "standardising": model.standardising and model.standardising._asdict(),
         "profile": model.profile,
-        "study": model.study,
+        "study": model.study.resolved(),
         # JSON has no NaN.
         "columns": {"names": model.columns.names}
         | {name: [value if value == value else None for value in values] for name, values in columns.items()},
@@ -80,8 +66,9 @@ def model_from_bytes(content: bytes, source: str = "The model") -> Model:
             _rebuilt(header["predictor"], "", archive),
             columns,
             Correction(**header["correction"]),
-            Received(upgraded(check_extent(header["study"], source), header["version"])),
-            USUAL_STEPS | header["development"],
+            _key(header),
+            Design.of_study(read_stored_study(header["study"], header["version"], source)),
+            Development(**header["development"]),
             header["gives_risks"],
             Standardising(**header["standardising"]) if header.get("standardising") else None,
             header.get("profile"),
@@ -91,28 +78,31 @@ def model_from_bytes(content: bytes, source: str = "The model") -> Model:
         return model
 
 
-def model_header(content: bytes, source: str) -> dict[str, Any]:
-    """Everything but the arrays."""
+def development_of(content: bytes, source: str) -> Development:
+    """Return what a stored model says of its development, without reading its arrays."""
     with _opened(content, source) as (_, header):
-        return header
+        return Development(**header["development"])
+
+
+def _key(header: dict[str, Any]) -> ModelKey:
+    return ModelKey(**{name: value for name, value in header["development"].items() if name in ModelKey._fields})
 
 
 def is_sound(model: Model) -> bool:
-    columns, width = model.columns, len(model.columns.names)
-    names = [model.development[key] for key in MODEL]
-    _Development.model_validate(model.development)
+    columns, width, problem = model.columns, len(model.columns.names), model.design.problem
     return bool(
         all(getattr(columns, name).shape == (width,) for name in _COLUMN_TYPES)
         and len(set(zip(columns.ids.tolist(), columns.is_indicator.tolist(), strict=True))) == width
         and model.predictor.is_sound(width)
         and np.isfinite(np.r_[model.correction, columns.medians, columns.scales]).all()
         and (columns.scales != 0).all()
-        and all(isinstance(name, str) and name.isprintable() for name in names)
+        and all(isinstance(name, str) and name.isprintable() for name in model.key)
         and isinstance(model.gives_risks, bool)
         and model.correction.slope > 0
         and np.abs(np.r_[model.correction, columns.medians]).max() < 1e100
         and (not model.standardising or model.standardising.is_sound(width))
-        and (model.study.get("covariates") or isinstance(model.study["table"]["predictors"], dict))
+        and model.key.problem == problem.key
+        and not (isinstance(problem, TableProblem) and problem.predictors is None)
     )
 
 

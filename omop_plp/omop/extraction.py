@@ -1,16 +1,18 @@
-"""From a study and a database to a dataset."""
+"""Reads the datasets of a study's problems from a database."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import cast
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
 from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
 from omop_plp.data.dataset import CohortDataset
-from omop_plp.data.entries import OutcomeDays, TargetEntries
+from omop_plp.data.entries import AttritionStep, OutcomeDays, TargetEntries
 from omop_plp.data.leaving import Capture
 from omop_plp.omop.cohorts.build import cohort_rows, competing_rows
 from omop_plp.omop.cohorts.capture import read_capture
@@ -23,38 +25,45 @@ from omop_plp.omop.covariates.settings import Covariates
 from omop_plp.omop.covariates.source import Source
 from omop_plp.omop.database.base import Database, QueryFailed
 from omop_plp.omop.database.broken_rows import counting_broken_rows, require_accepted
-from omop_plp.study.settings import CohortStudy, Study
+from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
+from omop_plp.study.problem import CohortProblem
 
 
-def target_rows(study: CohortStudy, db: Database) -> Spans:
-    if db.snapshot_of not in (None, persons_digest(study)):
+def target_rows(db: Database, problems: Sequence[CohortProblem], seed: int) -> Spans:
+    """Return the rows of the target cohort that these problems share."""
+    first = problems[0]
+    if db.snapshot_of is not None and persons_digest(first, seed) not in db.snapshot_of.split(","):
         raise InputError(
             "This snapshot holds only the persons of another target cohort or entries. Make one for this study."
         )
-    needs_end = "cohort_end" in (study.population.start_anchor, study.population.end_anchor) or any(
-        chosen.name == "time_in_cohort" for chosen in covariates_of(study)
+    needs_end = any(
+        "cohort_end" in (problem.rules.start_anchor, problem.rules.end_anchor)
+        or any(chosen.name == "time_in_cohort" for chosen in problem.covariates)
+        for problem in problems
     )
-    with reading("the target cohort"), counting_broken_rows(db, "the target cohort", needs_end):
-        return cohort_rows(db, study.target)
+    purpose = "the target cohort" if first.target == DEFAULT_NAME else f"the target '{first.target}'"
+    with reading(purpose), counting_broken_rows(db, purpose, needs_end):
+        return cohort_rows(db, first.target_cohort)
 
 
-def outcome_rows(study: CohortStudy, db: Database, name: str) -> Spans:
-    with counting_broken_rows(db, f"the outcome '{name}'"):
-        return cohort_rows(db, study.outcomes[name])
+def outcome_rows(db: Database, problem: CohortProblem) -> Spans:
+    assert problem.outcome_cohort
+    with counting_broken_rows(db, f"the outcome '{problem.outcome}'"):
+        return cohort_rows(db, problem.outcome_cohort)
 
 
-def competing_days(study: CohortStudy, db: Database, entries: TargetEntries) -> OutcomeDays | None:
-    if not (study.survival and study.survival.competing):
+def competing_days(db: Database, problem: CohortProblem, entries: TargetEntries) -> OutcomeDays | None:
+    if not (problem.survival and problem.survival.competing):
         return None
     with counting_broken_rows(db, "the competing event"):
-        return outcome_days(entries, competing_rows(db, study.survival.competing))
+        return outcome_days(entries, competing_rows(db, problem.survival.competing))
 
 
-def capture_of(study: CohortStudy, db: Database, entries: TargetEntries) -> Capture:
-    if not study.outcomes:
+def capture_of(db: Database, problem: CohortProblem, entries: TargetEntries) -> Capture:
+    if not problem.outcome_cohort:
         return Capture(False, np.full(len(entries), np.inf))
     with counting_broken_rows(db, "the ends of the observation periods", only=["death"]):
-        return read_capture(db, entries, study.population)
+        return read_capture(db, entries, problem.rules)
 
 
 def covariate_block(chosen: Covariates, source: Source) -> Block:
@@ -65,54 +74,103 @@ def covariate_block(chosen: Covariates, source: Source) -> Block:
         return chosen.build(source)
 
 
-def read_dataset(study: CohortStudy, db: Database, target: Spans, threads: int = 1) -> CohortDataset:
+def by_target(problems: Sequence[CohortProblem]) -> list[list[CohortProblem]]:
+    """Return the problems in groups that have the same entries."""
+    return list(grouped(problems, lambda one: (one.target, one.entries)).values())
+
+
+def read_datasets(
+    db: Database, problems: Sequence[CohortProblem], seed: int, threads: int = 1, targets: Sequence[Spans] = ()
+) -> dict[ProblemKey, CohortDataset]:
+    """Return each problem's dataset. Each cohort is read once, and each covariate family once for each target.
+
+    `targets` are the rows of each group of `by_target`, if they have been read already.
+    """
+    groups = by_target(problems)
+    targets = targets or [target_rows(db, group, seed) for group in groups]
     with reading(None):
-        entries, attrition = select_entries(db, target, study.entries, study.seed)
-        db.persons = db.upload(person_id=entries.subject_id[changes(entries.subject_id)])
+        selected = [
+            select_entries(db, rows, group[0].entries, seed) for group, rows in zip(groups, targets, strict=True)
+        ]
+        db.persons = db.upload(person_id=np.unique(np.concatenate([entries.subject_id for entries, _ in selected])))
     outcomes = {}
-    for name in study.outcomes:
+    for name, problem in {one.outcome: one for one in problems if one.outcome_cohort}.items():
         with reading(f"the outcome '{name}'"):
-            outcomes[name] = outcome_days(entries, outcome_rows(study, db, name))
-    with reading("the competing event"):
-        competing = competing_days(study, db, entries)
-    with reading("the ends of the observation periods"):
-        capture = capture_of(study, db, entries)
-    source, blocks = Source(db, entries), {}
-    for chosen in covariates_of(study):
-        with reading(f"the covariates '{chosen.label}'"):
-            blocks[chosen.label] = covariate_block(chosen, source)
+            outcomes[name] = outcome_rows(db, problem)
+    datasets: dict[ProblemKey, CohortDataset] = {}
+    for group, (entries, attrition) in zip(groups, selected, strict=True):
+        days = {
+            one.outcome: outcome_days(entries, outcomes[one.outcome])
+            for one in one_for_each(group, "outcome")
+            if one.outcome_cohort
+        }
+        datasets |= _datasets_of_a_target(db, group, entries, attrition, days, threads)
     require_accepted(db)
-    if empty := [label for label, block in blocks.items() if not len(block.ids)]:
-        db.note(f"No entry has any of these covariates: {'; '.join(empty)}. Check that their tables are filled.")
-    return CohortDataset(
-        cells=side_by_side([block.cells for block in blocks.values()], threads),
-        entries=entries,
-        covariate_ids=distinct_ids(blocks),
-        covariate_names=[name for block in blocks.values() for name in block.names],
-        absent_is_missing=np.concatenate(
-            [np.full(len(block.ids), block.absent_is_missing) for block in blocks.values()]
-        ),
-        covariate_definitions=[chosen.as_entry() for chosen in covariates_of(study)],
-        outcomes=outcomes,
-        rules=study.population,
-        entry_attrition=attrition,
-        notes=db.notes,
-        broken_rows=db.broken_rows,
-        capture=capture,
-        is_survival=bool(study.survival),
-        competing=competing,
-    )
+    return datasets
 
 
-def covariates_of(study: Study) -> tuple[Covariates, ...]:
-    return cast(tuple[Covariates, ...], study.covariates) if isinstance(study, CohortStudy) else ()
+def _datasets_of_a_target(
+    db: Database,
+    problems: list[CohortProblem],
+    entries: TargetEntries,
+    attrition: list[AttritionStep],
+    outcomes: dict[str, OutcomeDays],
+    threads: int,
+) -> dict[ProblemKey, CohortDataset]:
+    populations: dict[str, dict[str, Any]] = {}
+    for problem in one_for_each(problems, "population"):
+        with reading("the competing event"):
+            competing = competing_days(db, problem, entries)
+        with reading("the ends of the observation periods"):
+            capture = capture_of(db, problem, entries)
+        populations[problem.population] = {
+            "rules": problem.rules,
+            "capture": capture,
+            "competing": competing,
+            "is_survival": bool(problem.survival),
+        }
+    source, built, by_set = Source(db, entries), list[tuple[Covariates, Block]](), {}
+    for problem in one_for_each(problems, "covariate_set"):
+        blocks = {}
+        for chosen in covariates_of(problem):
+            if not (found := [block for other, block in built if other == chosen]):
+                with reading(f"the covariates '{chosen.label}'"):
+                    built.append((chosen, covariate_block(chosen, source)))
+            blocks[chosen.label] = found[0] if found else built[-1][1]
+        if empty := [label for label, block in blocks.items() if not len(block.ids)]:
+            db.note(f"No entry has any of these covariates: {'; '.join(empty)}. Check that their tables are filled.")
+        by_set[problem.covariate_set] = CohortDataset(
+            cells=side_by_side([block.cells for block in blocks.values()], threads),
+            entries=entries,
+            covariate_ids=distinct_ids(blocks),
+            covariate_names=[name for block in blocks.values() for name in block.names],
+            absent_is_missing=np.concatenate([np.full(len(one.ids), one.absent_is_missing) for one in blocks.values()]),
+            definitions=[chosen.stored() for chosen in problem.covariates],
+            outcomes=outcomes,
+            entry_attrition=attrition,
+            notes=db.notes,
+            broken_rows=db.broken_rows,
+            **populations[problem.population],
+        )
+    pairs = {(one.covariate_set, one.population) for one in problems}
+    shared = {(name, population): replace(by_set[name], **populations[population]) for name, population in pairs}
+    return {one.key: shared[one.covariate_set, one.population] for one in problems}
 
 
-def persons_digest(study: CohortStudy) -> str:
-    """Of the settings that decide whose records a study reads."""
-    rules = study.entries.model_dump(mode="json", exclude_defaults=True)
-    sample = (rules, study.entries.sample_persons and study.seed) if rules else None
-    return digest(study.target.model_dump(mode="json", exclude_defaults=True), sample)
+def one_for_each(problems: Sequence[CohortProblem], part: str) -> list[CohortProblem]:
+    """Return one problem for each name that this part has."""
+    return list({getattr(one, part): one for one in problems}.values())
+
+
+def covariates_of(problem: CohortProblem) -> tuple[Covariates, ...]:
+    return cast(tuple[Covariates, ...], problem.covariates)
+
+
+def persons_digest(problem: CohortProblem, seed: int) -> str:
+    """Return a digest of the settings that decide whose records a problem reads."""
+    rules = problem.entries.model_dump(mode="json", exclude_defaults=True)
+    sample = (rules, problem.entries.sample_persons and seed) if rules else None
+    return digest(problem.target_cohort.model_dump(mode="json", exclude_defaults=True), sample)
 
 
 @contextmanager

@@ -15,15 +15,15 @@ from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.copying import copy_used
 from omop_plp.omop.database.engines.duck import NO_SPACE
 from omop_plp.omop.database.site import Site
-from omop_plp.omop.extraction import persons_digest, read_dataset, reading, target_rows
-from omop_plp.study.settings import CohortStudy, Study
+from omop_plp.omop.extraction import by_target, persons_digest, read_datasets, reading, target_rows
+from omop_plp.study.study import Study
 
 log = logging.getLogger(__name__)
 
 
 def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
     """The file appears only once the study is known to extract the same data from it."""
-    if not isinstance(study, CohortStudy):
+    if not (problems := study.cohort_problems):
         raise InputError(
             "A snapshot is of an OMOP database, and this study is on a plain table. Copy the table itself."
         )
@@ -32,16 +32,21 @@ def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
     with _naming_a_full_disk(file), scratch_in(file.parent) as scratch, connect(site, threads) as db:
         partial = Path(scratch) / "snapshot.duckdb"
         log.info("Extracting, to learn what the study reads")
-        rows = target_rows(study, db)
-        original = read_dataset(study, db, rows)
+        groups = by_target(problems)
+        targets = [target_rows(db, group, study.seed) for group in groups]
+        original = read_datasets(db, problems, study.seed, threads, targets)
         # Without a sample, those who fall out early come too, so that the attrition is the same.
-        persons = np.unique(original.entries.subject_id if study.entries.sample_persons else rows.person)
+        wanted = [
+            original[first.key].entries.subject_id if first.entries.sample_persons else rows.person
+            for (first, *_), rows in zip(groups, targets, strict=True)
+        ]
+        persons, digests = np.unique(np.concatenate(wanted)), [persons_digest(one[0], study.seed) for one in groups]
         log.info(f"Copying the records of {len(persons):,} persons")
         with reading("the copy"):
-            copy_used(db, db.upload(person_id=persons), persons_digest(study), partial, threads)
+            copy_used(db, db.upload(person_id=persons), ",".join(digests), partial, threads)
         with connect(Site(location=str(partial)), threads) as copied:
-            copy = read_dataset(study, copied, target_rows(study, copied), threads)
-        if any(copy.content_hash(name) != original.content_hash(name) for name in study.outcomes):
+            copy = read_datasets(copied, problems, study.seed, threads)
+        if any(data.content_hash(key.outcome) != original[key].content_hash(key.outcome) for key, data in copy.items()):
             raise InputError(
                 "The study gives other data on the copy, so no snapshot was written. Check that nothing is writing to "
                 "the database, and that the study's own SQL reads no persons beyond the target cohort."

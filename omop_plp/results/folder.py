@@ -19,7 +19,9 @@ from omop_plp._utils.spreadsheets import frame_to_csv, read_frame
 from omop_plp.evaluation.metric_names import MONITORED
 from omop_plp.results.tables import EVALUATION, TABLES
 from omop_plp.study import stored_formats
+from omop_plp.study.reading import read_stored_study
 from omop_plp.study.stored_formats import FORMAT_VERSION
+from omop_plp.study.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,14 +73,14 @@ class Results:
         table = shown.pivot(index=list(EVALUATION), columns="metric", values="value")
         return table.to_html(float_format="{:.3f}".format, max_rows=60, na_rep="")
 
-    @property
-    def study(self) -> dict[str, Any]:
-        """With every setting spelt out."""
+    @cached_property
+    def study(self) -> Study:
+        """The study that was run, with every setting spelt out."""
         file, content = self.folder / "resolved_study.yaml", self.read("resolved_study.yaml")
         try:
             # With ATLAS cohorts it runs to megabytes, which only the C parser reads quickly.
-            return stored_formats.upgraded(yaml.load(content, yaml.CSafeLoader), self.run["version"])
-        except (TypeError, ValueError, LookupError, yaml.YAMLError):
+            return read_stored_study(yaml.load(content, yaml.CSafeLoader), self.run["version"], str(file))
+        except (TypeError, ValueError, LookupError, AttributeError, yaml.YAMLError):
             raise InputError(f"{file} is damaged. Make it again with the command that wrote it.") from None
 
     def minimum(self, given: int | None = None) -> int:

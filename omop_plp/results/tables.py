@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from omop_plp.evaluation.metric_names import MONITORED
-from omop_plp.study.model_key import MODEL
+from omop_plp.study.model_key import MODEL, PROBLEM
 from omop_plp.study.stored_formats import first_format_with
 
 EVALUATION = {"developed_on": str, "evaluated_on": str, **MODEL, "split": str}
-POPULATION = {"database": str, "outcome": str}
+POPULATION = {"database": str, **PROBLEM}
 ESTIMATE = {"value": float, "lower": float, "upper": float}
 _SPLIT_SIZES = dict.fromkeys(("training_rows", "training_events", "test_rows", "test_events"), "Int64")
 RATES = ("flagged", "sensitivity", "specificity", "ppv", "npv", "f1", "g_mean", "net_benefit", "net_benefit_all")
@@ -67,7 +67,7 @@ TABLES: dict[str, dict[str, Any]] = {
     "tuning": MODEL | {"settings": str, "cv_auroc": float, "chosen": bool, "score": float},
     "permutation": MODEL | {"covariate_id": int, "name": str, "auroc_lost": float},
     "overlap": MODEL | _of(str, "family", "against") | _of(int, "shared", "listed"),
-    "pairs": MODEL | _of(str, "against", "metric") | ESTIMATE | _of(float, "p_value", "q_value"),
+    "pairs": MODEL | _of(str, "against", "metric") | ESTIMATE | _of(float, "p_value", "q_value") | {"differs_in": str},
     "agreement": POPULATION | _of(str, "sampler", "against") | _of(float, *AGREEMENTS),
     "periods": _PERIOD
     | _of(str, "state", "alerts")

@@ -8,7 +8,7 @@ from math import prod
 from pkgutil import iter_modules
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 T = TypeVar("T")
 
@@ -63,8 +63,24 @@ class Component(Settings):
     def check_usable(self) -> None:
         """Raise InputError if it cannot be fitted here, as when an extra is missing."""
 
-    def as_entry(self) -> dict[str, Any]:
+    def as_entry(self) -> dict[str, JsonValue]:
         return {self.name: self.model_dump(mode="json", exclude={"name"})}
+
+    def stored(self) -> "StoredComponent":
+        return StoredComponent(name=self.name, settings=self.as_entry()[self.name])
+
+
+class StoredComponent(Component):
+    """An item as a model or results hold it. It can be read about and compared, but not run."""
+
+    settings: dict[str, JsonValue]
+
+    @property
+    def label(self) -> str:
+        return str(self.settings.get("called") or self.name)
+
+    def as_entry(self) -> dict[str, JsonValue]:
+        return {self.name: self.settings}
 
 
 class Step(Component):
@@ -107,7 +123,7 @@ class Registry:
 
     kinds: Mapping[str, type[Component]]
     default: Sequence[Any]
-    # Decides what depends on the whole list. May raise ValueError.
-    settle: Callable[[list[Any]], list[Any]] = list
+    # Decides what depends on all of a study's lists of this kind. May raise ValueError.
+    settle: Callable[[list[list[Any]]], list[list[Any]]] = list
     # The kind that wraps an object of the user's, given through the API.
     own: str | None = None

@@ -1,23 +1,25 @@
-"""Whether two resolved studies are the same."""
+"""Finds where two studies differ."""
 
-from collections.abc import Mapping
-from typing import Any
-
-_QUESTION = ("table", "target", "entries", "population", "covariates", "survival")
+from omop_plp.study.problem import Problem
+from omop_plp.study.study import STEPS, Study
 
 
-def first_difference(one: Mapping[str, Any], other: Mapping[str, Any], whole: bool) -> str | None:
-    """A setting in which they differ. Unless both are whole, only what they ask counts, and not how they fit."""
-    one, other = _comparable(one), _comparable(other)
-    keys = [key for key in {**one, **other} if key not in ("evaluation", "outcomes")] if whole else _QUESTION
-    differing = [key for key in keys if one.get(key) != other.get(key)]
-    ours, theirs = one["outcomes"], other["outcomes"]
-    if whole and ours.keys() != theirs.keys():
-        differing.append("outcomes")
-    differing += [f"outcomes.{name}" for name in ours if theirs.get(name, ours[name]) != ours[name]]
-    return differing[0] if differing else None
+def first_difference(one: Study, other: Study) -> str | None:
+    """Return a setting in which two whole studies differ. How they are evaluated does not count."""
+    ours, theirs = ({problem.key: problem for problem in study.problems} for study in (one, other))
+    if ours.keys() != theirs.keys():
+        return "outcomes" if {key.outcome for key in ours} != {key.outcome for key in theirs} else "problems"
+    differing = [part for key, problem in ours.items() if (part := differing_part(problem, theirs[key]))]
+    differing += [name for name, settings in one.method if name != "evaluation" and settings != getattr(other, name)]
+    differing += [
+        name
+        for name in STEPS
+        if [step.stored() for step in getattr(one, name)] != [step.stored() for step in getattr(other, name)]
+    ]
+    return next(iter(differing), None)
 
 
-def _comparable(study: Mapping[str, Any]) -> dict[str, Any]:
-    """Each model of a table lists the columns that it reads."""
-    return dict(study) | ({"table": study["table"] | {"predictors": None}} if study.get("table") else {})
+def differing_part(one: Problem, other: Problem) -> str | None:
+    """Return the first of target, outcome, population and covariate set that two problems define differently."""
+    theirs = other.definitions()
+    return next((part for part, definition in one.definitions().items() if definition != theirs[part]), None)

@@ -1,14 +1,83 @@
-"""The names by which a model is known."""
+"""The names by which a problem and a model are known, in tables and in file names."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
-MODEL = {"developed_on": str, "outcome": str, "learner": str, "sampler": str, "selector": str, "remedy": str}
+from omop_plp._utils.hashing import digest
 
-# Most studies have neither.
-USUAL_STEPS = {"selector": "none", "remedy": "none"}
+# The name of a study's only target, population or covariate set, unless it gives one.
+DEFAULT_NAME = "default"
 
 
-def described(model: Mapping[str, Any], keys: Iterable[str] = MODEL) -> str:
-    """A model's names. Its selector and its remedy are named only if it has them."""
-    return ", ".join(model[key] for key in keys if model[key] != USUAL_STEPS.get(key))
+class ProblemKey(NamedTuple):
+    outcome: str
+    target: str = DEFAULT_NAME
+    population: str = DEFAULT_NAME
+    covariate_set: str = DEFAULT_NAME
+
+    def __str__(self) -> str:
+        return described(self._asdict(), self._fields)
+
+
+class ModelKey(NamedTuple):
+    developed_on: str
+    outcome: str
+    learner: str
+    sampler: str
+    selector: str = "none"
+    remedy: str = "none"
+    target: str = DEFAULT_NAME
+    population: str = DEFAULT_NAME
+    covariate_set: str = DEFAULT_NAME
+
+    @classmethod
+    def of(cls, row: Mapping[str, object]) -> "ModelKey":
+        """Return the key of a row of any table that is about models."""
+        return cls(*(str(row[name]) for name in cls._fields))
+
+    @property
+    def problem(self) -> ProblemKey:
+        return ProblemKey(*(getattr(self, name) for name in ProblemKey._fields))
+
+    def __str__(self) -> str:
+        return described(self._asdict())
+
+    def file_name(self, varying: Collection[str], updated_on: str | None = None) -> str:
+        """Return a readable name that is distinct even where keys differ only in case or punctuation.
+
+        It holds the target, population and covariate set only if they are among the `varying` parts of a study.
+        """
+        problem = [getattr(self, name) for name in _PROBLEM_IN_WORDS if name == "outcome" or name in varying]
+        steps = [self.sampler, *(step for step in (self.selector, self.remedy) if step != "none")]
+        given = [self.developed_on, *problem, self.learner, *([updated_on] if updated_on else [])]
+        given += [step.translate(str.maketrans(":.", "-_", "=")) for step in steps]
+        plain = [re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:40].strip("-") or "x" for name in given]
+        name = ".".join(plain)
+        is_faithful = plain == given and len(name) <= _LONGEST_NAME
+        return f"{name}.zip" if is_faithful else f"{name[:_LONGEST_NAME]}.{digest(given)[:8]}.zip"
+
+
+# File systems allow 255 bytes.
+_LONGEST_NAME = 230
+_PROBLEM_IN_WORDS = ("target", "outcome", "population", "covariate_set")
+_MODEL_IN_WORDS = ("developed_on", *_PROBLEM_IN_WORDS, "learner", "sampler", "selector", "remedy")
+
+# The columns by which tables name a problem and a model.
+PROBLEM = dict.fromkeys(ProblemKey._fields, str)
+MODEL = dict.fromkeys(ModelKey._fields, str)
+
+
+def described(names: Mapping[str, object], parts: Iterable[str] = MODEL) -> str:
+    """Return these parts of a key as text, without those that have their default name."""
+    shown = set(parts)
+    return ", ".join(
+        str(names[part])
+        for part in _MODEL_IN_WORDS
+        if part in shown and names[part] != ModelKey._field_defaults.get(part)
+    )
+
+
+def varying_parts(keys: Collection[ProblemKey]) -> list[str]:
+    """Return the parts in which some of these problems differ."""
+    return [part for part in _PROBLEM_IN_WORDS if len({getattr(key, part) for key in keys}) > 1]

@@ -1,90 +1,238 @@
-"""From a study file to a Study."""
+"""Turns a study file into a Study."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice, product
 from typing import Any
 
+from pydantic import ConfigDict, JsonValue, TypeAdapter
+
 from omop_plp._utils.errors import suggest
-from omop_plp.study.base import Component, Registry, as_list
+from omop_plp.study.base import MOST_COMBINATIONS, Component, Registry, StoredComponent, Text, as_list
+from omop_plp.study.cohort import Cohort
 from omop_plp.study.cohort_reading import CohortCheck, find_file, parse_cohort
-from omop_plp.study.document import Document, Place, read_text
-from omop_plp.study.settings import CohortStudy, Study, TableStudy
+from omop_plp.study.document import Document, Place, check_extent, read_text
+from omop_plp.study.model_key import DEFAULT_NAME
+from omop_plp.study.problem import CohortProblem, Problem, TableProblem
+from omop_plp.study.settings import Entries, Method, PopulationRules, Survival
+from omop_plp.study.stored_formats import upgraded
+from omop_plp.study.study import COHORT_SECTIONS, SHARED_BY_PROBLEMS, STEPS, Section, Study
+from omop_plp.study.table import Patterns, TableColumns
+
+_OF_PROBLEMS = {"problems", *SHARED_BY_PROBLEMS, *(key for one in COHORT_SECTIONS.values() for key in one[:2] if key)}
+_ONLY_ON_OMOP = {"target", "targets", "entries", "population", "populations", "covariates"}
+_LAZY = ConfigDict(defer_build=True)
+_COHORT = TypeAdapter[Cohort](Cohort, config=_LAZY)
+_NAME, _PATTERNS = TypeAdapter[str](Text, config=_LAZY), TypeAdapter[Patterns](Patterns, config=_LAZY)
 
 
-def parse_study(document: Document, registries: Mapping[str, Registry], check: CohortCheck) -> Study:
-    content = dict(document.content)
-    if content.get("survival") is True:
-        content["survival"] = {}
-    if "table" in content:
-        return _parse_table_study(document, content, registries, check)
-    if isinstance(survival := content.get("survival"), dict) and survival.get("competing") not in (None, "death"):
-        competing = parse_cohort(document, survival["competing"], ("survival", "competing"), check)
-        content["survival"] = survival | {"competing": competing}
-    if "target" in content:
-        content["target"] = parse_cohort(document, content["target"], ("target",), check)
-    if isinstance(content.get("outcomes"), dict):
-        content["outcomes"] = {
-            name: parse_cohort(document, entry, ("outcomes", name), check)
-            for name, entry in content["outcomes"].items()
-        }
-    for key, registry in registries.items():
-        content[key] = _parse_list(document, key, registry, check)
-    return document.parse(CohortStudy, content)
+def read_stored_study(content: JsonValue, version: int, source: str) -> Study:
+    """Return the study of a model, a package or results, of any format. It opens no file and compiles no cohort.
+
+    It raises one of Python's usual errors if a setting is missing or damaged, so that no default stands in for one.
+    """
+    stored = upgraded(check_extent(content, source), version)
+    try:
+        study = _StoredReader(Document(stored, source), {}, lambda cohort: None).study()
+    except ValueError as error:
+        raise ValueError(error) from None  # The user did not write it, so its line is no help to them.
+    if any(stored[key] != settings for key, settings in study.method.model_dump(mode="json").items()):
+        raise ValueError("a setting is missing")
+    return study
 
 
-def _parse_table_study(
-    document: Document, content: dict[str, Any], registries: Mapping[str, Registry], check: CohortCheck
-) -> TableStudy:
-    # A resolved study names its outcome there too, with no definition.
-    if isinstance(outcomes := content.get("outcomes", {}), dict) and not any(outcomes.values()):
-        content.pop("outcomes", None)
-    for key in content.keys() & CohortStudy.__annotations__:
-        raise document.fault((key,), "this is for OMOP, and the study is on a table. Remove it, or remove 'table'.")
-    lists = {
-        key: _parse_list(document, key, registry, check)
-        for key, registry in registries.items()
-        if key in Study.model_fields
-    }
-    return document.parse(TableStudy, content | lists)
+@dataclass
+class StudyReader:
+    document: Document
+    registries: Mapping[str, Registry]
+    check: CohortCheck
+
+    def study(self) -> Study:
+        content = self.document.content
+        for key in content.keys() - (known := {*Method.model_fields, "name", *STEPS, *_OF_PROBLEMS}):
+            raise self.document.fault((key,), f"unknown key. {suggest(key, known)}")
+        problems = self._table_problems() if "table" in content else self._cohort_problems()
+        steps = {key: self._lists(key, [((key,), content.get(key, self._default(key)))])[0] for key in STEPS}
+        others = {key: value for key, value in content.items() if key not in _OF_PROBLEMS}
+        return self.document.parse(Study, others | steps | {"problems": problems})
+
+    def _cohort_problems(self) -> list[Problem]:
+        content, sections = self.document.content, COHORT_SECTIONS
+        targets, outcomes = (
+            {name: self._cohort(*given) for name, given in self._named(sections[part], None).items()}
+            for part in ("target", "outcome")
+        )
+        usual = self.document.parse(PopulationRules, content.get("population", {}), ("population",))
+        populations = {DEFAULT_NAME: usual}
+        if "populations" in content:
+            populations = {
+                name: self._laid_over(usual, place, own)
+                for name, (place, own) in self._named(sections["population"]._replace(one=None), None).items()
+            }
+        sets = self._named(sections["covariate_set"], self._default("covariates"))
+        covariates = dict(zip(sets, self._lists("covariates", list(sets.values())), strict=True))
+        definitions: dict[str, Any] = dict(zip(sections, (targets, outcomes, populations, covariates), strict=True))
+
+        def problem(names: dict[str, str], shared: Callable[[str], tuple[Place, Any]]) -> Problem:
+            fields = {sections[part].field: definitions[part][name] for part, name in names.items()}
+            place, entries = shared("entries")
+            fields["entries"] = self.document.parse(Entries, {} if entries is None else entries, place)
+            return self.document.parse(
+                CohortProblem, names | fields | {"survival": self._survival(*shared("survival"))}
+            )
+
+        return self._problems(definitions, problem)
+
+    def _table_problems(self) -> list[Problem]:
+        content, outcomes = self.document.content, self.document.content.get("outcomes", {})
+        # Earlier releases named the outcome under `outcomes` too, with no definition.
+        is_defined = not isinstance(outcomes, dict) or any(outcomes.values())
+        for key in content.keys() & (_ONLY_ON_OMOP | ({"outcomes"} if is_defined else set())):
+            raise self.document.fault(
+                (key,), "this is for OMOP, and the study is on a table. Remove it, or remove 'table'."
+            )
+        sets = {}
+        for name, (place, columns) in self._named(COHORT_SECTIONS["covariate_set"], "*").items():
+            with self.document.blame(TableColumns, place):
+                sets[name] = _PATTERNS.validate_python(columns)
+
+        def problem(names: dict[str, str], shared: Callable[[str], tuple[Place, Any]]) -> Problem:
+            place, columns = shared("table")
+            table = self.document.parse(TableColumns, columns, place)
+            fields = {
+                "table": table,
+                "columns": sets[names["covariate_set"]],
+                "survival": self._survival(*shared("survival")),
+            }
+            return self.document.parse(TableProblem, {"outcome": table.outcome} | names | fields)
+
+        return self._problems({"covariate_set": sets}, problem)
+
+    def _problems(self, definitions: Mapping[str, Mapping[str, Any]], make: Callable[..., Problem]) -> list[Problem]:
+        """Return a problem for every combination of names that an item of `problems` allows."""
+        items = self.document.content.get("problems", [{}])
+        if not (isinstance(items, list) and items and all(isinstance(item, dict) for item in items)):
+            raise self.document.fault(("problems",), "expected a list of items such as {target: all, outcome: stroke}.")
+        every = (one for index in range(len(items)) for one in self._problems_of_item(items, index, definitions, make))
+        problems = list(islice(every, MOST_COMBINATIONS + 1))
+        if len(problems) > MOST_COMBINATIONS:
+            raise self.document.fault((), f"it has more than {MOST_COMBINATIONS:,} problems, the limit. Split it.")
+        for key, count in Counter(problem.key for problem in problems).most_common(1):
+            if count > 1:
+                raise self.document.fault(("problems",), f"the problem '{key}' is listed twice. Remove one.")
+        return problems
+
+    def _problems_of_item(
+        self, items: list[Any], index: int, definitions: Mapping[str, Mapping[str, Any]], make: Callable[..., Problem]
+    ) -> Iterator[Problem]:
+        item, place, content = items[index], ("problems", index), self.document.content
+        known = [*COHORT_SECTIONS, "survival", "table" if "table" in content else "entries"]
+        for key in item.keys() - set(known):
+            raise self.document.fault((*place, key), f"unknown key. {suggest(key, known)}")
+        parts = [part for part in COHORT_SECTIONS if part in definitions or part in item]
+        names = {part: list(map(str, as_list(item[part]) if part in item else definitions[part])) for part in parts}
+        for part, defined in definitions.items():
+            for name in (name for name in names[part] or [""] if name not in defined):
+                raise self.document.fault((*place, part), f"the study has no {part} '{name}'. {suggest(name, defined)}")
+
+        def shared(key: str) -> tuple[Place, Any]:
+            return ((*place, key), item[key]) if key in item else ((key,), content.get(key))
+
+        return (make(dict(zip(names, chosen, strict=True)), shared) for chosen in product(*names.values()))
+
+    def _named(self, section: Section, default: Any) -> dict[str, tuple[Place, Any]]:
+        """Return each name of a section, with its definition as written and the place of that."""
+        content, many, one = self.document.content, section.many, section.one
+        if many not in content:
+            if one is None or (one not in content and default is None):
+                raise self.document.fault((one or many,), "this is required. Add it.")
+            return {DEFAULT_NAME: ((one,), content.get(one, default))}
+        if one in content:
+            raise self.document.fault((many,), f"the study also has '{one}'. Move that here, under a name.")
+        if not (isinstance(content[many], dict) and content[many]):
+            raise self.document.fault((many,), "expected at least one line of the form 'name: definition'.")
+        for name in content[many]:
+            with self.document.blame(Study, (many, str(name))):
+                _NAME.validate_python(
+                    str(name) if isinstance(name, int | float) and not isinstance(name, bool) else name
+                )
+        return {str(name): ((many, name), given) for name, given in content[many].items()}
+
+    def _laid_over(self, usual: PopulationRules, place: Place, own: Any) -> PopulationRules:
+        settings = usual.model_dump(exclude_unset=True) | (own or {}) if isinstance(own, dict | None) else own
+        return self.document.parse(PopulationRules, settings, place)
+
+    def _survival(self, place: Place, given: Any) -> Survival | None:
+        if isinstance(given, dict) and given.get("competing") not in (None, "death"):
+            given = given | {"competing": self._cohort((*place, "competing"), given["competing"])}
+        return None if given in (None, False) else self.document.parse(Survival, {} if given is True else given, place)
+
+    def _cohort(self, place: Place, entry: Any) -> Cohort:
+        return parse_cohort(self.document, entry, place, self.check)
+
+    def _default(self, key: str) -> Any:
+        return self.registries[key].default
+
+    def _lists(self, key: str, lists: list[tuple[Place, Any]]) -> list[list[Component]]:
+        """Return the items of all of a study's lists of one kind."""
+        registry = self.registries[key]
+        parsed = [self._list(registry, place, entries) for place, entries in lists]
+        with self.document.blame(Component, lists[0][0][:1]):
+            return registry.settle(parsed)
+
+    def _list(self, registry: Registry, place: Place, entries: Any) -> list[Component]:
+        if entries is None or (isinstance(entries, list | tuple | dict | str) and not entries):
+            raise self.document.fault(place, "the list is empty. Add an item, or leave the key out to get the default.")
+        components = []
+        for index, entry in enumerate(as_list(entries)):
+            if registry.own and not isinstance(entry, dict | str | int | float | list | None):
+                entry = {registry.own: entry}
+            elif not isinstance(entry, dict):
+                entry = {str(entry): None}
+            elif isinstance(entries, list) and len(entry) != 1:
+                raise self.document.fault(
+                    (*place, index), "write one item as 'name: {setting: value}', with its settings inside."
+                )
+            for name, options in entry.items():
+                components += self._item(registry, (*place, index, name), options)
+        for label, count in Counter(component.label for component in components).items():
+            if count > 1:
+                raise self.document.fault(place, f"'{label}' is listed twice. Remove one.")
+        return components
+
+    def _item(self, registry: Registry, place: Place, options: Any) -> list[Component]:
+        name = str(place[-1])
+        if name not in registry.kinds:
+            raise self.document.fault(place, f"unknown name. {suggest(name, registry.kinds)}")
+        kind = registry.kinds[name]
+        if options is not None and (not isinstance(options, dict) or options.keys() & {"tune", "from"}):
+            if kind.shorthand is None:
+                raise self.document.fault(place, "expected settings of the form {setting: value}.")
+            options = {kind.shorthand: options}
+        options = dict(options or {})
+        if "cohort" in kind.model_fields and "cohort" in options:
+            options["cohort"] = self._cohort((*place, "cohort"), options["cohort"])
+        if "sql" in kind.model_fields and "file" in options:
+            path = find_file(self.document, options.pop("file"), place)
+            options = {"called": path.stem, **options, "sql": read_text(path)}
+        with self.document.blame(kind, place):
+            return list(kind.from_entry(name, options))
 
 
-def _parse_list(document: Document, key: str, registry: Registry, check: CohortCheck) -> list[Component]:
-    entries = document.content.get(key, registry.default)
-    if entries is None or (isinstance(entries, list | tuple | dict | str) and not entries):
-        raise document.fault((key,), "the list is empty. Add an item, or leave the key out to get the default.")
-    components = []
-    for index, entry in enumerate(as_list(entries)):
-        if registry.own and not isinstance(entry, dict | str | int | float | list | None):
-            entry = {registry.own: entry}
-        elif not isinstance(entry, dict):
-            entry = {str(entry): None}
-        elif isinstance(entries, list) and len(entry) != 1:
-            raise document.fault((key, index), "write one item as 'name: {setting: value}', with its settings inside.")
-        for name, options in entry.items():
-            components += _parse_item(document, (key, index, name), registry, options, check)
-    for label, count in Counter(component.label for component in components).items():
-        if count > 1:
-            raise document.fault((key,), f"'{label}' is listed twice. Remove one.")
-    with document.blame(Component, (key,)):
-        return registry.settle(components)
+class _StoredReader(StudyReader):
+    """Reads a study that was written with every setting spelt out."""
 
+    def _cohort(self, place: Place, entry: Any) -> Cohort:
+        return _COHORT.validate_python(entry)
 
-def _parse_item(
-    document: Document, place: Place, registry: Registry, options: Any, check: CohortCheck
-) -> list[Component]:
-    name = str(place[-1])
-    if name not in registry.kinds:
-        raise document.fault(place, f"unknown name. {suggest(name, registry.kinds)}")
-    kind = registry.kinds[name]
-    if options is not None and (not isinstance(options, dict) or options.keys() & {"tune", "from"}):
-        if kind.shorthand is None:
-            raise document.fault(place, "expected settings of the form {setting: value}.")
-        options = {kind.shorthand: options}
-    options = dict(options or {})
-    if "cohort" in kind.model_fields and "cohort" in options:
-        options["cohort"] = parse_cohort(document, options["cohort"], (*place, "cohort"), check)
-    if "sql" in kind.model_fields and "file" in options:
-        path = find_file(document, options.pop("file"), place)
-        options = {"called": path.stem, **options, "sql": read_text(path)}
-    with document.blame(kind, place):
-        return list(kind.from_entry(name, options))
+    def _default(self, key: str) -> Any:
+        return []
+
+    def _lists(self, key: str, lists: list[tuple[Place, Any]]) -> list[list[Component]]:
+        if not all(entries for _, entries in lists):
+            raise ValueError(f"'{key}' is missing")
+        return [
+            [StoredComponent(name=name, settings=settings) for entry in entries for name, settings in entry.items()]
+            for _, entries in lists
+        ]

@@ -3,33 +3,43 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import create_model
+from pydantic import JsonValue, create_model
 
-from omop_plp.study.base import Registry
+from omop_plp.study.base import Registry, Text
 from omop_plp.study.cohort import Cohort
-from omop_plp.study.settings import CohortStudy
+from omop_plp.study.settings import Entries, Method, PopulationRules
+from omop_plp.study.study import COHORT_SECTIONS, SHARED_BY_PROBLEMS
 from omop_plp.study.table import TableColumns
 
 
-def json_schema(registries: Mapping[str, Registry]) -> dict[str, Any]:
-    """Names every key. It is looser than the reader, which also checks the settings inside list items."""
-    lists: dict[str, Any] = dict.fromkeys(registries, (Any, None))
-    as_written = create_model(
-        "Study",
-        __base__=CohortStudy,
-        target=(Cohort | str, None),
-        outcomes=(dict[str, Cohort | str], None),
-        table=(TableColumns, None),
-        **lists,
-    )
+def json_schema(registries: Mapping[str, Registry]) -> dict[str, JsonValue]:
+    """Return a schema that names every key. It is looser than the reader, which also checks inside list items."""
+    kinds: dict[str, Any] = {
+        "name": Text,
+        "target": Cohort | str,
+        **dict.fromkeys(("targets", "outcomes"), dict[str, Cohort | str]),
+        "table": TableColumns,
+        "entries": Entries,
+        "population": PopulationRules,
+        "populations": dict[str, PopulationRules | None],
+        "covariate_sets": dict[str, Any],
+        "survival": dict[str, Any] | bool | None,
+    }
+    fields: dict[str, Any] = {key: (kind, None) for key, kind in kinds.items()}
+    as_written = create_model("Study", __base__=Method, **fields)
     schema = as_written.model_json_schema()
-    schema["oneOf"] = [{"required": ["target", "outcomes"]}, {"required": ["table"]}]
-    for key, setting in schema["properties"].items():
-        if key in ("target", "outcomes", "table"):
-            del setting["default"]
-    schema["properties"]["survival"]["anyOf"] = [{"type": ["object", "boolean", "null"]}]
+    properties = schema["properties"]
+    for key in kinds:
+        del properties[key]["default"]
+    schema["oneOf"] = [
+        {"required": ["target", "outcomes"]},
+        {"required": ["targets", "outcomes"]},
+        {"required": ["table"]},
+    ]
+    problem = {"type": "object", "propertyNames": {"enum": [*COHORT_SECTIONS, *SHARED_BY_PROBLEMS]}}
+    properties["problems"] = {"type": "array", "items": problem, "minItems": 1}
     for key, registry in registries.items():
         name = {"enum": sorted(registry.kinds)}
         item = {"anyOf": [name, {"type": "object", "propertyNames": name}]}
-        schema["properties"][key] = {"anyOf": [item, {"type": "array", "items": item, "minItems": 1}]}
+        properties[key] = {"anyOf": [item, {"type": "array", "items": item, "minItems": 1}]}
     return schema

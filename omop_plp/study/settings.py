@@ -1,18 +1,14 @@
-"""A study: the question, and how to answer it."""
+"""The sections of a study's settings."""
 
-from collections.abc import Mapping
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, InstanceOf, field_serializer, model_validator
+from pydantic import Field, model_validator
 
-from omop_plp.study.base import Component, Day, Days, OneOrMore, Settings, Text
+from omop_plp.study.base import Day, Days, OneOrMore, Settings
 from omop_plp.study.cohort import Cohort
-from omop_plp.study.table import TableColumns
 
 Anchor = Literal["cohort_start", "cohort_end"]
-# The lists of a study from which each model takes one item.
-STEPS = ("learners", "samplers", "selectors", "remedies")
 
 
 class Entries(Settings):
@@ -115,26 +111,15 @@ class MinimumEvents(Settings):
     external: int = Field(0, ge=0)
 
 
-class Study(Settings):
-    """What is the same for OMOP and for a plain table."""
+class Method(Settings):
+    """How models are developed and evaluated. It is the same for every problem of a study."""
 
-    name: Text = "study"
     seed: int = Field(42, ge=0, lt=2**32)
-    outcomes: Mapping[Text, Any]
-    survival: Survival | None = None
     split: SplitRules = Field(default_factory=SplitRules)
     preprocessing: Preprocessing = Field(default_factory=Preprocessing)
-    learners: tuple[InstanceOf[Component], ...]
-    samplers: tuple[InstanceOf[Component], ...]
-    selectors: tuple[InstanceOf[Component], ...]
-    remedies: tuple[InstanceOf[Component], ...]
     training: Training = Field(default_factory=Training)
     minimum_events: MinimumEvents = Field(default_factory=MinimumEvents)
     evaluation: Evaluation = Field(default_factory=Evaluation)
-
-    @field_serializer("covariates", *STEPS, check_fields=False)
-    def _as_entries(self, components: tuple[Component, ...]) -> list[dict[str, Any]]:
-        return [component.as_entry() for component in components]
 
     @model_validator(mode="after")
     def _can_be_evaluated(self) -> Self:
@@ -142,47 +127,7 @@ class Study(Settings):
             raise ValueError("a learning curve needs a test set. Remove evaluation.learning_curve, or keep a test set")
         return self
 
-    def resolved(self) -> dict[str, Any]:
-        """Every setting spelt out, in the form of a study file."""
-        return self.model_dump(mode="json")
-
-
-class CohortStudy(Study):
-    target: Cohort
-    outcomes: dict[Text, Cohort] = Field(min_length=1)
-    entries: Entries = Field(default_factory=Entries)
-    population: PopulationRules = Field(default_factory=PopulationRules)
-    covariates: tuple[InstanceOf[Component], ...]
-
-    @model_validator(mode="after")
-    def _has_one_horizon(self) -> Self:
-        if self.survival and self.survival.horizon:
-            raise ValueError("on OMOP, the horizon is the end of population.risk_window. Remove survival.horizon")
-        if self.survival and self.population.start_anchor != self.population.end_anchor:
-            raise ValueError("a survival study needs one horizon. Give start_anchor and end_anchor the same value")
-        return self
-
-
-class TableStudy(Study):
-    table: TableColumns
-    # Set for monitoring, which can go by the inputs alone.
-    outcomes_may_be_absent: bool = Field(False, exclude=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _named_by_its_column(cls, content: dict[str, Any]) -> dict[str, Any]:
-        table = content["table"]
-        return content | {"outcomes": {str(table.get("outcome")) if isinstance(table, dict) else "outcome": None}}
-
-    @model_validator(mode="after")
-    def _has_its_columns(self) -> Self:
-        table, survival = self.table, self.survival
-        if bool(table.time) != bool(survival) or (survival and not survival.horizon):
-            raise ValueError("time to event needs both the column table.time and survival.horizon. Give both")
-        if survival and survival.competing:
-            raise ValueError("for a table, give the outcome's value for a competing event as table.competing")
-        if not table.date and (self.split.by == "time" or self.evaluation.before_and_after):
-            raise ValueError("this study goes by calendar time. Name the column of dates as table.date")
-        if self.split.by == "time" and table.risk_days is None:
-            raise ValueError("a split by time must know for how many days an outcome can come. Give table.risk_days")
-        return self
+    @property
+    def method(self) -> "Method":
+        """These settings alone, without what a study or a design adds to them."""
+        return Method(**{name: getattr(self, name) for name in Method.model_fields})

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any
 
-from omop_plp.study.model_key import USUAL_STEPS
+from omop_plp.study.model_key import DEFAULT_NAME
 from omop_plp.study.skipping import Cause
 
 # The format of the results folders, models, packages and exports that this release writes.
@@ -39,7 +39,7 @@ def _cause_of(reason: str) -> Cause:
 # The table "*" stands for every table that has such a column.
 _GAINED_COLUMNS: dict[int, dict[str, dict[str, Any]]] = {
     2: {
-        "*": USUAL_STEPS,
+        "*": {"selector": "none", "remedy": "none"},
         "risk_groups": {"observed": lambda table: table.events / table.rows},
         "subgroups": dict.fromkeys(("auprc", "auprc_lower", "auprc_upper"), _NAN),
         "tuning": {"score": lambda table: table.cv_auroc},
@@ -47,6 +47,8 @@ _GAINED_COLUMNS: dict[int, dict[str, dict[str, Any]]] = {
         "covariates": {f"behind_{group}": itemgetter(f"having_{group}") for group in ("with", "without")},
     },
     3: {
+        "*": dict.fromkeys(("target", "population", "covariate_set"), DEFAULT_NAME),
+        "pairs": {"differs_in": "sampler"},
         "skipped": {"cause": lambda table: table.reason.map(_cause_of)},
         "populations": {"leaving": "", "event_rate_censored": _NAN, "event_rate_no_event": _NAN},
         "models": {"note": ""},
@@ -68,7 +70,7 @@ def first_format_with(table: str, column: str) -> int:
     """Return the format whose columns this one stands among. Format 2 put only the model's key at the end."""
     if column in columns_gained_after(2, table):
         return 3
-    return 2 if column in USUAL_STEPS else 1
+    return 2 if column in _GAINED_COLUMNS[2]["*"] else 1
 
 
 def upgraded(study: Mapping[str, Any], version: int) -> dict[str, Any]:

@@ -9,12 +9,15 @@ import numpy as np
 
 from omop_plp._utils.cores import available_cores
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.grouping import grouped
 from omop_plp._utils.progress import silenced
 from omop_plp.data.entries import AttritionStep, TargetEntries
+from omop_plp.data.leaving import Capture, with_follow_up
 from omop_plp.data.population import Population, select_population
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.models.training.split import Split
 from omop_plp.omop.cohorts.entries import outcome_days, select_entries
+from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.covariates.source import Source
 from omop_plp.omop.database import broken_rows, inspection
 from omop_plp.omop.database.base import Database
@@ -22,19 +25,23 @@ from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.domains import DOMAINS
 from omop_plp.omop.database.site import Location, Site
 from omop_plp.omop.extraction import (
+    by_target,
     capture_of,
     competing_days,
     covariate_block,
     covariates_of,
     distinct_ids,
+    one_for_each,
     outcome_rows,
     reading,
     target_rows,
 )
 from omop_plp.study.cohort import json_values
-from omop_plp.study.settings import CohortStudy, Study
+from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
+from omop_plp.study.problem import CohortProblem
+from omop_plp.study.study import Study
 from omop_plp.workflows.arguments import named_sites
-from omop_plp.workflows.extract import extract_dataset
+from omop_plp.workflows.extract import extract_datasets
 from omop_plp.workflows.load_study import StudyLike, load_study
 from omop_plp.workflows.runner.plan import check_trainable
 
@@ -55,7 +62,7 @@ class Finding(NamedTuple):
 
 
 def check_site(study: Study, name: str, site: Site, threads: int) -> list[Finding]:
-    if not isinstance(study, CohortStudy):
+    if not study.cohort_problems:
         return _check_table(study, name, site)
     try:
         db = connect(site, threads)
@@ -67,28 +74,30 @@ def check_site(study: Study, name: str, site: Site, threads: int) -> list[Findin
 
 def _check_table(study: Study, name: str, site: Site) -> list[Finding]:
     try:
-        data = extract_dataset(study, site, threads=1)
+        datasets = extract_datasets(study, site, threads=1)
     except InputError as error:
         return [Finding(name, "error", "table", str(error))]
-    (outcome,) = study.outcomes
-    population, size = data.select(outcome), f"{len(data.entries):,} rows and {data.cells.width:,} covariates"
+    key, data = max(datasets.items(), key=lambda pair: pair[1].cells.width)
+    population, size = data.select(key.outcome), f"{len(data.entries):,} rows and {data.cells.width:,} covariates"
     found = [
-        Finding(name, "ok", "table", f"{size}. Rows without an outcome: {len(data.entries) - len(population.rows):,}.")
-    ]
-    found += [
-        _judged(name, outcome, population, study),
+        Finding(name, "ok", "table", f"{size}. Rows without an outcome: {len(data.entries) - len(population.rows):,}."),
+        _judged(name, key, population, study),
         *(Finding(name, "warning", "data", note) for note in data.notes),
     ]
-    return found + [Finding(name, "error", "outcomes", _NO_MODEL)] * bool(Split(population, study).reason_to_skip())
+    if Split(population, study).reason_to_skip():
+        found.append(Finding(name, "error", "outcomes", _NO_MODEL))
+    return found
 
 
-def _judged(database: str, outcome: str, population: Population, study: Study) -> Finding:
-    events, rows, topic = int(population.labels.sum()), len(population.rows), f"outcome {outcome}"
-    counts = f"{events:,} events in a population of {rows:,}"
+def _judged(database: str, key: ProblemKey, population: Population, study: Study) -> Finding:
+    events, rows = int(population.labels.sum()), len(population.rows)
+    counts, topic = (
+        f"{events:,} events in a population of {rows:,}",
+        f"outcome {key._replace(covariate_set=DEFAULT_NAME)}",
+    )
     if skip := Split(population, study).reason_to_skip():
-        return Finding(
-            database, "warning", topic, f"{counts}. It would be skipped: {skip.reason}. Check its definition."
-        )
+        advice = f"It would be skipped: {skip.reason}. Check its definition."
+        return Finding(database, "warning", topic, f"{counts}. {advice}")
     if min(events, rows - events) < ENOUGH_EVENTS:
         remedy = "Widen the population or the risk window if the question allows."
         return Finding(database, "warning", topic, f"{counts}. Under {ENOUGH_EVENTS} give an unstable model. {remedy}")
@@ -97,7 +106,7 @@ def _judged(database: str, outcome: str, population: Population, study: Study) -
 
 @dataclass
 class _Check:
-    study: CohortStudy
+    study: Study
     name: str
     db: Database
     findings: list[Finding] = field(default_factory=list)
@@ -109,23 +118,20 @@ class _Check:
             self._versions()
         with self._step("observation"):
             self._periods()
-        entries = TargetEntries(**{key: np.ones(1, np.int64) for key in TargetEntries.__dataclass_fields__})
-        attrition: list[AttritionStep] = []
-        with self._step("target"):
-            entries, attrition = self._target()
-        self.db.persons = self.db.upload(person_id=np.unique(entries.subject_id))
-        trainable = dict.fromkeys(self.study.outcomes)
-        for name in trainable:
-            with self._step(f"outcome {name}"):
-                trainable[name] = self._outcome(name, entries, attrition)
-        if set(trainable.values()) == {False}:
+        groups = by_target(self.study.cohort_problems)
+        targets = list(map(self._target, groups))
+        self.db.persons = self.db.upload(person_id=np.unique(np.concatenate([one.subject_id for one, _ in targets])))
+        outcomes = {}
+        for problem in one_for_each(self.study.cohort_problems, "outcome"):
+            with self._step(f"outcome {problem.outcome}"):
+                outcomes[problem.outcome] = outcome_rows(self.db, problem)
+        trainable = []
+        for group, (entries, attrition) in zip(groups, targets, strict=True):
+            for own in grouped(group, lambda one: one.population).values():
+                trainable += self._populations(own, entries, attrition, outcomes)
+            self._covariates(group, entries[np.arange(min(len(entries), _TRIAL_ENTRIES))])
+        if set(trainable) == {False}:
             self._say("error", "outcomes", _NO_MODEL)
-        with self._step("competing event"):
-            competing_days(self.study, self.db, entries)
-        if attrition:
-            with self._step("follow-up"):
-                capture_of(self.study, self.db, entries)
-        self._covariates(entries[np.arange(min(len(entries), _TRIAL_ENTRIES))])
         with self._step("concepts"):
             self._concepts()
         with self._step("records"):
@@ -136,7 +142,7 @@ class _Check:
         return self.findings
 
     def _say(self, level: Level, topic: str, text: str) -> None:
-        if not any(finding.text == text and level == "error" for finding in self.findings):
+        if not any(one.text == text and (level == "error" or one.topic == topic) for one in self.findings):
             self.findings.append(Finding(self.name, level, topic, text))
 
     @contextmanager
@@ -165,36 +171,62 @@ class _Check:
             )
         return self._say("ok", "observation", "No observation periods overlap or adjoin.")
 
-    def _target(self) -> tuple[TargetEntries, list[AttritionStep]]:
-        rows = target_rows(self.study, self.db)
-        entries, attrition = select_entries(self.db, rows, self.study.entries, self.study.seed)
-        counts = (
-            f"{len(rows):,} rows, of which {len(entries):,} entries of {attrition[-1].persons:,} persons are extracted"
-        )
-        self._say("ok", "target", f"{counts}.")
-        if repeats := len(rows) - len(rows.one_per_start()):
-            remedy = "Each set counts once. Check that the cohort was not generated twice."
-            self._say("warning", "target", f"{repeats:,} duplicate rows repeat a person and a start date. {remedy}")
-        return entries, attrition
+    def _target(self, problems: list[CohortProblem]) -> tuple[TargetEntries, list[AttritionStep]]:
+        """Return the entries and their attrition. After a fault, one made-up entry lets the other steps go on."""
+        topic = "target" if problems[0].target == DEFAULT_NAME else f"target {problems[0].target}"
+        with self._step(topic):
+            rows = target_rows(self.db, problems, self.study.seed)
+            entries, attrition = select_entries(self.db, rows, problems[0].entries, self.study.seed)
+            extracted = f"{len(entries):,} entries of {attrition[-1].persons:,} persons are extracted"
+            self._say("ok", topic, f"{len(rows):,} rows, of which {extracted}.")
+            if repeats := len(rows) - len(rows.one_per_start()):
+                remedy = "Each set counts once. Check that the cohort was not generated twice."
+                self._say("warning", topic, f"{repeats:,} duplicate rows repeat a person and a start date. {remedy}")
+            return entries, attrition
+        return TargetEntries(**{key: np.ones(1, np.int64) for key in TargetEntries.__dataclass_fields__}), []
 
-    def _outcome(self, name: str, entries: TargetEntries, attrition: list[AttritionStep]) -> bool | None:
-        """Whether a model can be developed; None if the target is unknown."""
-        rows = outcome_rows(self.study, self.db, name)
+    def _populations(
+        self,
+        problems: list[CohortProblem],
+        entries: TargetEntries,
+        attrition: list[AttritionStep],
+        outcomes: Mapping[str, Spans],
+    ) -> list[bool | None]:
+        """Return whether a model can be developed for each outcome of one population, or None if that is unknown."""
+        first, competing, capture = problems[0], None, Capture(False, np.full(len(entries), np.inf))
+        with self._step("competing event"):
+            competing = competing_days(self.db, first, entries)
         if not attrition:
-            return None
-        population = select_population(entries, outcome_days(entries, rows), self.study.population, attrition)
-        self.findings.append(_judged(self.name, name, population, self.study))
-        return not Split(population, self.study).reason_to_skip()
+            return [None]
+        with self._step("follow-up"):
+            capture = capture_of(self.db, first, entries)
+        trainable: list[bool | None] = []
+        for problem in one_for_each(problems, "outcome"):
+            if problem.outcome not in outcomes:
+                trainable.append(None)
+                continue
+            population = select_population(
+                entries, outcome_days(entries, outcomes[problem.outcome]), first.rules, attrition
+            )
+            population = with_follow_up(population, entries, first.rules, capture, bool(first.survival), competing)
+            self.findings.append(_judged(self.name, problem.key, population, self.study))
+            trainable.append(not Split(population, self.study).reason_to_skip())
+        return trainable
 
-    def _covariates(self, entries: TargetEntries) -> None:
-        source, blocks = Source(self.db, entries), {}
-        for chosen in covariates_of(self.study):
-            with self._step(f"covariates {chosen.label}"):
-                blocks[chosen.label] = covariate_block(chosen, source)
-        if len(blocks) == len(self.study.covariates):
-            with self._step("covariates"):
-                distinct_ids(blocks)
-                self._say("ok", "covariates", "Every table and column that they need can be read.")
+    def _covariates(self, problems: list[CohortProblem], entries: TargetEntries) -> None:
+        source = Source(self.db, entries)
+        for problem in one_for_each(problems, "covariate_set"):
+            topic, blocks = (
+                "covariates" if problem.covariate_set == DEFAULT_NAME else f"covariates {problem.covariate_set}",
+                {},
+            )
+            for chosen in covariates_of(problem):
+                with self._step(f"covariates {chosen.label}"):
+                    blocks[chosen.label] = covariate_block(chosen, source)
+            if len(blocks) == len(problem.covariates):
+                with self._step(topic):
+                    distinct_ids(blocks)
+                    self._say("ok", topic, "Every table and column that they need can be read.")
 
     def _broken_rows(self) -> None:
         for broken in self.db.broken_rows:

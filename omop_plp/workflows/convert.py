@@ -1,6 +1,5 @@
 """Writes a model in another tool's form."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from omop_plp._utils.errors import InputError, suggest
@@ -8,7 +7,6 @@ from omop_plp._utils.files import PathLike, replacing, require_ending, starts_wi
 from omop_plp._utils.rounding import checked_minimum
 from omop_plp.omop.database.site import Location, Site, locate
 from omop_plp.results.sharing.package import reason_to_withhold
-from omop_plp.study.settings import CohortStudy
 from omop_plp.workflows import receiving
 from omop_plp.workflows.load_model import ModelLike, as_model
 from omop_plp.workflows.load_study import StudyLike
@@ -33,18 +31,16 @@ def convert(
 
     require_ending(Path(to), (".sql", ""), "Give FILE.sql for a script, or a name without an ending for R's folder.")
     loaded, path, located = as_model(model), Path(to), locate(site) if site else Site(location=".")
-    if "table" in loaded.study or loaded.standardising:
+    if not loaded.study.cohort_problems or loaded.standardising:
         raise InputError("A model of a plain table, or one that standardises, cannot be converted. Use 'predict'.")
     if reason := reason_to_withhold(loaded.development, checked_minimum(min_cell_count, located.min_cell_count)):
         raise InputError(f"This model is withheld: {reason}. If your site approves, give a lower --min-cell-count.")
     if path.suffix.lower() != ".sql":
-        asked = receiving.common_study([("The model", loaded.study)], study, allow_sql)
-        write_r_model(replace(loaded, study=type(loaded.study)(asked.resolved())), path)
+        write_r_model(loaded, receiving.study_for(loaded, study, allow_sql).cohort_problems[0], path)
         return path
     if dialect not in DIALECTS:
         raise InputError(f"A script cannot be written for '{dialect}'. {suggest(dialect, DIALECTS)}")
-    asked = receiving.scoring_study(loaded, study, allow_sql)
-    assert isinstance(asked, CohortStudy)
+    (asked,) = receiving.scoring_study(loaded, study, allow_sql).cohort_problems
     with replacing(path, starts_with(OPENING)) as partial:
         partial.write_text(scoring_script(loaded, asked, located, dialect), encoding="utf-8")
     return path

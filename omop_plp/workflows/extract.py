@@ -7,38 +7,69 @@ from omop_plp.data.dataset import Dataset
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.site import FrameSite, Site
 from omop_plp.study.document import Document
-from omop_plp.study.settings import CohortStudy, Study, TableStudy
+from omop_plp.study.study import Study
 from omop_plp.study.table import TableColumns
 
 if TYPE_CHECKING:
     import pandas as pd
 
+from collections.abc import Mapping
+
 from omop_plp._utils.cores import available_cores
+from omop_plp._utils.errors import suggest
+from omop_plp._utils.grouping import grouped
 from omop_plp.omop.database.site import Location, locate
-from omop_plp.omop.extraction import read_dataset, target_rows
+from omop_plp.omop.extraction import read_datasets
+from omop_plp.study.model_key import ProblemKey
+from omop_plp.study.problem import TableProblem
 from omop_plp.workflows.load_study import StudyLike, load_study
 
 
-def extract(study: StudyLike, database: Location) -> Dataset:
-    """The target entries of one database, their covariates, and each outcome's population."""
-    return extract_dataset(load_study(study), locate(database), available_cores())
+def extract(
+    study: StudyLike,
+    database: Location,
+    *,
+    target: str | None = None,
+    population: str | None = None,
+    covariate_set: str | None = None,
+) -> Dataset:
+    """Return the target entries of one database, their covariates, and each outcome's population.
+
+    If the study has several targets, populations or covariate sets, name one of each.
+    """
+    loaded = load_study(study)
+    problems = loaded.problems
+    for part, name in (("target", target), ("population", population), ("covariate_set", covariate_set)):
+        names = list(dict.fromkeys(getattr(one, part) for one in problems))
+        if name is None and len(names) > 1:
+            raise InputError(
+                f"The study has several of these. Pick one, as in {part}={names[0]!r}, from: {', '.join(names)}."
+            )
+        if name not in (None, *names):
+            raise InputError(f"The study has no such problem with the {part} '{name}'. {suggest(name, names)}")
+        problems = [one for one in problems if name in (None, getattr(one, part))]
+    return extract_datasets(loaded.of_problems(problems), locate(database), available_cores())[problems[0].key]
 
 
-def extract_dataset(study: Study, site: Site, threads: int) -> Dataset:
-    if isinstance(study, TableStudy):
-        from omop_plp.data.tabular.building import Notation, table_dataset
+def extract_datasets(study: Study, site: Site, threads: int) -> Mapping[ProblemKey, Dataset]:
+    if study.cohort_problems:
+        with connect(site, threads) as db:
+            return read_datasets(db, study.cohort_problems, study.seed, threads)
+    from omop_plp.data.tabular.building import Notation, table_dataset
 
-        return table_dataset(*_table_of(study, site), study, Notation(site.decimal_mark, site.date_format))
-    assert isinstance(study, CohortStudy)
-    with connect(site, threads) as db:
-        return read_dataset(study, db, target_rows(study, db), threads)
+    datasets: dict[ProblemKey, Dataset] = {}
+    problems = [one for one in study.problems if isinstance(one, TableProblem)]
+    for own in grouped(problems, lambda one: one.model_dump_json(exclude={"covariate_set", "columns"})).values():
+        whole = table_dataset(*_table_of(own[0], site), own[0], Notation(site.decimal_mark, site.date_format))
+        datasets |= {one.key: whole.only_columns(one.columns) for one in own}
+    return datasets
 
 
-def _table_of(study: TableStudy, site: Site) -> tuple["pd.DataFrame", str, TableColumns]:
+def _table_of(problem: TableProblem, site: Site) -> tuple["pd.DataFrame", str, TableColumns]:
     from omop_plp.data.tabular.files import read_delimited
     from omop_plp.omop.database.engines.duck import read_parquet
 
-    rules = Document({}, "The site file").parse(TableColumns, study.table.model_dump() | site.table, ("table",))
+    rules = Document({}, "The site file").parse(TableColumns, problem.table.model_dump() | site.table, ("table",))
     if isinstance(site, FrameSite):
         return site.frame.reset_index(drop=not any(site.frame.index.names)), site.location, rules
     if site.is_server:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import JsonValue
+
 from omop_plp._utils import bundled
 from omop_plp.models.learners import REGISTRY as LEARNERS
 from omop_plp.models.preprocess.samplers import REGISTRY as SAMPLERS
@@ -15,9 +17,9 @@ from omop_plp.omop.covariates.registry import REGISTRY as COVARIATES
 from omop_plp.results.sharing.consent import require_consent
 from omop_plp.results.sharing.package import open_package
 from omop_plp.study.document import Document, Received
-from omop_plp.study.reading import parse_study
+from omop_plp.study.reading import StudyReader
 from omop_plp.study.schema import json_schema
-from omop_plp.study.settings import Study
+from omop_plp.study.study import Study
 
 REGISTRIES = {
     "covariates": COVARIATES,
@@ -35,26 +37,28 @@ def load_study(study: StudyLike, allow_sql: str | None = None, source: str = "Th
 
     If a package or a model holds SQL, the error shows it, with the code to give as `allow_sql`.
     """
-    if isinstance(study, Study):
-        return study
     if isinstance(study, str | os.PathLike) and Path(study).suffix.lower() == ".zip":
-        study, source = Received(open_package(Path(study)).study()), str(study)
-    if isinstance(study, Received):
-        require_consent((loaded := read_received(study, source)).resolved(), allow_sql, source)
-        return loaded
+        study, source = open_package(Path(study)).study(), str(study)
+    if isinstance(study, Study):
+        if study.is_stored:
+            study = read_received(Received(study.resolved()), source)
+            require_consent(study, allow_sql, source)
+        return study
     if isinstance(study, Mapping):
-        return parse_study(Document(dict(study), "The study"), REGISTRIES, check_definition)
+        return _read(Document(dict(study), "The study"))
     path, shipped = Path(study), bundled.STUDIES / f"{study}.yaml"
-    return parse_study(
-        Document.read(shipped if not path.is_file() and shipped.is_file() else path), REGISTRIES, check_definition
-    )
+    return _read(Document.read(shipped if not path.is_file() and shipped.is_file() else path))
 
 
 def read_received(study: Received, source: str) -> Study:
-    """Reading runs no SQL, so it needs no consent."""
-    return parse_study(Document(study, source), REGISTRIES, check_definition)
+    """Return a study that came from elsewhere. Reading runs no SQL, so it needs no consent."""
+    return _read(Document(study, source))
 
 
-def study_schema() -> dict[str, Any]:
+def _read(document: Document) -> Study:
+    return StudyReader(document, REGISTRIES, check_definition).study()
+
+
+def study_schema() -> dict[str, JsonValue]:
     """The JSON Schema of a study file."""
     return json_schema(REGISTRIES)

@@ -47,6 +47,9 @@ def monitor(
     loaded, sites = model if isinstance(model, Model) else load_model(model, name), named_sites(databases)
     Profile.of(loaded)  # before any long work
     watch, origin = Watch(by, days[0], days[1]), None if isinstance(model, Model) else RowIndex(Path(model))
-    asked = receiving.monitoring_study(loaded, study, allow_sql)
+    asked = receiving.study_for(loaded, study, allow_sql)
+    if not asked.problems[0].has_dates:
+        raise InputError("Monitoring goes by calendar time. Name the column of dates as table.date.")
+    asked = asked.of_problems([asked.problems[0].for_everyone()])
     with narrating(quiet) as narrator:
         return monitor_model(asked, loaded, origin, sites, watch, Path(out), available_cores(), report, narrator)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from omop_plp._utils.files import PathLike
+from omop_plp._utils.files import PathLike, require_ending, require_replaceable
 from omop_plp._utils.rounding import checked_minimum
 from omop_plp.results.folder import Results
 from omop_plp.results.sharing.package import Packed, write_package
@@ -23,11 +23,13 @@ def package(
 
     A model that rests on too few people or has exact parameters is withheld, unless its file name is in `approve`.
     """
+    require_ending(Path(to), (".zip", ""), "Give FILE.zip.")
+    require_replaceable(Path(to), [source])
     if isinstance(source, Results) or (isinstance(source, str | os.PathLike) and Path(source).is_dir()):
         results = as_results(source)
-        models = sorted((results.folder / "models").glob("*.zip"))
+        models = results.model_files
         unsaved = [described(row) for row in results.records("models") if not row["file"] and row["seconds"]]
         return write_package(results.study, models, Path(to), results.minimum(min_cell_count), approve, unsaved)
     from omop_plp.workflows.load_study import load_study
 
-    return write_package(load_study(source).resolved(), [], Path(to), checked_minimum(min_cell_count), approve)
+    return write_package(load_study(source), [], Path(to), checked_minimum(min_cell_count), approve)

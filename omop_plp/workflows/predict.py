@@ -21,10 +21,11 @@ from omop_plp.models.drift.applicability import Applicability
 from omop_plp.models.explaining import main_contributions
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.site import Location, Site, locate
-from omop_plp.omop.extraction import read_dataset, target_rows
-from omop_plp.study.settings import CohortStudy, Entries, Study
+from omop_plp.omop.extraction import read_datasets, target_rows
+from omop_plp.study.settings import Entries
+from omop_plp.study.study import Study
 from omop_plp.workflows import receiving
-from omop_plp.workflows.extract import extract_dataset
+from omop_plp.workflows.extract import extract_datasets
 from omop_plp.workflows.load_model import ModelLike, as_model
 from omop_plp.workflows.load_study import StudyLike
 
@@ -82,8 +83,8 @@ def predict(
     applicability = Applicability(as_model(model))
     asked = receiving.scoring_study(applicability.model, study, allow_sql)
     with narrating(quiet):
-        if isinstance(asked, CohortStudy):
-            selection = _cohort_entries(EntryRules(asked, applicability), site, days)
+        if asked.cohort_problems:
+            selection = _cohort_entries(EntryRules(asked.cohort_problems[0], applicability), site, days)
         else:
             selection = _table_rows(asked, site, days)
         table = _scored(applicability, selection, explain)
@@ -100,7 +101,7 @@ def predict(
 
 
 def _table_rows(study: Study, site: Site, days: _Days) -> _Selection:
-    data = extract_dataset(study, site, available_cores())
+    (data,) = extract_datasets(study, site, available_cores()).values()
     if not data.has_dates and days != (date.min, date.max):
         raise InputError("since and until select by date, and this table has none. Name its column as table.date.")
     rows = np.flatnonzero(days.hold(data.entries.index_day))
@@ -109,15 +110,15 @@ def _table_rows(study: Study, site: Site, days: _Days) -> _Selection:
 
 def _cohort_entries(rules: EntryRules, site: Site, days: _Days) -> _Selection:
     """A person's other entries are judged too, but covariates are read only for those that can get a risk."""
-    unrestricted, cores = rules.study.model_copy(update={"entries": Entries(), "outcomes": {}}), available_cores()
+    problem, cores = rules.problem.model_copy(update={"entries": Entries(), "outcome_cohort": None}), available_cores()
     with connect(site, cores) as db:
-        target = target_rows(unrestricted, db)
+        target = target_rows(db, [problem], seed=0)
         if not len(target) and days == (date.min, date.max):
             raise InputError("The target cohort is empty. Check its id or its concepts against this database.")
         entries, reasons = rules.judge(db, target[np.isin(target.person, target.person[days.hold(target.start)])])
         entries, reasons = entries[days.hold(entries.start)], reasons[days.hold(entries.start)]
         admitted = entries[~reasons.astype(bool)]
-        data = read_dataset(unrestricted, db, admitted, cores) if len(admitted) else None
+        data = read_datasets(db, [problem], 0, cores, [admitted])[problem.key] if len(admitted) else None
     assert data is None or np.array_equal(data.entries.subject_id, admitted.person)
     rows = frame(subject_id=entries.person, cohort_start_date=entries.start.astype("datetime64[D]"))
     return _Selection(rows, reasons, data, np.arange(len(admitted)))

@@ -1,41 +1,40 @@
 """Models as users name them: a file, a package, a results folder or a folder from R."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp.interop.r_reading import is_r_model, read_r_model, refuse_old_form
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Model
-from omop_plp.models.model_file import model_from_bytes, model_header, model_to_bytes
+from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.results.folder import Results
 from omop_plp.results.sharing.archive import format_of
 from omop_plp.results.sharing.package import open_package
-from omop_plp.study.comparison import first_difference
-from omop_plp.study.document import Received
-from omop_plp.study.settings import CohortStudy, Entries, Study, TableStudy
+from omop_plp.study.cohort import TableCohort
+from omop_plp.study.model_key import varying_parts
+from omop_plp.study.problem import CohortProblem, Problem, distinct_keys, merged
+from omop_plp.study.study import Design, Study
 from omop_plp.workflows.load_study import StudyLike, load_study, read_received
 
 # From a points score to log-odds: (intercept, slope).
 PointsMapping = tuple[float, float]
-
-_STAND_IN: dict[str, Any] = {"target": {"table": "cohort", "id": 0}, "outcomes": {"any": {"table": "cohort", "id": 0}}}
+_STAND_IN = TableCohort(table="cohort", id=0)
 
 
 @dataclass(frozen=True)
 class Delivery:
     source: str
-    study: dict[str, Any] | None  # None if it came without the whole study
+    study: Study | None  # None if it came without the whole study
     models: dict[str, Callable[[], bytes]]  # by file name
 
 
 def receive(path: Path, mapping: PointsMapping | None = None) -> Delivery:
     if is_r_model(path):
-        model = read_r_model(path, lambda study: read_received(study, str(path)).resolved())
+        model = read_r_model(path, lambda study: read_received(study, str(path)))
         if mapping is None or not model.gives_risks:
             return Delivery(str(path), None, {path.name: partial(model_to_bytes, _mapped(model, mapping))})
     refuse_old_form(path)
@@ -43,7 +42,7 @@ def receive(path: Path, mapping: PointsMapping | None = None) -> Delivery:
         raise InputError(f"A mapping is for a points score from R, and {path} is none. Leave it out.")
     if path.is_dir():
         is_results = (path / "run.json").exists()
-        files = sorted((path / "models" if is_results else path).glob("*.zip"))
+        files = Results(path).model_files if is_results else sorted(path.glob("*.zip"))
         return Delivery(
             str(path), Results(path).study if is_results else None, {file.name: file.read_bytes for file in files}
         )
@@ -67,67 +66,52 @@ def one_model(path: Path, name: str | None, mapping: PointsMapping | None) -> Mo
     return model_from_bytes(models[name or next(iter(models))](), str(path))
 
 
-def with_own_outcome(deliveries: list[Delivery], own: StudyLike | None, allow_sql: str | None) -> list[Delivery]:
-    """Return the models under the outcome of the site's `own` study, if they and it each have only one."""
-    if own is None or len((study := load_study(own, allow_sql)).outcomes) > 1:
-        return deliveries
-    headers = (model_header(read(), one.source) for one in deliveries for read in one.models.values())
-    outcomes = {str(header.get("development", {}).get("outcome")) for header in headers}
-    if len(outcomes) != 1 or outcomes == set(study.outcomes):
-        return deliveries
+def problems_for(designs: Sequence[Design], own: Study | None, source: str) -> list[Problem]:
+    """Return the problem under which each model is evaluated here.
 
-    def relabelled(source: str, read: Callable[[], bytes]) -> bytes:
-        return model_to_bytes(for_outcome_of(model_from_bytes(read(), source), study))
-
-    return [
-        Delivery(
-            one.source,
-            one.study and _asking_for_outcome_of(one.study, study),
-            {name: partial(relabelled, one.source, read) for name, read in one.models.items()},
+    A site's `own` study gives the cohorts and the populations, and each model keeps only its covariates. Where the
+    models have one target, outcome or population and so has the study, their names need not match.
+    """
+    problems = [design.problem for design in designs]
+    if len({type(one) for one in (*problems, *(own.problems if own else ()))}) > 1:
+        raise InputError(
+            f"{source} cannot be used so: one study is on a plain table and another on OMOP. Give like ones."
         )
-        for one in deliveries
-    ]
+    if own:
+        varying = {part for some in (problems, own.problems) for part in varying_parts([one.key for one in some])}
+        problems = [_own_problem(one, own, varying - {"covariate_set"}, source) for one in problems]
+    return [problem.named(key) for problem, key in zip(problems, distinct_keys(problems), strict=True)]
 
 
-def for_outcome_of(model: Model, study: Study) -> Model:
-    """Return the model with the name and the definition of the study's outcome, if the study has only one."""
-    if len(study.outcomes) != 1:
-        return model
-    # The earlier name is kept, since the model's results folder knows it by that.
-    development = {"developed_for": model.development["outcome"]} | model.development
-    development["outcome"] = next(iter(study.outcomes))
-    return replace(model, study=Received(_asking_for_outcome_of(model.study, study)), development=development)
+def _own_problem(theirs: Problem, own: Study, parts: Collection[str], source: str) -> Problem:
+    candidates = own.problems
+    for part in parts:
+        name = getattr(theirs, part)
+        if not (candidates := [one for one in candidates if getattr(one, part) == name]):
+            raise InputError(
+                f"{source} is for the {part} '{name}', which your study does not define. Add it to the {part}s."
+            )
+    return candidates[0].with_covariates_of(theirs)
 
 
-def _asking_for_outcome_of(theirs: dict[str, Any], study: Study) -> dict[str, Any]:
-    ours = study.resolved()
-    if "table" in theirs and "table" in ours:
-        theirs = theirs | {"table": ours["table"] | {"predictors": theirs["table"]["predictors"]}}
-    return theirs | {"outcomes": ours["outcomes"]}
-
-
-def common_study(named: Sequence[tuple[str, dict[str, Any]]], own: StudyLike | None, allow_sql: str | None) -> Study:
-    """The one study that several models ask for. With the site's `own`, only their covariates are kept."""
-    source, first = named[0]
-    outcomes: dict[str, Any] = {}
-    for other_source, other in named:
-        if not isinstance(other.get("outcomes"), dict):
-            raise InputError(f"{other_source} is damaged: its study has no outcomes. Get a fresh copy of it.")
-        if setting := first_difference(first | {"outcomes": outcomes}, other, whole=False):
-            raise InputError(f"{source} and {other_source} differ in '{setting}'. Validate each into its own folder.")
-        outcomes |= other["outcomes"]
-    if "table" in first:
-        needed = [study["table"]["predictors"] for _, study in named if study["table"]["predictors"] is not None]
-        predictors = {column: kind for own in needed for column, kind in own.items()} if needed else None
-        first = first | {"table": first["table"] | {"predictors": predictors}}
+def runnable(study: Study, problems: Sequence[Problem], own: Study | None, allow_sql: str | None, source: str) -> Study:
+    """Return a study of these problems that is ready to be extracted, once the site has agreed to any SQL in it."""
     if own is None:
-        return load_study(Received(first | {"outcomes": outcomes}), allow_sql, source)
-    study = _with_covariates(load_study(own, allow_sql), first, allow_sql, source)
-    if len(study.outcomes) == len(outcomes) == 1:
-        study = study.model_copy(update={"outcomes": dict(zip(outcomes, study.outcomes.values(), strict=True))})
-    if missing := [name for name in outcomes if name not in study.outcomes]:
-        raise InputError(f"{source} predicts '{missing[0]}', which your study does not define. Add it to the outcomes.")
-    return study
+        return load_study(study.of_problems(merged(problems)), allow_sql, source)
+    if not own.cohort_problems:
+        return own.of_problems(merged(problems))
+    # Only the covariates came from elsewhere, so only they are read again and need consent.
+    received = [_without_cohorts(one) for one in merged(problems)]
+    ready = load_study(study.of_problems(received), allow_sql, source).problems
+    return own.of_problems([one.with_covariates_of(other) for one, other in zip(merged(problems), ready, strict=True)])
+
+
+def study_for(model: Model, own: StudyLike | None, allow_sql: str | None) -> Study:
+    """Return the study of a model's one problem, ready to be extracted."""
+    site_study = None if own is None else load_study(own, allow_sql)
+    return runnable(
+        model.study, problems_for([model.design], site_study, "The model"), site_study, allow_sql, "The model"
+    )
 
 
 def scoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) -> Study:
@@ -136,53 +120,29 @@ def scoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) ->
     It keeps the outcome only if an earlier outcome excludes an entry. A site's `own` study gives the cohorts, and those
     rules that it states itself.
     """
-    stand_in = {} if "table" in model.study else {"outcomes": _STAND_IN["outcomes"], "survival": None}
-    theirs, name = read_received(Received(model.study | stand_in), "The model"), model.development.get("outcome")
-    if own is not None:
-        study = _with_covariates(load_study(own, allow_sql), model.study, allow_sql, "The model")
-    elif isinstance(theirs, CohortStudy) and theirs.population.exclude_prior_outcome:
-        study = load_study(Received(model.study | {"survival": None}), allow_sql)
-    else:  # The outcome is not read, so its SQL needs no consent.
-        study = load_study(Received(model.study | stand_in), allow_sql)
-    if not (isinstance(study, CohortStudy) and isinstance(theirs, CohortStudy)):
-        return study.model_copy(update={"outcomes": {}})
-    entries = theirs.entries.model_copy(update=study.entries.model_dump(exclude_unset=True))
-    population = theirs.population.model_copy(update=study.population.model_dump(exclude_unset=True))
-    outcomes = {key: cohort for key, cohort in study.outcomes.items() if key == name or len(study.outcomes) == 1}
-    return study.model_copy(
-        update={
-            "entries": Entries(first_only=entries.first_only, washout_days=entries.washout_days),
-            "population": population,
-            "outcomes": outcomes if population.exclude_prior_outcome else {},
-            "survival": None,
-        }
+    theirs = model.design.problem
+    if not isinstance(theirs, CohortProblem):
+        study = study_for(model, own, allow_sql)
+        return study.of_problems([study.problems[0].model_copy(update={"outcome_column": "unread"})])
+    # What is not read needs no consent.
+    read = theirs.outcome_cohort if theirs.rules.exclude_prior_outcome else _STAND_IN
+    design = model.design.model_copy(
+        update={"problem": theirs.model_copy(update={"outcome_cohort": read, "survival": None})}
     )
+    study = study_for(replace(model, design=design), own, allow_sql)
+    (asked,) = study.cohort_problems
+    rules = theirs.rules.model_copy(update=asked.rules.model_dump(exclude_unset=True))
+    changes = {
+        "entries": theirs.entries.model_copy(update=asked.entries.model_dump(exclude_unset=True)),
+        "rules": rules,
+        "outcome_cohort": asked.outcome_cohort if rules.exclude_prior_outcome else None,
+        "survival": None,
+    }
+    return study.of_problems([asked.model_copy(update=changes).for_everyone()])
 
 
-def monitoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) -> Study:
-    """The model's question, for everyone and at any date."""
-    study = common_study([("The model", model.study)], own, allow_sql)
-    changes: dict[str, Any] = {"outcomes": {(outcome := model.development["outcome"]): study.outcomes[outcome]}}
-    if isinstance(study, CohortStudy):
-        changes["entries"] = Entries(first_only=study.entries.first_only, washout_days=study.entries.washout_days)
-    elif isinstance(study, TableStudy):
-        if not study.table.date:
-            raise InputError("Monitoring goes by calendar time. Name the column of dates as table.date.")
-        changes["outcomes_may_be_absent"] = True
-    return study.model_copy(update=changes)
-
-
-def _with_covariates(study: Study, theirs: dict[str, Any], allow_sql: str | None, source: str) -> Study:
-    if isinstance(study, TableStudy) != ("table" in theirs):
-        raise InputError(
-            f"Of {source} and your study, one is on a plain table and the other on OMOP. Give a like study."
-        )
-    if isinstance(study, TableStudy):
-        table = study.table.model_copy(update={"predictors": theirs["table"]["predictors"]})
-        return study.model_copy(update={"table": table})
-    loaded = load_study(Received(_STAND_IN | {"covariates": theirs["covariates"]}), allow_sql, source)
-    assert isinstance(loaded, CohortStudy)
-    return study.model_copy(update={"covariates": loaded.covariates})
+def _without_cohorts(problem: Problem) -> Problem:
+    return problem.model_copy(update={"target_cohort": _STAND_IN, "outcome_cohort": _STAND_IN, "survival": None})
 
 
 def _mapped(model: Model, mapping: PointsMapping | None) -> Model:

@@ -9,7 +9,7 @@ from omop_plp._utils.files import PathLike, record_written, replacing, require_r
 from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.results.folder import checksum
 from omop_plp.workflows.gathering import Source, gathered
-from omop_plp.workflows.runner.folder import _WRITTEN
+from omop_plp.workflows.runner.folder import WRITTEN
 from omop_plp.workflows.runner.store import Store
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
 
 def _is_the_runs(report: Path) -> bool:
     """Return whether a run wrote this report into its results folder, and it is unchanged."""
-    written = Store(report.parent / ".store").record(_WRITTEN) or {}
+    written = Store(report.parent / ".store").record(WRITTEN) or {}
     return report.is_file() and checksum(report.read_bytes()) in written.get(report.name, ())
 
 

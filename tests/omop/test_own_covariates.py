@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 
 import omop_plp as plp
 from omop_plp._utils.cores import Cores
-from omop_plp.data.design import Design
+from omop_plp.data.design import DesignMatrix
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.training.recipe import recipes_of
 from omop_plp.omop.database.site import locate
@@ -138,7 +138,7 @@ def test_each_fold_imputes_as_scikit_learn_would_from_its_training_rows():
     rows, columns = np.nonzero(~np.isnan(values))
     cells = SparseRows.from_scipy(sparse.csr_matrix((values[rows, columns], (rows, columns))))
     trainer = trainer_for(np.zeros((400, 1)), rng.random(400) < 0.3)
-    trainer.design = Design.of(cells, np.ones(3, bool))
+    trainer.design = DesignMatrix.of(cells, np.ones(3, bool))
     for fold in trainer.task(recipes_of(trainer.study)[0], Cores()).folds:
         imputer = SimpleImputer(strategy="median", add_indicator=True).fit(values[fold.training.rows])
         theirs, ours = imputer.transform(values[fold.held_out.rows]), fold.held_out.cells().to_scipy().toarray()

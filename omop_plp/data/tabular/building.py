@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +16,13 @@ from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.hashing import digest
 from omop_plp.data.entries import TargetEntries
 from omop_plp.data.sparse import SparseRows
-from omop_plp.data.tabular.dataset import TableDataset
+from omop_plp.data.tabular.dataset import TableDataset, matches
 from omop_plp.data.tabular.files import key_of
 from omop_plp.data.tabular.giveaways import giveaways
 from omop_plp.data.tabular.outcome import population_of, status_and_time
 from omop_plp.data.tabular.repeats import Values, identifiers, names_a_person, same_people
 from omop_plp.data.tabular.values import Column, DecimalMark, decimal_mark
-from omop_plp.study.settings import TableStudy
+from omop_plp.study.problem import TableProblem
 from omop_plp.study.table import TableColumns
 
 log = logging.getLogger(__name__)
@@ -67,18 +66,19 @@ class _Faults(dict[str, InputError]):
 
 
 def table_dataset(
-    table: pd.DataFrame, source: str, rules: TableColumns, study: TableStudy, notation: Notation
+    table: pd.DataFrame, source: str, rules: TableColumns, problem: TableProblem, notation: Notation
 ) -> TableDataset:
-    """A study without outcomes is for scoring, and needs only predictors."""
+    """Return the table as a dataset. `rules` are the problem's, with what the site file changes."""
+    reads_outcome = problem.outcome_column != "unread"
     columns = _columns(table, source)
-    for name in filter(None, (rules.outcome, rules.time) if study.outcomes_may_be_absent else ()):
+    for name in filter(None, (rules.outcome, rules.time) if problem.outcome_column == "optional" else ()):
         if key_of(name) not in columns:
             log.warning(f"{source} has no column '{name}', so only its inputs are monitored.")
             columns[key_of(name)] = Column(name, pd.Series(np.nan, table.index), source)
-    roles = _roles(columns, rules, source, is_scoring=not study.outcomes)
+    roles = _roles(columns, rules, source, is_scoring=not reads_outcome)
     if not len(table):
         raise InputError(f"{source} has no rows. Check that it is the right table.")
-    if not study.outcomes and "id" not in roles and (line := table.attrs.get("gap")):
+    if not reads_outcome and "id" not in roles and (line := table.attrs.get("gap")):
         raise InputError(
             f"{source}, line {line}: the row is empty, and without an id the risks after it could be taken for other "
             "people's. Remove the row, or add the id column."
@@ -96,7 +96,7 @@ def table_dataset(
     if "date" in roles:
         with faults.of(roles["date"]):
             days = roles["date"].days(notation.date_format)
-    if study.outcomes:
+    if reads_outcome:
         with faults.of(roles["outcome"]):
             fates = status_and_time(roles, rules, mark)
     fingerprints = _fingerprints(days, *fates, *(one.values for one in predictors))
@@ -105,7 +105,7 @@ def table_dataset(
         with faults.of(roles["id"]):
             persons = _persons(roles["id"], fingerprints)
     lacks_id = persons == fingerprints
-    if study.outcomes and rules.predictors is None:
+    if reads_outcome and rules.predictors is None:
         for key in _identifiers(predictors, fates, persons, rules):
             faults[columns[key].name] = InputError(
                 f"{source}, column '{columns[key].name}' looks like an identifier that repeats, so one person could be "
@@ -115,20 +115,18 @@ def table_dataset(
     faults.raise_any()
 
     if fates and predictors and lacks_id.any():
-        labels = [one.distinct[0] for key, one in columns.items() if _in(key, rules.ignore) and names_a_person(key)]
+        labels = [one.distinct[0] for key, one in columns.items() if matches(key, rules.ignore) and names_a_person(key)]
         anonymous = [Values(one.key, one.values[lacks_id], one.levels) for one in predictors]
         people = same_people(anonymous, [codes[lacks_id] for codes in labels])
         persons[lacks_id] = pd.Series(fingerprints[lacks_id]).groupby(people).transform("min")
     entries = TargetEntries(persons, days, *np.zeros((5, len(days)), np.int64))
     order, horizon = (
         np.lexsort((fingerprints, days, entries.subject_id)),
-        study.survival.horizon if study.survival else None,
+        problem.survival.horizon if problem.survival else None,
     )
-    outcomes = {
-        name: population_of(fates[0], fates[1], entries, order, horizon, rules.risk_days or 0)
-        for name in study.outcomes
-        if fates
-    }
+    outcomes = {}
+    if fates:
+        outcomes[problem.outcome] = population_of(fates[0], fates[1], entries, order, horizon, rules.risk_days or 0)
     notes = [
         f"The column '{name}' {how}. Unless it is known before the outcome, list it under 'ignore'."
         for population in outcomes.values()
@@ -140,7 +138,7 @@ def table_dataset(
         f"No column matches '{pattern}', which the study lists under '{setting}'."
         for setting in ("ignore", "categorical")
         for pattern in getattr(rules, setting)
-        if rules.predictors is None and not any(_in(key, (pattern,)) for key in columns)
+        if rules.predictors is None and not any(matches(key, (pattern,)) for key in columns)
     ]
     if (persons != fingerprints)[lacks_id].any():
         notes.append(
@@ -192,11 +190,6 @@ def _roles(columns: Mapping[str, Column], rules: TableColumns, source: str, is_s
     return {role: columns[key] for role in wanted if (key := key_of(getattr(rules, role) or "")) in columns}
 
 
-def _in(key: str, patterns: tuple[str, ...]) -> bool:
-    """Only * and ? are special: column names often hold brackets."""
-    return any(fnmatchcase(key, key_of(pattern).replace("[", "[[]")) for pattern in patterns)
-
-
 def _kinds(columns: Mapping[str, Column], rules: TableColumns, source: str, faults: _Faults) -> dict[str, str]:
     """Of the predictors, in the order of their keys."""
     not_predictors = set(map(key_of, rules.roles.values()))
@@ -208,9 +201,9 @@ def _kinds(columns: Mapping[str, Column], rules: TableColumns, source: str, faul
         return kinds
     kinds = {}
     for key, column in sorted(columns.items()):
-        if key in not_predictors or _in(key, rules.ignore):
+        if key in not_predictors or matches(key, rules.ignore):
             continue
-        is_stated = _in(key, rules.categorical)
+        is_stated = matches(key, rules.categorical)
         if not is_stated and column.looks_like_dates:
             first = int(np.argmax(column.distinct[0] >= 0))
             problem = "is in a column of dates. Name the column as 'date', or list it under 'ignore'."
@@ -254,7 +247,7 @@ def _identifiers(
 ) -> list[str]:
     """Return the keys of the predictors that look like repeating identifiers, and that the study does not explain."""
     columns = [Values(one.key, one.values, one.levels) for one in predictors]
-    suspects = [one for one in columns if not _in(one.key, rules.categorical)]
+    suspects = [one for one in columns if not matches(one.key, rules.categorical)]
     return list(identifiers(suspects, [*(Values("", status, ()) for status in fates[:1]), *columns], persons))
 
 

@@ -1,18 +1,23 @@
 """A plain table as a dataset. Its rows keep their order."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from itertools import compress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from omop_plp._utils.errors import InputError, suggest
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.population import Population
+from omop_plp.data.tabular.files import key_of
+from omop_plp.study.problem import Problem, TableProblem
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TableDataset(Dataset):
     outcomes: dict[str, Population] = field(repr=False)
     # Who each row is, in the table's own words.
@@ -40,15 +45,35 @@ class TableDataset(Dataset):
     def has_dates(self) -> bool:
         return "cohort_start_date" in self.identities
 
-    def study_reading(self, study: dict[str, Any], covariates: np.ndarray) -> dict[str, Any]:
-        columns = list(self.kinds)
-        read = {columns[origin]: self.kinds[columns[origin]] for origin in np.unique(self.origins[covariates])}
-        return study | {"table": study["table"] | {"predictors": read}}
+    def only_columns(self, patterns: tuple[str, ...]) -> "TableDataset":
+        """Return the dataset with only the predictors that match. Its rows are known as before, so splits are too."""
+        if patterns == ("*",):
+            return self
+        for pattern in patterns if not self.is_narrowed else ():
+            if not any(matches(key, (pattern,)) for key in self.kinds):
+                raise InputError(f"No predictor matches '{pattern}' of a covariate set. {suggest(pattern, self.kinds)}")
+        is_kept = np.array([matches(key, patterns) for key in self.kinds], bool)
+        columns = np.flatnonzero(is_kept[self.origins])
+        return replace(
+            self,
+            cells=self.cells.columns(columns),
+            covariate_ids=self.covariate_ids[columns],
+            covariate_names=[self.covariate_names[column] for column in columns],
+            absent_is_missing=self.absent_is_missing[columns],
+            kinds=dict(compress(self.kinds.items(), is_kept)),
+            origins=(np.cumsum(is_kept) - 1)[self.origins[columns]],
+            _design=[],
+        )
 
-    def reason_to_refuse(self, study: dict[str, Any]) -> str | None:
-        if "table" not in study:
+    def problem_reading(self, problem: Problem, covariates: np.ndarray) -> Problem:
+        assert isinstance(problem, TableProblem)
+        columns = list(self.kinds)
+        return problem.reading({columns[one]: self.kinds[columns[one]] for one in np.unique(self.origins[covariates])})
+
+    def reason_to_refuse(self, problem: Problem) -> str | None:
+        if not isinstance(problem, TableProblem):
             return "The model was developed on OMOP, and these data are a plain table. Give an OMOP database."
-        for column, kind in study["table"]["predictors"].items():
+        for column, kind in (problem.predictors or {}).items():
             if self.kinds.get(column) != kind:
                 return (
                     f"The model needs the column '{column}' as {kind}, which this table lacks. "
@@ -63,3 +88,8 @@ class TableDataset(Dataset):
         population = self.outcomes[outcome]
         status = population.follow_up.status if population.follow_up else population.labels
         return population.rows, status, population.survival_time
+
+
+def matches(key: str, patterns: tuple[str, ...]) -> bool:
+    """Only * and ? are special: column names often hold brackets."""
+    return any(fnmatchcase(key, key_of(pattern).replace("[", "[[]")) for pattern in patterns)

@@ -1,11 +1,12 @@
 """Comparisons that need a site's rows: between its models of one outcome, and within an automatic search."""
 
-from collections import defaultdict
+from collections.abc import Iterable
 from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.grouping import grouped
 from omop_plp._utils.records import Records
 from omop_plp.evaluation.comparisons import agreement, paired_tests
 from omop_plp.evaluation.estimate import NotEstimable
@@ -13,38 +14,46 @@ from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.model import Model
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.training.trainer import Trainer
+from omop_plp.study.model_key import ModelKey
 
 _MOST_SHUFFLED, _MOST_ROWS = 20, 5_000
 
 
-class Entrant(NamedTuple):
-    labels: dict[str, str]
+# The parts of a key in which two models may differ and still have the same test rows.
+COMPARED = ("covariate_set", "learner", "sampler")
+
+
+class ComparedModel(NamedTuple):
+    key: ModelKey
     scores: bytes  # of the tested rows, as float32
-    merit: float
+    tuning_score: float
     selected: list[list[int]]  # by fold
 
 
-def pair_table(entrants: list[Entrant], assessment: Assessment, tested: np.ndarray) -> Records:
-    """Between samplers, all else being equal."""
-    groups, table = defaultdict[tuple, dict](dict), []
-    for labels, scores, *_ in entrants:
-        others = tuple(pair for pair in labels.items() if pair[0] != "sampler")
-        groups[others][labels["sampler"]] = np.frombuffer(scores, "<f4")
-    for others, by_sampler in groups.items():
-        try:
-            found = paired_tests({name: assessment.predictions(tested, one) for name, one in by_sampler.items()})
-        except NotEstimable:
-            return []
-        table += [dict(others) | row for row in found]
+def pair_table(models: list[ComparedModel], assessment: Assessment, tested: np.ndarray) -> Records:
+    """Return paired tests between models that differ only in their covariate set, their learner or their sampler."""
+    predictions = {one.key: assessment.predictions(tested, np.frombuffer(one.scores, "<f4")) for one in models}
+    table = []
+    for part in COMPARED:
+        for others, keys in _differing_in(part, predictions).items():
+            try:
+                found = paired_tests({getattr(key, part): predictions[key] for key in keys}) if len(keys) > 1 else []
+            except NotEstimable:
+                return []
+            table += [row | others._asdict() | {part: row["sampler"], "differs_in": part} for row in found]
     return table
 
 
-def agreement_table(entrants: list[Entrant], trainer: Trainer) -> Records:
+def _differing_in(part: str, keys: Iterable[ModelKey]) -> dict[ModelKey, list[ModelKey]]:
+    return grouped(keys, lambda key: key._replace(**{part: ""}))
+
+
+def agreement_table(models: list[ComparedModel], trainer: Trainer) -> Records:
     """Between each sampler's best model that selects, fold by fold, as in Demircioğlu (2024)."""
-    best: dict[str, Entrant] = {}
-    for one in (one for one in entrants if one.selected and all(one.selected)):
-        name = one.labels["sampler"]
-        best[name] = max(best.get(name, one), one, key=lambda entrant: entrant.merit)
+    best: dict[str, ComparedModel] = {}
+    for one in (one for one in models if one.selected and all(one.selected)):
+        name = one.key.sampler
+        best[name] = max(best.get(name, one), one, key=lambda model: model.tuning_score)
     if len(best) < 2:
         return []
     columns = np.unique([column for one in best.values() for fold in one.selected for column in fold])
@@ -76,7 +85,7 @@ def overlap_table(strongest: dict[str, np.ndarray]) -> Records:
 
 def permutation_table(model: Model, assessment: Assessment, tested: np.ndarray) -> Records:
     """The AUROC that is lost when each of the strongest covariates is shuffled among tested rows."""
-    rng, rows = np.random.default_rng(assessment.study.seed), np.flatnonzero(tested)
+    rng, rows = np.random.default_rng(assessment.method.seed), np.flatnonzero(tested)
     # Events are scarce, so they are the last to be left out.
     rank_in_class = (
         rng.random(len(rows)) * np.bincount(labels := assessment.population.labels[rows], minlength=2)[1 * labels]

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 
 from omop_plp._utils.hashing import digest
-from omop_plp._utils.records import Records
+from omop_plp._utils.records import Records, Row
 from omop_plp._utils.rounding import DEFAULT_MINIMUM, rounded, rounded_share, short_settings, significant
 from omop_plp.data.moments import share_spread
 from omop_plp.evaluation.thresholds import learn_cutoffs
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.penalised import Ridge
-from omop_plp.models.model import Columns, Model
+from omop_plp.models.model import Columns, Development, Model
 from omop_plp.models.predictors import Hazards, Linear
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.models.rounding.steps import coarse_lower_bound, has_few_levels, on_grid, without_float_error
 from omop_plp.models.rounding.trained import rounded_model
 from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.training.trainer import Trained
-from omop_plp.study.document import Received
-from omop_plp.study.settings import STEPS
+from omop_plp.study.model_key import ModelKey
+from omop_plp.study.study import Design
 
 _STRONGEST = 100
 _ROUNDED_AWAY = (
@@ -29,16 +29,11 @@ _ROUNDED_AWAY = (
 )
 
 
-def steps_of(recipe: Recipe) -> dict[str, Any]:
-    """The lists of a study of this one recipe."""
-    return {name: [entry] for name, entry in zip(STEPS, recipe.entries, strict=True)}
-
-
-def model_of(trained: Trained, recipe: Recipe, assessment: Assessment, database: str, outcome: str) -> Model:
+def model_of(trained: Trained, recipe: Recipe, assessment: Assessment) -> Model:
     """Return the model as it is saved, evaluated and sent."""
     settings, had_covariates = trained.tuned.best.settings, len(trained.inputs.columns) > 0
     can_travel = trained.predictor.is_data and not trained.predictor.holds_rows
-    if is_rounded := trained.trainer.study.training.rounding and can_travel:
+    if is_rounded := trained.trainer.method.training.rounding and can_travel:
         trained = rounded_model(trained, _ridge_penalty(recipe, settings))
         settings = _with_coarse_penalty(settings)
     trainer, data, columns = trained.trainer, assessment.data, trained.inputs.columns
@@ -73,29 +68,25 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment, database:
     # With few distinct risks, their spread is close to a count.
     digits = 1 if has_few_levels(log_odds) else 2
     case_mix["spread of the log-odds"] = float(significant(log_odds.std().round(9), digits))
-    development = {
-        "developed_on": database,
-        "outcome": outcome,
-        **recipe.labels,
-        "sampling": "applied" if recipe.sampler.is_needed(int(labels.sum()), len(labels)) else "none",
-        "settings": short_settings(settings),
-        "training_rows": rounded(len(labels)),
-        "training_events": rounded(int(labels.sum())),
-        "fewest_people": coarse_lower_bound(trained.fewest_people),
-        "rounded": is_rounded,
-        "note": trained.note or (_ROUNDED_AWAY if had_covariates and not len(columns) else ""),
-        "holds_rows": trained.predictor.holds_rows,
-        "case_mix": case_mix,
-        "cutoffs": learn_cutoffs(assessment.predictions(rows, log_odds), trainer.fold[rows]),
-    }
-    others = set(trainer.study.outcomes) - {outcome}
-    study = trainer.study.model_dump(mode="json", exclude={"name": True, "outcomes": others}) | steps_of(recipe)
+    development = Development(
+        sampling="applied" if recipe.sampler.is_needed(int(labels.sum()), len(labels)) else "none",
+        settings=short_settings(settings),
+        training_rows=rounded(len(labels)),
+        training_events=rounded(int(labels.sum())),
+        fewest_people=coarse_lower_bound(trained.fewest_people),
+        rounded=is_rounded,
+        note=trained.note or (_ROUNDED_AWAY if had_covariates and not len(columns) else ""),
+        holds_rows=trained.predictor.holds_rows,
+        case_mix={**case_mix},
+        cutoffs=learn_cutoffs(assessment.predictions(rows, log_odds), trainer.fold[rows]),
+    )
     unit, days = recipe.remedy.standardising_period, trainer.population.index_day[trainer.is_training]
     return Model(
         trained.predictor,
         described,
         trained.correction,
-        Received(data.study_reading(study, covariates)),
+        ModelKey(assessment.database, **assessment.problem.key._asdict(), **recipe.labels),
+        Design.of(trainer.method, data.problem_reading(assessment.problem, covariates), recipe),
         development,
         standardising=Standardising.of(unit, days, data.design, trainer.moments, columns) if unit else None,
     )
@@ -113,18 +104,22 @@ def _with_coarse_penalty(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"lambda": float(significant(10 ** (np.round(2 * np.log10(settings["lambda"])) / 2), 1))}
 
 
-def model_row(model: Model) -> dict[str, Any]:
-    """A model's row of the table `models`, but for what only its folder knows."""
-    return model.development | {
-        "settings": json.dumps(model.development.get("settings", {})),
-        "covariates": len(model.covariate_ids),
-        # Tells two models of one name apart.
-        "fit": digest(model.predictor.importance.round(9).tolist(), model.covariate_ids.tolist(), model.correction)[
-            :12
-        ],
-        "correction_intercept": model.correction.intercept,
-        "correction_slope": model.correction.slope,
-    }
+def model_row(model: Model) -> Row:
+    """Return a model's row of the table `models`, but for what only its folder knows."""
+    return (
+        model.key._asdict()
+        | model.development.model_dump()
+        | {
+            "settings": json.dumps(model.development.settings),
+            "covariates": len(model.covariate_ids),
+            # Tells two models of one name apart.
+            "fit": digest(model.predictor.importance.round(9).tolist(), model.covariate_ids.tolist(), model.correction)[
+                :12
+            ],
+            "correction_intercept": model.correction.intercept,
+            "correction_slope": model.correction.slope,
+        }
+    )
 
 
 def strongest(model: Model) -> Records:
@@ -141,7 +136,7 @@ def strongest(model: Model) -> Records:
         importance = model.correction.slope * importance
     if not isinstance(predictor, Linear | Hazards):
         listed = listed[:_STRONGEST]
-        importance = significant(importance, 2) if model.development.get("rounded") else importance
+        importance = significant(importance, 2) if model.development.rounded else importance
     rows: Records = [
         {
             "rank": rank,

@@ -15,7 +15,8 @@ from omop_plp.evaluation.predictions import Predictions, person_numbers
 from omop_plp.evaluation.tables import Grouping, averaged, evaluate
 from omop_plp.models.model import Model
 from omop_plp.models.training.trainer import Trained
-from omop_plp.study.settings import Study
+from omop_plp.study.problem import Problem
+from omop_plp.study.settings import Method
 
 _AGE_GROUPS = {0: "under 18", 18: "18 to 39", 40: "40 to 64", 65: "65 to 79", 80: "80 and over"}
 _MOST_YEARS = 12
@@ -26,7 +27,9 @@ Rows = np.ndarray | slice
 
 @dataclass
 class Assessment:
-    study: Study
+    method: Method
+    database: str
+    problem: Problem
     data: Dataset
     population: Population
 
@@ -43,11 +46,11 @@ class Assessment:
     ) -> dict[str, Records]:
         """`corrected` is given if the scores are those of other fits of the same recipe."""
         groupings = {name: Grouping(one.names, one.of_row[which]) for name, one in self._groupings.items()}
-        cutoffs = model.development.get("cutoffs") if corrected is None else None
+        cutoffs = model.development.cutoffs if corrected is None else None
         corrected = model.correction.apply(scores) if corrected is None else corrected
-        rules, before = self.study.evaluation, _before_correction(model, scores, corrected)
+        rules, before = self.method.evaluation, _before_correction(model, scores, corrected)
         return evaluate(
-            self.predictions(which, corrected), before, rules, self.study.seed, groupings, model.gives_risks, cutoffs
+            self.predictions(which, corrected), before, rules, self.method.seed, groupings, model.gives_risks, cutoffs
         )
 
     def cross_validation(self, model: Model, trained: Trained) -> dict[str, Records]:
@@ -56,8 +59,8 @@ class Assessment:
             evaluate(
                 self.predictions(rows, corrected),
                 _before_correction(model, scores, corrected),
-                self.study.evaluation,
-                self.study.seed,
+                self.method.evaluation,
+                self.method.seed,
             )
             for rows, scores, corrected in zip(
                 trained.trainer.held_out_order, trained.held_out_scores, trained.held_out_corrected, strict=True
@@ -89,7 +92,7 @@ class Assessment:
         """How this population differs from the model's development data."""
         if not len(scores):
             return {}
-        developed = model.development.get("case_mix", {})
+        developed = model.development.case_mix
         table: Records = [
             {"item": item, "covariate_id": None, "development": developed.get(item), "here": value}
             | {"having": having, "is_share": having is not None, "difference": None}
@@ -168,14 +171,19 @@ class Assessment:
         }
         names = [f"{year}" if span == 1 else f"{year} to {year + span - 1}" for year in periods]
         of_dates = {"year": Grouping(names, period)}
-        if day := self.study.evaluation.before_and_after:
+        if day := self.method.evaluation.before_and_after:
             of_dates["date"] = Grouping([f"before {day}", f"from {day}"], 1 * (entries.index_day >= day_number(day)))
         return (of_persons if self._has_persons else {}) | (of_dates if self.data.has_dates else {})
 
 
+def with_note(tables: dict[str, Records], note: str) -> dict[str, Records]:
+    """Return the tables with this note on every metric that has none."""
+    return tables | {"metrics": [row | {"note": row["note"] or note} for row in tables["metrics"]]}
+
+
 def _before_correction(model: Model, scores: np.ndarray, corrected: np.ndarray) -> np.ndarray:
     """A mapping of points, an update or an unsampled model's calibration is no correction for sampling."""
-    return scores if model.development.get("sampling") == "applied" else corrected
+    return scores if model.development.sampling == "applied" else corrected
 
 
 def _largest(sizes: np.ndarray, count: int) -> list[int]:

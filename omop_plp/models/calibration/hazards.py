@@ -32,7 +32,7 @@ def absolute_risks(split: "Preparation", recipe: "Recipe", causes: list[Cause]) 
     held_out = np.array([scores for *_, scores in causes])
 
     def slopes_of(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        if split.study.training.correction == "formula":
+        if split.method.training.correction == "formula":
             return np.ones((len(causes), 1))
         return np.array([[_slope(split, rows, cause, one, weights[rows])] for cause, one in enumerate(scores, 1)])
 
@@ -78,7 +78,7 @@ def _slope(split: "Preparation", rows: np.ndarray, cause: int, scores: np.ndarra
     if split.calibrates:
         # The standard error that the slope has if the scores say nothing.
         error = 1 / (scores.std() * np.sqrt(len(np.unique(split.person_numbers[rows][is_event]))))
-        steepest = STEEPEST_FOR_LOG_ODDS if split.study.training.metric == "log_loss" else np.inf
+        steepest = STEEPEST_FOR_LOG_ODDS if split.method.training.metric == "log_loss" else np.inf
         return max(min(shrunk(slope, error), steepest), nearly_flat(scores))
     return float(slope) if slope > 0 else nearly_flat(scores)
 

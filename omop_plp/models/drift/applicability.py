@@ -105,7 +105,7 @@ class Applicability:
         ]
 
     def _reads(self, family: str) -> bool:
-        return any(family in entry for entry in self.model.study.get("covariates") or ())
+        return any(one.name == family for one in self.model.design.covariates)
 
     def _unseen_categories(self, data: Dataset) -> np.ndarray:
         reasons = np.full(len(data.entries), None, object)

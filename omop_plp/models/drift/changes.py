@@ -1,6 +1,6 @@
 """One period's rows against the profile. Each comparison gives a size and a p-value, and an alert needs both."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -128,7 +128,7 @@ def is_refused_too_often(refused: int, rows: int, inputs: int) -> bool:
 
 def _are_of_the_calendar(model: Model) -> np.ndarray:
     """Return which columns are the index year or month, which differ in every period without any drift."""
-    chosen = [item for entry in model.study.get("covariates") or () for item in entry.items()]
+    chosen: list[tuple[str, Any]] = [(one.name, one.settings) for one in model.design.covariates]
     analyses = [settings.get("analysis_id", -1) for family, settings in chosen if family.startswith("index_")]
     return np.isin(model.covariate_ids % 1000, analyses)
 
@@ -145,7 +145,7 @@ def _impacts(model: Model, changes: np.ndarray) -> np.ndarray:
     """How far each column's change moves the mean log-odds: exact for a linear model, and otherwise a size only."""
     if isinstance(model.predictor, Linear):
         return model.correction.slope * model.predictor.coefficients * changes
-    spread = model.development.get("case_mix", {}).get("spread of the log-odds") or 1.0
+    spread = model.development.case_mix.get("spread of the log-odds") or 1.0
     shares = model.weights / max(float(np.linalg.norm(model.weights)), 1e-300)
     return spread * shares * np.abs(changes) / np.where(model.columns.spreads > 0, model.columns.spreads, np.inf)
 

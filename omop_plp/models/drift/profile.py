@@ -7,12 +7,10 @@ import numpy as np
 from pydantic import Field, ValidationError
 
 from omop_plp._utils.errors import InputError
-from omop_plp._utils.hashing import seeded_hash
 from omop_plp._utils.periods import first_day, period_of
 from omop_plp._utils.rounding import DEFAULT_MINIMUM, rounded, rounded_share, significant
 from omop_plp.data.dataset import Dataset
-from omop_plp.data.design import Design
-from omop_plp.data.entries import TargetEntries
+from omop_plp.data.design import DesignMatrix
 from omop_plp.data.moments import Moments
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.metric_names import MONITORED
@@ -134,13 +132,6 @@ def _to_warranted_digits(value: float, error: float) -> list[float]:
     return [float(significant(round(2 * value / error) * error / 2, 6)), error]
 
 
-def row_marks(entries: TargetEntries) -> np.ndarray:
-    """A short hash of each row's person and day, by which a results folder knows its training rows again."""
-    return seeded_hash(seeded_hash(entries.subject_id, 0, "mark").view(np.int64) + entries.index_day, 0, "mark").astype(
-        "<u4"
-    )
-
-
 def flags_of(by_column: SparseRows) -> np.ndarray:
     """The columns whose cells are 0 or one other whole value. Imputed, a flag that most have is 0 or -1."""
     if not len(by_column.values):
@@ -154,7 +145,7 @@ def flags_of(by_column: SparseRows) -> np.ndarray:
 
 def moments_of(cells: SparseRows) -> Moments:
     """A model's cells are imputed already, so an absent one is 0."""
-    return Moments.of(Design.of(cells, np.zeros(cells.width, bool)), np.arange(cells.height))
+    return Moments.of(DesignMatrix.of(cells, np.zeros(cells.width, bool)), np.arange(cells.height))
 
 
 def values_of(by_column: SparseRows, column: int) -> np.ndarray:

@@ -59,7 +59,7 @@ def common_categories(model: Model, data: Dataset, rows: np.ndarray) -> dict[str
         return {}
     persons, found = persons_having(data, rows), {}
     for origin, key in enumerate(data.kinds):
-        if model.study["table"]["predictors"].get(key) == "categories":
+        if data.kinds[key] == "categories" and key in model.design.predictors:
             own = (data.origins == origin) & (persons > 0)
             is_common = persons[own] >= DEFAULT_MINIMUM
             found[key] = [data.covariate_ids[own][is_common].tolist(), bool(is_common.all())]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from omop_plp._utils.jit import kernel
-from omop_plp.data.design import Design
+from omop_plp.data.design import DesignMatrix
 from omop_plp.data.sparse import SparseRows
 from omop_plp.study.settings import Preprocessing
 
@@ -32,7 +32,7 @@ def column_counts(cells: SparseRows, rows: np.ndarray, subject_ids: np.ndarray) 
     return _count(cells.starts, cells.indices, cells.values, cells.width, rows, subject_ids).T[:3]
 
 
-def learn_inputs(design: Design, rows: np.ndarray, counts: np.ndarray, rules: Preprocessing) -> Inputs:
+def learn_inputs(design: DesignMatrix, rows: np.ndarray, counts: np.ndarray, rules: Preprocessing) -> Inputs:
     having, persons, not_ones = counts
     common = (having >= int(rules.min_fraction * len(rows))) & (persons >= rules.min_persons)
     # A flag that nearly everyone has rests on the few who lack it.

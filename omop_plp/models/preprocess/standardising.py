@@ -8,7 +8,7 @@ import numpy as np
 
 from omop_plp._utils.periods import MONTHS_IN, period_of
 from omop_plp._utils.rounding import significant
-from omop_plp.data.design import Design
+from omop_plp.data.design import DesignMatrix
 from omop_plp.data.moments import Moments
 
 # A period with fewer values than this is left as it is.
@@ -23,7 +23,9 @@ class Standardising(NamedTuple):
     spreads: list[float]
 
     @classmethod
-    def of(cls, unit: str, days: np.ndarray, design: Design, moments: Moments, columns: np.ndarray) -> "Standardising":
+    def of(
+        cls, unit: str, days: np.ndarray, design: DesignMatrix, moments: Moments, columns: np.ndarray
+    ) -> "Standardising":
         mean, spread = moments.mean[columns], moments.spread[columns]
         is_flag = np.isclose(spread**2, mean * (1 - mean), rtol=1e-9)
         spreads = significant(spread * (design.is_imputed[columns] & ~is_flag), 3)
@@ -36,7 +38,7 @@ class Standardising(NamedTuple):
         is_whole = moments.shape == (2, width) and bool(np.isfinite(moments).all())
         return is_whole and self.unit in MONTHS_IN and isinstance(self.first_period, int)
 
-    def applied(self, design: Design, days: np.ndarray, columns: np.ndarray) -> Design:
+    def applied(self, design: DesignMatrix, days: np.ndarray, columns: np.ndarray) -> DesignMatrix:
         """With the values of later periods moved to the training rows' mean and spread."""
         cells, periods = design.cells, period_of(days, self.unit)
         wanted = np.zeros((2, cells.width + 1))

@@ -70,7 +70,7 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
     slope = steps.rounded_slope(trained.correction.slope, scores, exact)
     new_cells = new_inputs.read(whole.source, rows) if inputs.medians.any() else cells
     rounding = _Rounding(
-        fitted, Ridge(ridge_penalty, trainer.study.training.flag_penalty == "sqrt_sd"), new_cells, exact
+        fitted, Ridge(ridge_penalty, trainer.method.training.flag_penalty == "sqrt_sd"), new_cells, exact
     )
     correction = Correction(fitted.coarse_intercept(exact.mean() - slope * scores.mean()), slope)
 

@@ -11,7 +11,7 @@ import numpy as np
 from omop_plp._utils.arrays import changes
 from omop_plp._utils.hashing import derive_seed
 from omop_plp._utils.memo import Memo
-from omop_plp.data.design import Design
+from omop_plp.data.design import DesignMatrix
 from omop_plp.models.preprocess.inputs import Inputs, column_counts, learn_inputs
 from omop_plp.models.preprocess.sample import Fold, Sample
 from omop_plp.models.preprocess.samplers import NO_SAMPLING, Sampler
@@ -27,7 +27,7 @@ _SAMPLERS_AT_HAND, _RANKINGS_AT_HAND = 4, 10_000
 
 @dataclass
 class Preparation(Split):
-    design: Design
+    design: DesignMatrix
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,7 +57,7 @@ class Preparation(Split):
             population.rows[used],
             inputs,
             population.subject_id[used],
-            self.study.training.min_leaf_persons,
+            self.method.training.min_leaf_persons,
             self.labels[used],
             copies[used],
             (copies * weights)[used],
@@ -88,11 +88,11 @@ class Preparation(Split):
             sampler = NO_SAMPLING
 
         def make() -> Sample:
-            repeat = max(part, 0) // self.study.split.folds
+            repeat = max(part, 0) // self.method.split.folds
             copies = self._drawn.get((_key(sampler), repeat), lambda: self._copies(sampler, repeat))
             sample = self.sample(copies * self._rows_of(part), self._inputs_of(part), self.fitting_weights(recipe))
             sample = sample if kept is None else sample.only_columns(kept)
-            return sampler.resample(sample, self.minority, self.study.seed) if sample.width else sample
+            return sampler.resample(sample, self.minority, self.method.seed) if sample.width else sample
 
         key = (
             _key(sampler),
@@ -105,16 +105,16 @@ class Preparation(Split):
 
     def _copies(self, sampler: Sampler, repeat: int) -> np.ndarray:
         """Each fold is drawn from once, and only ever trained on in that form."""
-        copies, folds = np.zeros(len(self.labels), np.int64), self.study.split.folds
+        copies, folds = np.zeros(len(self.labels), np.int64), self.method.split.folds
         for number in range(repeat * folds, (repeat + 1) * folds):
             rows = self.in_fold[number]
-            copies[rows] = sampler.copies(self.labels[rows], self.minority, derive_seed(self.study.seed, number))
+            copies[rows] = sampler.copies(self.labels[rows], self.minority, derive_seed(self.method.seed, number))
         return copies
 
     def _kept(self, recipe: Recipe, ranker: Ranker, part: int) -> np.ndarray:
         def rank() -> np.ndarray:
             sample = self._sampled(recipe, part)
-            return ranker.ranking(sample, self.study.seed) if sample.width else np.arange(0)
+            return ranker.ranking(sample, self.method.seed) if sample.width else np.arange(0)
 
         key = _key(recipe.sampler), self._allows_for_leaving(recipe), recipe.remedy, ranker.name, ranker.depth, part
         return np.sort(self._rankings.get(key, rank)[: ranker.keep[0]])
@@ -131,7 +131,7 @@ class Preparation(Split):
 
     def _least_persons(self, part: int) -> int:
         """Folds train on fewer rows. With the same floor, tuning would miss covariates that the final fit can use."""
-        rules, folds = self.study.preprocessing, self.study.split.folds
+        rules, folds = self.method.preprocessing, self.method.split.folds
         if part == WHOLE:
             return rules.min_persons
         return rules.min_persons_in_folds or max(rules.min_persons * (folds - 1) // folds, 1)
@@ -146,11 +146,11 @@ class Preparation(Split):
     def _inputs_of(self, part: int) -> Inputs:
         def learn() -> Inputs:
             # Persons lie in one fold, so counts add up.
-            folds = self.study.split.folds
+            folds = self.method.split.folds
             first = max(part, 0) // folds * folds
             counts = sum(self._counts_in(number) for number in range(first, first + folds) if number != part)
             rows = self.population.rows[self._rows_of(part)]
-            rules = self.study.preprocessing.model_copy(update={"min_persons": self._least_persons(part)})
+            rules = self.method.preprocessing.model_copy(update={"min_persons": self._least_persons(part)})
             return learn_inputs(self.design, rows, np.asarray(counts), rules)
 
         return self._inputs.get(part, learn)

@@ -2,7 +2,9 @@
 
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self, cast
+
+from pydantic import JsonValue
 
 from omop_plp._utils.errors import InputError, require_extra, suggest
 from omop_plp.models.learners.base import Learner
@@ -12,7 +14,7 @@ from omop_plp.models.training.remedies import NO_REMEDY, Remedy
 from omop_plp.models.training.tuning_task import Candidate
 from omop_plp.study.base import MOST_COMBINATIONS
 from omop_plp.study.choices import Range
-from omop_plp.study.settings import STEPS, Study, TableStudy
+from omop_plp.study.study import STEPS, Study
 
 
 class Recipe(NamedTuple):
@@ -26,7 +28,7 @@ class Recipe(NamedTuple):
         return {name: step.label for name, step in self._asdict().items()}
 
     @property
-    def entries(self) -> list[dict[str, Any]]:
+    def entries(self) -> list[dict[str, JsonValue]]:
         return [step.as_entry() for step in self]
 
     def pinned(self, settings: Candidate) -> Self:
@@ -55,7 +57,7 @@ def recipes_of(study: Study) -> list[Recipe]:
 
 def check_recipes(study: Study) -> None:
     if prod(len(getattr(study, name)) for name in STEPS) > MOST_COMBINATIONS:
-        raise InputError(f"The study has more than {MOST_COMBINATIONS:,} models an outcome, the limit. Split it.")
+        raise InputError(f"The study has more than {MOST_COMBINATIONS:,} models a problem, the limit. Split it.")
     if study.training.tuner == "bayesian":
         require_extra("optuna", "optuna", "'tuner: bayesian'")
     known = {name for sampler in study.samplers for name in (sampler.name, sampler.label)}
@@ -63,13 +65,13 @@ def check_recipes(study: Study) -> None:
         if name not in known:
             raise InputError(f"A learner asks for the sampler '{name}', which the study lacks. {suggest(name, known)}")
     for recipe in recipes_of(study):
-        if problem := _problem_with(recipe, study):
-            raise InputError(problem)
+        if fault := _fault_of(recipe, study):
+            raise InputError(fault)
     for step in (step for name in STEPS for step in getattr(study, name)):
         step.check_usable()
 
 
-def _problem_with(recipe: Recipe, study: Study) -> str | None:
+def _fault_of(recipe: Recipe, study: Study) -> str | None:
     learner, sampler, _, remedy = recipe
     if study.training.tuner == "grid":
         space = {(step.name, name): values for step in recipe for name, values in step.space.items()}
@@ -77,10 +79,10 @@ def _problem_with(recipe: Recipe, study: Study) -> str | None:
             return f"{step}'s '{name}' is a range, which a grid cannot go through. Set 'training: {{tuner: random}}'."
         if prod(map(len, space.values())) > MOST_COMBINATIONS:
             return f"{learner.label}'s grid is larger than {MOST_COMBINATIONS:,}. Set 'training: {{tuner: random}}'."
-    if learner.scores == "log_hazards" and not study.survival:
+    if learner.scores == "log_hazards" and not all(problem.survival for problem in study.problems):
         return f"{learner.name} needs times to the event. Add 'survival' to the study."
     if learner.scores == "log_hazards" and sampler.makes_rows:
         return f"{sampler.name} makes rows that have no time to the event, which {learner.name} needs. Use oversample."
-    if remedy.is_needed and isinstance(study, TableStudy) and not study.table.date:
+    if remedy.is_needed and not all(problem.has_dates for problem in study.problems):
         return f"The remedy '{remedy.label}' goes by calendar time. Name the column of dates as table.date."
     return None

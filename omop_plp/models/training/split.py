@@ -11,8 +11,9 @@ from omop_plp._utils.arrays import changes
 from omop_plp._utils.hashing import derive_seed, seeded_hash
 from omop_plp._utils.periods import day_number
 from omop_plp.data.population import Population
-from omop_plp.study.settings import SplitRules, Study
+from omop_plp.study.settings import SplitRules
 from omop_plp.study.skipping import Skip
+from omop_plp.study.settings import Method
 
 TEST, UNUSED = -1, -2
 
@@ -20,14 +21,14 @@ TEST, UNUSED = -1, -2
 @dataclass
 class Split:
     population: Population
-    study: Study
+    method: Method
     # For each row, its fold in the first repeat, TEST or UNUSED. By default, as the study says.
     fold: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64), kw_only=True)
 
     def __post_init__(self) -> None:
-        rules, self.labels = self.study.split, self.population.labels
+        rules, self.labels = self.method.split, self.population.labels
         if not len(self.fold):
-            self.fold = first_folds(self.population, rules, self.study.seed)
+            self.fold = first_folds(self.population, rules, self.method.seed)
         self.is_test, self.is_training = self.fold == TEST, self.fold >= 0
         self.training_labels = self.labels[self.is_training]
         self.repeats = [self.fold, *(self._refolded(self.fold, "repeat", number) for number in range(1, rules.repeats))]
@@ -37,7 +38,7 @@ class Split:
 
     def thinned(self, fraction: float) -> Self:
         """With this share of the training persons. The rest are in no fold, and the test set is unchanged."""
-        hashes = seeded_hash(self.population.subject_id, self.study.seed, "learning curve") / 2.0**64
+        hashes = seeded_hash(self.population.subject_id, self.method.seed, "learning curve") / 2.0**64
         return replace(self, fold=np.where(self.is_test | (hashes <= fraction), self.fold, UNUSED))
 
     def within(self, is_kept: np.ndarray) -> Self:
@@ -47,21 +48,21 @@ class Split:
     @cached_property
     def outer(self) -> list[Self]:
         """The splits of a nested cross-validation. Between them, they test every row once."""
-        if not (count := self.study.split.outer_folds):
+        if not (count := self.method.split.outer_folds):
             return []
-        side = assign_folds(self.population.subject_id, self.labels, 0, count, derive_seed(self.study.seed, "outer"))
+        side = assign_folds(self.population.subject_id, self.labels, 0, count, derive_seed(self.method.seed, "outer"))
         return [replace(self, fold=self._refolded(np.where(side == one, TEST, 0), one)) for one in range(count)]
 
     @property
     def calibrates(self) -> bool:
-        return self.study.training.calibrate and self.study.training.correction == "auto"
+        return self.method.training.calibrate and self.method.training.correction == "auto"
 
     @cached_property
     def person_numbers(self) -> np.ndarray:
         return np.cumsum(changes(self.population.subject_id)) - 1
 
     def reason_to_skip(self) -> Skip | None:
-        minimum, rules = self.study.minimum_events, self.study.split
+        minimum, rules = self.method.minimum_events, self.method.split
         others, events = np.bincount(self.training_labels, minlength=2)
         if min(events, others) < minimum.training:
             rarer = f"{events} events" if events <= others else f"{others} non-events"
@@ -88,10 +89,10 @@ class Split:
     def held_out_parts(self) -> Iterator[tuple[int, np.ndarray]]:
         """For each fold, its repeat and its places in that row of `held_out_order`."""
         for repeat, (fold, order) in enumerate(zip(self.repeats, self.held_out_order, strict=True)):
-            yield from ((repeat, fold[order] == number) for number in range(self.study.split.folds))
+            yield from ((repeat, fold[order] == number) for number in range(self.method.split.folds))
 
     def _refolded(self, fold: np.ndarray, *purpose: object) -> np.ndarray:
-        return _dealt(fold, self.population, self.study.split.folds, derive_seed(self.study.seed, *purpose))
+        return _dealt(fold, self.population, self.method.split.folds, derive_seed(self.method.seed, *purpose))
 
 
 def first_folds(population: Population, rules: SplitRules, seed: int) -> np.ndarray:

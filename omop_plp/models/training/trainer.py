@@ -85,7 +85,7 @@ class Trainer(Preparation):
     def task(self, recipe: Recipe, cores: Cores) -> TuningTask:
         folds = cores.map(partial(self.fold_for, recipe), range(len(self.in_fold)))
         rate = float(np.average(self.labels, weights=self.fitting_weights(recipe)))
-        whole, study = partial(self.training_for, recipe, WHOLE), self.study
+        whole, method = partial(self.training_for, recipe, WHOLE), self.method
         is_calibrated = self._needs_calibration(recipe)
         return TuningTask(
             folds,
@@ -94,8 +94,8 @@ class Trainer(Preparation):
             rate,
             self._scorer,
             is_calibrated,
-            study.training,
-            study.seed,
+            method.training,
+            method.seed,
             cores,
             recipe.learner.scores == "log_hazards",
         )
@@ -106,7 +106,7 @@ class Trainer(Preparation):
             has_columns = all(fold.training.width for fold in task.folds)
             return (variant.learner.tune if has_columns else _event_rate_alone)(task)._replace(task=task)
 
-        tuned = tune(recipe, search, self.study.training, self.study.seed)
+        tuned = tune(recipe, search, self.method.training, self.method.seed)
         assert tuned.task
         return tuned, tuned.task
 
@@ -115,7 +115,7 @@ class Trainer(Preparation):
     ) -> tuple[Correction, np.ndarray]:
         """Return a classifier's correction, and its held-out log-odds."""
         calibration = Calibration(self, self.row_weights(recipe), are_log_odds=not task.is_calibrated)
-        if task.is_calibrated or self.calibrates or (task.shift and self.study.training.correction == "auto"):
+        if task.is_calibrated or self.calibrates or (task.shift and self.method.training.correction == "auto"):
             correction, corrected = calibration.fit(scores)
             return calibration.levelled(correction, scores, predictor, task.whole), corrected
         return Correction(task.shift), scores + task.shift
@@ -124,22 +124,22 @@ class Trainer(Preparation):
         learner, sampler, *_ = recipe.effective(int(self.training_labels.sum()), len(self.training_labels))
         if learner.scores == "unscaled":
             return True
-        if self.study.training.correction == "formula" or learner.scores == "log_hazards":
+        if self.method.training.correction == "formula" or learner.scores == "log_hazards":
             return False
         is_shift_enough = sampler == NO_SAMPLING or (learner.is_linear and sampler.is_random)
         is_sound = learner.scores == "sound" or (
-            learner.scores == "penalised" and self.study.training.metric == "log_loss"
+            learner.scores == "penalised" and self.method.training.metric == "log_loss"
         )
         return not (is_sound and is_shift_enough)
 
     @cached_property
     def _scorer(self) -> Scorer:
         order = self.held_out_order.ravel()
-        by_fold = self.study.training.average == "folds"
+        by_fold = self.method.training.average == "folds"
         ends = np.cumsum([rows.sum() for rows in (self.in_fold if by_fold else [self.is_training] * len(self.repeats))])
         parts = list(map(slice, [0, *ends[:-1]], ends))
         weights = self.weights_for_leaving(1.0 * self.is_training)[order] if self.population.follow_up else None
-        return Scorer(self.labels[order], weights, parts, self.study.training.metric)
+        return Scorer(self.labels[order], weights, parts, self.method.training.metric)
 
     def _of_recent_rows(self, is_recent: np.ndarray) -> Calibration:
         weights = np.zeros(len(self.labels))
@@ -159,7 +159,7 @@ class Trainer(Preparation):
             return []
         rival = replace(self, population=replace(self.population, outcome_count=has_it.astype(np.int64)))
         rival.repeats, rival.in_fold, rival.held_out_order = self.repeats, self.in_fold, self.held_out_order
-        if not rival.has_enough_events(self.study.minimum_events.training):
+        if not rival.has_enough_events(self.method.minimum_events.training):
             nothing = Inputs(np.arange(0), np.empty(0))
             return [(Linear(0.0, np.empty(0)), nothing, np.zeros(self.held_out_order.shape))]
         tuned, task = rival._tune(recipe._replace(sampler=NO_SAMPLING), cores)

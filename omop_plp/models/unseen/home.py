@@ -59,7 +59,8 @@ def closeness_to_profile(model: Model, data: Dataset, rows: np.ndarray, labels: 
         if bins is None:
             add(profile.having[column] / size, share_variance, values != 0)
             continue
-        add(profile.means[column], (values.std() / 100) ** 2 / 6 + 1e-18, values)
+        if profile.means[column] or profile.having[column] > 10:  # The mean of a rarer value is withheld.
+            add(profile.means[column], (values.std() / 100) ** 2 / 6 + 1e-18, values)
         if (binned := binned + 1) <= _MOST_BINNED:
             for cut, share in list(zip(*bins, strict=True))[:: -(-len(bins[0]) // _CUTS_USED) or 1]:
                 add(share * profile.rows / size, share_variance + 1e-9, values <= cut)
@@ -74,7 +75,7 @@ def closeness_to_training_means(
     With `drawn_from`, the chance is not that of an independent sample, but of another draw from so many rows.
     """
     columns, sample = model.columns, _sample(len(rows))
-    if not (stated_rows := model.development.get("training_rows")):
+    if not (stated_rows := model.development.training_rows):
         return Closeness(1, True)
     size, found = _size(stated_rows, len(rows)), model.columns_in(data)
     is_measured = np.append(data.design.is_imputed, False)[found]
@@ -91,7 +92,7 @@ def closeness_to_training_means(
         step = 10 ** (np.floor(np.log10(abs(stated))) + 1 - _DIGITS_OF_MEANS) if stated else 1e-9
         if np.isin(present, (0, 1)).all():
             variance = step**2 / 12 + (1 + stated**2) * _COUNT_VARIANCE / counted**2
-        elif "rounded" in model.development:
+        elif model.development.rounded is not None:
             # Such a model rounds a mean by how far ten people could move it.
             people = np.sqrt(counted * max(behind[found[column]], 1))
             variance = _COUNT_VARIANCE * (max(present.std(), columns.spreads[column], 1e-9) / people) ** 2
@@ -105,8 +106,14 @@ def closeness_to_training_means(
 
 def _event_rate(model: Model, labels: np.ndarray, sample: np.ndarray, others: int) -> list[Summary]:
     """Outcomes can be revised or defined anew, so they are compared only where little else can be."""
-    rows, events = (model.development.get(name) for name in ("training_rows", "training_events"))
-    if others >= _FEW_SUMMARIES or not len(labels) or not rows or not events or "updated_on" in model.development:
+    rows, events = model.development.training_rows, model.development.training_events
+    if (
+        others >= _FEW_SUMMARIES
+        or not len(labels)
+        or not rows
+        or not events
+        or model.development.updated_on is not None
+    ):
         return []
     return [Summary(events / rows, 1.5 * _COUNT_VARIANCE / rows**2, labels.mean(), labels[sample])]
 

@@ -19,7 +19,7 @@ from omop_plp.models.training.split import TEST, first_folds
 from omop_plp.models.unseen.home import Closeness, closeness_to_profile, closeness_to_training_means
 from omop_plp.models.unseen.marks import FITTED, NEW, Marks, roles_of
 from omop_plp.models.unseen.matching import match
-from omop_plp.study.settings import Entries, SplitRules
+from omop_plp.study.settings import Entries
 
 # The share of independent sites that may be taken for a model's home, without and with the home's name.
 _ALPHA, _ALPHA_IF_NAMED = 0.001, 0.01
@@ -48,7 +48,7 @@ class Recognition(NamedTuple):
 
     def notes(self, model: Model, database: str) -> list[str]:
         """Return what the results say of this. A model that is found under its own database's name is no news."""
-        developed_on, is_named = model.development["developed_on"], database in homes_of(model)
+        developed_on, is_named = model.key.developed_on, database in homes_of(model)
         if not self.evidence:
             return [_NAMESAKE] if is_named else []
         if is_named and self.roles.all():
@@ -58,7 +58,7 @@ class Recognition(NamedTuple):
 
 def homes_of(model: Model) -> set[str | None]:
     """Return the names of the databases that a model was developed and updated on."""
-    return {model.development["developed_on"], model.development.get("updated_on")}
+    return {model.key.developed_on, model.development.updated_on}
 
 
 def matched_roles(data: Dataset, outcome: str, stored: bytes) -> np.ndarray:
@@ -78,7 +78,7 @@ def recognise(
     has_its_name: bool,
 ) -> Recognition:
     """Return the role of each row. `development` and `updates` are the roles that stored marks give, if any."""
-    is_updated = "updated_on" in model.development
+    is_updated = model.development.updated_on is not None
     nothing = np.full(len(data.entries), NEW, np.int8)
     matched = [*([] if development is None else [development]), *(np.where(one, FITTED, NEW) for one in updates)]
     found = [Recognition(roles, BY_CONTENT) for roles in matched]
@@ -109,7 +109,7 @@ def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, h
     compare = closeness_to_profile if by_profile else closeness_to_training_means
     tests = [compare(model, data, rows, population.labels[early])]
     roles = np.where(is_early, FITTED, nothing)
-    is_of_the_update = by_profile and "updated_on" in model.development
+    is_of_the_update = by_profile and model.development.updated_on is not None
     if early.any() and not is_of_the_update and (split := _split_again(model, population, early)) is not None:
         training = population.rows[split == FITTED], population.labels[split == FITTED]
         tests.append(closeness_to_training_means(model, data, *training))
@@ -127,30 +127,30 @@ def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, h
 
 def _could_be_its_own(model: Model, data: Dataset, by_profile: bool) -> np.ndarray:
     """Return which rows are of the model's development months, and within its study's dates and sample."""
-    days, is_dated = data.entries.index_day, "table" not in model.study or model.study["table"].get("date")
+    days, is_dated = data.entries.index_day, model.design.problem.has_dates
     is_kept = days < (Profile.of(model).until if by_profile and is_dated and data.has_dates else np.inf)
-    if "updated_on" in model.development or not _states_its_split(model):
+    if model.development.updated_on is not None or not _states_its_split(model):
         return is_kept
-    rules = Entries(**model.study.get("entries", {}))
+    rules = getattr(model.design.problem, "entries", Entries())
     is_kept &= days >= (day_number(rules.from_date) if rules.from_date else -np.inf)
     is_kept &= days < (day_number(rules.before_date) if rules.before_date else np.inf)
     if rules.sample_persons and is_kept.any():
-        hashes = seeded_hash(data.entries.subject_id, model.study["seed"], "sample")
+        hashes = seeded_hash(data.entries.subject_id, model.design.seed, "sample")
         is_kept &= hashes <= np.unique(hashes[is_kept])[: rules.sample_persons][-1]
     return is_kept
 
 
 def _states_its_split(model: Model) -> bool:
-    return bool(model.development.get("training_rows")) and {"split", "seed"} <= model.study.keys()
+    return bool(model.development.training_rows)
 
 
 def _is_split_by_time(model: Model) -> bool:
-    return SplitRules(**model.study.get("split", {})).by == "time"
+    return model.design.split.by == "time"
 
 
 def _fits_exactly(model: Model, tests: list[Closeness], by_profile: bool) -> bool:
     """The first test is of the rows that a profile describes, unless it is of the training rows alone."""
-    is_first = by_profile and (not _is_split_by_time(model) or "updated_on" in model.development)
+    is_first = by_profile and (not _is_split_by_time(model) or model.development.updated_on is not None)
     return tests[0 if is_first else -1].is_within_rounding
 
 
@@ -158,16 +158,16 @@ def _split_again(model: Model, population: Population, is_early: np.ndarray) -> 
     """Return the roles that the model's study would give the population's rows, if it would train on any."""
     if not _states_its_split(model):
         return None
-    rules, roles = SplitRules(**model.study["split"]), np.full(len(is_early), NEW, np.int8)
+    rules, roles = model.design.split, np.full(len(is_early), NEW, np.int8)
     is_split = is_early | (rules.by == "time")
-    fold = first_folds(part_of(population, is_split), rules, model.study["seed"])
+    fold = first_folds(part_of(population, is_split), rules, model.design.seed)
     roles[is_split] = roles_of(fold >= 0, fold == TEST)
     return roles if (fold >= 0).any() else None
 
 
 def _is_its_own_split(model: Model, data: Dataset, rows: np.ndarray, labels: np.ndarray, drawn_from: int) -> bool:
     """Whether rows that have the means of the training rows are those rows. Other ids would have drawn others."""
-    if rounded(len(rows)) != model.development["training_rows"]:
+    if rounded(len(rows)) != model.development.training_rows:
         return False
     # A linear model with too few columns to tell two draws apart has too few to remember a row.
     if _is_split_by_time(model) or isinstance(model.predictor, Linear):

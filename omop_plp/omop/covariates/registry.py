@@ -6,33 +6,44 @@ from omop_plp.omop.covariates.settings import USUAL_STARTS, Covariates, Covariat
 from omop_plp.study.base import Component, Registry
 
 
-def _settle(items: list[Component]) -> list[Covariates]:
-    """In an order that does not depend on how they were listed, so that a model's columns ascend in any data."""
-    sets = [item for item in items if isinstance(item, CovariateSet)]
-    for selection in (item for item in items if isinstance(item, Filter)):
-        sets = list(map(selection.narrow, sets))
-    custom = sorted((item for item in items if isinstance(item, Custom)), key=lambda item: item.label)
-    if not (sets or custom):
+def _settle(lists: list[list[Component]]) -> list[list[Covariates]]:
+    """Return each covariate set in an order that does not depend on how it was listed.
+
+    A model's columns then ascend in any data.
+    """
+    families = _with_analysis_ids([_filtered(items) for items in lists])
+    custom = [sorted((one for one in items if isinstance(one, Custom)), key=lambda one: one.label) for items in lists]
+    if not all(own or other for own, other in zip(families, custom, strict=True)):
         raise ValueError("there is only a filter. Add the covariates that it filters")
-    return [*_assign_analysis_ids(sets), *custom]
+    return [[*own, *other] for own, other in zip(families, custom, strict=True)]
 
 
-def _assign_analysis_ids(sets: list[CovariateSet]) -> list[CovariateSet]:
-    """FeatureExtraction's id where the window is one of its usual ones, otherwise a free id of the family."""
-    owners: dict[int, CovariateSet] = {}
-    for chosen in sorted(sets, key=lambda item: (item.analysis_id is None, item.usual_term is None, item.label)):
-        analyses = chosen.family.analyses
-        wanted = [
-            analyses[term] for term in (chosen.usual_term, *USUAL_STARTS) if term is not None and term in analyses
-        ]
-        wanted = [chosen.analysis_id] if chosen.analysis_id else wanted
-        if not (free := [candidate for candidate in wanted if candidate not in owners]):
+def _filtered(items: list[Component]) -> list[CovariateSet]:
+    families = [item for item in items if isinstance(item, CovariateSet)]
+    for selection in (item for item in items if isinstance(item, Filter)):
+        families = list(map(selection.narrow, families))
+    return families
+
+
+def _with_analysis_ids(lists: list[list[CovariateSet]]) -> list[list[CovariateSet]]:
+    """Give a usual window FeatureExtraction's id, and any other an id of its family that no other window has."""
+    in_study: dict[int, CovariateSet] = {}
+    in_list: list[dict[int, CovariateSet]] = [{} for _ in lists]
+    every = [(chosen, own) for items, own in zip(lists, in_list, strict=True) for chosen in items]
+    for chosen, own in sorted(
+        every, key=lambda pair: (pair[0].analysis_id is None, pair[0].usual_term is None, pair[0].label)
+    ):
+        analyses, stated = chosen.family.analyses, chosen.analysis_id
+        terms = (term for term in (chosen.usual_term, *USUAL_STARTS) if term is not None and term in analyses)
+        wanted = [stated] if stated else [analyses[term] for term in terms]
+        free = [one for one in wanted if one not in own and (stated or in_study.get(one, chosen).label == chosen.label)]
+        if not free:
             raise ValueError(
-                f"'{chosen.label}' and '{owners[wanted[0]].label}' would share covariate ids. "
+                f"'{chosen.label}' and '{in_study[wanted[0]].label}' would share covariate ids. "
                 "Give one an unused 'analysis_id' from 1 to 999"
             )
-        owners[free[0]] = chosen.model_copy(update={"analysis_id": free[0]})
-    return [owners[analysis_id] for analysis_id in sorted(owners)]
+        own[free[0]] = in_study[free[0]] = chosen.model_copy(update={"analysis_id": free[0]})
+    return [[own[analysis_id] for analysis_id in sorted(own)] for own in in_list]
 
 
 REGISTRY = Registry(

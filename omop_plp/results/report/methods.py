@@ -6,6 +6,8 @@ import pandas as pd
 
 from omop_plp.results.report.wording import count, covariate_families, listed, risk_window
 from omop_plp.results.sharing.aggregates import Aggregates
+from omop_plp.study.model_key import ProblemKey
+from omop_plp.study.study import Study
 
 _LEARNERS = {
     "lasso": "penalised logistic regression",
@@ -21,9 +23,14 @@ _STEPS = {"undersample": "random undersampling", "oversample": "random oversampl
 _METRICS = {"auroc": "AUROC", "auprc": "AUPRC", "log_loss": "log-loss"}
 
 
+def as_written(study: Study) -> dict[str, Any]:
+    first = study.problems[0].named(ProblemKey(study.problems[0].outcome))
+    return study.of_problems([first]).resolved() | {"outcomes": dict.fromkeys(one.outcome for one in study.problems)}
+
+
 def sentences_of(shared: Aggregates) -> dict[str, str]:
     """The methods paragraph, by topic. Only a whole study says how its models were developed."""
-    study, about = shared.study, shared.about
+    study, about = as_written(shared.study), shared.about
     replicates, is_ours = study["evaluation"]["bootstrap"], about["is_whole_study"]
     return {
         **(_of_tables if study.get("table") else _of_databases)(study, about["databases"]),

@@ -37,7 +37,7 @@ def render(shared: Aggregates) -> str:
         leaders, choice = overview.leaders_of(models), sampling.choice_of(tables["sampler_choices"])
         context = {
             "about": shared.about,
-            "study": shared.study,
+            "study": (study := methods.as_written(shared.study)),
             "tables": tables,
             "models": models,
             "leaders": leaders,
@@ -53,7 +53,7 @@ def render(shared: Aggregates) -> str:
             "is_evaluated": len(tables["metrics"]) > 0 or not len(tables["periods"]),
             "said": said,
             "tripod": checklists.tripod_items(said, tables),
-            "probast": checklists.probast_items(said, shared.study),
+            "probast": checklists.probast_items(said, study),
             "sizes": checklists.sample_sizes(tables["populations"], leaders),
             "plots": {name: {"spec": spec, "tables": tables_of(spec)} for name, spec in PLOTS.items()},
             "packed": {name: _packed(name, tables, name not in shared.tables) for name in tables},

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 
-class Problem(NamedTuple):
+class SkippedTasks(NamedTuple):
     status: str
     reason: str
     places: dict[str, int]  # how many models, by outcome and database
@@ -18,13 +18,13 @@ class Problem(NamedTuple):
         return sum(self.places.values())
 
 
-def problems_of(skipped: pd.DataFrame) -> list[Problem]:
+def problems_of(skipped: pd.DataFrame) -> list[SkippedTasks]:
     """Failures come first."""
     groups = defaultdict(list)
     for row in skipped.to_dict("records"):
         groups[row["status"], row["reason"]].append(row)
     problems = [
-        Problem(
+        SkippedTasks(
             status,
             reason,
             Counter(map(_place, rows)),

@@ -89,6 +89,6 @@ def _both_ways(table: pd.DataFrame, *signed: str) -> pd.DataFrame:
 
 
 def _significant_wins(pairs: pd.DataFrame) -> pd.DataFrame:
-    table = _both_ways(pairs[pairs.metric == "auroc"], "value")
+    table = _both_ways(pairs.query("metric == 'auroc' and differs_in == 'sampler'"), "value")
     groups = table.assign(wins=(table.value > 0) & (table.q_value < 0.05)).groupby(_PAIR, sort=False)
     return groups.agg(tests=("wins", "size"), wins=("wins", "sum")).reset_index()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from omop_plp.results.tables import ESTIMATE, EVALUATION, RATES, TABLES, in_file_order
 from omop_plp.study.model_key import MODEL
+from omop_plp.study.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +63,7 @@ POOLED |= dict.fromkeys(("prediction_lower", "prediction_upper", "tau", "i_squar
 
 @dataclass(frozen=True)
 class Aggregates:
-    study: dict[str, Any]
+    study: Study
     # The study's name, the databases, each one's minimum cell count, the versions, and what was withheld.
     about: dict[str, Any]
     tables: dict[str, "pd.DataFrame"]

@@ -12,8 +12,8 @@ from typing import Any
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import replacing
-from omop_plp.study.document import check_extent
-from omop_plp.study.stored_formats import upgraded
+from omop_plp.study.reading import read_stored_study
+from omop_plp.study.study import Study
 
 MANIFEST = "manifest.json"
 MAX_MEMBER_BYTES, MAX_JSON_BYTES, MAX_BYTES = 500 * 10**6, 50 * 10**6, 20 * 10**9
@@ -73,9 +73,9 @@ class Archive:
                 )
         return content
 
-    def study(self) -> dict[str, Any]:
+    def study(self) -> Study:
         with self.faults():
-            return upgraded(check_extent(json.loads(self.read("study.json")), self.path), self.manifest["version"])
+            return read_stored_study(json.loads(self.read("study.json")), self.manifest["version"], str(self.path))
 
     @contextmanager
     def faults(self) -> Iterator[None]:

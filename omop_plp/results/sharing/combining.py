@@ -13,7 +13,7 @@ from omop_plp.evaluation.pooling import pool
 from omop_plp.results.sharing.aggregates import POOLED, SHARED, Aggregates
 from omop_plp.results.sharing.estimates import POOLED_STEP, USUAL_STEP
 from omop_plp.results.tables import EVALUATION, POPULATION, in_file_order
-from omop_plp.study.comparison import first_difference
+from omop_plp.study.comparison import differing_part, first_difference
 from omop_plp.study.model_key import MODEL, described
 
 # To the scale on which each is pooled, that function's slope, and the way back.
@@ -42,7 +42,7 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     tables["skipped"] = tables["skipped"].query("cause != 'trained_here'")
     tables["pooled"] = _pooled(tables["metrics"])
     leading = max(parts, key=lambda part: part.about["is_whole_study"])
-    outcomes = {name: cohort for part in parts for name, cohort in part.study["outcomes"].items()}
+    problems = {one.key: one for part in (*parts, leading) for one in part.study.problems}
     about = leading.about | {
         "databases": list(dict.fromkeys(name for part in parts for name in part.about["databases"])),
         "min_cell_count": dict(
@@ -50,13 +50,14 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
         ),
         "withheld": list(dict.fromkeys(line for part in parts for line in part.about["withheld"])),
     }
-    return Aggregates(leading.study | {"outcomes": outcomes}, about, tables)
+    return Aggregates(leading.study.of_problems(list(problems.values())), about, tables)
 
 
 def _conflict(one: Aggregates, other: Aggregates) -> str | None:
-    if setting := first_difference(
-        one.study, other.study, one.about["is_whole_study"] and other.about["is_whole_study"]
-    ):
+    theirs_by_key = {problem.key: problem for problem in other.study.problems}
+    differing = (differing_part(own, theirs_by_key[own.key]) for own in one.study.problems if own.key in theirs_by_key)
+    are_whole = one.about["is_whole_study"] and other.about["is_whole_study"]
+    if setting := first_difference(one.study, other.study) if are_whole else next(filter(None, differing), None):
         return f"are of different studies: their '{setting}' differ. Report on each study alone."
     ours, theirs = (part.tables["metrics"].query("metric == 'brier'") for part in (one, other))
     developers = [set(part.tables["populations"].dropna(subset="training_rows").database) for part in (one, other)]

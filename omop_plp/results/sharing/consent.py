@@ -1,13 +1,12 @@
 """SQL from another site runs only once it has been shown and agreed to."""
 
-from typing import Any
-
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.hashing import digest
 from omop_plp.results.sharing.package import sql_of
+from omop_plp.study.study import Study
 
 
-def require_consent(study: dict[str, Any], given: str | None, source: str) -> None:
+def require_consent(study: Study, given: str | None, source: str) -> None:
     """The code is made from the SQL, so consent to one text is consent to no other."""
     if (statements := sql_of(study)) and given != (code := digest(statements)[:16]):
         shown = "\n\n".join("\n".join(f"    {_visible(line)}" for line in sql.splitlines()) for sql in statements)

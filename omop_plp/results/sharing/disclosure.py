@@ -29,7 +29,10 @@ from omop_plp.results.sharing.estimates import (
 )
 from omop_plp.results.tables import AGREEMENTS, ESTIMATE, EVALUATION, POPULATION
 from omop_plp.study.model_key import MODEL, described
+from omop_plp.study.reading import read_stored_study
 from omop_plp.study.skipping import SHARED_REASONS
+from omop_plp.study.stored_formats import FORMAT_VERSION
+from omop_plp.study.study import Study
 
 # With this few distinct risks, a model's metrics are equations in the counts at each risk.
 _SOLVABLE_LEVELS = 3
@@ -51,7 +54,7 @@ def release(results: Results, minimum: int | None = None) -> Aggregates:
         }
     about = {key: results.run[key] for key in ("study", "seed", "databases", "is_whole_study", "versions")}
     about |= {"min_cell_count": dict.fromkeys(about["databases"], gate.minimum), "withheld": gate.withheld()}
-    return Aggregates(_without_files(study), about, tables)
+    return Aggregates(read_stored_study(_without_files(study.resolved()), FORMAT_VERSION, "The study"), about, tables)
 
 
 @dataclass
@@ -59,7 +62,7 @@ class _Gate:
     """Has a method for each shared table."""
 
     results: Results
-    study: dict[str, Any]
+    study: Study
     minimum: int
 
     def populations(self) -> pd.DataFrame:
@@ -207,7 +210,7 @@ class _Gate:
         penalties = pd.Series([json.loads(one).get("lambda") for one in table.settings], table.index, float)
         largest = penalties.groupby(table.evaluation).transform("max")
         score, width = table.score, table.auroc_step
-        if (metric := self.study["training"]["metric"]) != "auroc":
+        if (metric := self.study.training.metric) != "auroc":
             # An empty model's score is a function of the event rate: its entropy, or the rate itself.
             of_rate = _entropy if metric == "log_loss" else np.abs
             score = score * of_rate(table.shown_rate) / of_rate(table.rate)
@@ -228,7 +231,11 @@ class _Gate:
     def pairs(self) -> pd.DataFrame:
         table = self._of_split("pairs", "test").query("not is_solvable")
         others = self._shown.query("split == 'test' and not is_solvable")[[*MODEL]]
-        table = table.merge(others.rename(columns={"sampler": "against"}))
+        parts = ("covariate_set", "learner", "sampler")
+        table = pd.concat(
+            [table[table.differs_in == part].merge(others.rename(columns={part: "against"})) for part in parts],
+            ignore_index=True,
+        )
         shown = shown_estimates(table.assign(metric="difference")).assign(metric=table.metric)
         for name in ("p_value", "q_value"):
             # Rounded down, each stays on its side of 0.05.
@@ -306,9 +313,9 @@ class _Gate:
     @cached_property
     def _test_fractions(self) -> dict[str, float]:
         """The test set's stated share of the rows and of the events, or NaN where the study states none."""
-        split = self.study["split"]
-        fraction = np.nan if split.get("test_from") or split.get("outer_folds") else split["test_fraction"] or np.nan
-        return {"rows": fraction, "events": np.nan if split["by"] == "time" else fraction}
+        split = self.study.split
+        fraction = np.nan if split.test_from or split.outer_folds else split.test_fraction or np.nan
+        return {"rows": fraction, "events": np.nan if split.by == "time" else fraction}
 
     @cached_property
     def _populations(self) -> pd.DataFrame:
@@ -365,7 +372,7 @@ class _Gate:
             least=table.least.fillna(self.minimum),
             is_listed=~(table.rarest_covariate < self.minimum).fillna(False).astype(bool),
             is_safe=~(table[["rarest_covariate", "fewest_people"]] < self.minimum).any(axis=1).astype(bool),
-            is_as_trained=self.study["training"]["rounding"],
+            is_as_trained=self.study.training.rounding,
         )
 
     @cached_property

@@ -10,7 +10,6 @@ from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.results.folder import read_table
 from omop_plp.results.sharing.aggregates import SHARED, Aggregates
 from omop_plp.results.sharing.archive import Archive, write_archive
-from omop_plp.study.resolved import require_resolved
 from omop_plp.study.stored_formats import FORMAT_VERSION
 
 KIND = "export"
@@ -29,7 +28,7 @@ class _About(BaseModel):
 def write_export(shared: Aggregates, to: Path) -> None:
     members = [
         ("README.txt", _readme(shared).encode()),
-        ("study.json", json.dumps(shared.study, indent=1).encode()),
+        ("study.json", json.dumps(shared.study.resolved(), indent=1).encode()),
         *((f"{name}.csv", frame_to_csv(shared.tables[name])) for name in SHARED),
     ]
     write_archive(to, {"format": f"omop-plp {KIND}", "version": FORMAT_VERSION, **shared.about}, members)
@@ -39,13 +38,12 @@ def read_export(path: Path) -> Aggregates:
     archive = Archive(path, KIND, FORMAT_VERSION)
     with archive.faults():
         about = _About.model_validate(archive.manifest).model_dump()
-        require_resolved(study := archive.study())
     version = archive.manifest["version"]
     tables = {
         name: read_table(name, columns, version, partial(archive.read, f"{name}.csv"), f"{name}.csv in {path}")
         for name, (columns, _) in SHARED.items()
     }
-    return Aggregates(study, about, tables)
+    return Aggregates(archive.study(), about, tables)
 
 
 def _readme(shared: Aggregates) -> str:

@@ -3,14 +3,16 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.version import __version__
-from omop_plp.models.model_file import model_header
+from omop_plp.models.model import Development
+from omop_plp.models.model_file import development_of
 from omop_plp.results.sharing.archive import Archive, write_archive
 from omop_plp.study.cohort import json_values
 from omop_plp.study.stored_formats import FORMAT_VERSION
+from omop_plp.study.study import Study
 
 KIND = "package"
 _HOLDS_ROWS = "it holds patients' rows, so it can never be sent"
@@ -29,20 +31,20 @@ def open_package(path: Path) -> Archive:
     return Archive(path, KIND, FORMAT_VERSION)
 
 
-def reason_to_withhold(development: dict[str, Any], minimum: int) -> str | None:
+def reason_to_withhold(development: Development, minimum: int) -> str | None:
     """Return why a model must stay at its site, or None if it may be sent."""
-    if development.get("holds_rows"):
+    if development.holds_rows:
         return _HOLDS_ROWS
-    if development.get("fewest_people", minimum) < minimum:
+    if development.fewest_people is not None and development.fewest_people < minimum:
         return f"a covariate, a leaf or a class in it rests on fewer than {minimum} people"
     # A model from R does not say how many rows it was trained on, and is not this site's to protect.
-    if "training_rows" in development and not development.get("rounded") and minimum > 1:
+    if development.training_rows is not None and not development.rounded and minimum > 1:
         return _IS_EXACT
     return None
 
 
 def write_package(
-    study: dict[str, Any],
+    study: Study,
     models: Sequence[Path],
     to: Path,
     minimum: int,
@@ -56,8 +58,7 @@ def write_package(
         if name not in names:
             raise InputError(f"There is no model '{name}' to approve. {suggest(name, names)}")
     reasons = {
-        model.name: reason_to_withhold(model_header(model.read_bytes(), str(model))["development"], minimum)
-        for model in models
+        model.name: reason_to_withhold(development_of(model.read_bytes(), str(model)), minimum) for model in models
     }
     for name in (name for name in approved if reasons[name] == _HOLDS_ROWS):
         raise InputError(f"{name} cannot be approved: {_HOLDS_ROWS}. Use another learner.")
@@ -68,7 +69,7 @@ def write_package(
 
     def members() -> Iterator[tuple[str, bytes]]:
         yield "README.txt", _readme(study, [model.name for model in sent], withheld, excepted, minimum).encode()
-        yield "study.json", json.dumps(study, indent=1).encode()
+        yield "study.json", json.dumps(study.resolved(), indent=1).encode()
         yield from ((f"models/{model.name}", model.read_bytes()) for model in sent)
 
     about = {"omop-plp": __version__, "min_cell_count": minimum, "withheld": withheld, "approved": excepted}
@@ -76,19 +77,21 @@ def write_package(
     return Packed(to, [model.name for model in sent], withheld)
 
 
-def _require_portable(study: dict[str, Any], models: Sequence[Path]) -> None:
-    if files := json_values(study, "file"):
+def _require_portable(study: Study, models: Sequence[Path]) -> None:
+    if files := json_values(study.resolved(), "file"):
         raise InputError(
             f"The cohort {files[0]} is a file of persons, which cannot be sent. Define it in YAML, ATLAS or SQL."
         )
-    if functions := [item["function"]["called"] for item in study.get("covariates", ()) if "function" in item]:
+    if functions := [
+        one.stored().label for each in study.cohort_problems for one in each.covariates if one.name == "function"
+    ]:
         needing = ", ".join(model.name for model in models) or "the study"
         raise InputError(f"Your function '{functions[0]}' cannot be sent, and is needed by {needing}. Write it as SQL.")
 
 
-def _readme(study: dict[str, Any], sent: list[str], withheld: dict[str, str], excepted: list[str], minimum: int) -> str:
+def _readme(study: Study, sent: list[str], withheld: dict[str, str], excepted: list[str], minimum: int) -> str:
     lines = [
-        f"Study package: {study['name']}",
+        f"Study package: {study.name}",
         "",
         "study.json holds every setting and cohort definition. It has "
         + ("SQL, which runs only if you agree to it." if sql_of(study) else "no SQL."),
@@ -104,7 +107,7 @@ def _readme(study: dict[str, Any], sent: list[str], withheld: dict[str, str], ex
     return "\n".join([*lines, ""])
 
 
-def sql_of(study: dict[str, Any]) -> list[str]:
-    """The SQL that people wrote, in a resolved study."""
-    found = [sql for value in json_values(study, "sql") for sql in [value, *json_values(value, "sql")]]
+def sql_of(study: Study) -> list[str]:
+    """The SQL that people wrote in a study."""
+    found = [sql for value in json_values(study.resolved(), "sql") for sql in [value, *json_values(value, "sql")]]
     return list(dict.fromkeys(sql for sql in found if isinstance(sql, str)))

@@ -12,16 +12,16 @@ from omop_plp.study.skipping import Skip
 from omop_plp.workflows.runner.folder import Output, OutputFolder
 from omop_plp.workflows.runner.jobs import Executor, Failure, Job, JobResult
 from omop_plp.workflows.runner.outputs import Outputs
-from omop_plp.workflows.runner.plan import PopulationSummary
+from omop_plp.workflows.runner.plan import SiteProblem
 from omop_plp.workflows.runner.store import Store
 
 log = logging.getLogger(__name__)
 
 
-def keep_surveys(surveys: Sequence[PopulationSummary], store: Store) -> None:
-    for survey in surveys:
-        if not store.has(survey.key):
-            store.put(survey.key, survey.product)
+def store_populations(problems: Sequence[SiteProblem], store: Store) -> None:
+    for one in problems:
+        if not store.has(one.cache_key):
+            store.put(one.cache_key, one.product)
 
 
 def execute(executor: Executor, noun: str, jobs: list[Job], store: Store) -> dict[str, Skip]:

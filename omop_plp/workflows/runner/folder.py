@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _OURS = ("models", "run.json", "run.log", "report.html", "resolved_study.yaml", *(f"{name}.csv" for name in TABLES))
 _PUBLISHED = "published"
 # The record of which files are ours: for each name, the checksums of what was written there.
-_WRITTEN = "written"
+WRITTEN = "written"
 
 
 class Output(NamedTuple):
@@ -80,7 +80,7 @@ class OutputFolder:
         ]
         # Recorded first, so that a run that is cut short here still knows both the old files and the new as its own.
         either = {name: [*written.get(name, ()), *new.get(name, ())] for name in written | new}
-        self.store.put(_WRITTEN, Product(either))
+        self.store.put(WRITTEN, Product(either))
         self._set_aside(kept)
         (self.path / "models").mkdir(exist_ok=True)
         for name in stale.keys() - staged.keys():
@@ -90,11 +90,11 @@ class OutputFolder:
         stamps = {name: stamp for name, output in outputs.items() if (stamp := self._stamp(name, output.key))}
         self.store.put(_PUBLISHED, Product(stamps))
         gone = {*dropped, *stale}
-        self.store.put(_WRITTEN, Product({name: written[name] for name in written if name not in gone} | new))
+        self.store.put(WRITTEN, Product({name: written[name] for name in written if name not in gone} | new))
 
     def _written(self, stamps: Mapping[str, str], outputs: Mapping[str, Output]) -> dict[str, list[str]]:
         """Return the checksums of our files, after making sure that no output would replace someone else's."""
-        written = self.store.record(_WRITTEN)
+        written = self.store.record(WRITTEN)
         if written is None:
             written = {name: [_checksum_of(self.path / name)] for name in stamps if (self.path / name).is_file()}
         for name in outputs:

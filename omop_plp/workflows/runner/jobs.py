@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.errors import Unworkable
-from omop_plp.study.settings import STEPS, Study
 from omop_plp.study.skipping import Cause
+from omop_plp.study.study import STEPS, Study
 from omop_plp.workflows.runner.site_tasks import SiteTasks
 from omop_plp.workflows.runner.store import Product
 

@@ -1,10 +1,10 @@
 """Where a results folder keeps the marks of the rows that each of its models has seen."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from omop_plp._utils.hashing import digest
+from omop_plp._utils.records import Row
 from omop_plp.models.unseen.recognition import KnownRows
 from omop_plp.study.model_key import MODEL
 from omop_plp.workflows.runner.store import Product, Store
@@ -31,7 +31,7 @@ class RowIndex:
         self.store = Store(next((folder for folder in folders if folder.is_dir()), folders[0]))
         self._entries, self._is_whole = self.store.record(_INDEX) or {}, dict[str, bool]()
 
-    def find(self, model: Mapping[str, Any]) -> StoredRows:
+    def find(self, model: Row) -> StoredRows:
         """Return the keys for a row of the table `models`. Marks that are lost or damaged count as unknown."""
         development, updates = self._entries.get(_name(model), (None, ()))
         for key in {*filter(None, (development, *updates))} - self._is_whole.keys():
@@ -47,10 +47,10 @@ class RowIndex:
                 target.put(key, Product(self.store.record(key) or {}, array=self.store.array(key)))
 
 
-def index_models(store: Store, models: list[tuple[Mapping[str, Any], StoredRows]]) -> None:
+def index_models(store: Store, models: list[tuple[Row, StoredRows]]) -> None:
     """Record which rows each model has seen. Earlier models stay in the index, since their files may still be used."""
     store.put(_INDEX, Product((store.record(_INDEX) or {}) | {_name(model): rows for model, rows in models}))
 
 
-def _name(model: Mapping[str, Any]) -> str:
+def _name(model: Row) -> str:
     return digest([model[name] for name in (*MODEL, "fit")])

@@ -1,9 +1,10 @@
 """Monitoring one model at one or more sites."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+
+from pydantic import JsonValue
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.hashing import digest
@@ -15,13 +16,13 @@ from omop_plp.models.model_file import model_to_bytes
 from omop_plp.models.unseen.marks import FITTED
 from omop_plp.omop.database.site import Site
 from omop_plp.results.folder import Results
-from omop_plp.study.settings import Study
+from omop_plp.study.study import Study
 from omop_plp.workflows.runner.execution import publish
 from omop_plp.workflows.runner.folder import OutputFolder
 from omop_plp.workflows.runner.known_rows import RowIndex
 from omop_plp.workflows.runner.outputs import Rows
-from omop_plp.workflows.runner.plan import SiteData, survey_all
-from omop_plp.workflows.runner.validation import ReceivedModel, VisitOutputs
+from omop_plp.workflows.runner.plan import site_problems
+from omop_plp.workflows.runner.validation import ReceivedModel, ReceivedOutputs
 
 
 def monitor_model(
@@ -35,14 +36,14 @@ def monitor_model(
     report: bool,
     narrator: Narrator,
 ) -> Results:
-    folder, outcome = OutputFolder(out, "monitor"), model.development["outcome"]
-    sources = [SiteData(study, name, site, cores) for name, site in sites.items()]
-    visitor = ReceivedModel.of("The model", lambda: model_to_bytes(model), origin)
-    surveys, tables, notes = survey_all(study, sources, folder.store), {}, {}
-    for source in sources:
+    folder, key = OutputFolder(out, "monitor"), study.problems[0].key
+    received = replace(ReceivedModel.of("The model", lambda: model_to_bytes(model), origin), problem=key)
+    problems, tables, notes = site_problems(study, sites, cores, folder.store), {}, {}
+    for source in (one.source for one in problems):
         try:
-            seen = source.site_tasks.recognise(outcome, model, visitor.known_rows())
-            tables[source.name] = History(model, source.site_tasks.data, outcome, watch, seen.roles == FITTED).tables()
+            seen = source.tasks.recognise(key, model, received.known_rows())
+            history = History(model, source.tasks.datasets[key], key.outcome, watch, seen.roles == FITTED)
+            tables[source.name] = history.tables()
         except InputError as error:
             raise InputError(f"Database '{source.name}': {error}") from None
         notes[source.name] = seen.notes(model, source.name) if seen.evidence else []
@@ -50,7 +51,7 @@ def monitor_model(
     is_all_fitted = states == {BASELINE, ALL_FITTED}
     with folder.claimed():
         narrator.also_write_to(out / "run.log")
-        outputs = _MonitorOutputs(study, surveys, {}, folder.store, [visitor], tables, notes)
+        outputs = _MonitorOutputs(study, problems, {}, folder.store, [received], tables, notes)
         publish(folder, outputs, report and not is_all_fitted)
     if is_all_fitted:
         raise InputError(
@@ -61,17 +62,17 @@ def monitor_model(
 
 
 @dataclass
-class _MonitorOutputs(VisitOutputs):
+class _MonitorOutputs(ReceivedOutputs):
     histories: dict[str, dict[str, Records]]
     notes: dict[str, list[str]]
 
-    def about(self) -> dict[str, Any]:
-        work = digest(self.histories, self.notes, self.visitors[0].checksum)
+    def about(self) -> dict[str, JsonValue]:
+        work = digest(self.histories, self.notes, self.received[0].checksum)
         return super().about() | {"command": "monitor", "is_whole_study": False, "work": work}
 
     def model_rows(self) -> Rows:
         yield from super().model_rows()
         for database, tables in self.histories.items():
-            names = self.visitors[0].names | {"evaluated_on": database}
+            names = self.received[0].key._asdict() | {"evaluated_on": database}
             yield from ((name, names, rows) for name, rows in tables.items())
             yield "notes", {"database": database}, [{"note": note} for note in self.notes[database]]

@@ -4,31 +4,33 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import Any
 
 import yaml
+from pydantic import JsonValue
 
 from omop_plp._utils.hashing import digest
-from omop_plp._utils.records import Records
+from omop_plp._utils.records import Records, Row
 from omop_plp._utils.spreadsheets import rows_to_csv
+from omop_plp.models.assessment.results import ValidationResult
 from omop_plp.results import folder as results
 from omop_plp.results.tables import TABLES
-from omop_plp.study.settings import Study
+from omop_plp.study.model_key import ModelKey, varying_parts
 from omop_plp.study.skipping import Skip
 from omop_plp.study.stored_formats import FORMAT_VERSION
+from omop_plp.study.study import Study
 from omop_plp.workflows.runner.folder import Output
-from omop_plp.workflows.runner.plan import PopulationSummary
+from omop_plp.workflows.runner.plan import SiteProblem
 from omop_plp.workflows.runner.provenance import versions
 from omop_plp.workflows.runner.store import Store
 
 # A table's name, the cells that some of its rows share, and those rows.
-Rows = Iterator[tuple[str, dict[str, Any], Records]]
+Rows = Iterator[tuple[str, Row, Records]]
 
 
 @dataclass
 class Outputs:
     study: Study
-    surveys: Sequence[PopulationSummary]
+    problems: Sequence[SiteProblem]
     failures: Mapping[str, Skip]  # by key
     store: Store
 
@@ -42,11 +44,11 @@ class Outputs:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.study.resolved(), [survey.key for survey in self.surveys], self.failures, self.about())
+        return digest(self.study.resolved(), [one.cache_key for one in self.problems], self.failures, self.about())
 
-    def about(self) -> dict[str, Any]:
+    def about(self) -> dict[str, JsonValue]:
         """What run.json says of this kind of work."""
-        return {"min_cell_count": max(survey.source.site.min_cell_count for survey in self.surveys)}
+        return {"min_cell_count": max(one.source.site.min_cell_count for one in self.problems)}
 
     def models(self) -> dict[str, Output]:
         raise NotImplementedError
@@ -54,32 +56,31 @@ class Outputs:
     def model_rows(self) -> Rows:
         raise NotImplementedError
 
-    def counts(self, survey: PopulationSummary) -> dict[str, Any]:
-        return survey.counts
+    def sizes(self, problem: SiteProblem) -> Row:
+        """Return the problem's row of the table `populations`."""
+        return problem.summary.sizes
 
-    def external_rows(
-        self, names: dict[str, str], survey: PopulationSummary, key: str, reason_to_skip: Skip | None
-    ) -> Rows:
-        there = names | {"evaluated_on": survey.source.name, "split": "external"}
-        if reason := self.not_done(reason_to_skip, key):
+    def external_rows(self, model: ModelKey, problem: SiteProblem, cache_key: str) -> Rows:
+        there = model._asdict() | {"evaluated_on": problem.source.name, "split": "external"}
+        if reason := self.not_done(problem.reason_not_to_validate, cache_key):
             yield "skipped", there, [reason]
             return
-        record = self.record(key)
-        yield from ((name, there, rows) for name, rows in record["external"].items())
-        yield "notes", {"database": survey.source.name}, [{"note": note} for note in record.get("notes", ())]
-        if "skipped" in record:
-            yield "skipped", there, [{"status": "skipped", **Skip(*record["skipped"])._asdict()}]
+        result = self.store.result(cache_key, ValidationResult)
+        yield from ((name, there, rows) for name, rows in result.tables.items())
+        yield "notes", {"database": problem.source.name}, [{"note": note} for note in result.notes]
+        if result.skip:
+            yield "skipped", there, [{"status": "skipped", **result.skip._asdict()}]
 
-    def not_done(self, reason_to_skip: Skip | None, key: str) -> dict[str, str] | None:
-        if reason_to_skip:
-            return {"status": "skipped", **reason_to_skip._asdict()}
-        return {"status": "failed", **self.failures[key]._asdict()} if key in self.failures else None
+    def not_done(self, skip: Skip | None, cache_key: str) -> Row | None:
+        """Return the cells of the table `skipped` that say why a task has no result, if it has none."""
+        if skip:
+            return {"status": "skipped", **skip._asdict()}
+        return {"status": "failed", **self.failures[cache_key]._asdict()} if cache_key in self.failures else None
 
-    def record(self, key: str) -> dict[str, Any]:
-        record = self.store.record(key)
-        if record is None:
-            raise OSError(f"A file in {self.store.folder} was changed during the run")
-        return record
+    @cached_property
+    def varying(self) -> list[str]:
+        """The parts of a problem that the names of model files need."""
+        return varying_parts([problem.key for problem in self.study.problems])
 
     def _csv(self, name: str) -> bytes:
         return rows_to_csv(TABLES[name], (shared | row for shared, rows in self._tables[name] for row in rows))
@@ -93,7 +94,7 @@ class Outputs:
             "version": FORMAT_VERSION,
             "study": self.study.name,
             "seed": self.study.seed,
-            "databases": list(dict.fromkeys(survey.source.name for survey in self.surveys)),
+            "databases": list(dict.fromkeys(one.source.name for one in self.problems)),
             "failures": sum(row["status"] == "failed" for _, rows in self._tables["skipped"] for row in rows),
             **self.about(),
             "versions": versions(),
@@ -102,17 +103,17 @@ class Outputs:
         return json.dumps(run | {"checksum": digest(run)}, indent=2).encode()
 
     @cached_property
-    def _tables(self) -> dict[str, list[tuple[dict[str, Any], Records]]]:
-        tables: dict[str, list[tuple[dict[str, Any], Records]]] = {name: [] for name in TABLES}
-        for survey in self.surveys:
-            names = {"database": survey.source.name, "outcome": survey.outcome}
-            for name, rows in {"populations": [self.counts(survey)], **survey.record["tables"]}.items():
+    def _tables(self) -> dict[str, list[tuple[Row, Records]]]:
+        tables: dict[str, list[tuple[Row, Records]]] = {name: [] for name in TABLES}
+        for one in self.problems:
+            names = {"database": one.source.name, **one.problem._asdict()}
+            for name, rows in {"populations": [self.sizes(one)], **one.summary.tables}.items():
                 tables[name].append((names, rows))
-        broken = {survey.source.name: survey.record["broken_rows"] for survey in self.surveys}
+        broken = {one.source.name: one.summary.broken_rows for one in self.problems}
         tables["broken_rows"] = [({"database": database}, rows) for database, rows in broken.items()]
         for name, shared, rows in self.model_rows():
             tables[name].append((shared, rows))
-        notes = [(one.source.name, note) for one in self.surveys for note in one.record["notes"]]
+        notes = [(one.source.name, note) for one in self.problems for note in one.summary.notes]
         notes += [(shared["database"], row["note"]) for shared, rows in tables["notes"] for row in rows]
         tables["notes"] = [({"database": database}, [{"note": note}]) for database, note in dict.fromkeys(notes)]
         return tables

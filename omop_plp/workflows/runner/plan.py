@@ -1,25 +1,29 @@
 """Which tasks a study needs, and the key of each."""
 
 import logging
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
-from typing import Any
+from itertools import product, repeat
 
+from threadpoolctl import threadpool_limits
+
+from omop_plp._utils.cores import Cores
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
+from omop_plp._utils.records import Row
+from omop_plp.models.assessment.results import PopulationResult
 from omop_plp.models.training.recipe import Recipe, check_recipes, recipes_of
-from omop_plp.omop.covariates.custom import FunctionCovariates
 from omop_plp.omop.database.site import Site
 from omop_plp.omop.extraction import covariates_of
 from omop_plp.study.cohort import json_values
-from omop_plp.study.model_key import USUAL_STEPS, described
-from omop_plp.study.settings import STEPS, CohortStudy, Study
+from omop_plp.study.model_key import ModelKey, ProblemKey
+from omop_plp.study.problem import Problem
 from omop_plp.study.skipping import Skip, too_few_external_events
-from omop_plp.workflows.extract import extract_dataset
+from omop_plp.study.study import Study
+from omop_plp.workflows.extract import extract_datasets
 from omop_plp.workflows.runner.provenance import code_identity
 from omop_plp.workflows.runner.site_tasks import SiteTasks
 from omop_plp.workflows.runner.store import Product, Store
@@ -35,108 +39,88 @@ class SiteData:
         self._files = site.file_identity()
 
     @cached_property
-    def site_tasks(self) -> SiteTasks:
+    def tasks(self) -> SiteTasks:
         log.info(status := f"Extracting from {self.name}", extra={"status": status})
         started = time.monotonic()
         try:
-            data = extract_dataset(self.study, self.site, self._threads)
+            datasets = extract_datasets(self.study, self.site, self._threads)
         except InputError as error:
             raise InputError(f"Database '{self.name}': {error}") from None
         if self.site.file_identity() != self._files:
             raise InputError(f"Database '{self.name}' changed while it was read. Run again once nothing writes to it.")
-        size = f"{len(data.entries):,} entries and {data.cells.width:,} covariates"
+        entries, covariates = (
+            max(sizes)
+            for sizes in zip(*((len(one.entries), one.cells.width) for one in datasets.values()), strict=True)
+        )
+        size = f"{entries:,} entries and {covariates:,} covariates"
         log.info(f"Extracted {size} from {self.name} in {time.monotonic() - started:.1f} s")
-        return SiteTasks(self.study, self.name, data)
+        return SiteTasks(self.study, self.name, datasets)
 
-    def key(self, outcome: str) -> str:
-        """Of the data and of every setting but the lists that recipes are made from."""
+    def cache_key(self, problem: Problem) -> str:
+        """Return the key for this database and problem. It ignores other problems, and the lists of steps."""
         data: object = self._files
         # A function may read anything, so like a server it is known only by what comes back.
-        if data is None or any(isinstance(chosen, FunctionCovariates) for chosen in covariates_of(self.study)):
-            extracted = self.site_tasks.data
-            data = extracted.content_hash(outcome), extracted.select(outcome).attrition, extracted.notes
-        settings = self.study.model_dump(mode="json", exclude={"name", "outcomes", *STEPS})
+        if data is None or any(one.name == "function" for one in getattr(problem, "covariates", ())):
+            found, outcome = self.tasks.datasets[problem.key], problem.outcome
+            data = found.content_hash(outcome), found.select(outcome).attrition, found.notes, found.broken_rows
         site = self.site.model_dump(exclude={"location", "password_env", "min_cell_count"})
-        definition = self.study.model_dump(mode="json", include={"outcomes": {outcome}})
-        return digest(code_identity(), self.name, data, site, settings, outcome, definition)
+        settings = [one.model_dump_json() for one in (self.study.method, problem)]
+        return digest(code_identity(), self.name, data, site, settings)
 
 
 @dataclass(frozen=True)
-class PopulationSummary:
-    """An outcome's population in one database."""
+class SiteProblem:
+    """One problem in one database."""
 
     source: SiteData
-    outcome: str
-    key: str
+    problem: ProblemKey
+    cache_key: str
     product: Product
 
-    @property
-    def record(self) -> dict[str, Any]:
-        return self.product.record
-
-    @property
-    def counts(self) -> dict[str, int]:
-        return self.record["counts"]
-
-    @property
-    def reason_not_to_develop(self) -> Skip | None:
-        return Skip(*skip) if (skip := self.record["reason_to_skip"]) else None
+    @cached_property
+    def summary(self) -> PopulationResult:
+        return self.product.result(PopulationResult)
 
     @property
     def reason_not_to_validate(self) -> Skip | None:
-        return too_few_external_events(self.counts["events"], self.source.study.minimum_events.external)
+        return too_few_external_events(self.summary.events, self.source.study.minimum_events.external)
 
 
 @dataclass(frozen=True)
 class Task:
-    """One model. A task whose sampler or remedy changes nothing shares the key, and so the fit, of the one without."""
+    """One model. A task whose sampler or remedy changes nothing shares the fit of the one without."""
 
-    survey: PopulationSummary
+    here: SiteProblem
     recipe: Recipe
-    # The same outcome in every other database.
-    elsewhere: list[PopulationSummary] = field(repr=False)
+    elsewhere: list[SiteProblem] = field(repr=False)  # the same problem in every other database
 
     @cached_property
     def effective(self) -> Recipe:
-        return self.recipe.effective(self.survey.counts["training_events"], self.survey.counts["training_rows"])
+        sizes = self.here.summary.split_sizes
+        return self.recipe.effective(sizes["training_events"], sizes["training_rows"])
 
     @cached_property
-    def key(self) -> str:
-        return digest(self.survey.key, self.effective.entries)
+    def cache_key(self) -> str:
+        return digest(self.here.cache_key, self.effective.entries)
 
-    def validation_key(self, other: PopulationSummary) -> str:
-        return digest(self.key, other.key)
+    def validation_key(self, other: SiteProblem) -> str:
+        return digest(self.cache_key, other.cache_key)
 
-    @property
-    def names(self) -> dict[str, str]:
-        return {"developed_on": self.survey.source.name, "outcome": self.survey.outcome, **self.recipe.labels}
+    @cached_property
+    def key(self) -> ModelKey:
+        return ModelKey(self.here.source.name, **self.here.problem._asdict(), **self.recipe.labels)
 
     @property
     def description(self) -> str:
-        return described(self.names | self.effective.labels)
-
-    @property
-    def file(self) -> str:
-        return model_file_name(self.names)
-
-
-def model_file_name(names: Mapping[str, str], *updated_on: str) -> str:
-    """Readable, and distinct even where names differ only in case or punctuation."""
-    steps = [names["sampler"], *(names[key] for key, usual in USUAL_STEPS.items() if names[key] != usual)]
-    given = [names["developed_on"], names["outcome"], names["learner"], *updated_on]
-    given += [step.translate(str.maketrans(":.", "-_", "=")) for step in steps]
-    plain = [re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:40].strip("-") or "x" for name in given]
-    return f"models/{'.'.join(plain)}{'' if plain == given else f'.{digest(given)[:8]}'}.zip"
+        return str(self.key._replace(**self.effective.labels))
 
 
 def check_trainable(study: Study, database_count: int) -> None:
-    """What can be known to be wrong before any database is opened."""
+    """Raise InputError for what is known to be wrong before any database is opened."""
     check_recipes(study)
-    if not isinstance(study, CohortStudy):
-        return
-    risk_start = study.population.risk_window[0]
-    for chosen in covariates_of(study):
-        if chosen.window and chosen.window[1] >= risk_start:
+    for problem in study.cohort_problems:
+        risk_start = problem.rules.risk_window[0]
+        for chosen in (one for one in covariates_of(problem) if one.window and one.window[1] >= risk_start):
             raise InputError(
                 f"The covariates '{chosen.label}' reach into the risk window, which starts on day {risk_start}, so a "
                 f"model could see its outcome. End their window by day {risk_start - 1}, or start the risk one later."
@@ -148,29 +132,36 @@ def check_trainable(study: Study, database_count: int) -> None:
         )
 
 
-def survey_all(study: Study, sources: list[SiteData], store: Store) -> list[PopulationSummary]:
-    surveys = []
-    for source, outcome in product(sources, study.outcomes):
-        key = source.key(outcome)
-        record = store.has(key) and store.record(key)
-        surveys.append(
-            PopulationSummary(source, outcome, key, Product(record) if record else source.site_tasks.survey(outcome))
-        )
-    return surveys
+def site_problems(study: Study, sites: Mapping[str, Site], cores: int, store: Store) -> list[SiteProblem]:
+    """Return every problem in every database, with its population. A database is read only if the store lacks one."""
+
+    def one(source: SiteData, problem: Problem, key: str, record: Row | None) -> SiteProblem:
+        return SiteProblem(source, problem.key, key, Product(record) if record else source.tasks.summarise(problem.key))
+
+    found = []
+    for source in [SiteData(study, name, site, cores) for name, site in sites.items()]:
+        keys = list(map(source.cache_key, study.problems))
+        records = [store.record(key) if store.has(key) else None for key in keys]
+        if not all(records):
+            _ = source.tasks  # before any thread wants it
+        with threadpool_limits(1, user_api="blas"):
+            found += Cores(cores).map(lambda given: one(*given), zip(repeat(source), study.problems, keys, records))
+    return found
 
 
-def require_a_trainable(surveys: list[PopulationSummary]) -> None:
-    first = surveys[0]
-    if (skip := first.reason_not_to_develop) and all(survey.reason_not_to_develop for survey in surveys):
+def require_a_trainable(problems: list[SiteProblem]) -> None:
+    first = problems[0]
+    if (skip := first.summary.skip) and all(one.summary.skip for one in problems):
         raise InputError(
-            f"No model can be developed: for '{first.outcome}' in '{first.source.name}', "
-            f"{skip.reason} (the population has {first.counts['rows']} rows and "
-            f"{first.counts['events']} events). Check the outcome's definition and the population's settings."
+            f"No model can be developed: for '{first.problem}' in '{first.source.name}', {skip.reason} "
+            f"(the population has {first.summary.sizes['rows']} rows and {first.summary.events} events). "
+            "Check the outcome's definition and the population's settings."
         )
 
 
-def list_tasks(study: Study, surveys: list[PopulationSummary]) -> list[Task]:
+def list_tasks(study: Study, problems: list[SiteProblem]) -> list[Task]:
+    in_every_database = grouped(problems, lambda one: one.problem)
     return [
-        Task(survey, recipe, [one for one in surveys if one.outcome == survey.outcome and one is not survey])
-        for survey, recipe in product(surveys, recipes_of(study))
+        Task(here, recipe, [one for one in in_every_database[here.problem] if one is not here])
+        for here, recipe in product(problems, recipes_of(study))
     ]

@@ -1,30 +1,39 @@
 """A run, from start to finish."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+from pydantic import JsonValue
+
+from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.progress import Narrator
-from omop_plp.models.assessment.comparing import Entrant
-from omop_plp.models.assessment.description import steps_of
+from omop_plp._utils.records import Row
+from omop_plp.models.assessment.comparing import COMPARED, ComparedModel
+from omop_plp.models.assessment.results import ComparisonResult, DevelopmentResult
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.omop.database.site import Site
 from omop_plp.results.folder import Results
-from omop_plp.study.document import Received
-from omop_plp.study.settings import Study
+from omop_plp.study.model_key import DEFAULT_NAME
+from omop_plp.study.study import Design, Study
 from omop_plp.workflows.runner.cluster import ClusterExecutor
-from omop_plp.workflows.runner.execution import execute, keep_surveys, publish
+from omop_plp.workflows.runner.execution import execute, publish, store_populations
 from omop_plp.workflows.runner.folder import Output, OutputFolder
 from omop_plp.workflows.runner.jobs import Executor, Job, LocalExecutor
 from omop_plp.workflows.runner.known_rows import StoredRows, index_models
 from omop_plp.workflows.runner.outputs import Outputs, Rows
-from omop_plp.workflows.runner.plan import SiteData, Task, check_trainable, list_tasks, require_a_trainable, survey_all
+from omop_plp.workflows.runner.plan import (
+    SiteProblem,
+    Task,
+    check_trainable,
+    list_tasks,
+    require_a_trainable,
+    site_problems,
+)
 from omop_plp.workflows.runner.site_tasks import SiteTasks
 from omop_plp.workflows.runner.store import Store
 
@@ -48,47 +57,52 @@ def run_study(
     )
     with opening as executor:
         # Every database that is needed is read here, so that any fault in the input shows before a byte is written.
-        surveys = survey_all(study, [SiteData(study, name, site, cores) for name, site in sites.items()], store)
-        require_a_trainable(surveys)
-        tasks = list_tasks(study, surveys)
-        fits = {task.key: task for task in tasks if not task.survey.reason_not_to_develop}
-        developments = [_development(task) for task in _in_turn(list(fits.values())) if not store.has(task.key)]
+        problems = site_problems(study, sites, cores, store)
+        require_a_trainable(problems)
+        tasks = list_tasks(study, problems)
+        fits = {task.cache_key: task for task in tasks if not task.here.summary.skip}
+        developments = [_development(task) for task in _in_turn(list(fits.values())) if not store.has(task.cache_key)]
         validations = {key: _validations(task, store) for key, task in fits.items()}
 
         with folder.claimed():
             narrator.also_write_to(out / "run.log")
             if kept := len(fits) - len(developments):
                 log.info(f"{kept} of {len(fits)} fits are already done")
-            keep_surveys(surveys, store)
+            store_populations(problems, store)
             failures = execute(executor, "Fits", developments, store)
             possible = [job for key, jobs in validations.items() if key not in failures for job in jobs]
             failures |= execute(executor, "External validations", possible, store)
-            contests = _contests(done := [task for task in tasks if task.key in fits and task.key not in failures])
-            failures |= execute(executor, "Comparisons", _comparisons(contests, store), store)
-            index_models(
-                store, [(_named(task, (store.record(task.key) or {})["model"]), _rows_of(task)) for task in done]
-            )
-            publish(folder, _RunOutputs(study, surveys, failures, store, tasks, contests), report)
+            done = [task for task in tasks if task.cache_key in fits and task.cache_key not in failures]
+            groups = _comparable(done)
+            comparisons = [_comparison(key, own, store) for key, own in groups.items() if not store.has(key)]
+            failures |= execute(executor, "Comparisons", comparisons, store)
+            index_models(store, [(_model_row(task, store), _rows_of(task)) for task in done])
+            publish(folder, _RunOutputs(study, problems, failures, store, tasks, groups), report)
     return Results(out)
 
 
 def _in_turn(tasks: list[Task]) -> list[Task]:
-    """Those that share a resampled set run together, while it is at hand. Of each such group, those that can fill
-    spare cores come last, so that no core idles at the end."""
-    groups = [(task.survey.key, task.effective.sampler.is_random or task.effective.sampler.label) for task in tasks]
-    place = {group: number for number, group in enumerate(dict.fromkeys(groups))}
-    turn = {task.key: place[group] for group, task in zip(groups, tasks, strict=True)}
-    return sorted(tasks, key=lambda task: (turn[task.key], task.recipe.learner.fills_spare_cores))
+    """Return the tasks in the order in which they run.
+
+    Those that share a resampled set run together, while it is at hand. In each such group, those that can fill spare
+    cores come last, so that no core idles at the end.
+    """
+
+    def resampled_set(task: Task) -> tuple[str, str]:
+        return task.here.cache_key, "" if task.effective.sampler.is_random else task.effective.sampler.label
+
+    groups = grouped(tasks, resampled_set).values()
+    return [task for own in groups for task in sorted(own, key=lambda one: one.recipe.learner.fills_spare_cores)]
 
 
 def _development(task: Task) -> Job:
     return Job(
-        task.key,
+        task.cache_key,
         task.description,
         f"{task.recipe.learner.label} {task.effective.sampler.label}",
-        task.survey.source.site_tasks,
+        task.here.source.tasks,
         SiteTasks.develop,
-        lambda: (task.survey.outcome, task.effective),
+        lambda: (task.here.problem, task.effective),
     )
 
 
@@ -98,9 +112,9 @@ def _validations(task: Task, store: Store) -> list[Job]:
             task.validation_key(other),
             f"{task.description}, on {other.source.name}",
             task.recipe.learner.label,
-            other.source.site_tasks,
+            other.source.tasks,
             SiteTasks.validate,
-            lambda: (task.survey.outcome, store.usable_model(task.key), _rows_of(task).read(store), None),
+            lambda: (task.here.problem, store.usable_model(task.cache_key), _rows_of(task).read(store), None),
         )
         for other in task.elsewhere
         if not other.reason_not_to_validate and not store.has(task.validation_key(other))
@@ -108,84 +122,91 @@ def _validations(task: Task, store: Store) -> list[Job]:
 
 
 def _rows_of(task: Task) -> StoredRows:
-    return StoredRows(task.survey.key)
+    return StoredRows(task.here.cache_key)
 
 
-def _contests(done: list[Task]) -> dict[str, list[Task]]:
-    """By key, the models of each population that has several samplers to compare."""
-    by_survey = defaultdict(list)
-    for task in done:
-        if task.recipe == task.effective:
-            by_survey[task.survey.key].append(task)
-    contests = (own for own in by_survey.values() if len({task.names["sampler"] for task in own}) > 1)
-    return {digest([task.key for task in own]): own for own in contests}
+def _comparable(done: list[Task]) -> dict[str, list[Task]]:
+    """Return, by cache key, each group of models that share a split and differ in a part that is compared."""
+    fitted = (task for task in done if task.recipe == task.effective)
+    groups = grouped(fitted, lambda task: (task.key.developed_on, task.key.problem._replace(covariate_set=""))).values()
+    return {
+        digest([task.cache_key for task in own]): own
+        for own in groups
+        if any(len({getattr(task.key, part) for task in own}) > 1 for part in COMPARED)
+    }
 
 
-def _comparisons(contests: dict[str, list[Task]], store: Store) -> list[Job]:
-    def arguments(tasks: list[Task]) -> tuple[Any, ...]:
-        records = [(store.record(task.key) or {})["comparable"] for task in tasks]
-        return tasks[0].survey.outcome, [
-            Entrant(task.recipe.labels, store.array(task.key), **record)
-            for task, record in zip(tasks, records, strict=True)
-        ]
+def _comparison(cache_key: str, tasks: list[Task], store: Store) -> Job:
+    def compared(task: Task) -> ComparedModel:
+        result = store.result(task.cache_key, DevelopmentResult)
+        return ComparedModel(task.key, store.array(task.cache_key), result.tuning_score, result.selected)
 
-    def job(key: str, tasks: list[Task]) -> Job:
-        source, outcome = tasks[0].survey.source, tasks[0].survey.outcome
-        return Job(
-            key, f"{source.name}, {outcome}", "", source.site_tasks, SiteTasks.compare, partial(arguments, tasks)
-        )
+    here = tasks[0].here
+    description = f"{here.source.name}, {here.problem._replace(covariate_set=DEFAULT_NAME)}"
+    return Job(cache_key, description, "", here.source.tasks, SiteTasks.compare, lambda: (list(map(compared, tasks)),))
 
-    return [job(key, tasks) for key, tasks in contests.items() if not store.has(key)]
+
+def _model_row(task: Task, store: Store) -> Row:
+    return store.result(task.cache_key, DevelopmentResult).row | task.key._asdict() | _unneeded_sampling(task)
+
+
+def _unneeded_sampling(task: Task) -> dict[str, str]:
+    return {} if task.recipe.sampler == task.effective.sampler else {"sampling": "not needed"}
 
 
 @dataclass
 class _RunOutputs(Outputs):
     tasks: list[Task]
-    contests: dict[str, list[Task]]
+    comparisons: dict[str, list[Task]]
 
-    def about(self) -> dict[str, Any]:
+    def about(self) -> dict[str, JsonValue]:
         return super().about() | {"command": "run", "is_whole_study": True}
 
+    def sizes(self, problem: SiteProblem) -> Row:
+        return problem.summary.sizes | problem.summary.split_sizes
+
     def models(self) -> dict[str, Output]:
-        developed = (task for task in self.tasks if not self._not_developed(task) and self.store.has_model(task.key))
-        return {task.file: Output(digest(task.key, task.names), partial(self._model, task)) for task in developed}
+        return {
+            file: Output(digest(task.cache_key, task.key), partial(self._model, task))
+            for task in self.tasks
+            if not self.not_done(task.here.summary.skip, task.cache_key) and (file := self._file(task))
+        }
 
     def model_rows(self) -> Rows:
-        for survey in self.surveys:
-            yield "attrition", {"database": survey.source.name, "outcome": survey.outcome}, survey.record["split"]
+        for one in self.problems:
+            yield "attrition", {"database": one.source.name, **one.problem._asdict()}, one.summary.split_attrition
         for task in self.tasks:
-            here = task.names | {"evaluated_on": task.survey.source.name}
-            if reason := self._not_developed(task):
+            names = task.key._asdict()
+            here = names | {"evaluated_on": task.key.developed_on}
+            if reason := self.not_done(task.here.summary.skip, task.cache_key):
                 yield "skipped", here, [reason]
                 continue
-            record = self.record(task.key)
-            own = {"file": task.file if self.store.has_model(task.key) else None, "seconds": record["seconds"]}
-            yield "models", {}, [_named(task, record["model"]) | own]
-            yield from ((name, task.names, rows) for name, rows in record["tables"].items())
-            for split, tables in record["evaluated"].items():
+            result = self.store.result(task.cache_key, DevelopmentResult)
+            own = {"file": self._file(task), "seconds": result.seconds}
+            yield "models", {}, [result.row | names | _unneeded_sampling(task) | own]
+            yield from ((name, names, rows) for name, rows in result.tables.items())
+            for split, tables in result.evaluated.items():
                 yield from ((name, here | {"split": split}, rows) for name, rows in tables.items())
             for other in task.elsewhere:
-                yield from self.external_rows(
-                    task.names, other, task.validation_key(other), other.reason_not_to_validate
-                )
-        for key, (task, *_) in self.contests.items():
-            names = task.names | dict.fromkeys(("database", "evaluated_on"), task.survey.source.name)
-            if failure := self.not_done(None, key):
+                yield from self.external_rows(task.key, other, task.validation_key(other))
+        for cache_key, (task, *_) in self.comparisons.items():
+            names = task.key._asdict() | dict.fromkeys(("database", "evaluated_on"), task.key.developed_on)
+            if failure := self.not_done(None, cache_key):
                 yield "skipped", names | dict.fromkeys(task.recipe.labels, "all"), [failure]
             else:
-                yield from ((name, names, rows) for name, rows in self.record(key)["tables"].items())
+                yield from (
+                    (name, names, rows) for name, rows in self.store.result(cache_key, ComparisonResult).tables.items()
+                )
+
+    def _file(self, task: Task) -> str | None:
+        """Return the path of a model within the folder, unless it is a user's estimator, which is not saved."""
+        return f"models/{task.key.file_name(self.varying)}" if self.store.has_model(task.cache_key) else None
 
     def _model(self, task: Task) -> bytes:
-        stored = self.store.model(task.key)
+        stored = self.store.model(task.cache_key)
         if task.recipe == task.effective:
             return stored
         model = model_from_bytes(stored)
-        study = Received(model.study | steps_of(task.recipe))
-        return model_to_bytes(replace(model, study=study, development=_named(task, model.development)))
-
-    def _not_developed(self, task: Task) -> dict[str, str] | None:
-        return self.not_done(task.survey.reason_not_to_develop, task.key)
-
-
-def _named(task: Task, fitted: dict[str, Any]) -> dict[str, Any]:
-    return fitted | task.names | ({} if task.recipe.sampler == task.effective.sampler else {"sampling": "not needed"})
+        design = Design.of(model.design, model.design.problem, task.recipe)
+        development = model.development.model_copy(update=_unneeded_sampling(task))
+        return model_to_bytes(replace(model, key=task.key, design=design, development=development))

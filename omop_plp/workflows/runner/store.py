@@ -5,11 +5,15 @@ import json
 import os
 import uuid
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from omop_plp.models.assessment.results import ComparisonResult, DevelopmentResult, PopulationResult, ValidationResult
 from omop_plp.models.model import Model
+from omop_plp.study.skipping import Skip
 
 _SUFFIXES = {"model": "zip", "array": "bin"}
+TaskResult = PopulationResult | DevelopmentResult | ValidationResult | ComparisonResult
+Result = TypeVar("Result", PopulationResult, DevelopmentResult, ValidationResult, ComparisonResult)
 
 
 class Product(NamedTuple):
@@ -18,6 +22,16 @@ class Product(NamedTuple):
     record: dict[str, Any]
     model: bytes | Model | None = None  # a Model if it cannot be saved
     array: bytes | None = None
+
+    @classmethod
+    def of(cls, result: TaskResult, model: bytes | Model | None = None, array: bytes | None = None) -> "Product":
+        return cls(result._asdict(), model, array)
+
+    def result(self, kind: type[Result]) -> Result:
+        fields = {name: self.record[name] for name in kind._fields}
+        if fields.get("skip"):
+            fields["skip"] = Skip(*fields["skip"])
+        return kind(**fields)
 
 
 class Store:
@@ -34,6 +48,11 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             return None
         return json.loads(body) if checksum.decode(errors="replace") == _checksum(body) else None
+
+    def result(self, key: str, kind: type[Result]) -> Result:
+        if (record := self.record(key)) is None:
+            raise OSError(f"A file in {self.folder} was changed during the run")
+        return Product(record).result(kind)
 
     def has(self, key: str) -> bool:
         record = self.record(key)

@@ -6,27 +6,30 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+
+from pydantic import JsonValue
 
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.progress import Narrator
-from omop_plp._utils.records import Records
+from omop_plp._utils.records import Records, Row
 from omop_plp.models.assessment.description import model_row, strongest
+from omop_plp.models.assessment.results import ValidationResult
 from omop_plp.models.calibration.updating import Update
 from omop_plp.models.model_file import model_from_bytes
 from omop_plp.models.unseen.recognition import KnownRows
 from omop_plp.omop.database.site import Site
 from omop_plp.results.folder import Results
-from omop_plp.study.model_key import MODEL, described
-from omop_plp.study.settings import Study
-from omop_plp.study.skipping import SHARED_REASONS, Skip
-from omop_plp.workflows.runner.execution import execute, keep_surveys, publish
+from omop_plp.study.model_key import ModelKey, ProblemKey
+from omop_plp.study.skipping import SHARED_REASONS
+from omop_plp.study.study import Design, Study
+from omop_plp.workflows.runner.execution import execute, publish, store_populations
 from omop_plp.workflows.runner.folder import Output, OutputFolder
 from omop_plp.workflows.runner.jobs import Job, LocalExecutor
 from omop_plp.workflows.runner.known_rows import RowIndex, StoredRows, index_models
 from omop_plp.workflows.runner.outputs import Outputs, Rows
-from omop_plp.workflows.runner.plan import PopulationSummary, SiteData, model_file_name, survey_all
+from omop_plp.workflows.runner.plan import SiteProblem, site_problems
 from omop_plp.workflows.runner.site_tasks import SiteTasks
 from omop_plp.workflows.runner.store import Store
 
@@ -38,52 +41,49 @@ class ReceivedModel:
     """A model from elsewhere. Only what the tables say of it stays in memory."""
 
     read: Callable[[], bytes]
-    about: dict[str, Any]
-    importance: Records
-    study: dict[str, Any]
     checksum: str
+    design: Design
+    row: Row  # for the table `models`, under the model's own key
+    importance: Records
     origin: RowIndex | None  # of the folder that it was read from
+    problem: ProblemKey  # under which it is evaluated here
 
     @classmethod
     def of(cls, source: str, read: Callable[[], bytes], origin: RowIndex | None) -> "ReceivedModel":
         model = model_from_bytes(content := read(), source)
-        return cls(read, model_row(model), strongest(model), model.study, hashlib.sha256(content).hexdigest(), origin)
+        checksum = hashlib.sha256(content).hexdigest()
+        return cls(read, checksum, model.design, model_row(model), strongest(model), origin, model.key.problem)
+
+    @property
+    def key(self) -> ModelKey:
+        return ModelKey.of(self.row | self.problem._asdict())
 
     @cached_property
     def stored_rows(self) -> StoredRows:
-        return self.origin.find(self.about) if self.origin else StoredRows()
+        return self.origin.find(self.row) if self.origin else StoredRows()
 
     def known_rows(self) -> KnownRows:
         return self.stored_rows.read(self.origin.store) if self.origin else KnownRows()
 
-    @property
-    def names(self) -> dict[str, str]:
-        return {key: self.about[key] for key in MODEL}
-
 
 @dataclass(frozen=True)
-class _Visit:
+class _Validation:
     model: ReceivedModel
-    survey: PopulationSummary
+    here: SiteProblem
     update: Update | None
 
-    @property
-    def key(self) -> str:
-        return digest(self.model.checksum, self.model.stored_rows, self.survey.key, self.update)
-
-    @property
-    def reason_to_skip(self) -> Skip | None:
-        return self.survey.reason_not_to_validate
+    @cached_property
+    def cache_key(self) -> str:
+        return digest(self.model.checksum, self.model.stored_rows, self.here.cache_key, self.update)
 
     def job(self) -> Job:
-        description = f"{described(self.model.names)}, on {self.survey.source.name}"
         return Job(
-            self.key,
-            description,
-            self.model.names["learner"],
-            self.survey.source.site_tasks,
+            self.cache_key,
+            f"{self.model.key}, on {self.here.source.name}",
+            self.model.key.learner,
+            self.here.source.tasks,
             SiteTasks.validate,
-            lambda: (self.survey.outcome, self.model.read(), self.model.known_rows(), self.update),
+            lambda: (self.here.problem, self.model.read(), self.model.known_rows(), self.update),
         )
 
 
@@ -99,84 +99,80 @@ def validate_models(
     narrator: Narrator,
 ) -> Results:
     folder = OutputFolder(out, "validate")
-    store = folder.store
-    surveys = survey_all(study, [SiteData(study, name, site, cores) for name, site in sites.items()], store)
-    visits = [
-        _Visit(model, one, update) for one in surveys for model in models if model.names["outcome"] == one.outcome
-    ]
-    if (skip := visits[0].reason_to_skip) and all(visit.reason_to_skip for visit in visits):
-        raise InputError(f"No model can be validated on '{surveys[0].source.name}': {skip.reason}.")
-    jobs = [visit.job() for visit in visits if not visit.reason_to_skip and not store.has(visit.key)]
+    store, by_problem = folder.store, grouped(models, lambda model: model.problem)
+    problems = site_problems(study, sites, cores, store)
+    validations = [_Validation(model, here, update) for here in problems for model in by_problem.get(here.problem, ())]
+    refusal = f"No model can be validated on '{problems[0].source.name}'"
+    possible = [one for one in validations if not one.here.reason_not_to_validate]
+    if not possible and (skip := validations[0].here.reason_not_to_validate):
+        raise InputError(f"{refusal}: {skip.reason}.")
+    jobs = [one.job() for one in possible if not store.has(one.cache_key)]
     with folder.claimed():
         narrator.also_write_to(out / "run.log")
-        keep_surveys(surveys, store)
+        store_populations(problems, store)
         failures = execute(LocalExecutor(cores), "Validations", jobs, store)
-        records = {visit.key: store.record(visit.key) or {} for visit in visits}
-        _index_updates(visits, records, store)
-        skips = [visit.reason_to_skip or records[visit.key].get("skipped") for visit in visits]
-        is_all_seen = all(skips) and not any(record.get("external") for record in records.values())
-        is_all_seen &= any(skip[0] == "trained_here" for skip in skips if skip)
-        outputs = _ValidationOutputs(study, surveys, failures, store, models, visits, is_whole_study)
+        done = [
+            (one, store.result(one.cache_key, ValidationResult)) for one in possible if one.cache_key not in failures
+        ]
+        updated = [(one, result.updated) for one, result in done if result.updated]
+        _index_updates(updated, store)
+        is_all_seen = not failures and not any(result.tables for _, result in done)
+        is_all_seen &= any(result.skip.cause == "trained_here" for _, result in done if result.skip)
+        outputs = _ValidationOutputs(
+            study, problems, failures, store, models, validations, [one for one, _ in updated], is_whole_study
+        )
         publish(folder, outputs, report and not is_all_seen)
     if is_all_seen:
         raise InputError(
-            f"No model can be validated on '{surveys[0].source.name}': {SHARED_REASONS['trained_here']}. "
+            f"{refusal}: {SHARED_REASONS['trained_here']}. "
             f"Give a database with other rows. The reasons are in {out / 'skipped.csv'}."
         )
     return Results(out)
 
 
-def _index_updates(visits: list[_Visit], records: dict[str, dict[str, Any]], store: Store) -> None:
-    """An updated model has seen this site's rows, and all that the model had seen before."""
-    updated = [visit for visit in visits if "updated" in records[visit.key]]
-    for origin, rows in {(visit.model.origin, visit.model.stored_rows) for visit in updated}:
+def _index_updates(updated: list[tuple[_Validation, Row]], store: Store) -> None:
+    """Record that an updated model has seen this site's rows, and all that the model had seen before."""
+    for origin, rows in {(one.model.origin, one.model.stored_rows) for one, _ in updated}:
         if origin:
             origin.copy(rows, store)
-    entries = [(records[visit.key]["updated"], visit.model.stored_rows, visit.survey.key) for visit in updated]
-    index_models(store, [(model, rows._replace(updates=(*rows.updates, here))) for model, rows, here in entries])
+    seen = [(row, one.model.stored_rows, one.here.cache_key) for one, row in updated]
+    index_models(store, [(row, rows._replace(updates=(*rows.updates, here))) for row, rows, here in seen])
 
 
 @dataclass
-class VisitOutputs(Outputs):
-    """Of work on models that were developed before."""
+class ReceivedOutputs(Outputs):
+    """The outputs of work on models that were developed before."""
 
-    visitors: Sequence[ReceivedModel]
-
-    def counts(self, survey: PopulationSummary) -> dict[str, Any]:
-        """Nothing is split here."""
-        return {name: count for name, count in survey.counts.items() if not name.startswith(("training", "test"))}
+    received: Sequence[ReceivedModel]
 
     def models(self) -> dict[str, Output]:
         return {}
 
     def model_rows(self) -> Rows:
-        for model in self.visitors:
-            yield "models", {}, [model.about | {"rarest_covariate": None, "file": None, "seconds": None}]
-            yield "importance", model.names, model.importance
+        for model in self.received:
+            yield "models", {}, [model.row | model.key._asdict()]
+            yield "importance", model.key._asdict(), model.importance
 
 
 @dataclass
-class _ValidationOutputs(VisitOutputs):
-    visits: list[_Visit]
+class _ValidationOutputs(ReceivedOutputs):
+    validations: list[_Validation]
+    updated: list[_Validation]
     is_whole_study: bool
 
-    def about(self) -> dict[str, Any]:
-        work = digest([visit.key for visit in self.visits])
+    def about(self) -> dict[str, JsonValue]:
+        work = digest([one.cache_key for one in self.validations])
         return super().about() | {"command": "validate", "is_whole_study": self.is_whole_study, "work": work}
 
     def models(self) -> dict[str, Output]:
-        files = {}
-        for visit in self.visits:
-            if (
-                visit.update
-                and not self.not_done(visit.reason_to_skip, visit.key)
-                and "model_checksum" in self.record(visit.key)
-            ):
-                name = model_file_name(visit.model.names, visit.survey.source.name)
-                files[name] = Output(visit.key, partial(self.store.model, visit.key))
-        return files
+        return {
+            f"models/{one.model.key.file_name(self.varying, one.here.source.name)}": Output(
+                one.cache_key, partial(self.store.model, one.cache_key)
+            )
+            for one in self.updated
+        }
 
     def model_rows(self) -> Rows:
         yield from super().model_rows()
-        for visit in self.visits:
-            yield from self.external_rows(visit.model.names, visit.survey, visit.key, visit.reason_to_skip)
+        for one in self.validations:
+            yield from self.external_rows(one.model.key, one.here, one.cache_key)

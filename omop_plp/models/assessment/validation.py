@@ -1,0 +1,73 @@
+"""Evaluates a model on another database, and updates it there."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from omop_plp._utils.records import Records
+from omop_plp.evaluation.estimate import NotEstimable
+from omop_plp.evaluation.metrics import estimate
+from omop_plp.models.assessment.description import model_row
+from omop_plp.models.assessment.population import Assessment, with_note
+from omop_plp.models.assessment.results import ValidationResult
+from omop_plp.models.calibration.updating import Update, update
+from omop_plp.models.drift.profile import profile_of
+from omop_plp.models.model import Model
+from omop_plp.models.rounding.steps import coarse_lower_bound
+from omop_plp.models.unseen.marks import NEW
+from omop_plp.models.unseen.recognition import Recognition, part_of
+from omop_plp.study.skipping import Skip, too_few_external_events
+
+_ONLY_NEW = "of the new rows alone, since the others were among the development data"
+_AFTER_AN_UPDATE = ("brier", "brier_scaled", "observed_expected", "calibration_slope", "calibration_error_mean")
+
+
+def validate_model(
+    model: Model, assessment: Assessment, seen: Recognition, how: Update | None
+) -> tuple[ValidationResult, Model | None]:
+    """Evaluate a model on the rows that were no part of its development. Also return it updated, if that is asked."""
+    notes = seen.notes(model, assessment.database)
+    if not (is_new := seen.roles[assessment.population.rows] == NEW).all():
+        if not is_new.any():
+            return ValidationResult({}, notes, Skip("trained_here", f"no row is new: {seen.evidence}")), None
+        assessment = replace(assessment, population=part_of(assessment.population, is_new))
+        if skip := too_few_external_events(
+            assessment.population.labels.sum(), assessment.method.minimum_events.external
+        ):
+            return ValidationResult({}, notes, skip._replace(reason=f"in its new rows, {skip.reason}")), None
+    scores = assessment.scores(model, everyone := slice(None))
+    tables = assessment.evaluate(model, everyone, scores) | assessment.differences(model, scores)
+    result = ValidationResult(tables if is_new.all() else with_note(tables, _ONLY_NEW), notes)
+    if how is None:
+        return result, None
+    try:
+        updated, result.tables["updates"] = _updated(model, assessment, scores, how)
+    except NotEstimable as reason:
+        return result._replace(skip=Skip("not_updated", f"it was not updated: {reason}")), None
+    return result._replace(updated=model_row(updated)), updated
+
+
+def _updated(model: Model, assessment: Assessment, scores: np.ndarray, how: Update) -> tuple[Model, Records]:
+    if how == "intercept" and not model.gives_risks:
+        raise NotEstimable("points need a slope too")
+    population, database, everyone = assessment.population, assessment.database, slice(None)
+    given = assessment.predictions(everyone, model.correction.apply(scores))
+    new, held_out = update(
+        how, given, population.subject_id, assessment.method.seed, assessment.method.training.rounding
+    )
+    predictions = assessment.predictions(everyone, held_out)
+    table = [{"update": how, "metric": name, **estimate(name, predictions)._asdict()} for name in _AFTER_AN_UPDATE]
+    persons = [len(np.unique(population.subject_id[population.labels == label])) for label in (False, True)]
+    fewest = coarse_lower_bound(min(*persons, model.development.fewest_people or len(scores)))
+    problem = assessment.problem.with_covariates_of(model.design.problem).named(assessment.problem.key)
+    updated = replace(
+        model,
+        key=model.key._replace(sampler=f"{model.key.sampler}, {how} from {database}", **problem.key._asdict()),
+        design=model.design.model_copy(update={"problem": problem}),
+        correction=model.correction.then(new),
+        development=model.development.model_copy(
+            update={"updated_on": database, "sampling": "updated", "fewest_people": fewest, "cutoffs": None}
+        ),
+        gives_risks=True,
+    )
+    return replace(updated, profile=profile_of(updated, assessment.data, population.rows, predictions, True)), table

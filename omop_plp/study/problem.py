@@ -1,0 +1,166 @@
+"""A prediction problem: one target, outcome, population and covariate set."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self
+
+from pydantic import Field, InstanceOf, JsonValue, field_serializer, model_validator
+
+from omop_plp._utils.hashing import digest
+from omop_plp.study.base import Component, Settings, Text
+from omop_plp.study.cohort import Cohort
+from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
+from omop_plp.study.settings import Entries, PopulationRules, Survival
+from omop_plp.study.table import Patterns, TableColumns
+
+
+class Problem(Settings):
+    """The first four fields are names. The subclasses hold the definitions behind them."""
+
+    target: Text = DEFAULT_NAME
+    outcome: Text
+    population: Text = DEFAULT_NAME
+    covariate_set: Text = DEFAULT_NAME
+    survival: Survival | None = None
+
+    @property
+    def key(self) -> ProblemKey:
+        return ProblemKey(self.outcome, self.target, self.population, self.covariate_set)
+
+    @property
+    def has_dates(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"Problem({', '.join(f'{part}={name!r}' for part, name in self.key._asdict().items())})"
+
+    def named(self, key: ProblemKey) -> Self:
+        return self.model_copy(update=key._asdict())
+
+    def definitions(self) -> dict[str, JsonValue]:
+        """Return what each of the four names stands for."""
+        raise NotImplementedError
+
+    def with_covariates_of(self, other: "Problem") -> Self:
+        """Return the problem with another's covariates. Both are on OMOP, or both on a table."""
+        raise NotImplementedError
+
+    def for_everyone(self) -> Self:
+        """Return the problem without the limits of date and sample that only its development had."""
+        raise NotImplementedError
+
+    def reading_also(self, other: "Problem") -> Self:
+        """Return a problem whose data serve the models of both. They have the same definitions."""
+        return self
+
+
+class CohortProblem(Problem):
+    target_cohort: Cohort
+    outcome_cohort: Cohort | None  # None where risks are only given, and no outcome is read
+    entries: Entries = Field(default_factory=Entries)
+    rules: PopulationRules = Field(default_factory=PopulationRules)
+    covariates: tuple[InstanceOf[Component], ...]
+
+    @field_serializer("covariates")
+    def _as_entries(self, covariates: tuple[Component, ...]) -> list[dict[str, JsonValue]]:
+        return [one.as_entry() for one in covariates]
+
+    @model_validator(mode="after")
+    def _has_one_horizon(self) -> Self:
+        if self.survival and self.survival.horizon:
+            raise ValueError("on OMOP, the horizon is the end of population.risk_window. Remove survival.horizon")
+        if self.survival and self.rules.start_anchor != self.rules.end_anchor:
+            raise ValueError("a survival study needs one horizon. Give start_anchor and end_anchor the same value")
+        return self
+
+    def definitions(self) -> dict[str, JsonValue]:
+        fields = self.model_dump(mode="json")
+        return {
+            "target": [fields["target_cohort"], fields["entries"]],
+            "outcome": fields["outcome_cohort"],
+            "population": [fields["rules"], fields["survival"]],
+            "covariate_set": fields["covariates"],
+        }
+
+    def with_covariates_of(self, other: Problem) -> Self:
+        assert isinstance(other, CohortProblem)
+        return self.model_copy(update={"covariate_set": other.covariate_set, "covariates": other.covariates})
+
+    def for_everyone(self) -> Self:
+        entries = Entries(first_only=self.entries.first_only, washout_days=self.entries.washout_days)
+        return self.model_copy(update={"entries": entries})
+
+
+class TableProblem(Problem):
+    table: TableColumns
+    columns: Patterns = ("*",)  # the predictors that the covariate set keeps
+    # Monitoring can go by the inputs alone, and scoring reads no outcome.
+    outcome_column: Literal["required", "optional", "unread"] = Field("required", exclude=True)
+
+    @model_validator(mode="after")
+    def _has_its_columns(self) -> Self:
+        table, survival = self.table, self.survival
+        if bool(table.time) != bool(survival) or (survival and not survival.horizon):
+            raise ValueError("time to event needs both the column table.time and survival.horizon. Give both")
+        if survival and survival.competing:
+            raise ValueError("for a table, give the outcome's value for a competing event as table.competing")
+        return self
+
+    @property
+    def has_dates(self) -> bool:
+        return bool(self.table.date)
+
+    def definitions(self) -> dict[str, JsonValue]:
+        """Each model lists the predictors that it reads, so those are no part of a definition."""
+        fields = self.model_dump(mode="json", exclude={"table": {"predictors"}})
+        rows = [fields["table"], fields["survival"]]
+        return {"target": None, "outcome": None, "population": rows, "covariate_set": fields["columns"]}
+
+    def reading(self, predictors: dict[str, str] | None) -> Self:
+        return self.model_copy(update={"table": self.table.model_copy(update={"predictors": predictors})})
+
+    def with_covariates_of(self, other: Problem) -> Self:
+        assert isinstance(other, TableProblem)
+        return self.reading(other.predictors).model_copy(
+            update={"covariate_set": other.covariate_set, "columns": other.columns}
+        )
+
+    def for_everyone(self) -> Self:
+        return self.model_copy(update={"outcome_column": "optional"})
+
+    def reading_also(self, other: Problem) -> Self:
+        assert isinstance(other, TableProblem)
+        return self if other.predictors is None else self.reading((self.predictors or {}) | other.predictors)
+
+    @property
+    def predictors(self) -> dict[str, str] | None:
+        return None if self.table.predictors is None else dict(self.table.predictors)
+
+
+def distinct_keys(problems: Sequence[Problem]) -> list[ProblemKey]:
+    """Return each problem's key, where one name that stands for several definitions gets a suffix for each.
+
+    The suffix comes from the definition, so every site gives it the same one.
+    """
+    meanings = [{part: digest(meaning) for part, meaning in one.definitions().items()} for one in problems]
+    by_name = defaultdict(set)
+    for problem, own in zip(problems, meanings, strict=True):
+        for part, name in problem.key._asdict().items():
+            by_name[part, name].add(own[part])
+    return [
+        ProblemKey(
+            *(
+                f"{name}-{own[part][:6]}" if len(by_name[part, name]) > 1 else name
+                for part, name in problem.key._asdict().items()
+            )
+        )
+        for problem, own in zip(problems, meanings, strict=True)
+    ]
+
+
+def merged(problems: Iterable[Problem]) -> list[Problem]:
+    """Return one problem for each key. Those with the same key must have the same definitions."""
+    by_key: dict[ProblemKey, Problem] = {}
+    for problem in problems:
+        by_key[problem.key] = by_key.get(problem.key, problem).reading_also(problem)
+    return list(by_key.values())

@@ -1,0 +1,160 @@
+"""A study, and the design of one of its models."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+from pydantic import Field, InstanceOf, JsonValue, model_validator
+
+from omop_plp.study.base import Component, StoredComponent, Text
+from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
+from omop_plp.study.problem import CohortProblem, Problem, TableProblem
+from omop_plp.study.settings import Method
+
+# The lists of a study from which each model takes one item.
+STEPS = ("learners", "samplers", "selectors", "remedies")
+
+
+class Section(NamedTuple):
+    """How a study file gives one part of its problems."""
+
+    many: str
+    one: str | None
+    field: str  # of the problem
+
+
+COHORT_SECTIONS = {
+    "target": Section("targets", "target", "target_cohort"),
+    "outcome": Section("outcomes", None, "outcome_cohort"),
+    "population": Section("populations", "population", "rules"),
+    "covariate_set": Section("covariate_sets", "covariates", "covariates"),
+}
+TABLE_SECTIONS = {"covariate_set": Section("covariate_sets", None, "columns")}
+# Settings that a study gives once, and that an item of its `problems` may give otherwise.
+SHARED_BY_PROBLEMS = ("table", "entries", "survival")
+
+
+class Study(Method):
+    """A frozen, validated study: its problems, its lists of steps, and how models are developed.
+
+    Make one with `load_study`.
+
+    Attributes
+    ----------
+    name : str
+        The study's title.
+    problems : list of Problem
+        Each has the names `target`, `outcome`, `population` and `covariate_set`, and their definitions.
+    learners, samplers, selectors, remedies : tuple
+        Each problem gets a model for every combination of these.
+
+    Examples
+    --------
+    >>> windows = {"90d": {"risk_window": [1, 90]}, "1y": {}}
+    >>> cohorts = {"target": "treated_depression", "outcomes": {"nausea": "nausea"}}
+    >>> study = plp.load_study(cohorts | {"populations": windows})
+    >>> study
+    Study('study', problems=2, learners=['lasso'])
+    >>> [problem.population for problem in study.problems]
+    ['90d', '1y']
+    """
+
+    name: Text = "study"
+    problems: list[InstanceOf[Problem]] = Field(min_length=1)
+    learners: tuple[InstanceOf[Component], ...]
+    samplers: tuple[InstanceOf[Component], ...]
+    selectors: tuple[InstanceOf[Component], ...]
+    remedies: tuple[InstanceOf[Component], ...]
+
+    @model_validator(mode="after")
+    def _has_the_dates_that_it_needs(self) -> Self:
+        is_by_time = self.split.by == "time"
+        if (is_by_time or self.evaluation.before_and_after) and not all(one.has_dates for one in self.problems):
+            raise ValueError("this study goes by calendar time. Name the column of dates as table.date")
+        if is_by_time and any(isinstance(one, TableProblem) and one.table.risk_days is None for one in self.problems):
+            raise ValueError("a split by time must know for how many days an outcome can come. Give table.risk_days")
+        return self
+
+    def __repr__(self) -> str:
+        return f"Study({self.name!r}, problems={len(self.problems)}, learners={[one.label for one in self.learners]})"
+
+    __str__ = __repr__
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it came in a model, a package or results. `load_study` makes such a study ready to run."""
+        return isinstance(self.learners[0], StoredComponent)
+
+    @property
+    def cohort_problems(self) -> list[CohortProblem]:
+        """Its problems, unless it is on a plain table."""
+        return [one for one in self.problems if isinstance(one, CohortProblem)]
+
+    def of_problems(self, problems: Sequence[Problem]) -> Self:
+        return self.model_copy(update={"problems": list(problems)})
+
+    def resolved(self) -> dict[str, JsonValue]:
+        """Return the study in the form of a study file, with every setting spelt out."""
+        steps = {name: [step.as_entry() for step in getattr(self, name)] for name in STEPS}
+        return {"name": self.name, **self._problems_as_written(), **steps, **self.method.model_dump(mode="json")}
+
+    def _problems_as_written(self) -> dict[str, JsonValue]:
+        first, sections = self.problems[0], COHORT_SECTIONS if self.cohort_problems else TABLE_SECTIONS
+        written: dict[str, JsonValue] = {}
+        for part, section in sections.items():
+            by_name = {getattr(one, part): one for one in self.problems}
+            named = {
+                name: one.model_dump(mode="json", include={section.field})[section.field]
+                for name, one in by_name.items()
+            }
+            if list(named) != [DEFAULT_NAME] or part == "outcome":
+                written[section.many] = named
+            elif section.one:
+                written[section.one] = named[DEFAULT_NAME]
+        shared = [name for name in SHARED_BY_PROBLEMS if hasattr(first, name)]
+        written |= first.model_dump(mode="json", include=set(shared))
+        listed: list[JsonValue] = [
+            one.key._asdict()
+            | one.model_dump(
+                mode="json", include={name for name in shared if getattr(one, name) != getattr(first, name)}
+            )
+            for one in self.problems
+        ]
+        names = (dict.fromkeys(getattr(one, part) for one in self.problems) for part in COHORT_SECTIONS)
+        every = [ProblemKey(outcome, target, *rest)._asdict() for target, outcome, *rest in product(*names)]
+        is_implied = listed == every and (self.cohort_problems or first.population == DEFAULT_NAME)
+        return written if is_implied else written | {"problems": listed}
+
+
+class Design(Method):
+    """Everything that defines one model, apart from the data that it was developed on."""
+
+    problem: InstanceOf[Problem]
+    steps: tuple[InstanceOf[Component], ...]  # one item of each of the lists `STEPS`
+
+    @classmethod
+    def of(cls, method: Method, problem: Problem, steps: Sequence[Component]) -> "Design":
+        stored = tuple(step.stored() for step in steps)
+        return cls(problem=problem, steps=stored, **dict(method.method))
+
+    @classmethod
+    def of_study(cls, study: Study) -> "Design":
+        """Return the design of a study of one model. Raise ValueError for any other."""
+        (problem,), steps = study.problems, [step for name in STEPS for step in getattr(study, name)]
+        if len(steps) != len(STEPS):
+            raise ValueError("a model's study has several learners, samplers, selectors or remedies")
+        return cls.of(study, problem, steps)
+
+    @property
+    def covariates(self) -> list[StoredComponent]:
+        """The covariate families that the model needs, if it is on OMOP."""
+        return [one.stored() for one in self.problem.covariates] if isinstance(self.problem, CohortProblem) else []
+
+    @property
+    def predictors(self) -> dict[str, str]:
+        """The kind of each column that the model reads, if it is on a plain table."""
+        return (self.problem.predictors or {}) if isinstance(self.problem, TableProblem) else {}
+
+    def as_study(self) -> Study:
+        lists: dict[str, Any] = {name: (step,) for name, step in zip(STEPS, self.steps, strict=True)}
+        return Study.model_construct(problems=[self.problem], **lists, **dict(self.method))
