@@ -103,7 +103,7 @@ def cells_of(data):
 
 def rows_of(cohort, location):
     with connect(locate(location)) as db:
-        spans = cohort_rows(db, plp.load_study(GI_BLEED | {"target": cohort}).target)
+        spans = cohort_rows(db, plp.load_study(GI_BLEED | {"target": cohort}).problems[0].target_cohort)
     start, end = (days.astype("datetime64[D]") for days in (spans.start, spans.end))
     return pd.DataFrame({"subject_id": spans.person, "cohort_start_date": start, "cohort_end_date": end})
 
@@ -126,7 +126,7 @@ def trainer_for(matrix, labels, persons=None, **settings):
 
 
 def train(trainer, cores=1):
-    return trainer.train(recipes_of(trainer.study)[0], Cores(cores))
+    return trainer.train(recipes_of(trainer.method)[0], Cores(cores))
 
 
 def risky_matrix(seed, rows=3000, columns=80, intercept=-2.5):

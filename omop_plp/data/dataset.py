@@ -12,7 +12,7 @@ from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.hashing import digest
 from omop_plp.data.design import DesignMatrix
 from omop_plp.data.entries import AttritionStep, BrokenRows, OutcomeDays, TargetEntries
-from omop_plp.data.leaving import Capture, with_follow_up
+from omop_plp.data.leaving import Capture, followed_population
 from omop_plp.data.population import ANY_TIME_AT_RISK, Population, select_population
 from omop_plp.data.sparse import SparseRows
 from omop_plp.study.base import Component, StoredComponent
@@ -158,8 +158,10 @@ class CohortDataset(Dataset):
         return select_population(self.entries, self.outcomes[outcome], lenient, self.entry_attrition).rows
 
     def _select(self, outcome: str) -> Population:
-        population = select_population(self.entries, self.outcomes[outcome], self.rules, self.entry_attrition)
-        return with_follow_up(population, self.entries, self.rules, self.capture, self.is_survival, self.competing)
+        days, steps = self.outcomes[outcome], self.entry_attrition
+        return followed_population(
+            self.entries, days, self.rules, steps, self.capture, self.is_survival, self.competing
+        )
 
     def _outcome_arrays(self, outcome: str) -> tuple[np.ndarray, ...]:
         return *self.outcomes[outcome], *(self.competing or ()), np.r_[self.capture]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from omop_plp.data.entries import FEMALE, OutcomeDays, TargetEntries
+from omop_plp.data.entries import FEMALE, AttritionStep, OutcomeDays, TargetEntries
 from omop_plp.data.follow_up import CENSORED, COMPETING, EVENT, FollowUp
-from omop_plp.data.population import Population, risk_window
+from omop_plp.data.population import Population, risk_window, select_population
 from omop_plp.study.settings import PopulationRules
 
 # A period that ends this many days or fewer before a death was ended by it.
@@ -24,15 +24,17 @@ class Capture(NamedTuple):
     last_day: float = np.inf
 
 
-def with_follow_up(
-    population: Population,
+def followed_population(
     entries: TargetEntries,
+    outcome: OutcomeDays,
     rules: PopulationRules,
+    earlier_steps: list[AttritionStep],
     capture: Capture,
     is_survival: bool,
     competing: OutcomeDays | None,
 ) -> Population:
     """Return the population with its times, if they matter: in a survival study, or where anyone is censored."""
+    population = select_population(entries, outcome, rules, earlier_steps, capture.periods_span_encounters)
     is_censoring = rules.leaving == "censored" or (rules.leaving == "auto" and not capture.periods_span_encounters)
     recorded = (capture.last_day if rules.leaving != "no_event" else np.inf) - entries.index_day
     observed = np.minimum(entries.days_observed_after, recorded)

@@ -10,6 +10,8 @@ from omop_plp.study.settings import PopulationRules
 
 # As `min_time_at_risk`, it leaves nobody out.
 ANY_TIME_AT_RISK = -999_999
+# Up to this share of rows, PatientLevelPrediction's rule is followed even where it selects on the outcome.
+_TRACE = 0.01
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,11 @@ class Population:
 
 
 def select_population(
-    entries: TargetEntries, outcome: OutcomeDays, rules: PopulationRules, earlier_steps: list[AttritionStep]
+    entries: TargetEntries,
+    outcome: OutcomeDays,
+    rules: PopulationRules,
+    earlier_steps: list[AttritionStep],
+    periods_span_encounters: bool = False,
 ) -> Population:
     start, planned_end = risk_window(entries, rules)
     end = np.minimum(planned_end, entries.days_observed_after)
@@ -64,7 +70,11 @@ def select_population(
         prior = (outcome.day > -rules.prior_outcome_lookback_days) & (outcome.day < start[outcome.row])
         keep("No earlier outcome", np.bincount(outcome.row[prior], minlength=len(entries)) == 0)
     if rules.min_time_at_risk is None:
-        keep("At risk for at least a day", end >= start)
+        # Where periods only span encounters, an event is what makes a person observed after the last one. Leaving
+        # out those who are not observed would leave out only non-events, and raise every risk.
+        is_selective = periods_span_encounters and rules.leaving == "auto"
+        stay_in = is_selective and ((end < start) & (planned_end >= start))[kept].sum() > _TRACE * kept.sum()
+        keep("At risk for at least a day", (planned_end if stay_in else end) >= start)
     else:
         enough = (end - start >= rules.min_time_at_risk) | (has_event & rules.keep_events_with_short_follow_up)
         keep(f"At risk for more than {rules.min_time_at_risk} days", enough)
@@ -76,9 +86,9 @@ def select_population(
         rows=rows,
         subject_id=entries.subject_id[rows],
         outcome_count=(count if rules.count_outcomes else has_event.astype(np.int64))[rows],
-        time_at_risk=(end - start + 1)[rows],
+        time_at_risk=np.maximum(end - start + 1, 0)[rows],
         days_to_event=first_event[rows],
-        survival_time=(np.where(has_event, first_event, end) - start + 1)[rows].astype(np.int64),
+        survival_time=np.maximum(np.where(has_event, first_event, end) - start + 1, 0)[rows].astype(np.int64),
         left_early=(end < planned_end)[rows],
         attrition=attrition,
         index_day=entries.index_day[rows],

@@ -10,7 +10,7 @@ from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.database.base import Database, MissingTable
 from omop_plp.omop.extraction import outcome_rows, reading
 from omop_plp.omop.scoring.eligibility import Eligibility
-from omop_plp.study.cohort import FileCohort
+from omop_plp.study.cohort import FileCohort, base_cohorts
 from omop_plp.study.problem import CohortProblem
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,9 @@ class EntryRules:
     def _outcome_rows(self, db: Database) -> Spans | None:
         """Return the outcome's rows, or None if this site does not have them."""
         cohort = self.problem.outcome_cohort
-        if cohort is None or (isinstance(cohort, FileCohort) and not (cohort.folder / cohort.file).is_file()):
+        if cohort is None:
+            return None
+        if any(isinstance(one, FileCohort) and not (one.folder / one.file).is_file() for one in base_cohorts(cohort)):
             return None
         with reading(f"the outcome '{self.problem.outcome}'"):
             try:

@@ -12,8 +12,8 @@ from omop_plp._utils.errors import InputError
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.progress import silenced
 from omop_plp.data.entries import AttritionStep, TargetEntries
-from omop_plp.data.leaving import Capture, with_follow_up
-from omop_plp.data.population import Population, select_population
+from omop_plp.data.leaving import Capture, followed_population
+from omop_plp.data.population import Population
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.models.training.split import Split
 from omop_plp.omop.cohorts.entries import outcome_days, select_entries
@@ -205,10 +205,8 @@ class _Check:
             if problem.outcome not in outcomes:
                 trainable.append(None)
                 continue
-            population = select_population(
-                entries, outcome_days(entries, outcomes[problem.outcome]), first.rules, attrition
-            )
-            population = with_follow_up(population, entries, first.rules, capture, bool(first.survival), competing)
+            days, is_survival = outcome_days(entries, outcomes[problem.outcome]), bool(first.survival)
+            population = followed_population(entries, days, first.rules, attrition, capture, is_survival, competing)
             self.findings.append(_judged(self.name, problem.key, population, self.study))
             trainable.append(not Split(population, self.study).reason_to_skip())
         return trainable

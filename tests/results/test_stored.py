@@ -44,7 +44,7 @@ def test_results_and_exports_open_whole(version, tmp_path):
         assert len(results.table(name)) == (len(pd.read_csv(file)) if file.exists() else 0)
     assert export.tables.keys() == SHARED.keys()
     assert len(export.tables["metrics"]) == len(results.metrics)
-    assert plp.load_study(results.study).resolved() == results.study
+    assert plp.load_study(results.study).resolved() == results.study.resolved()
     plp.export(results, tmp_path / "again.zip")
     then, now = (
         one.tables["curves"].groupby(list(EVALUATION)).events.sum()
@@ -56,7 +56,7 @@ def test_results_and_exports_open_whole(version, tmp_path):
 
 
 def test_a_site_on_format_1_pools_with_one_on_format_2(gibleed, tmp_path):
-    study = plp.Results(STORED / "results_v1").study | {"target": GI_BLEED["target"]}
+    study = plp.Results(STORED / "results_v1").study.resolved() | {"target": GI_BLEED["target"]}
     later = plp.run(study, {"later": gibleed}, tmp_path / "later", report=False, quiet=True)
     report = plp.write_report([STORED / "export_v1.zip", later], tmp_path / "report")
     assert set(pd.read_csv(report.with_name("models.csv")).developed_on) == {"gibleed", "later"}

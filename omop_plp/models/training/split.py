@@ -11,9 +11,8 @@ from omop_plp._utils.arrays import changes
 from omop_plp._utils.hashing import derive_seed, seeded_hash
 from omop_plp._utils.periods import day_number
 from omop_plp.data.population import Population
-from omop_plp.study.settings import SplitRules
+from omop_plp.study.settings import Method, SplitRules
 from omop_plp.study.skipping import Skip
-from omop_plp.study.settings import Method
 
 TEST, UNUSED = -1, -2
 

@@ -1,7 +1,6 @@
 """Covariates that a user defines: from a cohort, from SQL or from a Python function."""
 
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -10,17 +9,15 @@ from pydantic import Field, model_validator
 from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.hashing import derive_seed
-from omop_plp.omop.cohorts.build import cohort_rows
-from omop_plp.omop.cohorts.script_spans import spans_sql
+from omop_plp.omop.cohorts.build import cohort_rows, cohort_sql, require_generated
 from omop_plp.omop.covariates.blocks import Block, column_block, value_block
 from omop_plp.omop.covariates.settings import Covariates
 from omop_plp.omop.covariates.source import ConceptFilter, Request, Source
 from omop_plp.omop.covariates.sql_source import SqlSource
-from omop_plp.omop.database.base import Database, MissingTable
 from omop_plp.omop.database.scripts import USUAL_PARAMETERS, Script
 from omop_plp.omop.database.templates import template
 from omop_plp.study.base import Id, LookBack, Text
-from omop_plp.study.cohort import Cohort, Parameters, TableCohort
+from omop_plp.study.cohort import Cohort, Parameters
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,8 +49,8 @@ class CohortCovariate(Custom):
     def build(self, source: Source) -> Block:
         entries, (start, end) = source.entries, self.window
         spans = cohort_rows(source.db, self.cohort).one_per_start()
-        if not len(spans) and isinstance(self.cohort, TableCohort):
-            _require_generated(source.db, self.cohort, self.called)
+        if not len(spans):
+            require_generated(source.db, self.cohort, f"The covariate '{self.called}'")
         rows, near = spans.starting_between(
             entries.subject_id, np.full(len(entries), _EARLIEST_DAY), entries.index_day + end
         )
@@ -76,7 +73,7 @@ class CohortCovariate(Custom):
         return template(
             "scoring/cohort",
             entries=source.entries_table,
-            spans=spans_sql(source.db, self.cohort),
+            spans=cohort_sql(source.db, self.cohort),
             covariate=self.id,
             amount=amounts[self.value],
             needs_age=self.value.endswith("age"),
@@ -190,16 +187,3 @@ _SCRIPT_PARAMETERS = USUAL_PARAMETERS | {"entries": "#entries"}
 
 def _dated_entries(source: Source) -> str:
     return source.db.derive(template("covariates/dated_entries", entries=source.entries_table))
-
-
-def _require_generated(db: Database, cohort: TableCohort, called: str) -> None:
-    """Raise an error if the cohort has no rows at all and the site does not list its definition either."""
-    tables = [db.cohort_table(cohort.table)]
-    with suppress(MissingTable):
-        tables.append(db.cohort_table("cohort_definition", ("cohort_definition_id",)))
-    searches = (f"(SELECT 1 AS one FROM {table} c WHERE cohort_definition_id = {cohort.id})" for table in tables)
-    if db.snapshot_of is None and all(map(db.is_empty, searches)):
-        raise InputError(
-            f"The covariate '{called}' needs cohort {cohort.id}, which has no row in '{cohort.table}'. Generate it, or "
-            "correct its id. If it is truly empty here, list it in a table 'cohort_definition' beside that one."
-        )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from omop_plp._utils.errors import InputError
-from omop_plp.omop.cohorts.script_spans import spans_sql
+from omop_plp.omop.cohorts.build import cohort_sql
 from omop_plp.omop.covariates.settings import Covariates
 from omop_plp.omop.covariates.sql_source import SqlSource
 from omop_plp.omop.database.engines.transcript import Transcript
@@ -32,9 +32,9 @@ class Weight(NamedTuple):
 
 def entries_table(db: Transcript, rules: Eligibility, target: Cohort, outcome: Cohort | None) -> str:
     """Return a table of the target's entries, with the columns that `SqlSource` describes and their `exclusion`."""
-    target_sql = spans_sql(db, target)
+    target_sql = cohort_sql(db, target)
     try:
-        outcome_sql = None if outcome is None else spans_sql(db, outcome)
+        outcome_sql = None if outcome is None else cohort_sql(db, outcome)
     except InputError as error:
         raise InputError(f"The script reads the outcome, to exclude people who have had it. {error}") from None
     return db.derive(template("scoring/entries", eligibility=rules.sql(db, target_sql, outcome_sql)))
