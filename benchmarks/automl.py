@@ -34,7 +34,7 @@ def beside_flaml(bench: Bench) -> None:
         results = plp.run(study, {"a": site}, folder := fresh_folder("automl"), report=False, quiet=True)
         ours, seconds = harness.mean_test_auroc(folder), results.table("models").seconds.item()
         data = plp.extract(study, site)
-        population = data.select(*study.outcomes)
+        population = data.select(study.problems[0].outcome)
         matrix, is_test = data.matrix[population.rows], first_folds(population, study.split, study.seed) == TEST
         np.save(folder / "rows.npy", [population.labels, is_test])
         if "table" in settings:

@@ -51,20 +51,23 @@ def _features(folder: Path, out: Path, size: int, seed: int) -> Iterator[Feature
         )
 
     sizes = ["--persons", size, "--seed", seed, *to]
+    # A model's own rows are never validated or monitored, so those commands get other people.
+    (other,) = plp.simulate_sites(size, 1, folder / "other", seed + 50)
+    (other_table,) = plp.simulate_sites(size, 1, folder / "other table", seed + 50, table="surgery")
     yield "simulate", ["simulate", *sizes], lambda: plp.simulate_sites(size, 1, out, seed)
     site, file, results = folder / "simulate/site1.duckdb", study("omop", OMOP), folder / "run"
-    model, db = results / "models/a.vertigo.lasso.none.zip", f"--db=b={site}"
-    yield "check", ["check", file, db], lambda: plp.check(file, {"b": site})
-    yield "snapshot", ["snapshot", file, db, "--to", out], lambda: plp.snapshot(file, site, out, quiet=True)
+    model, db = results / "models/a.vertigo.lasso.none.zip", f"--db=b={other}"
+    yield "check", ["check", file, db], lambda: plp.check(file, {"b": other})
+    yield "snapshot", ["snapshot", file, db, "--to", out], lambda: plp.snapshot(file, other, out, quiet=True)
     yield run("run", OMOP, site)
     yield run("run, coxnet with death", OMOP | {"learners": "coxnet", "survival": {"competing": "death"}}, site)
     yield "package", ["package", results, "--to", out], lambda: plp.package(results, out)
-    yield "validate", ["validate", results, db, *quick], lambda: plp.validate(results, {"b": site}, out, **quietly)
+    yield "validate", ["validate", results, db, *quick], lambda: plp.validate(results, {"b": other}, out, **quietly)
     yield "export", ["export", results, "--to", out], lambda: plp.export(results, out)
     yield "report", ["report", results, *to], lambda: plp.write_report(results, out)
-    yield "predict", ["predict", model, db, *to], lambda: plp.predict(model, site, out, quiet=True)
+    yield "predict", ["predict", model, db, *to], lambda: plp.predict(model, other, out, quiet=True)
     yield "convert", ["convert", model, "--to", out], lambda: plp.convert(model, out)
-    yield "monitor", ["monitor", model, db, *quick], lambda: plp.monitor(model, {"b": site}, out, **quietly)
+    yield "monitor", ["monitor", model, db, *quick], lambda: plp.monitor(model, {"b": other}, out, **quietly)
 
     yield (
         "simulate a table",
@@ -79,13 +82,13 @@ def _features(folder: Path, out: Path, size: int, seed: int) -> Iterator[Feature
     yield run("run, table with automl of 5 trials", SURGERY | {"learners": {"automl": {"trials": 5}}}, table)
     yield (
         "predict, table",
-        ["predict", fitted, f"--db=b={table}", *to],
-        lambda: plp.predict(fitted, table, out, quiet=True),
+        ["predict", fitted, f"--db=b={other_table}", *to],
+        lambda: plp.predict(fitted, other_table, out, quiet=True),
     )
     yield (
         "monitor, table",
-        ["monitor", fitted, f"--db=b={table}", *quick],
-        lambda: plp.monitor(fitted, {"b": table}, out, **quietly),
+        ["monitor", fitted, f"--db=b={other_table}", *quick],
+        lambda: plp.monitor(fitted, {"b": other_table}, out, **quietly),
     )
 
 

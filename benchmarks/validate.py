@@ -5,9 +5,12 @@ from pathlib import Path
 
 import omop_plp as plp
 from omop_plp._utils.cores import Cores, available_cores
+from omop_plp.models.unseen.recognition import KnownRows
 from omop_plp.workflows.runner.site_tasks import SiteTasks
 
 results, site = Path(sys.argv[1]), sys.argv[2]
 study = plp.load_study(results / "resolved_study.yaml")
-workbench, cores = SiteTasks(study, "there", plp.extract(study, site)), Cores(available_cores())
-cores.map(lambda model: workbench.validate("gi_bleed", model.read_bytes(), None, cores), (results / "models").iterdir())
+problem, cores = study.problems[0].key, Cores(available_cores())
+tasks = SiteTasks(study, "there", {problem: plp.extract(study, site)})
+models = (results / "models").iterdir()
+cores.map(lambda model: tasks.validate(problem, model.read_bytes(), KnownRows(), None, cores), models)

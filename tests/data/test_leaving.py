@@ -127,6 +127,16 @@ def test_periods_that_only_span_encounters_are_not_censoring(tmp_path, padding):
     assert population(tmp_path / "stated", table, leaving="censored").follow_up.is_lost.sum() > 100
 
 
+def test_people_who_never_come_back_stay_in_where_periods_only_span_encounters(tmp_path):
+    table = people(4, 400).assign(index=lambda rows: rows["index"] * 30)
+    has_event = table.event <= 365
+    table["end"] = table.end.mask(~has_event & (table.id % 3 == 0), 0)
+    table["last_visit"] = table.end
+    found = population(tmp_path / "a", table)
+    assert (len(found.rows), found.labels.sum(), found.time_at_risk.min()) == (400, has_event.sum(), 0)
+    assert len(population(tmp_path / "b", table, leaving="no_event").rows) == (table.end > 0).sum()
+
+
 @pytest.mark.parametrize("periods", ["cut", "left open", "spanning encounters"])
 def test_the_end_of_the_database_is_censoring(tmp_path, periods):
     table = people(4, 40_000).assign(index=lambda rows: rows["index"] // 2)
