@@ -28,10 +28,32 @@ _NO_ROWS = {
 
 
 def compare(one: ModelLike, other: ModelLike, data: Dataset, outcome: str, split: str = "test") -> "pd.DataFrame":
-    """The first model's metrics less the second's on the same rows, with paired intervals.
+    """Compare two models on the same rows. Rows that either model was fitted on are left out.
 
-    `split` is `test` on the database that both were developed on, and `external` on any other. Either way, a row that
-    one of the models was fitted on is left out.
+    Parameters
+    ----------
+    one, other : Model or path
+        The two models.
+    data : Dataset
+        Data that have the covariates of both.
+    outcome : str
+        The name of the outcome.
+    split : {"test", "external"}, default "test"
+        Use `test` on the database that both models were developed on, and `external` on any other.
+
+    Returns
+    -------
+    DataFrame
+        For each `metric`, the first model's value minus the second's, with a paired interval.
+
+    Examples
+    --------
+    >>> plp.run("study.yaml", {"south": "south.duckdb"}, "southern", report=False)
+    Results('southern', command='run', models=1)
+    >>> data = plp.extract("study.yaml", "east.duckdb")
+    >>> differences = plp.compare("results", "southern", data, "nausea", split="external")
+    >>> "auroc" in differences["metric"].tolist()
+    True
     """
     import pandas as pd
 

@@ -22,9 +22,34 @@ def convert(
     allow_sql: str | None = None,
     min_cell_count: int | None = None,
 ) -> Path:
-    """Write a linear model as a scoring script if `to` ends in .sql, or as a folder for R if it has no ending.
+    """Write a linear model in another tool's form.
 
-    `site` gives the script its schemas, and `study` another target cohort.
+    Parameters
+    ----------
+    model : Model or path
+        The model.
+    to : path
+        A file that ends in `.sql` for a scoring script, or a name without an ending for a PatientLevelPrediction folder.
+    dialect : {"postgresql", "duckdb"}, default "postgresql"
+        The script's dialect.
+    site : path or Site, optional
+        The site whose schemas the script names.
+    study : path, dict or Study, optional
+        A study whose cohorts replace the model's own.
+    allow_sql : str, optional
+        The code by which you agree to run SQL that came in a package or a model. The error that shows the SQL gives it.
+    min_cell_count : int, optional
+        The smallest count of people that may leave the site. By default it is the site file's, or 10.
+
+    Returns
+    -------
+    Path
+        What was written.
+
+    Examples
+    --------
+    >>> plp.convert("results", "score.sql", dialect="duckdb").name
+    'score.sql'
     """
     from omop_plp.interop.r_writing import write_r_model
     from omop_plp.interop.sql_script import DIALECTS, OPENING, scoring_script

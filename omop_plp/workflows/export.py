@@ -8,7 +8,26 @@ from omop_plp.workflows.gathering import Source, gathered
 
 
 def export(results: Source | Sequence[Source], to: PathLike, *, min_cell_count: int | None = None) -> list[str]:
-    """One or more results folders as aggregates that are safe to send. Gives what was withheld."""
+    """Write results as aggregates that are safe to send.
+
+    Parameters
+    ----------
+    results : Results, path or list of these
+        This site's results folders.
+    to : path
+        The zip file to write.
+    min_cell_count : int, optional
+        The smallest count of people that may leave the site. By default it is the site file's, or 10.
+
+    Returns
+    -------
+    list of str
+        A sentence for each kind of figure that was withheld.
+
+    Examples
+    --------
+    >>> withheld = plp.export("results", "north-export.zip")
+    """
     from omop_plp.results.sharing.export import write_export
 
     require_ending(Path(to), (".zip", ""), "Give FILE.zip.")

@@ -13,7 +13,27 @@ from omop_plp.workflows.load_study import load_study
 
 
 def init(path: PathLike = "study.yaml", *, target: PathLike | None = None, outcomes: Sequence[PathLike] = ()) -> Path:
-    """Write a commented study file to start from, with these cohort files if they are given."""
+    """Write a commented study file to start from.
+
+    Parameters
+    ----------
+    path : path, default "study.yaml"
+        The file to create. It must not exist yet.
+    target : path or str, optional
+        The target cohort's file, or the name of a bundled cohort.
+    outcomes : list of path or str, optional
+        The same for each outcome. Give these if and only if you give a target.
+
+    Returns
+    -------
+    Path
+        The new file.
+
+    Examples
+    --------
+    >>> plp.init("new.yaml", target="treated_depression", outcomes=["nausea"]).name
+    'new.yaml'
+    """
     text = (bundled.STUDIES / "starter.yaml").read_text(encoding="utf-8")
     if bool(target) != bool(outcomes) or len({Path(one).stem for one in outcomes}) < len(outcomes):
         raise InputError("Give a target and at least one outcome, or neither. Each outcome's file needs its own name.")

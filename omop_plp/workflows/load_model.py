@@ -15,9 +15,26 @@ ModelLike = Model | PathLike
 
 
 def load_model(path: PathLike, name: str | None = None, *, mapping: receiving.PointsMapping | None = None) -> Model:
-    """A file of a `models/` folder, the model `name` of a package, or a PatientLevelPrediction folder.
+    """Open a stored model. No code or SQL in it is run.
 
-    `mapping` turns a points score into risks: log-odds = mapping[0] + mapping[1] * points.
+    Parameters
+    ----------
+    path : path
+        A model's file, a results folder, a package, or a PatientLevelPrediction model folder.
+    name : str, optional
+        The file name of the model, if `path` holds several.
+    mapping : (float, float), optional
+        The intercept and the slope that turn a points score into log-odds.
+
+    Returns
+    -------
+    Model
+        The model, with its own cohort, population and covariate definitions.
+
+    Examples
+    --------
+    >>> plp.load_model("results", "north.nausea.lasso.none.zip").key.outcome
+    'nausea'
     """
     return receiving.one_model(Path(path), name, mapping)
 

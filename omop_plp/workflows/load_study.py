@@ -33,9 +33,26 @@ StudyLike = Study | Mapping[str, Any] | str | os.PathLike[str]
 
 
 def load_study(study: StudyLike, allow_sql: str | None = None, source: str = "The model") -> Study:
-    """A study from a YAML file, a package, the name of a bundled study, or a dictionary of the same form.
+    """Read and validate a study.
 
-    If a package or a model holds SQL, the error shows it, with the code to give as `allow_sql`.
+    Parameters
+    ----------
+    study : path, str, dict or Study
+        A study file, a package, the name of a bundled study, or a dictionary in the form of a study file.
+    allow_sql : str, optional
+        The code by which you agree to run SQL that came in a package or a model. The error that shows the SQL gives it.
+    source : str, optional
+        What error messages call a `Study` that came from elsewhere.
+
+    Returns
+    -------
+    Study
+        The study, ready to run.
+
+    Examples
+    --------
+    >>> plp.load_study({"target": "treated_depression", "outcomes": {"nausea": "nausea"}})
+    Study('study', problems=1, learners=['lasso'])
     """
     if isinstance(study, str | os.PathLike) and Path(study).suffix.lower() == ".zip":
         study, source = open_package(Path(study)).study(), str(study)
@@ -60,5 +77,16 @@ def _read(document: Document) -> Study:
 
 
 def study_schema() -> dict[str, JsonValue]:
-    """The JSON Schema of a study file."""
+    """Return the JSON Schema of a study file, with which an editor can complete and check one.
+
+    Returns
+    -------
+    dict
+        The schema, ready for `json.dump`.
+
+    Examples
+    --------
+    >>> "learners" in plp.study_schema()["properties"]
+    True
+    """
     return json_schema(REGISTRIES)

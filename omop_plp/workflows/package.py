@@ -19,9 +19,30 @@ if TYPE_CHECKING:
 def package(
     source: "Source | StudyLike", to: PathLike, *, min_cell_count: int | None = None, approve: Collection[str] = ()
 ) -> Packed:
-    """The study of a results folder with its models, or a study file alone, for other sites.
+    """Pack a study, its cohort definitions and its models for other sites.
 
-    A model that rests on too few people or has exact parameters is withheld, unless its file name is in `approve`.
+    A model that rests on too few people or has exact parameters is withheld. No model is changed.
+
+    Parameters
+    ----------
+    source : Results, path, Study or dict
+        A results folder, or a study to send without models.
+    to : path
+        The zip file to write.
+    min_cell_count : int, optional
+        The smallest count of people that may leave the site. By default it is the site file's, or 10.
+    approve : list of str, optional
+        The file names of models to send although they would be withheld.
+
+    Returns
+    -------
+    Packed
+        It has the package's `path`, the file names of its `models`, and the reason for each model that was `withheld`.
+
+    Examples
+    --------
+    >>> plp.package("results", "north-models.zip").models
+    ['north.nausea.lasso.none.zip']
     """
     require_ending(Path(to), (".zip", ""), "Give FILE.zip.")
     require_replaceable(Path(to), [source])

@@ -20,7 +20,27 @@ _REPORT_MARK, _REPORT_VERSION = "report.json", 1
 
 
 def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_count: int | None = None) -> Path:
-    """One report over results folders and exports, with its tables beside it. Gives the path of `report.html`."""
+    """Write one report over any number of sites, with its tables beside it as CSV files.
+
+    Parameters
+    ----------
+    sources : Results, path or list of these
+        Results folders, and exports from other sites.
+    out : path
+        The folder to write to.
+    min_cell_count : int, optional
+        The smallest count of people that may leave the site. By default it is the site file's, or 10.
+
+    Returns
+    -------
+    Path
+        The file `report.html`, which may be shared.
+
+    Examples
+    --------
+    >>> plp.write_report("results", "report").name
+    'report.html'
+    """
     from omop_plp.results.report.page import OPENING, render, report_tables
 
     shared, folder = gathered(sources, min_cell_count), Path(out)
@@ -53,7 +73,29 @@ def _holds(path: Path, content: bytes) -> bool:
 
 
 def plot(sources: Source | Sequence[Source], name: str, *, min_cell_count: int | None = None, **where: str) -> "Plot":
-    """One of the report's plots, for a notebook or a paper. `where` picks the model, as in learner='lasso'."""
+    """Return one of the report's plots, for a notebook or a paper.
+
+    Parameters
+    ----------
+    sources : Results, path or list of these
+        Results folders, and exports from other sites.
+    name : str
+        The plot, such as `roc` or `calibration`.
+    min_cell_count : int, optional
+        The smallest count of people that may leave the site. By default it is the site file's, or 10.
+    **where : str
+        The model to show, if there are several, as in `learner="lasso"`.
+
+    Returns
+    -------
+    Plot
+        It shows itself in a notebook, and its method `save` writes it to a file.
+
+    Examples
+    --------
+    >>> calibration = plp.plot("results", "calibration", learner="lasso")
+    >>> saved = calibration.save("calibration.html")
+    """
     from omop_plp.results.report.page import report_tables
     from omop_plp.results.report.plots import Plot
 
