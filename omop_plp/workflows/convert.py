@@ -29,7 +29,7 @@ def convert(
     model : Model or path
         The model.
     to : path
-        A file that ends in `.sql` for a scoring script, or a name without an ending for a PatientLevelPrediction folder.
+        A `.sql` file for a scoring script, or a name without an ending for a PatientLevelPrediction folder.
     dialect : {"postgresql", "duckdb"}, default "postgresql"
         The script's dialect.
     site : path or Site, optional
