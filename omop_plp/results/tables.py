@@ -9,6 +9,8 @@ from omop_plp.study.stored_formats import first_format_with
 
 EVALUATION = {"developed_on": str, "evaluated_on": str, **MODEL, "split": str}
 POPULATION = {"database": str, **PROBLEM}
+# A problem at the database where its models were developed.
+DEVELOPMENT = {"developed_on": str, **PROBLEM}
 ESTIMATE = {"value": float, "lower": float, "upper": float}
 _SPLIT_SIZES = dict.fromkeys(("training_rows", "training_events", "test_rows", "test_events"), "Int64")
 RATES = ("flagged", "sensitivity", "specificity", "ppv", "npv", "f1", "g_mean", "net_benefit", "net_benefit_all")

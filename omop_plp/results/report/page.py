@@ -3,6 +3,7 @@
 import base64
 import gzip
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,8 @@ def render(shared: Aggregates) -> str:
             "about": shared.about,
             "study": (study := methods.as_written(shared.study)),
             "tables": tables,
+            "population_key": list(POPULATION),
+            "key_of": attrgetter(*POPULATION),
             "models": models,
             "leaders": leaders,
             "grids": overview.grids_of(models),

@@ -6,10 +6,10 @@ import pandas as pd
 from omop_plp.evaluation.comparisons import rank_methods
 from omop_plp.results.report.sampling import UNSAMPLED
 from omop_plp.results.report.wording import count, fixed, significant
-from omop_plp.results.tables import AGREEMENTS
+from omop_plp.results.tables import AGREEMENTS, DEVELOPMENT
 from omop_plp.study.model_key import MODEL
 
-_DATA_SET, _PAIR = ["developed_on", "outcome"], ["sampler", "against"]
+_DATA_SET, _PAIR = list(DEVELOPMENT), ["sampler", "against"]
 _RANKS = [
     "sampler",
     "mean_rank",

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from omop_plp.results.report.wording import count, methods_of, signed
-from omop_plp.results.tables import EVALUATION
+from omop_plp.results.tables import DEVELOPMENT, EVALUATION, POPULATION
 from omop_plp.study.model_key import MODEL
 
 UNSAMPLED = "none"
@@ -39,9 +39,7 @@ def sampling_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     unsampled = scores[scores.sampler == UNSAMPLED][[*_TASK, "evaluated_on", "split", *_COMPARED]]
     paired = scores.merge(unsampled, on=[*_TASK, "evaluated_on", "split"], suffixes=("", "_unsampled"))
     paired = paired.assign(**{f"{name}_change": paired[name] - paired[f"{name}_unsampled"] for name in _COMPARED})
-    sizes = tables["populations"][["database", "outcome", "rows", "events"]].rename(
-        columns={"database": "developed_on"}
-    )
+    sizes = tables["populations"][[*POPULATION, "rows", "events"]].rename(columns={"database": "developed_on"})
     changes = paired.query("sampler != @UNSAMPLED and split != 'cv'").merge(sizes, how="left")
     return {
         "imbalance": _imbalance(sizes, unsampled),
@@ -87,11 +85,11 @@ def verdict(changes: pd.DataFrame, choice: Choice | None, is_ranked: bool) -> st
 
 def _imbalance(sizes: pd.DataFrame, unsampled: pd.DataFrame) -> pd.DataFrame:
     tested = unsampled[unsampled.split == "test"]
-    tested = tested.assign(method=methods_of(tested)).pivot(index=_TASK[:2], columns="method", values="auroc")
+    tested = tested.assign(method=methods_of(tested)).pivot(index=list(DEVELOPMENT), columns="method", values="auroc")
     ratios = sizes.assign(
         imbalance_ratio=((sizes.rows - sizes.events) / sizes.events.mask(sizes.events == 0)).astype(float)
     )
-    return ratios.merge(tested.add_prefix("auroc ").reset_index().astype(dict.fromkeys(_TASK[:2], str)))
+    return ratios.merge(tested.add_prefix("auroc ").reset_index().astype(DEVELOPMENT))
 
 
 def _summary(changes: pd.DataFrame, samplers: list[str]) -> pd.DataFrame:
