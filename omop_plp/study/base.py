@@ -86,6 +86,9 @@ class StoredComponent(Component):
 class Step(Component):
     """A part of a model's recipe. Each of its settings that is a tuple holds the values that tuning may choose."""
 
+    # What the report's methods paragraph calls it.
+    wording: ClassVar[str] = ""
+
     @property
     def space(self) -> dict[str, tuple]:
         return {name: values for name, values in self if isinstance(values, tuple)}

@@ -58,6 +58,7 @@ class AutoML(Learner):
     """Which trial comes next never depends on the clock, so `trials` replays a search that `seconds` cut short."""
 
     known_as: ClassVar[str] = "automl"
+    wording: ClassVar[str] = "an automatic search with stacking"
     scores: ClassVar[Scores] = "unscaled"
     libraries: ClassVar[tuple[str, ...]] = tuple(name for kind, *_ in _FAMILIES.values() for name in kind.libraries)
 

@@ -19,6 +19,7 @@ _SMOOTHING = 1e-9
 
 class NaiveBayes(GridLearner):
     known_as: ClassVar[str] = "naive_bayes"
+    wording: ClassVar[str] = "naive Bayes"
     scores: ClassVar[Scores] = "rough"
 
     def fit(self, prepared: Sample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:

@@ -61,6 +61,7 @@ class Boosting:
 
 class XGBoost(GridLearner):
     known_as: ClassVar[str] = "xgboost"
+    wording: ClassVar[str] = "gradient-boosted trees (XGBoost)"
     libraries: ClassVar[tuple[str, ...]] = ("xgboost",)
 
     n_estimators: Choice[PositiveInt] = (100, 300)

@@ -17,6 +17,7 @@ from omop_plp.study.choices import Choice
 
 class NearestNeighbours(GridLearner):
     known_as: ClassVar[str] = "knn"
+    wording: ClassVar[str] = "nearest neighbours"
     scores: ClassVar[Scores] = "rough"
 
     n_neighbors: Choice[PositiveInt] = (5, 15, 45)
@@ -30,6 +31,7 @@ class NearestNeighbours(GridLearner):
 
 class SupportVectors(GridLearner):
     known_as: ClassVar[str] = "svm"
+    wording: ClassVar[str] = "support vector machines"
     scores: ClassVar[Scores] = "unscaled"
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.svm",)
 

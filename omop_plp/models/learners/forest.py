@@ -58,6 +58,7 @@ class TreeCache:
 
 class RandomForest(GridLearner):
     known_as: ClassVar[str] = "random_forest"
+    wording: ClassVar[str] = "random forests"
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.tree",)
     fills_spare_cores: ClassVar[bool] = True
 

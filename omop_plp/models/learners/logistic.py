@@ -17,6 +17,7 @@ from omop_plp.study.choices import Choice
 
 class LogisticRegression(GridLearner):
     known_as: ClassVar[str] = "logistic_regression"
+    wording: ClassVar[str] = "logistic regression"
     is_linear: ClassVar[bool] = True
     # Without a penalty to speak of, it is too sure of itself unless rows far outnumber columns.
     scores: ClassVar[Scores] = "rough"

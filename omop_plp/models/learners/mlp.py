@@ -18,6 +18,7 @@ from omop_plp.study.choices import Choice
 
 class NeuralNetwork(GridLearner):
     known_as: ClassVar[str] = "neural_network"
+    wording: ClassVar[str] = "neural networks"
     scores: ClassVar[Scores] = "rough"
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.neural_network",)
 

@@ -91,6 +91,7 @@ class _PathLearner(Learner):
 
 class Lasso(_PathLearner):
     known_as: ClassVar[str] = "lasso"
+    wording: ClassVar[str] = "logistic regression with a lasso penalty"
     solver: Literal["native", "glmnet"] = "native"
     l1_ratio: float = Field(1, gt=0, le=1)
 
@@ -110,6 +111,7 @@ class Lasso(_PathLearner):
 
 class Ridge(_PathLearner):
     known_as: ClassVar[str] = "ridge"
+    wording: ClassVar[str] = "logistic regression with a ridge penalty"
     # A ranking is as good under a heavy penalty as under a light one, so tuning on it leaves the risks too flat.
     scores: ClassVar[Scores] = "penalised"
 
@@ -122,6 +124,7 @@ class Ridge(_PathLearner):
 
 class ElasticNet(_PathLearner):
     known_as: ClassVar[str] = "elastic_net"
+    wording: ClassVar[str] = "logistic regression with an elastic net penalty"
     scores: ClassVar[Scores] = "penalised"
 
     l1_ratio: Choice[Annotated[float, Field(ge=0, le=1)]] = (0.1, 0.5, 0.9)
@@ -133,6 +136,7 @@ class ElasticNet(_PathLearner):
 
 class Coxnet(ElasticNet):
     known_as: ClassVar[str] = "coxnet"
+    wording: ClassVar[str] = "penalised Cox regression"
     scores: ClassVar[Scores] = "log_hazards"
 
     l1_ratio: Choice[Annotated[float, Field(ge=0, le=1)]] = (0.5, 1.0)

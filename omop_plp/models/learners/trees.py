@@ -20,6 +20,7 @@ from omop_plp.study.choices import Choice
 
 class DecisionTree(GridLearner):
     known_as: ClassVar[str] = "decision_tree"
+    wording: ClassVar[str] = "decision trees"
     scores: ClassVar[Scores] = "rough"
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.tree",)
 
@@ -42,6 +43,7 @@ class DecisionTree(GridLearner):
 
 class GradientBoosting(GridLearner):
     known_as: ClassVar[str] = "gradient_boosting"
+    wording: ClassVar[str] = "gradient-boosted trees"
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.ensemble",)
 
     n_estimators: Choice[PositiveInt] = (50, 100, 200)

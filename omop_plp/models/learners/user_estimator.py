@@ -45,6 +45,7 @@ class _Estimator(Predictor):
 
 class OwnLearner(Own, GridLearner):
     known_as: ClassVar[str] = "own"
+    wording: ClassVar[str] = "an estimator of our own"
     method: ClassVar[str] = "predict"
     scores: ClassVar[Scores] = "unscaled"
 

@@ -47,6 +47,8 @@ class Ranker(Selector):
 
 
 class Anova(Ranker):
+    wording: ClassVar[str] = "analysis of variance"
+
     def _contrast(self, squared_gap: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return squared_gap / (sizes * variances).sum(axis=0)
 
@@ -54,12 +56,16 @@ class Anova(Ranker):
 class TTest(Ranker):
     """Welch's. With pooled variances it would rank as ANOVA does."""
 
+    wording: ClassVar[str] = "Welch's t-test"
+
     def _contrast(self, squared_gap: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return squared_gap / (variances / np.maximum(sizes - 1, 1)).sum(axis=0)
 
 
 class Bhattacharyya(Ranker):
     """The distance between the two classes, taken as normal."""
+
+    wording: ClassVar[str] = "the Bhattacharyya distance"
 
     def _contrast(self, squared_gap: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         # A flag that no event happens to have would otherwise be infinitely far.
@@ -69,6 +75,7 @@ class Bhattacharyya(Ranker):
 
 
 class ExtraTrees(Ranker):
+    wording: ClassVar[str] = "their importance in extremely randomised trees"
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.ensemble",)
 
     def scores(self, sample: Sample, seed: int) -> np.ndarray:
@@ -82,6 +89,8 @@ class ExtraTrees(Ranker):
 
 class LassoOrder(Anova):
     """The order in which columns enter the lasso's path. Those that never do follow, as ANOVA ranks them."""
+
+    wording: ClassVar[str] = "their order of entry into a lasso"
 
     def ranking(self, sample: Sample, seed: int) -> np.ndarray:
         solver = PathSolver(

@@ -32,6 +32,8 @@ class Remedy(ListedStep):
 
 
 class RecentWeights(Remedy):
+    wording: ClassVar[str] = "higher weights for recent rows"
+
     def weights(self, days: np.ndarray) -> np.ndarray:
         """Day n counts n times as much as the first."""
         weights = days - days.min() + 1.0
@@ -48,16 +50,21 @@ class _OfRecentDays(Remedy):
 
 
 class RecentWindow(_OfRecentDays):
+    wording: ClassVar[str] = "training on recent rows alone"
+
     def weights(self, days: np.ndarray) -> np.ndarray:
         return 1.0 * self._is_recent(days)
 
 
 class Recalibrate(_OfRecentDays):
+    wording: ClassVar[str] = "recalibration on recent rows"
+
     def recalibrated_on(self, days: np.ndarray) -> np.ndarray | None:
         return self._is_recent(days)
 
 
 class Standardise(Remedy):
+    wording: ClassVar[str] = "standardising the predictors"
     shorthand: ClassVar[str | None] = "by"
 
     by: Literal["training", "month", "quarter", "year"] = "training"

@@ -42,6 +42,7 @@ class _Cleaner(ByNeighbours):
 
 class NearMiss(RatioSampler, ByNeighbours):
     known_as: ClassVar[str] = "near_miss"
+    wording: ClassVar[str] = "NearMiss"
     k: Listed[PositiveInt] = (3,)
 
     def steps(self, is_minority: np.ndarray, seed: int) -> list[Any]:
@@ -52,6 +53,7 @@ class NearMiss(RatioSampler, ByNeighbours):
 
 class EditedNeighbours(_Cleaner):
     known_as: ClassVar[str] = "edited_neighbours"
+    wording: ClassVar[str] = "edited nearest neighbours"
     shorthand: ClassVar[str | None] = "k"
 
     k: Listed[PositiveInt] = (3,)
@@ -64,6 +66,7 @@ class EditedNeighbours(_Cleaner):
 
 class AllKnn(EditedNeighbours):
     known_as: ClassVar[str] = "all_knn"
+    wording: ClassVar[str] = "All-kNN"
 
     def steps(self, is_minority: np.ndarray, seed: int) -> list[Any]:
         from imblearn.under_sampling import AllKNN
@@ -73,6 +76,7 @@ class AllKnn(EditedNeighbours):
 
 class TomekLinks(_Cleaner):
     known_as: ClassVar[str] = "tomek_links"
+    wording: ClassVar[str] = "the removal of Tomek links"
 
     def steps(self, is_minority: np.ndarray, seed: int) -> list[Any]:
         from imblearn.under_sampling import TomekLinks
@@ -82,6 +86,7 @@ class TomekLinks(_Cleaner):
 
 class Smote(RatioSampler, ByNeighbours):
     known_as: ClassVar[str] = "smote"
+    wording: ClassVar[str] = "SMOTE"
     makes_rows: ClassVar[bool] = True
 
     k: Listed[PositiveInt] = (5,)
@@ -94,6 +99,7 @@ class Smote(RatioSampler, ByNeighbours):
 
 class SvmSmote(Smote):
     known_as: ClassVar[str] = "svm_smote"
+    wording: ClassVar[str] = "SVM-SMOTE"
 
     def steps(self, is_minority: np.ndarray, seed: int) -> list[Any]:
         from imblearn.over_sampling import SVMSMOTE
@@ -105,6 +111,7 @@ class SvmSmote(Smote):
 
 class SmoteEnn(Smote):
     known_as: ClassVar[str] = "smote_enn"
+    wording: ClassVar[str] = "SMOTE with edited nearest neighbours"
     n: Listed[PositiveInt] = Field((3,), description="The neighbourhood for editing.")
 
     def steps(self, is_minority: np.ndarray, seed: int) -> list[Any]:
@@ -116,6 +123,7 @@ class SmoteEnn(Smote):
 
 class SmoteTomek(Smote):
     known_as: ClassVar[str] = "smote_tomek"
+    wording: ClassVar[str] = "SMOTE with the removal of Tomek links"
 
     def steps(self, is_minority: np.ndarray, seed: int) -> list[Any]:
         from imblearn.under_sampling import TomekLinks

@@ -27,6 +27,7 @@ class _Random(RatioSampler):
 
 class Undersample(_Random):
     known_as: ClassVar[str] = "undersample"
+    wording: ClassVar[str] = "random undersampling"
 
     def _imblearn(self, is_minority: np.ndarray, seed: int) -> Any:
         from imblearn.under_sampling import RandomUnderSampler
@@ -36,6 +37,7 @@ class Undersample(_Random):
 
 class Oversample(_Random):
     known_as: ClassVar[str] = "oversample"
+    wording: ClassVar[str] = "random oversampling"
 
     def _imblearn(self, is_minority: np.ndarray, seed: int) -> Any:
         from imblearn.over_sampling import RandomOverSampler
@@ -45,6 +47,7 @@ class Oversample(_Random):
 
 class ClassWeights(RatioSampler):
     known_as: ClassVar[str] = "class_weights"
+    wording: ClassVar[str] = "class weights"
 
     def resample(self, sample: Sample, minority: bool, seed: int) -> Sample:
         """The total weight stays, so that a penalty means the same."""

@@ -11,6 +11,7 @@ from omop_plp.models.training.user_object import Own
 
 class OwnSampler(Own, ByNeighbours):
     known_as: ClassVar[str] = "own"
+    wording: ClassVar[str] = "a sampler of our own"
     method: ClassVar[str] = "fit_resample"
 
     @classmethod
