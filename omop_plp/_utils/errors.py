@@ -4,6 +4,8 @@ import difflib
 import importlib.util
 from collections.abc import Iterable
 
+_MOST_SUGGESTED = 60
+
 
 class InputError(ValueError):
     """The user's input is at fault. The message says what, where, and how to fix it."""
@@ -14,11 +16,12 @@ class Unworkable(Exception):
 
 
 def suggest(given: object, known: Iterable[str]) -> str:
-    """Return advice for an unknown name, which gives the nearest known name or else lists them all."""
+    """Return advice for an unknown name, which gives the nearest known name or else lists the known ones."""
     names = sorted(known)
     if near := difflib.get_close_matches(str(given), names, n=1):
         return f"Did you mean '{near[0]}'?"
-    return f"Choose from: {', '.join(names)}."
+    others = f" and {len(names) - _MOST_SUGGESTED:,} more" if len(names) > _MOST_SUGGESTED else ""
+    return f"Choose from: {', '.join(names[:_MOST_SUGGESTED])}{others}."
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
