@@ -8,7 +8,14 @@ _MOST_SUGGESTED = 60
 
 
 class InputError(ValueError):
-    """The user's input is at fault. The message says what, where, and how to fix it."""
+    """The user's input is at fault. The message says what is wrong, where, and how to fix it.
+
+    Examples
+    --------
+    >>> plp.Results("results").table("metric")
+    Traceback (most recent call last):
+    omop_plp._utils.errors.InputError: Results have no table 'metric'. Did you mean 'metrics'?
+    """
 
 
 class Unworkable(Exception):

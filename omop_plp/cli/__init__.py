@@ -13,7 +13,7 @@ from omop_plp.cli.arguments import parser
 
 
 def command() -> NoReturn:
-    """The process's entry point; `main` is the part that leaves the interpreter as it found it."""
+    """Run `main` and end the process. Unlike `main`, this changes settings of the whole interpreter."""
     # The package shares out the cores itself, and idle BLAS threads spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, so the default collector would mostly rescan them.
@@ -34,11 +34,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         return _stop(2, f"Error: {error}")
     except KeyboardInterrupt:
-        return _stop(1, "\nInterrupted. Finished tasks are kept: run the same command to go on.")
+        return _stop(1, "\nInterrupted. Finished tasks are kept: run the same command to resume.")
     except (OSError, MemoryError) as error:
-        return _stop(
-            1, f"Error: {str(error) or 'Out of memory'}. Once that is put right, run the same command to go on."
-        )
+        return _stop(1, f"Error: {str(error) or 'Out of memory'}. Fix that, then run the same command to resume.")
 
 
 def _stop(status: int, message: str) -> int:

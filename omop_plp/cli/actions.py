@@ -1,4 +1,4 @@
-"""Each command: a call of the API, and what to tell the user. What one returns is the exit status."""
+"""One function for each command. It calls the API, prints the result, and returns the exit status or None."""
 
 import os
 from argparse import Namespace

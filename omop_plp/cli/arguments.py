@@ -17,11 +17,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--jobs": {"type": int, "metavar": "N", "help": "cores to use (default: all)"},
     "--no-report": {"action": "store_true", "help": "do not write report.html"},
     "--allow-sql": {"metavar": "CODE", "help": "agree to the SQL that a package or a model has shown you"},
-    "--min-cell-count": {"type": int, "metavar": "N", "help": "in place of the site file's, which is 10 by default"},
+    "--min-cell-count": {"type": int, "metavar": "N", "help": "hide smaller counts (default: the site file's, or 10)"},
     "model": {"metavar": "MODEL", "help": _MODEL},
-    "--model": {"dest": "name", "metavar": "NAME", "help": "which model, if there are several"},
+    "--model": {"dest": "name", "metavar": "NAME", "help": "one model's file name; leave it out to list the names"},
     "--study": {"metavar": "STUDY", "help": "take the cohorts and the population from this study file"},
-    "--mapping": {"type": float, "nargs": 2, "metavar": ("INTERCEPT", "SLOPE"), "help": "from points to log-odds"},
+    "--mapping": {"type": float, "nargs": 2, "metavar": ("A", "B"), "help": "for a score: log-odds = A + B * points"},
 }
 
 
@@ -47,17 +47,17 @@ def parser() -> argparse.ArgumentParser:
     option("--out", default="demo", metavar="DIR", help="where to write (default: demo)")
 
     option = add(actions.simulate, "write synthetic OMOP databases with a known true risk", "--out")
-    option("--persons", type=int, default=10_000, metavar="N", help="at each site (default: 10000)")
-    option("--sites", type=int, default=1, metavar="K", help="how many (default: 1)")
+    option("--persons", type=int, default=10_000, metavar="N", help="the persons at each site (default: 10000)")
+    option("--sites", type=int, default=1, metavar="K", help="the number of sites (default: 1)")
     option("--seed", type=int, default=0, help="another seed gives other people (default: 0)")
     option("--table", choices=["surgery", "proteins"], help="write plain tables of this kind instead")
     option("--drift", choices=["sudden", "gradual"], help="let the sites change over time")
     option("--drift-in", default="case_mix", choices=["case_mix", "event_rate", "relationship"], help="what changes")
-    option("--drift-from", default="2018-01-01", metavar="DATE", help="from when (default: 2018-01-01)")
-    option("--drift-size", type=float, default=1.0, metavar="X", help="times the usual size, up to 2.5")
+    option("--drift-from", default="2018-01-01", metavar="DATE", help="the change's first day (default: 2018-01-01)")
+    option("--drift-size", type=float, default=1.0, metavar="X", help="the size of the change, up to 2.5 (default: 1)")
 
     option = add(actions.init, "write a commented study file to start from")
-    option("file", nargs="?", default="study.yaml", help="its name (default: study.yaml)")
+    option("file", nargs="?", default="study.yaml", help="the file to create (default: study.yaml)")
     option("--target", metavar="COHORT", help="the target cohort's file, such as an export from ATLAS")
     option("--outcome", action="append", default=[], metavar="COHORT", help="an outcome's file; give it once for each")
 
@@ -75,9 +75,7 @@ def parser() -> argparse.ArgumentParser:
     option = add(actions.package, "pack a study and its models for other sites", "--min-cell-count")
     option("source", metavar="DIR", help="a results folder, or a study file to send without models")
     option("--to", required=True, metavar="FILE.zip", help="the file to write")
-    option(
-        "--approve", action="append", default=[], metavar="MODEL", help="send this model though it would be withheld"
-    )
+    option("--approve", action="append", default=[], metavar="MODEL", help="send this model even if withheld")
 
     shared = "--db --out --study --mapping --jobs --no-report --allow-sql"
     option = add(actions.validate, "evaluate models from elsewhere on this site's data", shared)
@@ -104,20 +102,15 @@ def parser() -> argparse.ArgumentParser:
 
     summary = "show a model's inputs and performance over calendar time; the status is 3 if they drifted"
     option = add(actions.monitor, summary, "model --db --out --model --study --no-report --allow-sql")
-    option("--by", default="quarter", choices=["month", "quarter", "year"], help="the periods (default: quarter)")
+    option("--by", default="quarter", choices=["month", "quarter", "year"], help="period length (default: quarter)")
     option("--since", metavar="DATE", help="leave out entries before this day")
-    option("--until", metavar="DATE", help="the last day on which the data are complete (default: as they show)")
+    option("--until", metavar="DATE", help="the last day on which the data are complete (default: found from them)")
 
     shared = "model --model --study --mapping --allow-sql --min-cell-count"
     option = add(actions.convert, "write a linear model as a SQL script, or for PatientLevelPrediction", shared)
+    option("--to", required=True, metavar="PATH", help="FILE.sql for a script, or a name without an ending for R")
     option(
-        "--to",
-        required=True,
-        metavar="PATH",
-        help="FILE.sql for a script, or a name without an ending for a new folder for R",
-    )
-    option(
-        "--dialect", default="postgresql", choices=["postgresql", "duckdb"], help="of a script (default: postgresql)"
+        "--dialect", default="postgresql", choices=["postgresql", "duckdb"], help="SQL dialect (default: postgresql)"
     )
     option("--site", metavar="SITE.yaml", help="a site file with the schemas for a script")
     return whole

@@ -1,4 +1,4 @@
-"""Everything that was read from one database or table for one study."""
+"""The data that were read from one database or table for one target, population and covariate set."""
 
 import hashlib
 from collections.abc import Mapping
@@ -26,17 +26,40 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    cells: SparseRows = field(repr=False)
-    entries: TargetEntries = field(repr=False)
-    covariate_ids: np.ndarray = field(repr=False)
-    covariate_names: list[str] = field(repr=False)
-    absent_is_missing: np.ndarray = field(repr=False)  # by column; otherwise an absent cell is 0
-    outcomes: Mapping[str, Any] = field(repr=False)
+    """The entries of a target cohort, their covariates and their outcomes. Make one with `extract`.
+
+    Attributes
+    ----------
+    matrix : scipy.sparse.csr_matrix
+        A row for every target entry within observation, and a column for every covariate. Nothing is filtered. A
+        recorded zero is a stored zero, and in a column of measured values an absent cell is missing.
+    rows : DataFrame
+        The `subject_id` and `cohort_start_date` of each row of the matrix.
+    covariates : DataFrame
+        The `covariate_id` and `name` of each column. On OMOP, the ids are FeatureExtraction's.
+    notes : list of str
+        What a reader of the results should know about these data.
+
+    Examples
+    --------
+    >>> data = plp.extract("study.yaml", "north.duckdb")
+    >>> data
+    Dataset(rows=2000, covariates=..., outcomes=['nausea'])
+    >>> at_risk = data.population("nausea")
+    >>> X, y = data.matrix[at_risk.index], at_risk["outcome_count"] > 0
+    """
+
+    cells: SparseRows
+    entries: TargetEntries
+    covariate_ids: np.ndarray
+    covariate_names: list[str]
+    absent_is_missing: np.ndarray  # by column; otherwise an absent cell is 0
+    outcomes: Mapping[str, Any]
     # What a reader of the results should know about these data. Notes may leave the site, so they hold no count.
     notes: list[str]
     broken_rows: list[BrokenRows] = field(default_factory=list, kw_only=True)
     # Filled on first use. Datasets that differ only in their population share it.
-    _design: list[DesignMatrix] = field(default_factory=list, kw_only=True, repr=False)
+    _design: list[DesignMatrix] = field(default_factory=list, kw_only=True)
 
     def __repr__(self) -> str:
         size = f"rows={len(self.entries)}, covariates={self.cells.width}"
@@ -44,7 +67,7 @@ class Dataset:
 
     @cached_property
     def matrix(self) -> "csr_matrix":
-        """Every target entry within observation, by every covariate, unfiltered."""
+        """Every target entry within observation by every covariate, unfiltered."""
         return self.cells.to_scipy()
 
     @property
@@ -75,7 +98,19 @@ class Dataset:
         return frame(covariate_id=self.covariate_ids, name=self.covariate_names)
 
     def population(self, outcome: str) -> "pd.DataFrame":
-        """The entries at risk of an outcome, indexed by their row of the matrix."""
+        """Return the entries that are at risk of an outcome.
+
+        Parameters
+        ----------
+        outcome : str
+            The outcome's name in the study.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `rows`, with `outcome_count`, `time_at_risk`, `days_to_event` and `survival_time`, and
+            `status` in a survival study. The index gives each entry's row of the matrix.
+        """
         selected = self.select(outcome)
         columns = ("outcome_count", "time_at_risk", "days_to_event", "survival_time")
         table = self.rows.iloc[selected.rows].assign(**{name: getattr(selected, name) for name in columns})
@@ -84,6 +119,18 @@ class Dataset:
         return table.sort_index()
 
     def attrition(self, outcome: str) -> "pd.DataFrame":
+        """Return how many entries remain after each rule of an outcome's population.
+
+        Parameters
+        ----------
+        outcome : str
+            The outcome's name in the study.
+
+        Returns
+        -------
+        DataFrame
+            A row for each rule, in the order in which they are applied.
+        """
         steps = self.select(outcome).attrition
         return frame(**dict(zip(AttritionStep._fields, zip(*steps, strict=True), strict=True)))
 
@@ -93,21 +140,21 @@ class Dataset:
         return self._select(outcome)
 
     def awaiting_outcomes(self, outcome: str) -> np.ndarray:
-        """The rows that would be in the population, however little is yet known of their follow-up."""
+        """Return the rows that would be in the population if no follow-up were required."""
         return np.arange(len(self.entries))
 
     @property
     def splits_as_before(self) -> bool:
-        """Whether its rows are known as they were when models were developed on them."""
+        """Whether splitting these rows gives the same split as when models were developed on them."""
         return True
 
     @property
     def is_anonymous(self) -> np.ndarray:
-        """For each row, whether it lacks an id to know it again by."""
+        """For each row, whether it lacks an id."""
         return np.zeros(len(self.entries), bool)
 
     def problem_reading(self, problem: Problem, covariates: np.ndarray) -> Problem:
-        """Return the problem as a model that reads these columns holds it."""
+        """Return the problem to store in a model that reads only these covariates."""
         return problem
 
     def reason_to_refuse(self, problem: Problem) -> str | None:
@@ -115,7 +162,7 @@ class Dataset:
         raise NotImplementedError
 
     def content_hash(self, outcome: str) -> str:
-        """Changes with anything that a model of this outcome depends on."""
+        """Return a hash of all the data that a model of this outcome depends on."""
         return digest(self._shared_hash, _hash_arrays(*self._outcome_arrays(outcome)))
 
     def _select(self, outcome: str) -> Population:
@@ -133,13 +180,13 @@ class Dataset:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CohortDataset(Dataset):
-    outcomes: dict[str, OutcomeDays] = field(repr=False)
-    definitions: list[StoredComponent] = field(repr=False)  # of the covariates
-    rules: PopulationRules = field(repr=False)
-    entry_attrition: list[AttritionStep] = field(repr=False)
-    capture: Capture = field(repr=False)
+    outcomes: dict[str, OutcomeDays]
+    definitions: list[StoredComponent]  # of the covariates
+    rules: PopulationRules
+    entry_attrition: list[AttritionStep]
+    capture: Capture
     is_survival: bool = False
-    competing: OutcomeDays | None = field(default=None, repr=False)
+    competing: OutcomeDays | None = None
 
     def reason_to_refuse(self, problem: Problem) -> str | None:
         if not isinstance(problem, CohortProblem):

@@ -35,14 +35,33 @@ class _Path(BaseEstimator):
 
 
 class LassoClassifier(ClassifierMixin, _Path):
-    """Logistic regression with glmnet's elastic-net penalty, on sparse or dense columns.
+    """Logistic regression with glmnet's elastic-net penalty, as a scikit-learn classifier for sparse or dense data.
 
-    `penalty` is glmnet's lambda, or a falling sequence of them: the model is the last. `l1_ratio` is glmnet's
-    alpha. Columns are standardised within the penalty, so `coef_` (1, columns) is on their own scale.
-    `coef_path_` (penalties, columns) and `intercept_path_` hold every solution, and `optimality_` how far each
-    is from the optimum, which is at most `tol`.
+    Parameters
+    ----------
+    penalty : float or sequence of float, default 0.01
+        glmnet's lambda. With a decreasing sequence, the whole path is fitted and the model is the last.
+    l1_ratio : float, default 1
+        glmnet's alpha: 1 is the lasso, and 0 is ridge regression.
+    tol : float, optional
+        The largest violation of the optimality conditions at which the solver stops.
 
-    >>> LassoClassifier(penalty=0.01).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).predict([[3]])
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features)
+        The coefficients, on the columns' own scale. Columns are standardised only within the penalty.
+    intercept_ : ndarray of shape (1,)
+        The intercept, which is not penalised.
+    intercept_path_ : ndarray of shape (n_penalties,)
+        The intercept at each penalty.
+    coef_path_ : ndarray of shape (n_penalties, n_features)
+        The coefficients at each penalty.
+    optimality_ : ndarray of shape (n_penalties,)
+        How far each solution is from the optimum. It is at most `tol`.
+
+    Examples
+    --------
+    >>> plp.LassoClassifier(penalty=0.01).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).predict([[3]])
     array([1])
     """
 
@@ -82,11 +101,32 @@ class LassoClassifier(ClassifierMixin, _Path):
 
 
 class CoxnetRegression(_Path):
-    """Cox regression with the same penalty and settings as `LassoClassifier`, and Breslow's rule for ties.
+    """Cox regression with glmnet's elastic-net penalty and Breslow's rule for ties, as a scikit-learn estimator.
 
-    `y` has two columns or fields, as in scikit-survival: whether the event was seen, and the time.
+    In `fit`, `y` has two columns or fields, as in scikit-survival: whether the event was seen, and the time. `predict`
+    returns the log of each row's relative hazard.
 
-    >>> CoxnetRegression().fit([[0], [1], [2], [3]], [[0, 4], [1, 3], [1, 1], [1, 2]]).coef_ > 0
+    Parameters
+    ----------
+    penalty : float or sequence of float, default 0.01
+        glmnet's lambda. With a decreasing sequence, the whole path is fitted and the model is the last.
+    l1_ratio : float, default 1
+        glmnet's alpha: 1 is the lasso, and 0 is ridge regression.
+    tol : float, optional
+        The largest violation of the optimality conditions at which the solver stops.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The log hazard ratios, on the columns' own scale.
+    coef_path_ : ndarray of shape (n_penalties, n_features)
+        The coefficients at each penalty.
+    optimality_ : ndarray of shape (n_penalties,)
+        How far each solution is from the optimum. It is at most `tol`.
+
+    Examples
+    --------
+    >>> plp.CoxnetRegression().fit([[0], [1], [2], [3]], [[0, 4], [1, 3], [1, 1], [1, 2]]).coef_ > 0
     array([ True])
     """
 

@@ -54,6 +54,35 @@ class Development(BaseModel):
 
 @dataclass(frozen=True, repr=False)
 class Model:
+    """A fitted model, with the definitions that are needed to use it on another database. Open one with `load_model`.
+
+    Attributes
+    ----------
+    key : ModelKey
+        The names that identify it in the results, such as `developed_on`, `outcome` and `learner`.
+    study : Study
+        The study of this one model, which `extract` and `run` take.
+    covariate_ids : ndarray
+        The id of each covariate that it reads.
+    covariate_names : list of str
+        The name of each of them.
+    weights : ndarray
+        The importance of each of them, as a share of the total.
+    development : Development
+        The settings that tuning chose, and rounded counts of the training data.
+    gives_risks : bool
+        False for a points score that has no mapping to risks.
+
+    Examples
+    --------
+    >>> model = plp.load_model("results")
+    >>> model
+    Model('north, nausea, lasso, none', covariates=...)
+    >>> data = plp.extract(model.study, "south.duckdb")
+    >>> model.predict(data).shape
+    (2000,)
+    """
+
     predictor: Predictor
     columns: Columns
     correction: Correction
@@ -89,7 +118,20 @@ class Model:
         return self.predictor.weights(np.ones(len(spreads)) if np.isnan(spreads).any() else spreads)
 
     def predict(self, data: Dataset, corrected: bool = True) -> np.ndarray:
-        """A risk for each row of `data.rows`."""
+        """Return a risk for every row of a dataset. To score only those to whom the model applies, use `plp.predict`.
+
+        Parameters
+        ----------
+        data : Dataset
+            Data that have the model's covariates, with the same windows.
+        corrected : bool, default True
+            Whether to apply the model's correction for sampling.
+
+        Returns
+        -------
+        ndarray
+            The risk for each row of `data.rows`.
+        """
         if not self.gives_risks:
             raise InputError(
                 "This model holds a points score, which is not a risk. Take the points from linear_predictor, or state "
@@ -98,7 +140,20 @@ class Model:
         return expit(self.linear_predictor(data, corrected))
 
     def linear_predictor(self, data: Dataset, corrected: bool = True) -> np.ndarray:
-        """The log-odds, or the points, for each row of `data.rows`."""
+        """Return the log-odds, or the points of a points score, for every row of a dataset.
+
+        Parameters
+        ----------
+        data : Dataset
+            Data that have the model's covariates, with the same windows.
+        corrected : bool, default True
+            Whether to apply the model's correction for sampling.
+
+        Returns
+        -------
+        ndarray
+            The value for each row of `data.rows`.
+        """
         log_odds = self.uncorrected_log_odds(data, np.arange(len(data.entries)))
         return self.correction.apply(log_odds) if corrected else log_odds
 

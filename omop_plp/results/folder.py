@@ -46,7 +46,34 @@ def read_table(
 
 
 class Results:
-    """The output of a run. Each CSV file in the folder is a DataFrame through `table`."""
+    """A folder that `run`, `validate` or `monitor` wrote. Its tables hold exact counts, so it stays at the site.
+
+    Parameters
+    ----------
+    folder : path
+        The folder to open.
+
+    Attributes
+    ----------
+    metrics : DataFrame
+        A row for each model, database, split and metric, as in `metrics.csv`.
+    study : Study
+        The study that was run, with every setting spelt out.
+    model_files : list of Path
+        The files of the models that were saved.
+    failures : int
+        The number of tasks that failed. The table `skipped` gives the reasons.
+    alerts : DataFrame
+        The periods in which `monitor` found drift.
+
+    Examples
+    --------
+    >>> results = plp.Results("results")
+    >>> results
+    Results('results', command='run', models=1)
+    >>> results.table("models")["learner"].tolist()
+    ['lasso']
+    """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
@@ -64,7 +91,7 @@ class Results:
             raise InputError(f"{self.folder / 'run.json'} was changed. Run the command that wrote it again.")
 
     def __repr__(self) -> str:
-        return f"Results({str(self.folder)!r})"
+        return f"Results({str(self.folder)!r}, command={self.run['command']!r}, models={len(self.records('models'))})"
 
     def _repr_html_(self) -> str:
         if self.run["command"] == "monitor":
@@ -109,6 +136,18 @@ class Results:
         return sorted(self.folder / row["file"] for row in self.records("models") if row["file"])
 
     def table(self, name: str) -> "pd.DataFrame":
+        """Return one of the folder's CSV files, after checking that it has not been changed.
+
+        Parameters
+        ----------
+        name : str
+            The file's name without `.csv`, such as `models` or `attrition`.
+
+        Returns
+        -------
+        DataFrame
+            The table.
+        """
         file = f"{self._known(name)}.csv"
         return read_table(name, TABLES[name], self.run["version"], partial(self.read, file), str(self.folder / file))
 

@@ -1,4 +1,4 @@
-"""Arguments that several verbs take."""
+"""Checks the arguments that several public functions take."""
 
 from collections.abc import Mapping
 

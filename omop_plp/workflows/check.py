@@ -1,75 +1,56 @@
-"""Whether a study can run on a database, found out before any long work."""
+"""Finds out whether a study can run on a database, before any long work."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
-
-import numpy as np
+from collections.abc import Mapping
 
 from omop_plp._utils.cores import available_cores
 from omop_plp._utils.errors import InputError
-from omop_plp._utils.grouping import grouped
 from omop_plp._utils.progress import silenced
-from omop_plp.data.entries import AttritionStep, TargetEntries
-from omop_plp.data.leaving import Capture, followed_population
-from omop_plp.data.population import Population
-from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.models.training.split import Split
-from omop_plp.omop.cohorts.entries import outcome_days, select_entries
-from omop_plp.omop.cohorts.spans import Spans
-from omop_plp.omop.covariates.source import Source
-from omop_plp.omop.database import broken_rows, inspection
-from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.connect import connect
-from omop_plp.omop.database.domains import DOMAINS
 from omop_plp.omop.database.site import Location, Site
-from omop_plp.omop.extraction import (
-    by_target,
-    capture_of,
-    competing_days,
-    covariate_block,
-    covariates_of,
-    distinct_ids,
-    one_for_each,
-    outcome_rows,
-    reading,
-    target_rows,
-)
-from omop_plp.study.cohort import json_values
-from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
-from omop_plp.study.problem import CohortProblem
 from omop_plp.study.study import Study
 from omop_plp.workflows.arguments import named_sites
+from omop_plp.workflows.database_check import NO_MODEL, DatabaseCheck, Finding, population_finding, topic_of
 from omop_plp.workflows.extract import extract_datasets
 from omop_plp.workflows.load_study import StudyLike, load_study
 from omop_plp.workflows.runner.plan import check_trainable
 
-# Covariates are tried on this many entries: enough to run every query, few enough to be quick.
-_TRIAL_ENTRIES = 200
-_MANY_UNMAPPED = 0.05
-_NO_MODEL = "No model can be developed here. Check the outcomes and the population."
-_CONCEPT_KEYS = ("CONCEPT_ID", "include", "include_exactly", "exclude", "exclude_exactly")
 
-Level = Literal["ok", "warning", "error"]
+def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
+    """Find what would stop or weaken a study on each database. No matrix is extracted, and nothing is written.
+
+    Parameters
+    ----------
+    study : path, str, dict or Study
+        The study, in any form that `load_study` takes.
+    databases : dict
+        The location of each database, by the name that the results give it. `extract` lists the kinds of location.
+
+    Returns
+    -------
+    list of Finding
+        Each has a `database`, a `topic`, a `text` and a `level`: `ok`, `warning`, or `error` if it would stop `run`.
+
+    Examples
+    --------
+    >>> findings = plp.check("study.yaml", {"north": "north.duckdb"})
+    >>> [finding.text for finding in findings if finding.level == "error"]
+    []
+    """
+    loaded, sites = load_study(study), named_sites(databases)
+    check_trainable(loaded, len(sites))
+    check_site = _check_database if loaded.cohort_problems else _check_table
+    with silenced():
+        return [finding for name, site in sites.items() for finding in check_site(loaded, name, site)]
 
 
-class Finding(NamedTuple):
-    database: str
-    level: Level  # an error would stop `run`
-    topic: str
-    text: str  # with the remedy, unless all is well
-
-
-def check_site(study: Study, name: str, site: Site, threads: int) -> list[Finding]:
-    if not study.cohort_problems:
-        return _check_table(study, name, site)
+def _check_database(study: Study, name: str, site: Site) -> list[Finding]:
     try:
-        db = connect(site, threads)
+        db = connect(site, available_cores())
     except InputError as error:
         return [Finding(name, "error", "connection", str(error))]
     with db:
-        return _Check(study, name, db).run()
+        return DatabaseCheck(study, name, db).run()
 
 
 def _check_table(study: Study, name: str, site: Site) -> list[Finding]:
@@ -77,199 +58,12 @@ def _check_table(study: Study, name: str, site: Site) -> list[Finding]:
         datasets = extract_datasets(study, site, threads=1)
     except InputError as error:
         return [Finding(name, "error", "table", str(error))]
-    key, data = max(datasets.items(), key=lambda pair: pair[1].cells.width)
-    population, size = data.select(key.outcome), f"{len(data.entries):,} rows and {data.cells.width:,} covariates"
-    found = [
-        Finding(name, "ok", "table", f"{size}. Rows without an outcome: {len(data.entries) - len(population.rows):,}."),
-        _judged(name, key, population, study),
-        *(Finding(name, "warning", "data", note) for note in data.notes),
-    ]
-    if Split(population, study).reason_to_skip():
-        found.append(Finding(name, "error", "outcomes", _NO_MODEL))
-    return found
-
-
-def _judged(database: str, key: ProblemKey, population: Population, study: Study) -> Finding:
-    events, rows = int(population.labels.sum()), len(population.rows)
-    counts, topic = (
-        f"{events:,} events in a population of {rows:,}",
-        f"outcome {key._replace(covariate_set=DEFAULT_NAME)}",
-    )
-    if skip := Split(population, study).reason_to_skip():
-        advice = f"It would be skipped: {skip.reason}. Check its definition."
-        return Finding(database, "warning", topic, f"{counts}. {advice}")
-    if min(events, rows - events) < ENOUGH_EVENTS:
-        remedy = "Widen the population or the risk window if the question allows."
-        return Finding(database, "warning", topic, f"{counts}. Under {ENOUGH_EVENTS} give an unstable model. {remedy}")
-    return Finding(database, "ok", topic, f"{counts}, which is enough to develop a model.")
-
-
-@dataclass
-class _Check:
-    study: Study
-    name: str
-    db: Database
-    findings: list[Finding] = field(default_factory=list)
-
-    def run(self) -> list[Finding]:
-        """Each step goes on whatever the others found, so that one look shows everything that needs fixing."""
-        self._say("ok", "rights", self.db.rights())
-        with self._step("versions"):
-            self._versions()
-        with self._step("observation"):
-            self._periods()
-        groups = by_target(self.study.cohort_problems)
-        targets = list(map(self._target, groups))
-        self.db.persons = self.db.upload(person_id=np.unique(np.concatenate([one.subject_id for one, _ in targets])))
-        outcomes = {}
-        for problem in one_for_each(self.study.cohort_problems, "outcome"):
-            with self._step(f"outcome {problem.outcome}"):
-                outcomes[problem.outcome] = outcome_rows(self.db, problem)
-        trainable = []
-        for group, (entries, attrition) in zip(groups, targets, strict=True):
-            for own in grouped(group, lambda one: one.population).values():
-                trainable += self._populations(own, entries, attrition, outcomes)
-            self._covariates(group, entries[np.arange(min(len(entries), _TRIAL_ENTRIES))])
-        if set(trainable) == {False}:
-            self._say("error", "outcomes", _NO_MODEL)
-        with self._step("concepts"):
-            self._concepts()
-        with self._step("records"):
-            self._records()
-        self._broken_rows()
-        for note in self.db.notes:
-            self._say("warning", "data", note)
-        return self.findings
-
-    def _say(self, level: Level, topic: str, text: str) -> None:
-        if not any(one.text == text and (level == "error" or one.topic == topic) for one in self.findings):
-            self.findings.append(Finding(self.name, level, topic, text))
-
-    @contextmanager
-    def _step(self, topic: str) -> Iterator[None]:
-        try:
-            with reading(None):
-                yield
-        except InputError as error:
-            self._say("error", topic, str(error))
-
-    def _versions(self) -> None:
-        cdm, vocabulary = inspection.cdm_version(self.db), inspection.vocabulary_version(self.db)
-        self._say(
-            "ok", "versions", f"CDM {cdm or '5.3 or 5.4'}, by its columns. Vocabulary {vocabulary or 'not stated'}."
-        )
-
-    def _periods(self) -> None:
-        if persons := inspection.persons_with_overlapping_periods(self.db):
-            remedy = "They are read as one period."
-            if not self.db.site.merge_periods:
-                remedy = "Adjoining ones cut follow-up short. Remove 'merge_periods: false' from the site file."
-            return self._say(
-                "warning",
-                "observation",
-                f"{persons:,} persons have adjoining or overlapping observation periods. {remedy}",
-            )
-        return self._say("ok", "observation", "No observation periods overlap or adjoin.")
-
-    def _target(self, problems: list[CohortProblem]) -> tuple[TargetEntries, list[AttritionStep]]:
-        """Return the entries and their attrition. After a fault, one made-up entry lets the other steps go on."""
-        topic = "target" if problems[0].target == DEFAULT_NAME else f"target {problems[0].target}"
-        with self._step(topic):
-            rows = target_rows(self.db, problems, self.study.seed)
-            entries, attrition = select_entries(self.db, rows, problems[0].entries, self.study.seed)
-            extracted = f"{len(entries):,} entries of {attrition[-1].persons:,} persons are extracted"
-            self._say("ok", topic, f"{len(rows):,} rows, of which {extracted}.")
-            if repeats := len(rows) - len(rows.one_per_start()):
-                remedy = "Each set counts once. Check that the cohort was not generated twice."
-                self._say("warning", topic, f"{repeats:,} duplicate rows repeat a person and a start date. {remedy}")
-            return entries, attrition
-        return TargetEntries(**{key: np.ones(1, np.int64) for key in TargetEntries.__dataclass_fields__}), []
-
-    def _populations(
-        self,
-        problems: list[CohortProblem],
-        entries: TargetEntries,
-        attrition: list[AttritionStep],
-        outcomes: Mapping[str, Spans],
-    ) -> list[bool | None]:
-        """Return whether a model can be developed for each outcome of one population, or None if that is unknown."""
-        first, competing, capture = problems[0], None, Capture(False, np.full(len(entries), np.inf))
-        with self._step("competing event"):
-            competing = competing_days(self.db, first, entries)
-        if not attrition:
-            return [None]
-        with self._step("follow-up"):
-            capture = capture_of(self.db, first, entries)
-        trainable: list[bool | None] = []
-        for problem in one_for_each(problems, "outcome"):
-            if problem.outcome not in outcomes:
-                trainable.append(None)
-                continue
-            days, is_survival = outcome_days(entries, outcomes[problem.outcome]), bool(first.survival)
-            population = followed_population(entries, days, first.rules, attrition, capture, is_survival, competing)
-            self.findings.append(_judged(self.name, problem.key, population, self.study))
-            trainable.append(not Split(population, self.study).reason_to_skip())
-        return trainable
-
-    def _covariates(self, problems: list[CohortProblem], entries: TargetEntries) -> None:
-        source = Source(self.db, entries)
-        for problem in one_for_each(problems, "covariate_set"):
-            topic, blocks = (
-                "covariates" if problem.covariate_set == DEFAULT_NAME else f"covariates {problem.covariate_set}",
-                {},
-            )
-            for chosen in covariates_of(problem):
-                with self._step(f"covariates {chosen.label}"):
-                    blocks[chosen.label] = covariate_block(chosen, source)
-            if len(blocks) == len(problem.covariates):
-                with self._step(topic):
-                    distinct_ids(blocks)
-                    self._say("ok", topic, "Every table and column that they need can be read.")
-
-    def _broken_rows(self) -> None:
-        for broken in self.db.broken_rows:
-            if broken_rows.is_accepted(self.db, broken):
-                self._say("warning", "broken rows", f"{broken_rows.described(broken)} The study goes on despite them.")
-        if reason := broken_rows.refusal(self.db):
-            self._say("error", "broken rows", reason)
-        elif not self.db.broken_rows:
-            self._say("ok", "broken rows", "None were found among the rows that the study reads.")
-
-    def _concepts(self) -> None:
-        resolved = self.study.resolved()
-        listed = [value for key in _CONCEPT_KEYS for value in json_values(resolved, key)]
-        if not (wanted := {int(concept) for value in listed for concept in np.ravel(value)}):
-            return None
-        if absent := inspection.absent_concepts(self.db, wanted):
-            shown = ", ".join(map(str, absent[:20])) + (" and more" if len(absent) > 20 else "")
-            remedy = (
-                "Records of them cannot be found. Update the vocabulary, or check that the study can do without them."
-            )
-            return self._say(
-                "warning", "concepts", f"{len(absent)} of the study's {len(wanted)} are absent: {shown}. {remedy}"
-            )
-        return self._say("ok", "concepts", f"The vocabulary has all {len(wanted)} of the study's.")
-
-    def _records(self) -> None:
-        for domain in DOMAINS:
-            if domain.table in self.db.tables and domain.concept in self.db.tables[domain.table].used:
-                unmapped, total = inspection.unmapped_records(self.db, domain)
-                share = f"{unmapped / max(total, 1):.1%} of {total:,} records are unmapped (concept 0)."
-                if not total:
-                    self._say(
-                        "warning", domain.table, "It is empty. Fill it, or leave out what the study reads from it."
-                    )
-                elif unmapped > _MANY_UNMAPPED * total:
-                    self._say("warning", domain.table, f"{share} The study cannot see them: map their source codes.")
-                else:
-                    self._say("ok", domain.table, share)
-
-
-def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
-    """What would stop the study on each database, or weaken it. It extracts no matrix and writes nothing."""
-    loaded, sites = load_study(study), named_sites(databases)
-    check_trainable(loaded, len(sites))
-    with silenced():
-        return [
-            finding for name, site in sites.items() for finding in check_site(loaded, name, site, available_cores())
-        ]
+    found, is_trainable = [], False
+    for key, data in datasets.items():
+        population, size = data.select(key.outcome), f"{len(data.entries):,} rows and {data.cells.width:,} covariates"
+        unlabelled = f"Rows without an outcome: {len(data.entries) - len(population.rows):,}."
+        found.append(Finding(name, "ok", topic_of("table", key.covariate_set), f"{size}. {unlabelled}"))
+        found.append(population_finding(name, key, population, study))
+        found += [Finding(name, "warning", "data", note) for note in data.notes]
+        is_trainable |= not Split(population, study).reason_to_skip()
+    return list(dict.fromkeys(found if is_trainable else [*found, Finding(name, "error", "outcomes", NO_MODEL)]))

@@ -1,28 +1,24 @@
 """Reads a study's data from one database or table."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from omop_plp._utils.errors import InputError
+from omop_plp._utils.cores import available_cores
+from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.grouping import grouped
 from omop_plp.data.dataset import Dataset
 from omop_plp.omop.database.connect import connect
-from omop_plp.omop.database.site import FrameSite, Site
+from omop_plp.omop.database.site import FrameSite, Location, Site, locate
+from omop_plp.omop.extraction import read_datasets
 from omop_plp.study.document import Document
+from omop_plp.study.model_key import ProblemKey
+from omop_plp.study.problem import TableProblem
 from omop_plp.study.study import Study
 from omop_plp.study.table import TableColumns
+from omop_plp.workflows.load_study import StudyLike, load_study
 
 if TYPE_CHECKING:
     import pandas as pd
-
-from collections.abc import Mapping
-
-from omop_plp._utils.cores import available_cores
-from omop_plp._utils.errors import suggest
-from omop_plp._utils.grouping import grouped
-from omop_plp.omop.database.site import Location, locate
-from omop_plp.omop.extraction import read_datasets
-from omop_plp.study.model_key import ProblemKey
-from omop_plp.study.problem import TableProblem
-from omop_plp.workflows.load_study import StudyLike, load_study
 
 
 def extract(
@@ -33,20 +29,36 @@ def extract(
     population: str | None = None,
     covariate_set: str | None = None,
 ) -> Dataset:
-    """Return the target entries of one database, their covariates, and each outcome's population.
+    """Read the target entries of one database, their covariates, and each outcome's population.
 
-    If the study has several targets, populations or covariate sets, name one of each.
+    Parameters
+    ----------
+    study : path, str, dict or Study
+        The study, in any form that `load_study` takes.
+    database : path, str, Site or DataFrame
+        A DuckDB file, a folder or zip of OMOP tables, a database URL, a site file, or a plain table.
+    target, population, covariate_set : str, optional
+        Which one to extract. Each is needed only if the study has several.
+
+    Returns
+    -------
+    Dataset
+        The data, in memory. They are patient data.
+
+    Examples
+    --------
+    >>> data = plp.extract("study.yaml", "north.duckdb")
+    >>> data.matrix.shape == (len(data.rows), len(data.covariates))
+    True
     """
     loaded = load_study(study)
     problems = loaded.problems
     for part, name in (("target", target), ("population", population), ("covariate_set", covariate_set)):
         names = list(dict.fromkeys(getattr(one, part) for one in problems))
         if name is None and len(names) > 1:
-            raise InputError(
-                f"The study has several of these. Pick one, as in {part}={names[0]!r}, from: {', '.join(names)}."
-            )
+            raise InputError(f"The study has the {part}s {', '.join(names)}. Pick one, as in {part}={names[0]!r}.")
         if name not in (None, *names):
-            raise InputError(f"The study has no such problem with the {part} '{name}'. {suggest(name, names)}")
+            raise InputError(f"The study has no problem with the {part} '{name}'. {suggest(name, names)}")
         problems = [one for one in problems if name in (None, getattr(one, part))]
     return extract_datasets(loaded.of_problems(problems), locate(database), available_cores())[problems[0].key]
 

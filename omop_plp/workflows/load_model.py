@@ -1,15 +1,10 @@
 """Opens a stored model."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from omop_plp._utils.files import PathLike
 from omop_plp.models.model import Model
 from omop_plp.workflows import receiving
-
-if TYPE_CHECKING:
-    pass
-
 
 ModelLike = Model | PathLike
 

@@ -1,4 +1,4 @@
-"""Watching a model that is in use."""
+"""Follows a model that is in use over calendar time."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -36,16 +36,49 @@ def monitor(
     report: bool = True,
     quiet: bool = False,
 ) -> Results:
-    """A model's inputs, risks and performance by month, quarter or year. `alerts` has the periods that drifted.
+    """Follow a model's inputs, risks and performance over calendar time. Rows that it was fitted on are left out.
 
-    Rows that the model was fitted on are left out. `until` is the last day on which the data are complete, if they do
-    not show it.
+    Parameters
+    ----------
+    model : Model or path
+        The model, in any form that `load_model` takes. A path in a results folder also tells which rows it has seen.
+    databases : dict
+        The location of each database, by the name that the results give it. `extract` lists the kinds of location.
+    out : path
+        The folder to write to.
+    name : str, optional
+        The file name of the model, if `model` holds several.
+    by : {"month", "quarter", "year"}, default "quarter"
+        The length of a period.
+    since : date or str, optional
+        Entries before this day are left out.
+    until : date or str, optional
+        The last day on which the data are complete. By default it is found from the data.
+    study : path, dict or Study, optional
+        A study whose cohorts and population replace those that came with the model.
+    allow_sql : str, optional
+        The code by which you agree to run SQL that came in a package or a model. The error that shows the SQL gives it.
+    report : bool, default True
+        Whether to write `report.html`.
+    quiet : bool, default False
+        Whether to show only warnings, and no progress.
+
+    Returns
+    -------
+    Results
+        The table `periods` has a row for each period, and `alerts` has those that drifted.
+
+    Examples
+    --------
+    >>> results = plp.monitor("results", {"south": "south.duckdb"}, "monitored", by="year", report=False)
+    >>> "2018" in results.table("periods")["period"].tolist()
+    True
     """
     if by not in MONTHS_IN:
         raise InputError(f"Periods cannot be by '{by}'. {suggest(by, MONTHS_IN)}")
     days = [as_date(day, option) if day else None for option, day in (("since", since), ("until", until))]
     loaded, sites = model if isinstance(model, Model) else load_model(model, name), named_sites(databases)
-    Profile.of(loaded)  # before any long work
+    Profile.of(loaded)  # This refuses a model without a profile before any long work.
     watch, origin = Watch(by, days[0], days[1]), None if isinstance(model, Model) else RowIndex(Path(model))
     asked = receiving.study_for(loaded, study, allow_sql)
     if not asked.problems[0].has_dates:

@@ -39,7 +39,7 @@ class _Days(NamedTuple):
     first: date
     last: date
 
-    def hold(self, index_days: np.ndarray) -> np.ndarray:
+    def include(self, index_days: np.ndarray) -> np.ndarray:
         days = index_days.astype("datetime64[D]")
         return (days >= np.datetime64(self.first)) & (days <= np.datetime64(self.last))
 
@@ -65,11 +65,40 @@ def predict(
     allow_sql: str | None = None,
     quiet: bool = False,
 ) -> "pd.DataFrame":
-    """Return a row for each entry of the target cohort: its `risk`, or the `reason` why the model does not apply.
+    """Give each entry of the target cohort a risk, or the reason why the model does not apply to it.
 
-    It needs no outcome column and no follow-up. `since` and `until` select entries, and both days are included.
-    `explain` adds that many of each person's main covariates, with how much each adds to the log-odds. The table's
-    `attrs["drifted"]` lists the inputs that differ from the model's development data.
+    No follow-up is needed, and a plain table needs no outcome column.
+
+    Parameters
+    ----------
+    model : Model or path
+        The model. To pick one of several in a folder or a package, use `load_model`.
+    database : path, str, Site or DataFrame
+        A DuckDB file, a folder or zip of OMOP tables, a database URL, a site file, or a plain table.
+    out : path, optional
+        A CSV file to write the table to. It holds patient data.
+    explain : int, default 0
+        The number of each person's main covariates to add, with what each adds to the log-odds.
+    since, until : date or str, optional
+        The first and the last day of the entries to score.
+    study : path, dict or Study, optional
+        A study whose cohorts replace the model's own, as do the population rules that it states.
+    allow_sql : str, optional
+        The code by which you agree to run SQL that came in a package or a model. The error that shows the SQL gives it.
+    quiet : bool, default False
+        Whether to show only warnings, and no progress.
+
+    Returns
+    -------
+    DataFrame
+        A row for each entry, with either a `risk` or a `reason`. Its `attrs["drifted"]` lists the inputs that differ
+        from the model's development data.
+
+    Examples
+    --------
+    >>> risks = plp.predict("results", "south.duckdb", since="2018-01-01")
+    >>> list(risks.columns)
+    ['subject_id', 'cohort_start_date', 'risk', 'reason']
     """
     if not 0 <= explain <= 100:
         raise InputError(f"explain is {explain}. Give a number of covariates from 0 to 100.")
@@ -104,19 +133,19 @@ def _table_rows(study: Study, site: Site, days: _Days) -> _Selection:
     (data,) = extract_datasets(study, site, available_cores()).values()
     if not data.has_dates and days != (date.min, date.max):
         raise InputError("since and until select by date, and this table has none. Name its column as table.date.")
-    rows = np.flatnonzero(days.hold(data.entries.index_day))
+    rows = np.flatnonzero(days.include(data.entries.index_day))
     return _Selection(data.rows.iloc[rows], np.full(len(rows), None, object), data, rows)
 
 
 def _cohort_entries(rules: EntryRules, site: Site, days: _Days) -> _Selection:
-    """A person's other entries are judged too, but covariates are read only for those that can get a risk."""
+    """Return the entries on these days. The rules see all of a person's entries, so that the first one is known."""
     problem, cores = rules.problem.model_copy(update={"entries": Entries(), "outcome_cohort": None}), available_cores()
     with connect(site, cores) as db:
         target = target_rows(db, [problem], seed=0)
         if not len(target) and days == (date.min, date.max):
             raise InputError("The target cohort is empty. Check its id or its concepts against this database.")
-        entries, reasons = rules.judge(db, target[np.isin(target.person, target.person[days.hold(target.start)])])
-        entries, reasons = entries[days.hold(entries.start)], reasons[days.hold(entries.start)]
+        entries, reasons = rules.judge(db, target[np.isin(target.person, target.person[days.include(target.start)])])
+        entries, reasons = entries[days.include(entries.start)], reasons[days.include(entries.start)]
         admitted = entries[~reasons.astype(bool)]
         data = read_datasets(db, [problem], 0, cores, [admitted])[problem.key] if len(admitted) else None
     assert data is None or np.array_equal(data.entries.subject_id, admitted.person)

@@ -1,12 +1,13 @@
-"""Models as users name them: a file, a package, a results folder or a folder from R."""
+"""Opens the models in a file, a package, a results folder or a folder from R, and finds the study to extract."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.errors import InputError
 from omop_plp.interop.r_reading import is_r_model, read_r_model, refuse_old_form
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Model
@@ -22,48 +23,66 @@ from omop_plp.workflows.load_study import StudyLike, load_study, read_received
 
 # From a points score to log-odds: (intercept, slope).
 PointsMapping = tuple[float, float]
+_MOST_LISTED = 20
 _STAND_IN = TableCohort(table="cohort", id=0)
 
 
 @dataclass(frozen=True)
-class Delivery:
+class ModelSource:
+    """The models at one path."""
+
     source: str
     study: Study | None  # None if it came without the whole study
     models: dict[str, Callable[[], bytes]]  # by file name
+    is_points_score: bool = False
 
 
-def receive(path: Path, mapping: PointsMapping | None = None) -> Delivery:
+def receive_all(paths: Sequence[Path], mapping: PointsMapping | None) -> list[ModelSource]:
+    """Return the models at each path. The mapping is applied to those that are points scores."""
+    sources = [receive(path, mapping) for path in paths]
+    if mapping is not None and not any(one.is_points_score for one in sources):
+        raise InputError("A mapping is for a points score, and no model that was given is one. Leave it out.")
+    return sources
+
+
+def receive(path: Path, mapping: PointsMapping | None = None) -> ModelSource:
     if is_r_model(path):
         model = read_r_model(path, lambda study: read_received(study, str(path)))
-        if mapping is None or not model.gives_risks:
-            return Delivery(str(path), None, {path.name: partial(model_to_bytes, _mapped(model, mapping))})
+        read = partial(model_to_bytes, model if model.gives_risks else _mapped(model, mapping))
+        return ModelSource(str(path), None, {path.name: read}, not model.gives_risks)
     refuse_old_form(path)
-    if mapping is not None:
-        raise InputError(f"A mapping is for a points score from R, and {path} is none. Leave it out.")
     if path.is_dir():
-        is_results = (path / "run.json").exists()
-        files = Results(path).model_files if is_results else sorted(path.glob("*.zip"))
-        return Delivery(
-            str(path), Results(path).study if is_results else None, {file.name: file.read_bytes for file in files}
-        )
+        results = Results(path) if (path / "run.json").exists() else None
+        files = results.model_files if results else sorted(path.glob("*.zip"))
+        return ModelSource(str(path), results.study if results else None, {one.name: one.read_bytes for one in files})
     if format_of(path) is not None:
         package = open_package(path)
         names = [name for name in package.manifest["files"] if name.startswith("models/")]
-        return Delivery(str(path), package.study(), {Path(name).name: partial(package.read, name) for name in names})
+        return ModelSource(str(path), package.study(), {Path(one).name: partial(package.read, one) for one in names})
     if not path.is_file():
         raise InputError(f"There is no file or folder {path}. Give a model, a package or a results folder.")
-    return Delivery(str(path), None, {path.name: path.read_bytes})
+    return ModelSource(str(path), None, {path.name: path.read_bytes})
 
 
 def one_model(path: Path, name: str | None, mapping: PointsMapping | None) -> Model:
-    models = receive(path, mapping).models
+    """Return the model with this file name, whose ending may be left out, or else the only model at the path."""
+    models = receive_all([path], mapping)[0].models
     if not models:
         raise InputError(f"{path} holds no model. Give one file of a models folder, or a package with models.")
-    if name is None and len(models) > 1:
-        raise InputError(f"{path} holds {len(models)} models. Pick one with --model, such as {next(iter(models))}.")
-    if name is not None and name not in models:
-        raise InputError(f"{path} has no model '{name}'. {suggest(name, models)}")
-    return model_from_bytes(models[name or next(iter(models))](), str(path))
+    chosen = [one for one in models if name in (None, one, one.removesuffix(".zip"))]
+    if len(chosen) != 1:
+        fault = f"holds {len(models)} models" if name is None else f"has no model '{name}'"
+        raise InputError(f"{path} {fault}. {_how_to_pick(list(models), name)}")
+    return model_from_bytes(models[chosen[0]](), str(path))
+
+
+def _how_to_pick(names: list[str], given: str | None) -> str:
+    """Return advice that lists the names of models. Those that have the most words of the given name come first."""
+    words = set(re.findall(r"[\w-]+", given or ""))
+    listed = sorted(names, key=lambda one: -len(words.intersection(one.split("."))))[:_MOST_LISTED]
+    if len(names) > len(listed):
+        listed.append(f"and {len(names) - len(listed)} more. Give some words of a name to list its matches first.")
+    return "\n  ".join(["Pick one with --model NAME, or in Python with load_model(path, NAME):", *listed])
 
 
 def problems_for(designs: Sequence[Design], own: Study | None, source: str) -> list[Problem]:
@@ -74,9 +93,7 @@ def problems_for(designs: Sequence[Design], own: Study | None, source: str) -> l
     """
     problems = [design.problem for design in designs]
     if len({type(one) for one in (*problems, *(own.problems if own else ()))}) > 1:
-        raise InputError(
-            f"{source} cannot be used so: one study is on a plain table and another on OMOP. Give like ones."
-        )
+        raise InputError("Models and studies on a plain table cannot be mixed with those on OMOP. Give one kind.")
     if own:
         varying = {part for some in (problems, own.problems) for part in varying_parts([one.key for one in some])}
         problems = [_own_problem(one, own, varying - {"covariate_set"}, source) for one in problems]

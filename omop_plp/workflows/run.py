@@ -22,9 +22,38 @@ def run(
     scheduler: str | None = None,
     quiet: bool = False,
 ) -> Results:
-    """Develop every model on each database and validate it on the others. Run again, it does only what is missing.
+    """Develop every model of a study on each database, and validate it on the others.
 
-    `jobs` is the number of cores to use, all by default. `scheduler` is the address of a Dask cluster.
+    A second run into the same folder does only the work that is missing or has changed.
+
+    Parameters
+    ----------
+    study : path, str, dict or Study
+        The study, in any form that `load_study` takes.
+    databases : dict
+        The location of each database, by the name that the results give it. `extract` lists the kinds of location.
+    out : path, default "results"
+        The folder to write to.
+    jobs : int, optional
+        The number of cores to use. By default all are used.
+    report : bool, default True
+        Whether to write `report.html`.
+    scheduler : str, optional
+        The address of a Dask cluster on which to run the tasks.
+    quiet : bool, default False
+        Whether to show only warnings, and no progress.
+
+    Returns
+    -------
+    Results
+        The finished folder. A task that fails does not stop the others, so check `failures`.
+
+    Examples
+    --------
+    >>> sites = {"north": "north.duckdb", "south": "south.duckdb"}
+    >>> results = plp.run("study.yaml", sites, "both", report=False)
+    >>> sorted(set(results.metrics["split"]))
+    ['cv', 'external', 'test']
     """
     loaded, sites = load_study(study), named_sites(databases)
     with narrating(quiet) as narrator:

@@ -19,10 +19,38 @@ def simulate_sites(
     drift_from: date | str = "2018-01-01",
     drift_size: float = 1.0,
 ) -> list[Path]:
-    """Write `site1.duckdb` and so on: synthetic OMOP databases with a known true risk.
+    """Write synthetic OMOP databases, or plain tables, in which each person's true risk is known.
 
-    With `table`, which is `surgery` or `proteins`, they are plain tables: `site1.csv` and so on.
-    `drift` is `sudden` or `gradual`, and `drift_in` is `case_mix`, `event_rate` or `relationship`.
+    Parameters
+    ----------
+    persons : int
+        The number of persons at each site.
+    sites : int
+        The number of sites.
+    out : path
+        The folder to write to. No file in it is overwritten.
+    seed : int, default 0
+        Another seed gives other people.
+    table : {"surgery", "proteins"}, optional
+        The kind of plain table to write in place of each database.
+    drift : {"sudden", "gradual"}, optional
+        How the sites change over time. By default they do not.
+    drift_in : {"case_mix", "event_rate", "relationship"}, default "case_mix"
+        What changes.
+    drift_from : date or str, default "2018-01-01"
+        The day on which the change begins.
+    drift_size : float, default 1
+        The size of the change, as a multiple of the usual one. The limit is 2.5.
+
+    Returns
+    -------
+    list of Path
+        The files `site1.duckdb`, `site2.duckdb` and so on. Plain tables end in `.csv`.
+
+    Examples
+    --------
+    >>> [file.name for file in plp.simulate_sites(100, 2, "tables", table="surgery")]
+    ['site1.csv', 'site2.csv']
     """
     from omop_plp.simulate import simulate
     from omop_plp.simulate.drift import Drift

@@ -10,7 +10,30 @@ from omop_plp.workflows.load_study import StudyLike, load_study
 
 
 def snapshot(study: StudyLike, database: Location, to: PathLike, *, quiet: bool = False) -> Path:
-    """Copy the persons, tables and columns that the study needs into a DuckDB file. It holds patient data."""
+    """Copy the persons, tables and columns that a study needs into a DuckDB file, for offline work.
+
+    Parameters
+    ----------
+    study : path, str, dict or Study
+        The study, in any form that `load_study` takes.
+    database : path, str or Site
+        The OMOP database to copy from.
+    to : path
+        The file to create. It must not exist yet.
+    quiet : bool, default False
+        Whether to show only warnings, and no progress.
+
+    Returns
+    -------
+    Path
+        The new file, which holds patient data.
+
+    Examples
+    --------
+    >>> copy = plp.snapshot("study.yaml", "north.duckdb", "copy.duckdb")
+    >>> plp.extract("study.yaml", copy).rows.equals(plp.extract("study.yaml", "north.duckdb").rows)
+    True
+    """
     from omop_plp.omop.snapshots import write_snapshot
 
     with narrating(quiet):

@@ -35,20 +35,55 @@ def validate(
     report: bool = True,
     quiet: bool = False,
 ) -> Results:
-    """Evaluate packages, models, results folders or folders from R on each database.
+    """Evaluate models that were developed elsewhere on each database.
 
-    `study` gives this site's own cohorts and population. `update` also recalibrates each model here.
-    Rows that a model was developed or updated on are left out, whatever the database is called.
+    The models may have different designs. Rows that a model was developed or updated on are left out, whatever the
+    database is called.
+
+    Parameters
+    ----------
+    models : path or list of path
+        Packages, models' files, results folders or PatientLevelPrediction model folders.
+    databases : dict
+        The location of each database, by the name that the results give it. `extract` lists the kinds of location.
+    out : path
+        The folder to write to.
+    study : path, dict or Study, optional
+        A study whose cohorts and population replace those that came with the model.
+    update : {"intercept", "slope"}, optional
+        Also recalibrate each model here, and save the result in `models/`. With `slope`, the intercept changes too.
+    mapping : (float, float), optional
+        The intercept and the slope that turn a points score into log-odds. Models that give risks ignore it.
+    allow_sql : str, optional
+        The code by which you agree to run SQL that came in a package or a model. The error that shows the SQL gives it.
+    jobs : int, optional
+        The number of cores to use. By default all are used.
+    report : bool, default True
+        Whether to write `report.html`.
+    quiet : bool, default False
+        Whether to show only warnings, and no progress.
+
+    Returns
+    -------
+    Results
+        The finished folder.
+
+    Examples
+    --------
+    >>> results = plp.validate("results", {"south": "south.duckdb"}, "validated", report=False)
+    >>> results.metrics[["developed_on", "evaluated_on", "split"]].drop_duplicates()
+      developed_on evaluated_on     split
+    0        north        south  external
     """
     if update not in (None, "intercept", "slope"):
         raise InputError(f"There is no update '{update}'. Choose from: intercept, slope.")
     cores, sites = checked_jobs(jobs), named_sites(databases)
     paths = [models] if isinstance(models, str | os.PathLike) else models
-    deliveries = [receiving.receive(Path(path), mapping) for path in paths]
+    sources = receiving.receive_all(list(map(Path, paths)), mapping)
     origins = [RowIndex(Path(path)) for path in paths]
     readers = [
         (f"{name} in {one.source}" if one.study else one.source, read, origin)
-        for one, origin in zip(deliveries, origins, strict=True)
+        for one, origin in zip(sources, origins, strict=True)
         for name, read in one.models.items()
     ]
     if not readers:
@@ -58,8 +93,8 @@ def validate(
     problems = receiving.problems_for([one.design for one in received], own, source)
     received = [replace(one, problem=problem.key) for one, problem in zip(received, problems, strict=True)]
     if len({one.key for one in received}) < len(received):
-        raise InputError("Two models have the same site, problem and recipe. Give each model once.")
-    whole = _whole_study([one.study for one in deliveries if one.study], problems) if own is None else None
+        raise InputError("Two models have the same site, problem, learner and sampler. Validate them separately.")
+    whole = _whole_study([one.study for one in sources if one.study], problems) if own is None else None
     stored = whole or received[0].design.as_study()
     loaded = receiving.runnable(stored, [*(whole.problems if whole else ()), *problems], own, allow_sql, source)
     with narrating(quiet) as narrator:

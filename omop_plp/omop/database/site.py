@@ -21,24 +21,47 @@ _HASHED_END_BYTES = 2**18
 
 
 class Site(Settings):
+    """Where a site's data are, and how to read them. It has the settings of a site file, and serves as a location.
+
+    Parameters
+    ----------
+    location : str
+        A DuckDB file, a folder or zip of OMOP tables, a database URL, or one plain table.
+    cdm_schema, vocabulary_schema, cohort_schema : str, optional
+        The schemas of the clinical tables, the vocabulary and the cohort tables.
+    cohort_tables : dict, optional
+        The site's own name for each cohort table that a study names.
+    password_env : str, optional
+        The environment variable that holds the password.
+    min_cell_count : int, default 10
+        The smallest count of people that may leave the site.
+    merge_periods : bool, default True
+        Whether observation periods that overlap or adjoin are one period.
+    accept_broken_rows : dict, optional
+        For each `table.column`, the largest share of broken rows that the site accepts.
+    date_format, decimal_mark : str, optional
+        How to read dates or numbers that are ambiguous in a CSV file.
+    table : dict, optional
+        For a plain table, the settings of the study's `table` that are different here.
+
+    Examples
+    --------
+    >>> site = plp.Site(location="north.duckdb", min_cell_count=20)
+    >>> len(plp.extract("study.yaml", site).rows)
+    2000
+    """
+
     location: str = Field(min_length=1, repr=False)  # A URL may hold a password.
     cdm_schema: Text | None = None
     vocabulary_schema: Text | None = None
     cohort_schema: Text | None = None
-    # The site's own name for a cohort table that a study names.
     cohort_tables: dict[Text, Text] = Field(default_factory=dict)
-    # The environment variable that holds the password.
     password_env: Text | None = None
-    # No smaller count of people leaves this site.
     min_cell_count: int = Field(DEFAULT_MINIMUM, ge=1)
-    # Whether observation periods that overlap or adjoin are one period.
     merge_periods: bool = True
-    # By `table.column`, the largest share of broken rows that the site accepts.
     accept_broken_rows: dict[Text, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
-    # For CSV files whose dates or numbers could be read in two ways.
     date_format: Text | None = None
     decimal_mark: Literal[".", ","] | None = None
-    # For a plain table: the settings of the study's `table` that are different here.
     table: dict[str, JsonValue] = Field(default_factory=dict)
 
     @property

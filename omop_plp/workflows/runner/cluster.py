@@ -1,4 +1,4 @@
-"""Doing the work on a Dask cluster."""
+"""Runs jobs on a Dask cluster."""
 
 import ipaddress
 import threading
@@ -24,7 +24,7 @@ _IMPORTING = threading.Lock()
 
 
 def check_address(address: str, role: str = "scheduler") -> None:
-    """Patient data may leave this machine only over TLS. No name is looked up: only 'localhost' is trusted."""
+    """Raise InputError unless the address is on loopback or uses TLS. Of host names, only 'localhost' is local."""
     try:
         parts = urlsplit(address if "://" in address else f"tcp://{address}")
         host, port = parts.hostname or "", parts.port
@@ -74,7 +74,7 @@ class ClusterExecutor:
 
         waiting, running, finishing = iter(jobs), dict[str, Job](), as_completed(loop=self._client.loop)
 
-        def top_up() -> None:
+        def submit_more() -> None:
             room = 2 * max(sum(self._client.nthreads().values()), 1) - len(running)
             for job in islice(waiting, max(room, 0)):
                 future = self._submit(
@@ -83,14 +83,14 @@ class ClusterExecutor:
                 running[future.key] = job
                 finishing.add(future)
 
-        top_up()
+        submit_more()
         for future in finishing:
             try:
                 outcome, seconds = future.result()
             except KilledWorker:
                 outcome, seconds = Failure("several workers died while running it; they may need more memory"), 0.0
             on_done(running.pop(future.key), outcome, seconds)
-            top_up()
+            submit_more()
 
     def _check_workers(self) -> None:
         # Reached as localhost, a scheduler may still listen on every interface, as it does by default.
@@ -106,7 +106,7 @@ class ClusterExecutor:
             raise InputError(f"The worker at {others[0]} {_OTHER_CODE}")
 
     def _on_cluster(self, site_tasks: SiteTasks) -> Any:
-        """Sent once. As a task rather than scattered data, the scheduler can restore it when its workers die."""
+        """Return the future that holds a site's data. It is a task, so the scheduler can restore it if workers die."""
         if site_tasks.database not in self._sent:
             self._sent[site_tasks.database] = self._submit(_hold, site_tasks)
         return self._sent[site_tasks.database]

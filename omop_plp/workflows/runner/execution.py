@@ -1,4 +1,4 @@
-"""What developing and validating have in common: doing jobs, and publishing their results."""
+"""Runs jobs and publishes their results, for both `run` and `validate`."""
 
 import logging
 import threading
@@ -25,7 +25,7 @@ def store_populations(problems: Sequence[SiteProblem], store: Store) -> None:
 
 
 def execute(executor: Executor, noun: str, jobs: list[Job], store: Store) -> dict[str, Skip]:
-    """Store each product as it arrives. Gives the reason for each job that failed."""
+    """Run the jobs, and store each result as it arrives. Return the reason for each job that failed, by key."""
     failures: dict[str, Skip] = {}
     progress, one_at_a_time = Progress(noun, (job.kind for job in jobs)), threading.Lock()
 

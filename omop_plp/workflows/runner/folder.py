@@ -1,4 +1,4 @@
-"""The output folder: who may write to it, and how its files are replaced."""
+"""Locks the output folder, and replaces its files without losing any of the user's."""
 
 import logging
 import shutil
@@ -43,7 +43,7 @@ class OutputFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """The operating system frees the lock when its process ends, however that happens."""
+        """Lock the folder while the block runs. The operating system frees the lock if the process is killed."""
         try:
             self.store.folder.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.store.folder / "lock", blocking=False)
@@ -127,7 +127,7 @@ class OutputFolder:
 
 
 def _is_a_report(file: Path) -> bool:
-    """The command `report` may write one into a results folder."""
+    """Return whether the file is a report, which the command `report` may write into a results folder."""
     from omop_plp.results.report.page import OPENING
 
     return starts_with(OPENING)(file)

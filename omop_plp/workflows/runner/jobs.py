@@ -1,4 +1,4 @@
-"""A piece of work, and doing it on this machine."""
+"""Defines a job, and runs jobs on this machine."""
 
 import importlib
 import time
@@ -43,7 +43,7 @@ class Executor(Protocol):
 
 
 def preload(study: Study) -> None:
-    """Two threads that import one package at the same moment can each see it half loaded."""
+    """Import the study's libraries now, since two threads that import one at once can each see it half loaded."""
     libraries = [library for name in STEPS for step in getattr(study, name) for library in step.libraries]
     for library in libraries + ["optuna"] * (study.training.tuner == "bayesian"):
         importlib.import_module(library)
@@ -52,16 +52,14 @@ def preload(study: Study) -> None:
 def attempt(
     work: Callable[..., Product], site_tasks: SiteTasks, arguments: tuple[Any, ...], cores: Cores
 ) -> tuple[JobResult, float]:
-    """One failed task must not stop the rest."""
+    """Return the result of the work, or its failure, and the seconds that it took. No error is raised."""
     started = time.monotonic()
     try:
         outcome: JobResult = work(site_tasks, *arguments, cores)
     except Unworkable as reason:
         outcome = Failure(f"Not possible: {reason}", cause="not_possible")
     except MemoryError:
-        outcome = Failure(
-            "It ran out of memory. Run again with fewer --jobs, or on a larger machine", cause="out_of_memory"
-        )
+        outcome = Failure("It ran out of memory. Use fewer --jobs, or a larger machine", cause="out_of_memory")
     except Exception as error:
         summary = (str(error).strip().splitlines() or [""])[0]
         outcome = Failure(f"{type(error).__name__}: {summary}", traceback.format_exc())

@@ -1,4 +1,4 @@
-"""Where a results folder keeps the marks of the rows that each of its models has seen."""
+"""Finds the stored marks of the rows that each model of a results folder has seen."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class StoredRows(NamedTuple):
 
 
 class RowIndex:
-    """What the results folder at or above a path knows. Anywhere else, it knows no model."""
+    """The index of seen rows in the results folder at or above a path. Outside such a folder it is empty."""
 
     def __init__(self, path: Path) -> None:
         folders = [folder / ".store" for folder in (path.resolve(), *path.resolve().parents[:2])]

@@ -1,4 +1,4 @@
-"""Monitoring one model at one or more sites."""
+"""Monitors one model at one or more sites, and publishes the results."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -55,7 +55,7 @@ def monitor_model(
         publish(folder, outputs, report and not is_all_fitted)
     if is_all_fitted:
         raise InputError(
-            f"No row is left to monitor that the model cannot have been trained on, as {out / 'periods.csv'} shows. "
+            f"No row is left to monitor: the model may have been trained on all of them. See {out / 'periods.csv'}. "
             "Give later rows, or give the model by its path in its results folder, which knows its test rows."
         )
     return Results(out)

@@ -1,4 +1,4 @@
-"""From stored work to a results folder's files. Only the current keys are read, so nothing old mixes in."""
+"""Makes a results folder's files from stored work. Only the current keys are read, so nothing old is mixed in."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -38,7 +38,7 @@ class Outputs:
         makers: dict[str, Callable[[], bytes]] = {f"{name}.csv": partial(self._csv, name) for name in TABLES}
         makers["resolved_study.yaml"] = self._study
         contents = {name: cache(make) for name, make in makers.items()}
-        # Last, so that its checksums show any mix of old and new files.
+        # run.json is written last, so that its checksums show any mix of old and new files.
         run = Output(self.key, partial(self._run, contents))
         return self.models() | {name: Output(self.key, make) for name, make in contents.items()} | {"run.json": run}
 
@@ -47,7 +47,7 @@ class Outputs:
         return digest(self.study.resolved(), [one.cache_key for one in self.problems], self.failures, self.about())
 
     def about(self) -> dict[str, JsonValue]:
-        """What run.json says of this kind of work."""
+        """Return the entries of run.json that depend on the command."""
         return {"min_cell_count": max(one.source.site.min_cell_count for one in self.problems)}
 
     def models(self) -> dict[str, Output]:

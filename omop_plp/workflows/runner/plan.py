@@ -1,4 +1,4 @@
-"""Which tasks a study needs, and the key of each."""
+"""Lists the tasks that a study needs, and gives each its cache key."""
 
 import logging
 import time
@@ -48,18 +48,15 @@ class SiteData:
             raise InputError(f"Database '{self.name}': {error}") from None
         if self.site.file_identity() != self._files:
             raise InputError(f"Database '{self.name}' changed while it was read. Run again once nothing writes to it.")
-        entries, covariates = (
-            max(sizes)
-            for sizes in zip(*((len(one.entries), one.cells.width) for one in datasets.values()), strict=True)
-        )
-        size = f"{entries:,} entries and {covariates:,} covariates"
+        largest = max(datasets.values(), key=lambda one: (len(one.entries), one.cells.width))
+        size = f"{len(largest.entries):,} entries and {largest.cells.width:,} covariates"
         log.info(f"Extracted {size} from {self.name} in {time.monotonic() - started:.1f} s")
         return SiteTasks(self.study, self.name, datasets)
 
     def cache_key(self, problem: Problem) -> str:
         """Return the key for this database and problem. It ignores other problems, and the lists of steps."""
         data: object = self._files
-        # A function may read anything, so like a server it is known only by what comes back.
+        # A user's function may read anything, so the key comes from the extracted data, as it does for a server.
         if data is None or any(one.name == "function" for one in getattr(problem, "covariates", ())):
             found, outcome = self.tasks.datasets[problem.key], problem.outcome
             data = found.content_hash(outcome), found.select(outcome).attrition, found.notes, found.broken_rows
@@ -143,7 +140,7 @@ def site_problems(study: Study, sites: Mapping[str, Site], cores: int, store: St
         keys = list(map(source.cache_key, study.problems))
         records = [store.record(key) if store.has(key) else None for key in keys]
         if not all(records):
-            _ = source.tasks  # before any thread wants it
+            _ = source.tasks  # Extract now, so that the threads do not each start an extraction.
         with threadpool_limits(1, user_api="blas"):
             found += Cores(cores).map(lambda given: one(*given), zip(repeat(source), study.problems, keys, records))
     return found

@@ -1,4 +1,4 @@
-"""Which code produced a result."""
+"""Identifies the code that produced a result."""
 
 import hashlib
 import platform
@@ -27,7 +27,7 @@ def versions() -> dict[str, str]:
 
 @cache
 def code_identity() -> str:
-    """Of the source itself, since an install from git changes without changing its version number."""
+    """Return a digest of the source and its libraries' versions. An install from git can change within a version."""
     files = sorted(bundled.PACKAGE.rglob("*.py")) + sorted(bundled.SQL.rglob("*.*"))
     source = hashlib.sha256(b"".join(file.read_bytes() for file in files).replace(b"\r\n", b"\n"))
     return digest(source.hexdigest(), {name: number for name, number in versions().items() if name != "python"})

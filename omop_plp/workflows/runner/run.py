@@ -1,4 +1,4 @@
-"""A run, from start to finish."""
+"""Runs a study: extraction, fits, external validations, comparisons and the results folder."""
 
 import logging
 from collections.abc import Mapping
@@ -61,7 +61,9 @@ def run_study(
         require_a_trainable(problems)
         tasks = list_tasks(study, problems)
         fits = {task.cache_key: task for task in tasks if not task.here.summary.skip}
-        developments = [_development(task) for task in _in_turn(list(fits.values())) if not store.has(task.cache_key)]
+        developments = [
+            _development(task) for task in _in_running_order(list(fits.values())) if not store.has(task.cache_key)
+        ]
         validations = {key: _validations(task, store) for key, task in fits.items()}
 
         with folder.claimed():
@@ -81,10 +83,10 @@ def run_study(
     return Results(out)
 
 
-def _in_turn(tasks: list[Task]) -> list[Task]:
+def _in_running_order(tasks: list[Task]) -> list[Task]:
     """Return the tasks in the order in which they run.
 
-    Those that share a resampled set run together, while it is at hand. In each such group, those that can fill spare
+    Those that share a resampled set run together, while it is in memory. In each such group, those that can fill spare
     cores come last, so that no core idles at the end.
     """
 

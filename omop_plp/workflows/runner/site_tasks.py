@@ -26,20 +26,20 @@ from omop_plp.study.study import Study
 from omop_plp.workflows.runner.store import Product
 
 # Tasks run problem by problem, so only the last few are still wanted.
-_PROBLEMS_AT_HAND = 3
+_PROBLEMS_IN_MEMORY = 3
 
 
 class SiteTasks:
     def __init__(self, study: Study, database: str, datasets: Mapping[ProblemKey, Dataset]) -> None:
         self.study, self.database, self.datasets = study, database, datasets
         self._problems = {problem.key: problem for problem in study.problems}
-        self._assessments, self._developers, self._matches = (Memo(_PROBLEMS_AT_HAND) for _ in range(3))
+        self._assessments, self._developers, self._matches = (Memo(_PROBLEMS_IN_MEMORY) for _ in range(3))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SiteTasks, (self.study, self.database, self.datasets)
 
     def __sizeof__(self) -> int:
-        """Dask weighs this when it chooses between moving the data and moving a task."""
+        """Return the bytes of the matrices, by which Dask chooses between moving the data and moving a task."""
         matrices = {id(data.cells): data.cells for data in self.datasets.values()}
         return sum(cells.indices.nbytes + cells.values.nbytes for cells in matrices.values())
 

@@ -1,4 +1,4 @@
-"""Finished work, each piece under a key made from everything that it depends on."""
+"""Stores the result of each job under a key that is made from everything that it depends on."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ Result = TypeVar("Result", PopulationResult, DevelopmentResult, ValidationResult
 
 
 class Product(NamedTuple):
-    """What a piece of work gives: plain data, and perhaps a model and an array with an item for each of some rows."""
+    """The result of a job: a record of plain data, and perhaps a model and an array of values for rows."""
 
     record: dict[str, Any]
     model: bytes | Model | None = None  # a Model if it cannot be saved
@@ -35,7 +35,7 @@ class Product(NamedTuple):
 
 
 class Store:
-    """A piece is whole or absent: it is renamed into place, and one that fails its checksum is done again."""
+    """A folder of results. Each is renamed into place once it is complete, and counts as absent if it is damaged."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -87,7 +87,7 @@ class Store:
         self.stage(_checksum(body).encode() + b"\n" + body).replace(self.folder / f"{key}.json")
 
     def stage(self, content: bytes) -> Path:
-        """A file that is safely on disk, ready to be renamed."""
+        """Write the content to disk, and return the temporary file, which is ready to be renamed."""
         path = self.scratch / uuid.uuid4().hex
         with path.open("xb") as file:
             file.write(content)

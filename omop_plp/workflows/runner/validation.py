@@ -1,4 +1,4 @@
-"""Validating models that were developed elsewhere."""
+"""Validates models that were developed elsewhere, and publishes the results."""
 
 import hashlib
 import logging
