@@ -103,6 +103,11 @@ class Developer:
             {"step": step, "description": description, "entries": int(used.sum()), "persons": persons, "events": events}
         ]
 
+    def pairs(self, models: list[ComparedModel]) -> Records:
+        """Return paired tests of these models on the tested rows, which with outer folds are all the training rows."""
+        trainer = self.trainer
+        return pair_table(models, self.assessment, trainer.is_training if trainer.outer else trainer.is_test)
+
     def _fitted(self, trainer: Trainer, recipe: Recipe, cores: Cores) -> Model:
         return model_of(trainer.train(recipe, cores), recipe, self.assessment)
 

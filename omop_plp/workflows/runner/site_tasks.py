@@ -10,7 +10,7 @@ from omop_plp._utils.cores import Cores
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.memo import Memo
 from omop_plp.data.dataset import Dataset
-from omop_plp.models.assessment.comparing import ComparedModel, agreement_table, pair_table
+from omop_plp.models.assessment.comparing import ComparedModel, agreement_table
 from omop_plp.models.assessment.development import Developer
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.assessment.results import ComparisonResult, ValidationResult
@@ -81,11 +81,8 @@ class SiteTasks:
             if any(one.selected for one in own)
             for row in agreement_table(own, self._developer(problem).trainer)
         ]
-        developer = self._developer(models[0].key.problem)
-        tested = developer.trainer.is_training if developer.trainer.outer else developer.trainer.is_test
-        return Product.of(
-            ComparisonResult({"pairs": pair_table(models, developer.assessment, tested), "agreement": agreement})
-        )
+        pairs = self._developer(models[0].key.problem).pairs(models)
+        return Product.of(ComparisonResult({"pairs": pairs, "agreement": agreement}))
 
     def _assessment(self, key: ProblemKey) -> Assessment:
         def make() -> Assessment:
