@@ -11,6 +11,7 @@ from omop_plp._utils.cores import Cores
 from omop_plp._utils.records import Records
 from omop_plp.evaluation.metrics import estimate
 from omop_plp.models.assessment import comparing
+from omop_plp.models.assessment.comparing import ComparedModel, pair_table
 from omop_plp.models.assessment.description import model_of, model_row, strongest
 from omop_plp.models.assessment.population import Assessment, with_note
 from omop_plp.models.assessment.results import DevelopmentResult, PopulationResult, Tables
