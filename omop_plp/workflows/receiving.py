@@ -146,6 +146,8 @@ def scoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) ->
     design = model.design.model_copy(
         update={"problem": theirs.model_copy(update={"outcome_cohort": read, "survival": None})}
     )
+    if own is not None and not theirs.rules.exclude_prior_outcome:
+        own = _with_one_outcome_unless_read(load_study(own, allow_sql))
     study = study_for(replace(model, design=design), own, allow_sql)
     (asked,) = study.cohort_problems
     rules = theirs.rules.model_copy(update=asked.rules.model_dump(exclude_unset=True))
@@ -156,6 +158,13 @@ def scoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) ->
         "survival": None,
     }
     return study.of_problems([asked.model_copy(update=changes).for_everyone()])
+
+
+def _with_one_outcome_unless_read(own: Study) -> Study:
+    """Return the study with only its first outcome, which stands in for any, unless it excludes by an earlier one."""
+    if any(one.rules.model_dump(exclude_unset=True).get("exclude_prior_outcome") for one in own.cohort_problems):
+        return own
+    return own.of_problems([one for one in own.problems if one.outcome == own.problems[0].outcome])
 
 
 def _without_cohorts(problem: Problem) -> Problem:

@@ -13,14 +13,38 @@ from scipy.special import expit
 
 import omop_plp as plp
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.model import Columns, Model
+from omop_plp.models.model import Columns, Development, Model
 from omop_plp.models.predictors import Linear
 from omop_plp.omop.covariates.families import FAMILIES
-from omop_plp.study.document import Received
+from omop_plp.study.model_key import ModelKey
+from omop_plp.study.study import Design
 from tests.helpers import GI_BLEED, command, rows_of, tidy, write_cdm
-from tests.interop.test_r_folders import r_folder
+from tests.interop.test_r_folders import FILES, r_folder
 
 MODELS = "reference/nsaid_gibleed/models"
+FIRST_CONDITION_AFTER_A_DRUG = {
+    "ConceptSets": [],
+    "PrimaryCriteria": {
+        "CriteriaList": [{"ConditionOccurrence": {}}],
+        "ObservationWindow": {"PriorDays": 365},
+        "PrimaryCriteriaLimit": {"Type": "First"},
+    },
+    "InclusionRules": [
+        {
+            "name": "A drug in the year before",
+            "expression": {
+                "Type": "ALL",
+                "CriteriaList": [
+                    {
+                        "Criteria": {"DrugExposure": {}},
+                        "StartWindow": {"Start": {"Days": 365, "Coeff": -1}, "End": {"Days": 0, "Coeff": 1}},
+                        "Occurrence": {"Type": 2, "Count": 1},
+                    }
+                ],
+            },
+        }
+    ],
+}
 EVERYONE = {"first_exposure_only": False, "washout_days": 0, "exclude_prior_outcome": False}
 
 
@@ -34,7 +58,7 @@ def test_rs_models_give_rs_risks(shared, gibleed, name):
 
 def test_rs_model_is_validated_with_its_own_or_the_sites_cohorts(shared, gibleed, tmp_path):
     folder = shared / MODELS / "gbm_paper"
-    done = command("validate", folder / "model", "--db", f"g={gibleed}", "--out", tmp_path / "ids")
+    done = command("validate", folder / "model", "--db", f"g={gibleed}", "--out", tmp_path / "ids", "--no-report")
     assert done.returncode == 0, done.stderr
     own = plp.validate(folder / "model", {"g": gibleed}, tmp_path / "own", study=GI_BLEED, report=False)
     rows = pd.read_csv(folder / "predictions_reloaded.csv.gz").merge(
@@ -93,13 +117,17 @@ def test_a_points_score_never_passes_for_a_risk(pandemic, tmp_path):
         "points": points.tolist(),
         "reason": [None, None],
     }
-    metrics = plp.validate(folder, {"p": pandemic}, tmp_path / "out").metrics.set_index("metric")
+    metrics = plp.validate(folder, {"p": pandemic}, tmp_path / "out", report=False).metrics.set_index("metric")
     assert metrics.value["auroc"] == 1
     assert "points, not risks" in metrics.note["observed_expected"]
     with pytest.raises(plp.InputError, match="A mapping is for a points score"):
         plp.load_model(r_folder(tmp_path / "risks"), mapping=(0, 1))
     own = {"target": {"table": "cohort", "id": 12}, "outcomes": {"a": "nausea", "b": "vertigo"}}
-    assert plp.predict(folder, pandemic, study=own).points.tolist() == points.tolist()
+    with pytest.raises(plp.InputError, match="outcome 'cohort_13', which your study does not define"):
+        plp.predict(folder, pandemic, study=own)
+    rules = FILES["modelDesign"]["populationSettings"] | {"removeSubjectsWithPriorOutcome": False}
+    reads_no_outcome = r_folder(tmp_path / "anyone", model=score, modelDesign={"populationSettings": rules})
+    assert plp.predict(reads_no_outcome, pandemic, study=own).points.tolist() == points.tolist()
     done = command("predict", folder, "--db", f"p={pandemic}", "--out", tmp_path / "risks.csv", "--mapping", -0.5, 0.1)
     assert done.returncode == 0, done.stderr
     np.testing.assert_allclose(pd.read_csv(tmp_path / "risks.csv").risk, expit(-0.5 + 0.1 * points))
@@ -145,9 +173,14 @@ def test_a_corrected_lasso_goes_to_r_and_back(site, tmp_path):
     by_hand = data.rows.assign(risk=expit(intercept + data.matrix @ data.covariates.covariate_id.map(beta).fillna(0)))
     np.testing.assert_allclose(scored[list(data.rows)].merge(by_hand).risk, scored.risk)
     np.testing.assert_allclose(plp.predict(folder, site).risk[scored.index], scored.risk)
-    assert plp.load_model(folder).study["population"] == plp.load_model(path).study["population"] | {
-        "leaving": "no_event"
-    }
+    theirs, ours = (plp.load_model(one).design.problem.rules.model_dump() for one in (folder, path))
+    assert theirs == ours | {"leaving": "no_event"}
+
+
+def linear_model(study, predictor, columns, correction):
+    design = Design.of_study(plp.load_study(study))
+    key = ModelKey("a", design.problem.outcome, "lasso", "none")
+    return Model(predictor, columns, correction, key, design, Development())
 
 
 def model_of_everything(study, data):
@@ -163,7 +196,7 @@ def model_of_everything(study, data):
         ids, [""] * len(used), design.is_indicator[used], 3.0 * design.is_imputed[used], ones, ones, ones * np.nan
     )
     predictor = Linear(-1.0, rng.normal(0, 0.2, len(used)) / np.maximum(size, 1))
-    return Model(predictor, described, Correction(0.3, 0.8), Received(plp.load_study(study).resolved()), {})
+    return linear_model(study, predictor, described, Correction(0.3, 0.8))
 
 
 def run_script(request, model, file, folder, dialect, **options):
@@ -186,10 +219,9 @@ def as_duckdb(parquet_folder, file):
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
-@pytest.mark.parametrize("source", ["simulated", "atlas", "gibleed"])
-def test_the_script_gives_pythons_risks(request, sites, tmp_path, dialect, source):
-    file = sites["site1"]
-    if source == "simulated":
+@pytest.mark.parametrize("source", ["rules", "atlas", "table"])
+def test_the_script_gives_pythons_risks(request, site, tmp_path, dialect, source):
+    if source == "rules":
         # Simulated sites have no care sites.
         families = [name for name, family in FAMILIES.items() if not family.uses_the_future and name != "care_site"]
         cohorts = [
@@ -198,15 +230,12 @@ def test_the_script_gives_pythons_risks(request, sites, tmp_path, dialect, sourc
         ]
         study = {"target": "treated_depression", "covariates": [*families, *cohorts]}
     elif source == "atlas":
-        study = {
-            "target": str(request.getfixturevalue("shared") / "data/atlas/depression/plp_task_target_MDD_treated.json")
-        }
+        study = {"target": {"atlas": FIRST_CONDITION_AFTER_A_DRUG}}
     else:
-        study = {"target": {"table": "cohort", "id": 5}, "covariates": {"ohdsi_default": {"exclude": 4112343}}}
-        file = as_duckdb(request.getfixturevalue("gibleed"), tmp_path / "gibleed.duckdb")
+        study = {"covariates": {"ohdsi_default": {"exclude": 4152280}}}
     study = GI_BLEED | study | {"population": EVERYONE}
-    model = model_of_everything(study, data := plp.extract(study, file))
-    theirs = run_script(request, model, file, tmp_path, dialect)
+    model = model_of_everything(study, data := plp.extract(study, site))
+    theirs = run_script(request, model, site, tmp_path, dialect)
     theirs = tidy(theirs[theirs.reason != "Outside every observation period"].drop(columns="reason"))
     ours = tidy(data.rows.assign(risk=model.predict(data)))
     assert ours.risk.std() > 0.03
@@ -221,7 +250,7 @@ def reasons_from_both(request, folder, dialect, merge_periods=True, washout_days
     study = plp.load_study(GI_BLEED | {"covariates": "gender", "population": EVERYONE | {"washout_days": washout_days}})
     one = np.ones(1)
     columns = Columns(np.array([8507001]), ["male"], one == 0, 0 * one, one, one / 2, one / 2)
-    model = Model(Linear(-2.0, one), columns, Correction(), Received(study.resolved()), {})
+    model = linear_model(study, Linear(-2.0, one), columns, Correction())
     theirs = tidy(run_script(request, model, file, folder, dialect, site=site))
     ours = tidy(plp.predict(model, site, quiet=True))
     for found in (ours, theirs):
