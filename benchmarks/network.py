@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 import omop_plp as plp
 from benchmarks import harness
 from benchmarks.harness import NINE_SAMPLERS, Bench, fresh_folder, median_call, omop_plp, show
-from omop_plp.evaluation.bootstrap import replicate_metrics
+from omop_plp.evaluation.metrics import replicate_metrics
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.evaluation.tables import evaluate
 from omop_plp.study.settings import Evaluation

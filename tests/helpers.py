@@ -21,6 +21,7 @@ from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.evaluation.tables import evaluate
 from omop_plp.models.training.recipe import recipes_of
+from omop_plp.models.training.split import Split
 from omop_plp.models.training.trainer import Trainer
 from omop_plp.omop.cohorts.build import cohort_rows
 from omop_plp.omop.database.connect import connect
@@ -122,7 +123,7 @@ def trainer_for(matrix, labels, persons=None, **settings):
     rows = np.arange(len(labels))
     population = Population(rows, rows if persons is None else persons, labels.astype(int), *[rows] * 4, [], rows, rows)
     design = DesignMatrix.of(SparseRows.from_scipy(sparse.csr_matrix(matrix)), np.zeros(matrix.shape[1], bool))
-    return Trainer(population, plp.load_study(GI_BLEED | settings), design)
+    return Trainer(Split(population, plp.load_study(GI_BLEED | settings)), design)
 
 
 def train(trainer, cores=1):

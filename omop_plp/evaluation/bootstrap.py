@@ -1,97 +1,73 @@
 """Percentile intervals from resampling persons. Rows are sorted once, and each replicate only reweights them."""
 
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from enum import IntEnum
+from typing import NamedTuple
+
 import numpy as np
 
 from omop_plp._utils.arrays import changes
 from omop_plp._utils.jit import kernel
-from omop_plp.evaluation.calibration import calibration_intercept, calibration_line, expit
 from omop_plp.evaluation.estimate import Estimate, NotEstimable
 from omop_plp.evaluation.predictions import Predictions
 
 _BATCH = 16
 
 
-def with_bootstrap(
-    estimates: dict[str, Estimate], given: Predictions, replicates: int, seed: int
-) -> dict[str, Estimate]:
-    """The same values with other intervals. The draws are not stratified, since the event rate is uncertain too."""
-    if estimates["auroc"].lower is None:
-        return estimates
-    changed = dict(estimates)
-    for name, values in replicate_metrics(given, replicates, seed).items():
-        if estimates[name].value is not None and len(finite := values[np.isfinite(values)]) > 1:
-            lower, upper = np.quantile(finite, [0.025, 0.975]).tolist()
-            changed[name] = Estimate(estimates[name].value, lower, upper, float(finite.std(ddof=1)))
-    return changed
+class OfSums(NamedTuple):
+    """A statistic that is a function of sums over the rows."""
+
+    terms: Sequence[np.ndarray]  # what each row adds to each sum
+    combine: Callable[..., np.ndarray]  # takes each sum, in every replicate
 
 
-def replicate_metrics(given: Predictions, replicates: int, seed: int) -> dict[str, np.ndarray]:
-    p = given[np.argsort(-given.scores, kind="stable")]
+class OfRanking(IntEnum):
+    """A statistic of the rows' order, by its column in the result of `_ranking_statistics`."""
+
+    AUROC, AUPRC, PRECISION, MAX_F1 = 0, 1, 2, 3
+
+
+Resampling = OfSums | OfRanking
+
+
+def percentile_interval(found: Estimate, values: np.ndarray) -> Estimate:
+    """Return the estimate with the interval and the standard error of its replicates."""
+    if found.value is None or len(finite := values[np.isfinite(values)]) < 2:
+        return found
+    lower, upper = np.quantile(finite, [0.025, 0.975]).tolist()
+    return Estimate(found.value, lower, upper, float(finite.std(ddof=1)))
+
+
+def replicate_values(
+    statistics: Mapping[str, Callable[[Predictions], Resampling]], given: Predictions, replicates: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Return each statistic in each replicate. The draws are not stratified, since the event rate is uncertain too."""
+    p, plans = given[np.argsort(-given.scores, kind="stable")], {}
+    for name, plan_for in statistics.items():
+        with suppress(NotEstimable):
+            plans[name] = plan_for(p)
     person = np.arange(len(p)) if p.person is None else np.unique(p.person, return_inverse=True)[1]
-    persons, terms = int(person.max()) + 1, _terms(p)
-    by_person = np.column_stack([np.bincount(person, term, persons) for term in terms.values()])
+    terms = [term for plan in plans.values() if isinstance(plan, OfSums) for term in plan.terms]
+    by_person = np.column_stack([np.bincount(person, term) for term in terms])
     # Between one event's score and the next, only the total weight of the non-events matters.
-    has_event = np.repeat(*_runs_with_events(p))
+    starts = np.flatnonzero(changes(p.scores))
+    has_event = np.repeat(np.logical_or.reduceat(p.labels, starts), np.diff(starts, append=len(p)))
     ends = np.r_[np.flatnonzero(changes(np.where(has_event, p.scores, np.inf)))[1:], len(p)]
-    event_rows = np.flatnonzero(p.labels)
     # The censoring weights are taken as known, as in the formulas.
-    row_weights = p.known(np.ones(len(p)))
+    event_rows, row_weights = np.flatnonzero(p.labels), p.known(np.ones(len(p)))
     layout = (person.astype(np.uint32), row_weights, ends, event_rows, np.searchsorted(ends, event_rows, "right"))
-    rng, ranked, sums = np.random.default_rng(seed), [], []
+    rng, persons, ranked, sums = np.random.default_rng(seed), len(by_person), [], []
     for done in range(0, replicates, _BATCH):
         weights = _tally(rng.integers(persons, size=(min(_BATCH, replicates - done), persons), dtype=np.uint32))
-        ranked.append(_ranking_metrics(weights, *layout))
+        ranked.append(_ranking_statistics(weights, *layout))
         sums.append(weights @ by_person)
-    total = dict(zip(terms, np.concatenate(sums).T, strict=True))
+    totals, of_ranking = iter(np.concatenate(sums).T), np.concatenate(ranked).T
     with np.errstate(all="ignore"):
-        return dict(zip(("auroc", "auprc", "average_precision", "max_f1"), np.concatenate(ranked).T, strict=True)) | (
-            _from_sums(total)
-        )
-
-
-def _runs_with_events(p: Predictions) -> tuple[np.ndarray, np.ndarray]:
-    starts = np.flatnonzero(changes(p.scores))
-    return np.logical_or.reduceat(p.labels, starts), np.diff(np.r_[starts, len(p)])
-
-
-def _terms(p: Predictions) -> dict[str, np.ndarray]:
-    """What each row adds to the sums that the other metrics come from. The two calibration fits take one Newton
-    step from the fit on all rows, which needs only sums."""
-    ones, shift = np.ones(len(p)), calibration_intercept(p.labels, p.scores, p.weights)
-    shifted = expit(p.scores + shift)
-    terms = {"rows": ones, "events": p.known(1.0 * p.labels), "risks": p.risks, "squares": p.squared_errors}
-    terms |= {"shift": shift * ones, "shift_pull": p.known(p.labels - shifted)}
-    terms["shift_weight"] = p.known(shifted * (1 - shifted))
-    try:
-        intercept, slope = calibration_line(p.labels, p.scores, p.weights)
-    except NotEstimable:
-        return terms
-    fitted, x = expit(intercept + slope * p.scores), p.scores - p.scores.mean()
-    pull, weight = p.known(p.labels - fitted), p.known(fitted * (1 - fitted))
-    return terms | {
-        "slope": slope * ones,
-        "g0": pull,
-        "g1": pull * x,
-        "h0": weight,
-        "h1": weight * x,
-        "h2": weight * x**2,
-    }
-
-
-def _from_sums(s: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    rate, brier = s["events"] / s["rows"], s["squares"] / s["rows"]
-    metrics = {
-        "event_rate": rate,
-        "brier": brier,
-        "brier_scaled": 1 - brier / (rate * (1 - rate)),
-        "mean_risk": s["risks"] / s["rows"],
-        "observed_expected": s["events"] / s["risks"],
-        "calibration_intercept": s["shift"] / s["rows"] + s["shift_pull"] / s["shift_weight"],
-    }
-    if "slope" in s:
-        step = (s["h0"] * s["g1"] - s["h1"] * s["g0"]) / (s["h0"] * s["h2"] - s["h1"] ** 2)
-        metrics["calibration_slope"] = s["slope"] / s["rows"] + step
-    return metrics
+        return {
+            name: plan.combine(*[next(totals) for _ in plan.terms]) if isinstance(plan, OfSums) else of_ranking[plan]
+            for name, plan in plans.items()
+        }
 
 
 @kernel
@@ -105,7 +81,7 @@ def _tally(draws: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _ranking_metrics(
+def _ranking_statistics(
     weights: np.ndarray,
     person: np.ndarray,
     row_weights: np.ndarray,

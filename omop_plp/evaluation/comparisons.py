@@ -1,58 +1,50 @@
 """Several methods side by side: on the same rows, across data sets, and by the features that they select."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import combinations
 from math import erfc, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from omop_plp._utils.records import Records
-from omop_plp.evaluation.estimate import Estimate
+from omop_plp._utils.records import Records, Row
+from omop_plp.evaluation.estimate import Estimate, Interval, NotEstimable
+from omop_plp.evaluation.formulas import Computed
+from omop_plp.evaluation.metrics import METRICS, metrics_in
 from omop_plp.evaluation.predictions import Predictions
 
 # Zucknick et al. count only correlations above this.
 _RELATED = 0.5
 
 
-_PAIRED: dict[str, Callable[[Predictions], tuple[float, np.ndarray]]] = {
-    "auroc": lambda p: (p.ranking.auroc(), p.ranking.auroc_influence()),
-    "average_precision": lambda p: (p.ranking.average_precision(), p.ranking.precision_influence),
-    "brier": lambda p: (float((errors := p.squared_errors).mean()), (errors - errors.mean()) / len(p)),
-}
-
-
 def compare(one: Predictions, other: Predictions) -> dict[str, Estimate]:
-    """The first less the second, on the same rows."""
-    return {name: _difference(one, measure(one), measure(other)) for name, measure in _PAIRED.items()}
+    """Return each metric of the first predictions minus that of the second, on the same rows."""
+    formulas = {name: METRICS[name].formula for name in metrics_in("compared")}
+    return {name: _difference(one, formula.compute(one), formula.compute(other)) for name, formula in formulas.items()}
 
 
 def paired_tests(predictions: Mapping[str, Predictions]) -> Records:
-    """Of every pair's ranking. Within a metric, Benjamini and Hochberg's q allows for the many pairs."""
-    table = []
-    for metric in ("auroc", "average_precision"):
-        found, rows = {name: _PAIRED[metric](p) for name, p in predictions.items()}, []
+    """Return a test of every pair. Within a metric, Benjamini and Hochberg's q allows for the number of pairs."""
+    from scipy.stats import false_discovery_control
+
+    table: Records = []
+    for metric in metrics_in("pairs"):
+        found = {name: METRICS[metric].formula.compute(p) for name, p in predictions.items()}
+        rows, p_values = list[Row](), []
         for against, sampler in combinations(found, 2):
             gap, lower, upper, error, _ = _difference(predictions[sampler], found[sampler], found[against])
-            p_value = erfc(abs(gap or 0) / error / sqrt(2)) if error else float(not gap)
+            p_values.append(erfc(abs(gap or 0) / error / sqrt(2)) if error else float(not gap))
             names = {"sampler": sampler, "against": against, "metric": metric}
-            rows.append(names | {"value": gap, "lower": lower, "upper": upper, "p_value": p_value})
-        q_values = benjamini_hochberg(np.array([row["p_value"] for row in rows]))
-        table += [row | {"q_value": q_value} for row, q_value in zip(rows, q_values.tolist(), strict=True)]
+            rows.append({**names, "value": gap, "lower": lower, "upper": upper, "p_value": p_values[-1]})
+        q_values = np.atleast_1d(false_discovery_control(p_values)).tolist()
+        table += [row | {"q_value": q_value} for row, q_value in zip(rows, q_values, strict=True)]
     return table
 
 
-def _difference(rows: Predictions, one: tuple[float, np.ndarray], other: tuple[float, np.ndarray]) -> Estimate:
-    """Each is a value, and each row's influence on it."""
-    return Estimate.around(one[0] - other[0], rows.error(one[1] - other[1]))
-
-
-def benjamini_hochberg(p_values: np.ndarray) -> np.ndarray:
-    """SciPy has it too, but its statistics take longer to import than a small study takes to run."""
-    order = np.argsort(-p_values)
-    q_values = np.empty(len(order))
-    q_values[order] = np.minimum.accumulate(p_values[order] * len(order) / np.arange(len(order), 0, -1))
-    return q_values
+def _difference(rows: Predictions, one: Computed, other: Computed) -> Estimate:
+    if one.influence is None or other.influence is None:
+        raise NotEstimable(one.note or other.note)
+    return Interval().around(one.value - other.value, rows.error(one.influence - other.influence))
 
 
 class Ranks(NamedTuple):

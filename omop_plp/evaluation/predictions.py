@@ -52,6 +52,11 @@ class Predictions:
         return expit(self.scores)
 
     @property
+    def events(self) -> np.ndarray:
+        """Return the number of events that each row stands for, allowing for censoring."""
+        return self.known(1.0 * self.labels)
+
+    @property
     def squared_errors(self) -> np.ndarray:
         return self.known((self.labels - self.risks) ** 2)
 
@@ -70,11 +75,11 @@ class Predictions:
         totals = influence if self.person is None else np.bincount(self.person, influence)
         return float(np.sqrt(totals @ totals))
 
-    def ratio(self, numerator: np.ndarray, denominator: np.ndarray | None = None) -> tuple[float, float]:
-        """A ratio of sums over the rows, or a mean, with its standard error."""
-        total = len(self) if denominator is None else denominator.sum()
+    def ratio(self, numerator: np.ndarray, denominator: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return a ratio of two sums over the rows, and each row's influence on it."""
+        total = denominator.sum()
         value = float(numerator.sum() / total)
-        return value, self.error(numerator - value * (1 if denominator is None else denominator)) / float(total)
+        return value, (numerator - value * denominator) / total
 
 
 def person_numbers(subject_ids: np.ndarray) -> np.ndarray | None:

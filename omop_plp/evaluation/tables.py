@@ -8,9 +8,8 @@ import numpy as np
 
 from omop_plp._utils.arrays import changes
 from omop_plp._utils.records import Records
-from omop_plp.evaluation.bootstrap import with_bootstrap
 from omop_plp.evaluation.estimate import Estimate
-from omop_plp.evaluation.metrics import METRICS, estimate
+from omop_plp.evaluation.metrics import METRICS, estimate, metrics_in, with_bootstrap
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.evaluation.thresholds import cutoff_table, threshold_table
 from omop_plp.study.settings import Evaluation
@@ -183,7 +182,7 @@ def _subgroups(p: Predictions, grouping: str, names: list[str], of_row: np.ndarr
     for number, name in enumerate(names):
         if len(own := p[np.flatnonzero(of_row == number)]):
             row = {"grouping": grouping, "group": name, "rows": len(own), "events": int(own.labels.sum())}
-            for metric in ("auroc", "auprc", "observed_expected"):
+            for metric in metrics_in("subgroups"):
                 value, lower, upper, *_ = estimate(metric, own)
                 row |= {metric: value, f"{metric}_lower": lower, f"{metric}_upper": upper}
             table.append(row)

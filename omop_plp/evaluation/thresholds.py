@@ -8,7 +8,7 @@ import numpy as np
 from omop_plp._utils.records import Records
 from omop_plp._utils.rounding import significant
 from omop_plp.evaluation.calibration import expit
-from omop_plp.evaluation.estimate import Estimate
+from omop_plp.evaluation.estimate import Interval
 from omop_plp.evaluation.predictions import Predictions
 
 
@@ -37,7 +37,8 @@ def threshold_table(p: Predictions, thresholds: Sequence[float]) -> Records:
         flagged = p.risks >= threshold
         true, false = p.known(flagged & p.labels), p.known(flagged & ~p.labels)
         rates = confusion_rates(true.sum(), false.sum(), events, len(p) - events, threshold)
-        benefit = Estimate.around(*p.ratio(true - threshold / (1 - threshold) * false))
+        value, influence = p.ratio(true - threshold / (1 - threshold) * false, np.ones(len(p)))
+        benefit = Interval().around(value, p.error(influence))
         row = {name: None if np.isnan(rate) else float(rate) for name, rate in rates.items()}
         table.append(
             {"threshold": threshold, **row, "net_benefit_lower": benefit.lower, "net_benefit_upper": benefit.upper}
@@ -52,12 +53,14 @@ def learn_cutoffs(held_out: Predictions, fold: np.ndarray) -> dict[str, float]:
         cuts, sensitivity, specificity = held_out[fold == number].ranking.operating_points()
         own_best.append(expit(cuts[np.argmax(sensitivity + specificity)]))
     cuts, sensitivity, specificity = held_out.ranking.operating_points()
-    merits = {
+    criteria = {
         "balanced": -np.abs(sensitivity - specificity),
         "sensitivity": 2 * sensitivity + specificity,
         "specificity": sensitivity + 2 * specificity,
     }
-    risks = {"mean": np.mean(own_best)} | {rule: expit(cuts[np.argmax(merit)]) for rule, merit in merits.items()}
+    risks = {"mean": np.mean(own_best)} | {
+        rule: expit(cuts[np.argmax(criterion)]) for rule, criterion in criteria.items()
+    }
     return {rule: float(min(significant(risk, 3), 0.999)) for rule, risk in risks.items()}
 
 

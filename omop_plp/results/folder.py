@@ -16,7 +16,7 @@ from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.rounding import checked_minimum
 from omop_plp._utils.spreadsheets import frame_to_csv, read_frame
-from omop_plp.evaluation.metric_names import MONITORED
+from omop_plp.evaluation.metrics import metrics_in
 from omop_plp.results.tables import EVALUATION, TABLES
 from omop_plp.study import stored_formats
 from omop_plp.study.reading import read_stored_study
@@ -95,7 +95,9 @@ class Results:
 
     def _repr_html_(self) -> str:
         if self.run["command"] == "monitor":
-            return self.table("periods")[["period", "state", "rows", "mean_risk", *MONITORED, "alerts"]].to_html()
+            return self.table("periods")[
+                ["period", "state", "rows", "mean_risk", *metrics_in("periods"), "alerts"]
+            ].to_html()
         shown = self.metrics.query("split != 'cv' and metric in ('auroc', 'observed_expected', 'calibration_slope')")
         table = shown.pivot(index=list(EVALUATION), columns="metric", values="value")
         return table.to_html(float_format="{:.3f}".format, max_rows=60, na_rep="")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from omop_plp.evaluation.metric_names import MONITORED
+from omop_plp.evaluation.metrics import metrics_in
 from omop_plp.study.model_key import MODEL, PROBLEM
 from omop_plp.study.stored_formats import first_format_with
 
@@ -41,10 +41,7 @@ TABLES: dict[str, dict[str, Any]] = {
     | _SIZES
     | _of(float, "predicted", "predicted_uncorrected", "observed"),
     "thresholds": EVALUATION | _of(float, "threshold", *RATES, "net_benefit_lower", "net_benefit_upper"),
-    "subgroups": EVALUATION
-    | _of(str, "grouping", "group")
-    | _SIZES
-    | _with_intervals("auroc", "observed_expected", "auprc"),
+    "subgroups": EVALUATION | _of(str, "grouping", "group") | _SIZES | _with_intervals(*metrics_in("subgroups")),
     "cutoffs": EVALUATION
     | {"rule": str}
     | _of(float, "threshold", *RATES)
@@ -75,7 +72,7 @@ TABLES: dict[str, dict[str, Any]] = {
     | _of(str, "state", "alerts")
     | _SIZES
     | _of("Int64", "persons", "training_rows")
-    | _with_intervals("mean_risk", *MONITORED)
+    | _with_intervals("mean_risk", *metrics_in("periods"))
     | {"risk_distance": float},
     "shifts": _PERIOD
     | {"covariate_id": int, "name": str, "is_share": bool, "having": "Int64"}

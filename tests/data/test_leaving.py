@@ -7,8 +7,7 @@ import pytest
 from scipy.special import expit, logit
 
 import omop_plp as plp
-from omop_plp.evaluation.bootstrap import with_bootstrap
-from omop_plp.evaluation.metrics import METRICS, estimate
+from omop_plp.evaluation.metrics import METRICS, estimate, with_bootstrap
 from omop_plp.evaluation.predictions import Predictions
 from tests.helpers import DAY_0, GI_BLEED, metric
 

@@ -8,9 +8,8 @@ import statsmodels.api as sm
 from scipy.special import expit
 
 from omop_plp.evaluation import sample_size
-from omop_plp.evaluation.bootstrap import replicate_metrics
 from omop_plp.evaluation.comparisons import compare
-from omop_plp.evaluation.metrics import METRICS, estimate
+from omop_plp.evaluation.metrics import METRICS, estimate, replicate_metrics
 from omop_plp.evaluation.pooling import pool
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.evaluation.tables import estimates

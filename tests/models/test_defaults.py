@@ -22,7 +22,7 @@ def test_on_noise_the_risks_stay_near_the_event_rate(learner):
         matrix = np.c_[rng.normal(size=(1200, 15)), rng.random((1200, 45)) < 0.2]
         trainer = trainer_for(matrix, rng.random(1200) < 0.2, learners=[learner], split={"test_fraction": 0.75})
         trained = train(trainer)
-        cells = trained.inputs.read(trainer.design.cells, trainer.population.rows[trainer.is_test])
+        cells = trained.inputs.read(trainer.design.cells, trainer.split.population.rows[trainer.split.is_test])
         risks = 1 / (1 + np.exp(-trained.correction.apply(trained.predictor.log_odds(cells))))
         scores.append(-np.mean((risks - 0.2) ** 2) / 0.16)
     assert np.mean(scores) > -0.02

@@ -19,8 +19,8 @@ from omop_plp._utils.errors import Unworkable
 from omop_plp.models.assessment.description import model_of
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
-from omop_plp.models.training.preparation import WHOLE
 from omop_plp.models.training.recipe import recipes_of
+from omop_plp.models.training.split import WHOLE, Split
 from omop_plp.models.training.trainer import Trainer
 from omop_plp.workflows.load_study import REGISTRIES
 from tests.helpers import SIMULATED, TABLE, metric, mixed_table, risky_matrix, train, trainer_for
@@ -43,14 +43,20 @@ STEPS = [
 def trainer_of(table, /, **settings):
     study = plp.load_study(TABLE | {"learners": "logistic_regression"} | settings)
     data = plp.extract(study, table)
-    return Trainer(data.select("y"), study, data.design), data
+    return Trainer(Split(data.select("y"), study), data.design), data
 
 
 def fitted(table, /, cores=1, **settings):
     trainer, data = trainer_of(table, **settings)
-    (recipe,) = recipes_of(trainer.study)
+    (recipe,) = recipes_of(trainer.method)
     trained = trainer.train(recipe, Cores(cores))
-    return model_of(trained, recipe, Assessment(trainer.study, data, trainer.population), "a", "y"), trained, data
+    return (
+        model_of(
+            trained, recipe, Assessment(trainer.method, "a", trainer.method.problems[0], data, trainer.split.population)
+        ),
+        trained,
+        data,
+    )
 
 
 @pytest.mark.parametrize(("key", "name"), STEPS)
@@ -65,19 +71,19 @@ def test_the_contract(key, name):
     noise = mixed_table(1, 1200, signal=0).assign(**times)
     noise = noise.join(pd.DataFrame(np.random.default_rng(0).normal(size=(1200, 40))).add_prefix("n"))
     model, trained, data = fitted(noise, **settings)
-    rows, labels = trained.trainer.population.rows, trained.trainer.labels
-    tested = trained.trainer.is_test
+    rows, labels = trained.split.population.rows, trained.split.labels
+    tested = trained.split.is_test
     assert roc_auc_score(labels[tested], model.predict(data)[rows[tested]]) == pytest.approx(0.5, abs=0.09)
     assert trained.tuned.best.auroc == pytest.approx(0.5, abs=0.1)
 
     table = mixed_table(2, 1200).assign(**times)
     model, trained, data = fitted(table, **settings)
     trainer, risks = trained.trainer, model.predict(data)
-    tested = trainer.population.rows[trainer.is_test]
+    tested = trainer.split.population.rows[trainer.split.is_test]
     assert roc_auc_score(table.y[tested], risks[tested]) > 0.62
     assert table.y[tested].mean() / risks[tested].mean() == pytest.approx(1, abs=0.15)
-    for (training, held_out), own in zip(trained.tuned.task.folds, trainer.in_fold, strict=True):
-        assert held_out.rows.tolist() == trainer.population.rows[own].tolist()
+    for (training, held_out), own in zip(trained.tuned.task.folds, trainer.split.in_fold, strict=True):
+        assert held_out.rows.tolist() == trainer.split.population.rows[own].tolist()
         assert (held_out.synthetic, set(held_out.weights)) == (None, {1})
         assert not set(training.rows) & {*held_out.rows, *tested}
 
@@ -91,12 +97,12 @@ def measured(seed=3, **settings):
     """A table of measured values alone, with its standardised training rows."""
     table = mixed_table(seed).drop(columns=["x2", "flag", "kind"])
     trainer, _ = trainer_of(table, **settings)
-    rows = table.loc[trainer.population.rows[trainer.is_training]]
+    rows = table.loc[trainer.split.population.rows[trainer.split.is_training]]
     return trainer, StandardScaler().fit_transform(rows.filter(like="x")), rows.y.to_numpy()
 
 
 def whole(trainer):
-    return trainer.training_for(recipes_of(trainer.study)[0], WHOLE)
+    return trainer.preparation.training_for(recipes_of(trainer.method)[0], WHOLE)
 
 
 @pytest.mark.parametrize(
@@ -140,13 +146,13 @@ def test_a_wide_sparse_matrix_stays_sparse_or_is_refused(simulated, monkeypatch)
     population = simulated.select("nausea")
 
     def thinned(**settings):
-        return Trainer(population, plp.load_study(SIMULATED | settings), simulated.design).thinned(0.15)
+        return Trainer(Split(population, plp.load_study(SIMULATED | settings)).thinned(0.15), simulated.design)
 
-    assert len(whole(thinned(samplers="tomek_links")).rows) < thinned().is_training.sum()
+    assert len(whole(thinned(samplers="tomek_links")).rows) < thinned().split.is_training.sum()
     with pytest.raises(Unworkable, match="every covariate is a flag"):
         whole(thinned(samplers="smote"))
     with pytest.raises(Unworkable, match="Add a selector"):
-        train(Trainer(population, plp.load_study(SIMULATED | {"learners": "knn"}), simulated.design))
+        train(Trainer(Split(population, plp.load_study(SIMULATED | {"learners": "knn"})), simulated.design))
 
 
 def test_a_sampler_that_wipes_out_a_class_fails_alone_and_says_so(tmp_path):
@@ -191,7 +197,7 @@ def test_a_learner_scores_as_scikit_learns(ours, theirs):
 def test_naive_bayes_on_flags_is_bernoullis():
     matrix, labels = risky_matrix(0)
     trainer = trainer_for(matrix, labels, learners="naive_bayes")
-    theirs = naive_bayes.BernoulliNB().fit(matrix[trainer.is_training], labels[trainer.is_training])
+    theirs = naive_bayes.BernoulliNB().fit(matrix[trainer.split.is_training], labels[trainer.split.is_training])
     np.testing.assert_allclose(
         expit(train(trainer).predictor.log_odds(trainer.design.cells)), theirs.predict_proba(matrix)[:, 1]
     )
@@ -202,7 +208,7 @@ def test_selectors_rank_as_their_statistics_do():
     labels = rng.random(400) < 0.25
     matrix = rng.normal(labels[:, None] * rng.normal(0, 0.4, 30), 1 + labels[:, None] * rng.random(30))
     trainer = trainer_for(matrix, labels)
-    sample, (matrix, labels) = whole(trainer), (part[trainer.is_training] for part in (matrix, labels))
+    sample, (matrix, labels) = whole(trainer), (part[trainer.split.is_training] for part in (matrix, labels))
     grid = np.linspace(-15, 15, 6001)[:, None]
     one, other = (stats.norm.pdf(grid, matrix[side].mean(0), matrix[side].std(0)) for side in (labels, ~labels))
     path = [plp.LassoClassifier(penalty).fit(matrix, labels).coef_[0] != 0 for penalty in np.geomspace(0.3, 0.003, 300)]
@@ -270,7 +276,7 @@ def test_your_own_estimator_is_evaluated_everywhere_but_not_saved(tmp_path):
         2,
         [f"{name}, y, LogisticRegression, ADASYN" for name in "ab"],
     )
-    validated = plp.validate(tmp_path / "p.zip", {"c": sites["a"]}, tmp_path / "v", report=False, quiet=True)
+    validated = plp.validate(tmp_path / "p.zip", {"c": mixed_table(2)}, tmp_path / "v", report=False, quiet=True)
     assert len(validated.table("evaluations")) == 2
     with pytest.raises(plp.InputError, match="given as a Python object"):
         plp.run(tmp_path / "p.zip", sites, tmp_path / "again")

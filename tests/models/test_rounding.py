@@ -24,6 +24,7 @@ from omop_plp.models.predictors.trees import LEAF
 from omop_plp.models.solvers.losses import LogisticLoss
 from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
 from omop_plp.models.training.recipe import recipes_of
+from omop_plp.models.training.split import Split
 from omop_plp.models.training.trainer import Trainer
 from omop_plp.results.sharing.package import open_package, write_package
 from tests.helpers import STORED, TABLE, mixed_table
@@ -40,13 +41,13 @@ class Site:
     def __init__(self, table, /, **settings):
         study = plp.load_study(TABLE | settings)
         self.data, (self.recipe,) = plp.extract(study, table), recipes_of(study)
-        self.trainer = Trainer(self.data.select("y"), study, self.data.design)
+        self.trainer = Trainer(Split(self.data.select("y"), study), self.data.design)
         self.trained = self.trainer.train(self.recipe, Cores(1))
-        self.assessment = Assessment(study, self.data, self.trainer.population)
+        self.assessment = Assessment(study, "a", study.problems[0], self.data, self.trainer.split.population)
         self.model = self.saved(self.trained)
 
     def saved(self, trained):
-        return model_of(trained, self.recipe, self.assessment, "a", "y")
+        return model_of(trained, self.recipe, self.assessment)
 
     def refitted(self, flags, labels):
         """Return the model that other flags and outcomes would give, with the same settings and calibration."""
@@ -77,8 +78,8 @@ def flag_table(seed, flags, rows=900):
 def received(model, folder):
     """Return the model as it is read from a package, or None if it is withheld. An exact one is approved."""
     (file := folder / "model.zip").write_bytes(model_to_bytes(model))
-    approved = [] if model.development["rounded"] else [file.name]
-    if not write_package({"name": "tiny"}, [file], folder / "package.zip", 10, approved).models:
+    approved = [] if model.development.rounded else [file.name]
+    if not write_package(model.study, [file], folder / "package.zip", 10, approved).models:
         return None
     return model_from_bytes(open_package(folder / "package.zip").read("models/model.zip"))
 
@@ -115,7 +116,7 @@ def counts_that_fit(site, sent):
         product(product(*more_events), product(*map(set, more_people))),
         key=lambda table: sum(map(abs, [*table[0][:-1], sum(table[0]), *table[1]])),
     )
-    for changes, joiners in tables[: 1000 if sent.development["rounded"] else 15]:
+    for changes, joiners in tables[: 1000 if sent.development.rounded else 15]:
         if all(len(counts) >= 3 or events[flag] + changes[flag] in counts for flag, counts in fitting.items()):
             continue
         labels, others = whole.labels.copy(), flags.copy()
@@ -175,7 +176,7 @@ def awkward_table(seed, rows):
 @pytest.mark.parametrize("learner", [LASSO, "naive_bayes", FOREST, BOOSTED, {"neural_network": {"epochs": 5}}], ids=str)
 def test_rounding_costs_next_to_nothing(learner):
     site = Site(table := awkward_table(0, 8000), learners=[learner], split={"test_fraction": 0.75})
-    rows, trained = site.trainer.population.rows[site.trainer.is_test], site.trained
+    rows, trained = site.trainer.split.population.rows[site.trainer.split.is_test], site.trained
     cells = trained.inputs.read(site.data.design.cells, rows)
     exact, rounded = (
         expit(trained.correction.apply(trained.predictor.log_odds(cells))),

@@ -82,6 +82,6 @@ def test_the_lambdas_are_glmnets():
     matrix, labels = risky_matrix(6)
     trainer = trainer_for(matrix, labels, training={"search": "exhaustive"})
     lambdas = [trial.settings["lambda"] for trial in train(trainer).tuned.trials]
-    theirs = LogitNet(n_splits=0).fit(matrix[~trainer.is_test], labels[~trainer.is_test]).lambda_path_
+    theirs = LogitNet(n_splits=0).fit(matrix[~trainer.split.is_test], labels[~trainer.split.is_test]).lambda_path_
     assert len(lambdas) == 100
     np.testing.assert_allclose(lambdas[: len(theirs)], theirs, rtol=1e-6)

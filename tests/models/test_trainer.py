@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 import omop_plp as plp
 from omop_plp._utils.cores import Cores
 from omop_plp.models.training.recipe import recipes_of
-from omop_plp.models.training.split import TEST, assign_folds
+from omop_plp.models.training.split import TEST, Split, assign_folds
 from omop_plp.models.training.trainer import Trainer
 from tests.helpers import SIMULATED, SMALL_TREES, risky_matrix, train, trainer_for
 
@@ -16,7 +16,7 @@ each_learner = pytest.mark.parametrize("learner", ["lasso", *SMALL_TREES], ids=[
 
 
 def held_back_scores(trainer, trained):
-    cells = trained.inputs.read(trainer.design.cells, trainer.population.rows[trainer.is_test])
+    cells = trained.inputs.read(trainer.design.cells, trainer.split.population.rows[trainer.split.is_test])
     return trained.predictor.log_odds(cells)
 
 
@@ -44,7 +44,7 @@ def test_a_covariate_that_names_the_person_gives_nothing_away():
         np.eye(400)[persons], labels, persons, preprocessing={"min_persons": 1}, learners=SMALL_TREES[0]
     )
     trained = train(trainer)
-    assert roc_auc_score(labels[trainer.is_test], held_back_scores(trainer, trained)) == 0.5
+    assert roc_auc_score(labels[trainer.split.is_test], held_back_scores(trainer, trained)) == 0.5
     assert roc_auc_score(trained.tuned.task.scorer.labels, trained.tuned.held_out_scores) == pytest.approx(
         0.5, abs=0.06
     )
@@ -66,9 +66,9 @@ def test_changing_test_rows_changes_no_model(learner):
     matrix, labels = risky_matrix(2)
     settings = {"learners": [learner], "samplers": [{"undersample": 2}]}
     trainer = trainer_for(matrix := np.c_[matrix, np.zeros(len(labels))], labels, **settings)
-    matrix[trainer.is_test] = labels[trainer.is_test, None]
+    matrix[trainer.split.is_test] = labels[trainer.split.is_test, None]
     changed = trainer_for(matrix, labels, **settings)
-    changed.labels[changed.is_test] = True
+    changed.split.labels[changed.split.is_test] = True
     assert_same_model(train(trainer), train(changed))
 
 
@@ -86,7 +86,7 @@ def test_the_number_of_cores_changes_nothing(learner):
 def test_ratios_and_corrections_go_by_the_minority_class(minority, sampler, few, many):
     labels = (np.arange(12_120) < 120) == minority
     trainer = trainer_for(np.zeros((len(labels), 1)), labels, samplers=[sampler])
-    task = trainer.task(recipes_of(trainer.study)[0], Cores())
+    task = trainer.task(recipes_of(trainer.method)[0], Cores())
     is_minority = task.whole.labels == minority
     assert (task.whole.weights[is_minority].sum(), task.whole.weights[~is_minority].sum()) == (few, many)
     assert task.shift == pytest.approx(np.log(0.01 / (few / many)) * (1 if minority else -1))
@@ -105,13 +105,13 @@ def test_rare_covariates_are_judged_by_persons_within_each_fold():
     matrix[np.flatnonzero(fold == 1)[:10], 1] = 1  # five persons, and a fold needs two thirds of ten
     matrix[fold == TEST, 2] = matrix[:, 3] = 1
     trainer = trainer_for(matrix, labels, persons)
-    task = trainer.task(recipes_of(trainer.study)[0], Cores())
+    task = trainer.task(recipes_of(trainer.method)[0], Cores())
     assert [each.training.inputs.columns.tolist() for each in task.folds] == [[], [0], [0]]
     assert task.whole.inputs.columns.tolist() == [0]
     matrix[np.flatnonzero(fold == 1)[:18], 1] = 1  # nine persons
     for floor, expected in ((None, [[1], [0], [0, 1]]), (10, [[], [0], [0]])):
         trainer = trainer_for(matrix, labels, persons, preprocessing={"min_persons_in_folds": floor})
-        task = trainer.task(recipes_of(trainer.study)[0], Cores())
+        task = trainer.task(recipes_of(trainer.method)[0], Cores())
         assert [each.training.inputs.columns.tolist() for each in task.folds] == expected
         assert task.whole.inputs.columns.tolist() == [0]
 
@@ -120,11 +120,14 @@ def test_rare_covariates_are_judged_by_persons_within_each_fold():
 @each_learner
 def test_a_balanced_model_is_far_from_calibrated_until_corrected(simulated, learner, sampler):
     study = plp.load_study(SIMULATED | {"learners": [learner], "samplers": [{sampler: 1}]})
-    trainer = Trainer(simulated.select("nausea"), study, simulated.design)
+    trainer = Trainer(Split(simulated.select("nausea"), study), simulated.design)
     trained = train(trainer)
     scores, observed = (
         held_back_scores(trainer, trained),
-        np.mean(trainer.population.follow_up[trainer.is_test].weights * trainer.labels[trainer.is_test]),
+        np.mean(
+            trainer.split.population.follow_up[trainer.split.is_test].weights
+            * trainer.split.labels[trainer.split.is_test]
+        ),
     )
     assert observed / expit(scores).mean() < 0.4
     assert observed / expit(trained.correction.apply(scores)).mean() == pytest.approx(1, abs=0.12)

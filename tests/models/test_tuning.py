@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
+from statsmodels.stats.multitest import multipletests
 
 import omop_plp as plp
 from omop_plp.evaluation import comparisons
+from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.training.split import TEST, UNUSED, Split
 from omop_plp.models.training.tuners import tuner_for
 from omop_plp.study.choices import LogRange, Range
@@ -25,13 +27,13 @@ def run(settings, table, out, **options):
 
 def test_a_bayesian_search_finds_a_peak_sooner_than_a_random_one():
     def best(kind, seed):
-        tuner, merits = tuner_for(kind, {"x": LogRange((1e-3, 1e3)), "n": Range((1, 50))}, seed, 40), []
+        tuner, tuning_scores = tuner_for(kind, {"x": LogRange((1e-3, 1e3)), "n": Range((1, 50))}, seed, 40), []
         while tried := tuner.ask():
             assert 1e-3 <= tried["x"] <= 1e3
             assert tried["n"] in range(1, 51)
-            merits.append(-(np.log10(tried["x"]) ** 2) - (tried["n"] / 10 - 1) ** 2)
-            tuner.tell(merits[-1])
-        return max(merits)
+            tuning_scores.append(-(np.log10(tried["x"]) ** 2) - (tried["n"] / 10 - 1) ** 2)
+            tuner.tell(tuning_scores[-1])
+        return max(tuning_scores)
 
     assert best("bayesian", 0) == best("bayesian", 0)
     assert np.mean([best("bayesian", seed) - best("random", seed) for seed in range(8)]) > 0
@@ -67,11 +69,12 @@ def test_the_score_is_the_mean_over_repeated_folds(name, theirs, tolerance):
     _, trained, _ = fitted(mixed_table(1, 1500), **settings)
     trainer, risks = trained.trainer, 1 / (1 + np.exp(-trained.held_out_scores))
     scores = [
-        theirs(trainer.labels[trainer.held_out_order[r, own]], risks[r, own]) for r, own in trainer.held_out_parts()
+        theirs(trainer.split.labels[trainer.split.held_out_order[r, own]], risks[r, own])
+        for r, own in trainer.split.held_out_parts()
     ]
     assert len(scores) == 6
-    assert (trainer.repeats[0] != trainer.repeats[1]).mean() > 0.4
-    assert abs(trained.tuned.best.merit) == pytest.approx(np.mean(scores), abs=tolerance)
+    assert (trainer.split.repeats[0] != trainer.split.repeats[1]).mean() > 0.4
+    assert abs(trained.tuned.best.tuning_score) == pytest.approx(np.mean(scores), abs=tolerance)
 
 
 def test_the_best_of_many_flatters_and_nested_cross_validation_does_not(tmp_path):
@@ -145,8 +148,11 @@ def test_ranks_by_hand():
 
 
 def test_benjamini_hochberg_and_agreement():
-    p_values = np.random.default_rng(0).random(30) ** 3
-    np.testing.assert_allclose(comparisons.benjamini_hochberg(p_values), stats.false_discovery_control(p_values))
+    rng = np.random.default_rng(0)
+    labels = rng.random(500) < 0.3
+    models = {str(noise): Predictions(labels, labels + rng.normal(0, noise, 500)) for noise in (0.8, 1, 1.2, 2)}
+    pairs = pd.DataFrame(comparisons.paired_tests(models)).query("metric == 'auroc'")
+    np.testing.assert_allclose(pairs.q_value, multipletests(pairs.p_value, method="fdr_bh")[1])
     correlations = np.array([[1, 0.2, 0.8], [0.2, 1, 0.4], [0.8, 0.4, 1]])
     found = comparisons.agreement(np.array([0, 1]), np.array([1, 2]), correlations)
     assert found == pytest.approx({"jaccard": 1 / 3, "ochiai": 0.5, "correlation": 0.9, "zucknick": 1.8 / 3})

@@ -138,8 +138,8 @@ def test_each_fold_imputes_as_scikit_learn_would_from_its_training_rows():
     rows, columns = np.nonzero(~np.isnan(values))
     cells = SparseRows.from_scipy(sparse.csr_matrix((values[rows, columns], (rows, columns))))
     trainer = trainer_for(np.zeros((400, 1)), rng.random(400) < 0.3)
-    trainer.design = DesignMatrix.of(cells, np.ones(3, bool))
-    for fold in trainer.task(recipes_of(trainer.study)[0], Cores()).folds:
+    trainer = type(trainer)(trainer.split, DesignMatrix.of(cells, np.ones(3, bool)))
+    for fold in trainer.task(recipes_of(trainer.method)[0], Cores()).folds:
         imputer = SimpleImputer(strategy="median", add_indicator=True).fit(values[fold.training.rows])
         theirs, ours = imputer.transform(values[fold.held_out.rows]), fold.held_out.cells().to_scipy().toarray()
         np.testing.assert_array_equal(ours[:, ::2] + imputer.statistics_, theirs[:, :3])

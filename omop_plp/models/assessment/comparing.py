@@ -114,7 +114,9 @@ def permutation_table(model: Model, assessment: Assessment, tested: np.ndarray) 
 def _correlations(trainer: Trainer, columns: np.ndarray) -> np.ndarray:
     """Over the training rows, with a missing value at the mean."""
     centres = (trainer.moments.mean * trainer.design.is_imputed)[columns]
-    cells = Inputs(columns, centres).read(trainer.design.cells, trainer.population.rows[trainer.is_training])
+    cells = Inputs(columns, centres).read(
+        trainer.design.cells, trainer.split.population.rows[trainer.split.is_training]
+    )
     matrix = cells.to_scipy(np.float64)
     means = np.asarray(matrix.mean(axis=0)).ravel()
     covariance = (matrix.T @ matrix).toarray() / cells.height - np.outer(means, means)

@@ -36,8 +36,8 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment) -> Model:
     if is_rounded := trained.trainer.method.training.rounding and can_travel:
         trained = rounded_model(trained, _ridge_penalty(recipe, settings))
         settings = _with_coarse_penalty(settings)
-    trainer, data, columns = trained.trainer, assessment.data, trained.inputs.columns
-    labels, covariates = trainer.training_labels, data.design.covariate[columns]
+    trainer, split, data, columns = trained.trainer, trained.split, assessment.data, trained.inputs.columns
+    labels, covariates = split.training_labels, data.design.covariate[columns]
     having, mean, spread, _, behind = (part[columns] for part in trainer.moments)
     counted = np.maximum(np.where(data.design.is_imputed[columns], having, len(labels)), 1)
     # The mean and the spread of a column of 0 and 1 follow from its rounded count.
@@ -60,10 +60,10 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment) -> Model:
         ),
         spreads=np.where(is_binary, significant(share_spread(shares), 3), significant(spread, 2)),
     )
-    rows, log_odds = trainer.held_out_order[0], trained.held_out_corrected[0]
+    rows, log_odds = split.held_out_order[0], trained.held_out_corrected[0]
     case_mix = {
         item: float(significant(value if count is None else rounded_share(count, len(labels)), 3))
-        for item, (value, count) in assessment.case_mix(trainer.is_training, log_odds).items()
+        for item, (value, count) in assessment.case_mix(split.is_training, log_odds).items()
     }
     # With few distinct risks, their spread is close to a count.
     digits = 1 if has_few_levels(log_odds) else 2
@@ -78,9 +78,9 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment) -> Model:
         note=trained.note or (_ROUNDED_AWAY if had_covariates and not len(columns) else ""),
         holds_rows=trained.predictor.holds_rows,
         case_mix={**case_mix},
-        cutoffs=learn_cutoffs(assessment.predictions(rows, log_odds), trainer.fold[rows]),
+        cutoffs=learn_cutoffs(assessment.predictions(rows, log_odds), split.fold[rows]),
     )
-    unit, days = recipe.remedy.standardising_period, trainer.population.index_day[trainer.is_training]
+    unit, days = recipe.remedy.standardising_period, split.population.index_day[split.is_training]
     return Model(
         trained.predictor,
         described,

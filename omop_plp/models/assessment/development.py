@@ -19,7 +19,7 @@ from omop_plp.models.drift.profile import profile_of
 from omop_plp.models.model import Model
 from omop_plp.models.preprocess.selectors import NO_SELECTION
 from omop_plp.models.training.recipe import Recipe
-from omop_plp.models.training.split import UNUSED
+from omop_plp.models.training.split import UNUSED, Split
 from omop_plp.models.training.trainer import Trained, Trainer
 from omop_plp.models.training.tuning_task import Tuned
 from omop_plp.models.unseen.marks import Marks, roles_of
@@ -40,12 +40,13 @@ class Developer:
 
     def __post_init__(self) -> None:
         self.method, self.data = self.assessment.method, self.assessment.data
-        self.trainer = Trainer(self.assessment.population, self.method, self.data.design)
+        self.split = Split(self.assessment.population, self.method)
+        self.trainer = Trainer(self.split, self.data.design)
 
     def summary(self) -> PopulationResult:
         """Return who is in the population, and how it is split."""
-        trainer, population = self.trainer, self.assessment.population
-        tested, events = trainer.labels[trainer.is_test], int(trainer.labels.sum())
+        split, population = self.split, self.assessment.population
+        tested, events = split.labels[split.is_test], int(split.labels.sum())
         sizes = {
             "rows": len(population.rows),
             "events": events,
@@ -57,19 +58,19 @@ class Developer:
         attrition = [{"step": number, **step._asdict()} for number, step in enumerate(population.attrition, start=1)]
         return PopulationResult(
             sizes=sizes,
-            split_sizes=_training_sizes(trainer) | {"test_rows": len(tested), "test_events": int(tested.sum())},
+            split_sizes=_training_sizes(split) | {"test_rows": len(tested), "test_events": int(tested.sum())},
             tables={"attrition": attrition, "covariates": self.assessment.covariate_summary()},
             split_attrition=self._attrition_by_time(len(attrition) + 1) if self.method.split.by == "time" else [],
             notes=self.data.notes,
             broken_rows=[one._asdict() for one in self.data.broken_rows],
             events=events,
-            skip=trainer.reason_to_skip(),
+            skip=split.reason_to_skip(),
         )
 
     def marks(self) -> Marks:
         """Return the hashes by which the population's rows are known again, with each row's part in the split."""
         marks = Marks.of(self.data, self.assessment.problem.outcome, self.assessment.population.rows)
-        return marks._replace(role=roles_of(self.trainer.is_training, self.trainer.is_test))
+        return marks._replace(role=roles_of(self.split.is_training, self.split.is_test))
 
     def develop(self, recipe: Recipe, cores: Cores) -> Developed:
         trained = self.trainer.train(recipe, cores)
@@ -86,51 +87,51 @@ class Developer:
         }
         if tuned.strongest:
             tables["overlap"] = comparing.overlap_table(tuned.strongest)
-            tables["permutation"] = comparing.permutation_table(model, self.assessment, self.trainer.is_test)
+            tables["permutation"] = comparing.permutation_table(model, self.assessment, self.split.is_test)
         result = DevelopmentResult(
-            row=model_row(model) | _training_sizes(trained.trainer) | {"rarest_covariate": trained.rarest_covariate},
+            row=model_row(model) | _training_sizes(trained.split) | {"rarest_covariate": trained.rarest_covariate},
             tables=tables,
             evaluated={"cv": with_note(cv, _FLATTERS if len(tuned.trials) > 1 else "")}
             | ({"test": test} if test else {}),
-            tuning_score=tuned.best.merit,
+            tuning_score=tuned.best.tuning_score,
             selected=[] if recipe.selector == NO_SELECTION else trained.trainer.selected(recipe, tuned),
         )
         return Developed(result, self._with_profile(model, trained, log_odds), log_odds)
 
     def _attrition_by_time(self, step: int) -> Records:
-        used, description = self.trainer.fold != UNUSED, "Tested, or with no risk window or entry in the test period"
-        persons, events = len(np.unique(self.trainer.population.subject_id[used])), int(self.trainer.labels[used].sum())
+        used, description = self.split.fold != UNUSED, "Tested, or with no risk window or entry in the test period"
+        persons, events = len(np.unique(self.split.population.subject_id[used])), int(self.split.labels[used].sum())
         return [
             {"step": step, "description": description, "entries": int(used.sum()), "persons": persons, "events": events}
         ]
 
     def pairs(self, models: list[ComparedModel]) -> Records:
         """Return paired tests of these models on the tested rows, which with outer folds are all the training rows."""
-        trainer = self.trainer
-        return pair_table(models, self.assessment, trainer.is_training if trainer.outer else trainer.is_test)
+        split = self.split
+        return pair_table(models, self.assessment, split.is_training if split.outer else split.is_test)
 
-    def _fitted(self, trainer: Trainer, recipe: Recipe, cores: Cores) -> Model:
-        return model_of(trainer.train(recipe, cores), recipe, self.assessment)
+    def _fitted(self, split: Split, recipe: Recipe, cores: Cores) -> Model:
+        return model_of(Trainer(split, self.data.design).train(recipe, cores), recipe, self.assessment)
 
     def _test(self, recipe: Recipe, model: Model, cores: Cores) -> tuple[Tables, np.ndarray]:
         """Return the tables of the tested rows, and their log-odds."""
-        trainer, assessment = self.trainer, self.assessment
-        if not trainer.outer:
-            scores = assessment.scores(model, trainer.is_test)
-            tables = assessment.evaluate(model, trainer.is_test, scores) if self.method.split.test_fraction else {}
+        split, assessment = self.split, self.assessment
+        if not split.outer:
+            scores = assessment.scores(model, split.is_test)
+            tables = assessment.evaluate(model, split.is_test, scores) if self.method.split.test_fraction else {}
             return tables, model.correction.apply(scores)
-        scores, corrected = np.empty((2, len(trainer.labels)))
-        fits = cores.map(lambda outer: self._fitted(outer, recipe, cores), trainer.outer)
-        for outer, fitted in zip(trainer.outer, fits, strict=True):
+        scores, corrected = np.empty((2, len(split.labels)))
+        fits = cores.map(lambda outer: self._fitted(outer, recipe, cores), split.outer)
+        for outer, fitted in zip(split.outer, fits, strict=True):
             scores[outer.is_test] = assessment.scores(fitted, outer.is_test)
             corrected[outer.is_test] = fitted.correction.apply(scores[outer.is_test])
         return with_note(assessment.evaluate(model, slice(None), scores, corrected), _NESTED), corrected
 
     def _learning_curve(self, recipe: Recipe, model: Model, cores: Cores) -> Records:
         table: Records = []
-        shares, is_test = self.method.evaluation.learning_curve, self.trainer.is_test
+        shares, is_test = self.method.evaluation.learning_curve, self.split.is_test
         for fraction in sorted({*shares, 1.0}) if shares else []:
-            smaller = self.trainer.thinned(fraction)
+            smaller = self.split.thinned(fraction)
             if not smaller.reason_to_skip():
                 fitted = model if fraction == 1 else self._fitted(smaller, recipe, cores)
                 predictions = self.assessment.predictions(is_test, self.assessment.scores(fitted, is_test))
@@ -141,23 +142,29 @@ class Developer:
         return table
 
     def _with_profile(self, model: Model, trained: Trained, tested: np.ndarray) -> Model:
-        trainer, rows = trained.trainer, self.assessment.population.rows
+        split, rows = trained.split, self.assessment.population.rows
         # A later test period may have drifted already, so it is no baseline.
-        if is_baseline := bool(trainer.is_test.any()) and self.method.split.by != "time":
-            unseen = self.assessment.predictions(trainer.is_test, tested)
+        if is_baseline := bool(split.is_test.any()) and self.method.split.by != "time":
+            unseen = self.assessment.predictions(split.is_test, tested)
         else:
-            rows = rows[trainer.is_training]
-            unseen = self.assessment.predictions(trainer.held_out_order[0], trained.held_out_corrected[0])
+            rows = rows[split.is_training]
+            unseen = self.assessment.predictions(split.held_out_order[0], trained.held_out_corrected[0])
         return replace(model, profile=profile_of(model, self.data, rows, unseen, is_baseline))
 
 
-def _training_sizes(trainer: Trainer) -> dict[str, int]:
-    return {"training_rows": len(trainer.training_labels), "training_events": int(trainer.training_labels.sum())}
+def _training_sizes(split: Split) -> dict[str, int]:
+    return {"training_rows": len(split.training_labels), "training_events": int(split.training_labels.sum())}
 
 
 def _tuning(tuned: Tuned, metric: str) -> Records:
     return [
         {"settings": json.dumps(trial.settings), "cv_auroc": trial.auroc, "chosen": trial == tuned.best}
-        | {"score": None if trial.auroc is None else -trial.merit if metric == "log_loss" else trial.merit}
+        | {
+            "score": None
+            if trial.auroc is None
+            else -trial.tuning_score
+            if metric == "log_loss"
+            else trial.tuning_score
+        }
         for trial in tuned.trials
     ]

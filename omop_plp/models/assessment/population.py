@@ -63,7 +63,7 @@ class Assessment:
                 self.method.seed,
             )
             for rows, scores, corrected in zip(
-                trained.trainer.held_out_order, trained.held_out_scores, trained.held_out_corrected, strict=True
+                trained.split.held_out_order, trained.held_out_scores, trained.held_out_corrected, strict=True
             )
         ]
         return repeats[0] | {"metrics": averaged([tables["metrics"] for tables in repeats])}

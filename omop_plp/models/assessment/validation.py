@@ -6,7 +6,7 @@ import numpy as np
 
 from omop_plp._utils.records import Records
 from omop_plp.evaluation.estimate import NotEstimable
-from omop_plp.evaluation.metrics import estimate
+from omop_plp.evaluation.metrics import estimate, metrics_in
 from omop_plp.models.assessment.description import model_row
 from omop_plp.models.assessment.population import Assessment, with_note
 from omop_plp.models.assessment.results import ValidationResult
@@ -19,7 +19,6 @@ from omop_plp.models.unseen.recognition import Recognition, part_of
 from omop_plp.study.skipping import Skip, too_few_external_events
 
 _ONLY_NEW = "of the new rows alone, since the others were among the development data"
-_AFTER_AN_UPDATE = ("brier", "brier_scaled", "observed_expected", "calibration_slope", "calibration_error_mean")
 
 
 def validate_model(
@@ -56,7 +55,7 @@ def _updated(model: Model, assessment: Assessment, scores: np.ndarray, how: Upda
         how, given, population.subject_id, assessment.method.seed, assessment.method.training.rounding
     )
     predictions = assessment.predictions(everyone, held_out)
-    table = [{"update": how, "metric": name, **estimate(name, predictions)._asdict()} for name in _AFTER_AN_UPDATE]
+    table = [{"update": how, "metric": name, **estimate(name, predictions)._asdict()} for name in metrics_in("updates")]
     persons = [len(np.unique(population.subject_id[population.labels == label])) for label in (False, True)]
     fewest = coarse_lower_bound(min(*persons, model.development.fewest_people or len(scores)))
     problem = assessment.problem.with_covariates_of(model.design.problem).named(assessment.problem.key)

@@ -9,7 +9,7 @@ from omop_plp.evaluation.discrimination import Ranking
 from omop_plp.models.calibration.correction import STEEPEST_FOR_LOG_ODDS, Correction, calibrated
 from omop_plp.models.predictors import Predictor
 from omop_plp.models.preprocess.sample import Sample
-from omop_plp.models.training.preparation import Preparation
+from omop_plp.models.training.split import Split
 
 # A model whose AUROC is higher by less than this on its own rows has not memorised them.
 _LITTLE_OPTIMISM = 0.05
@@ -19,7 +19,7 @@ _LITTLE_OPTIMISM = 0.05
 class Calibration:
     """Scores come in the shape of the split's `held_out_order`."""
 
-    split: Preparation
+    split: Split
     row_weights: np.ndarray
     # If so, the scores are log-odds already, which need a slope only if the study calibrates every model.
     are_log_odds: bool = False
@@ -48,7 +48,7 @@ class Calibration:
         """
         split, order = self.split, self.split.held_out_order
         labels, rows = split.labels[order[0]], split.population.rows[order[0]]
-        own, is_majority = predictor.log_odds(fitted.inputs.read(split.design.cells, rows)), labels != split.minority
+        own, is_majority = predictor.log_odds(fitted.inputs.read(fitted.source, rows)), labels != split.minority
         are_mostly_new = np.isin(rows[is_majority], fitted.rows).mean() < 1 / 3
         if not are_mostly_new and Ranking(labels, own).auroc() - Ranking(labels, scores[0]).auroc() > _LITTLE_OPTIMISM:
             return correction

@@ -1,7 +1,5 @@
 """From Cox's relative hazards to absolute risks. Only unsampled rows are used here."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from omop_plp._utils.rounding import significant
@@ -13,10 +11,7 @@ from omop_plp.models.predictors.hazards import incidence_log_odds
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.solvers.losses import CoxLoss
 from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
-
-if TYPE_CHECKING:
-    from omop_plp.models.training.preparation import Preparation
-    from omop_plp.models.training.recipe import Recipe
+from omop_plp.models.training.split import Split
 
 # A cause's log hazards, the columns that they read, and their held-out values.
 Cause = tuple[Predictor, Inputs, np.ndarray]
@@ -25,9 +20,11 @@ Cause = tuple[Predictor, Inputs, np.ndarray]
 _EVENTS_IN_A_STRETCH, _MOST_STRETCHES = 30, 12
 
 
-def absolute_risks(split: "Preparation", recipe: "Recipe", causes: list[Cause]) -> tuple[Hazards, Inputs, np.ndarray]:
-    """Also gives held-out log-odds, each fold's from the slopes and baselines of the others."""
-    follow_up, weights, order = split.population.follow_up, split.row_weights(recipe), split.held_out_order
+def absolute_risks(
+    split: Split, source: SparseRows, weights: np.ndarray, causes: list[Cause]
+) -> tuple[Hazards, Inputs, np.ndarray]:
+    """Return the model of absolute risk, its inputs, and each fold's log-odds by the other folds' baselines."""
+    follow_up, order = split.population.follow_up, split.held_out_order
     assert follow_up
     held_out = np.array([scores for *_, scores in causes])
 
@@ -46,7 +43,7 @@ def absolute_risks(split: "Preparation", recipe: "Recipe", causes: list[Cause]) 
 
     inputs, intercepts, coefficients = _side_by_side(causes)
     slopes, rows = slopes_of(order.ravel(), held_out.reshape(len(causes), -1)), order[0]
-    cells = inputs.read(split.design.cells, split.population.rows[rows]).to_scipy(np.float64)
+    cells = inputs.read(source, split.population.rows[rows]).to_scipy(np.float64)
     intercepts, coefficients = slopes[:, 0] * intercepts, slopes * coefficients
     fitted = baselines(follow_up[rows], intercepts[:, None] + (cells @ coefficients.T).T, weights[rows])
     return Hazards(intercepts, coefficients, significant(fitted, 3)), inputs, log_odds
@@ -66,7 +63,7 @@ def baselines(follow_up: FollowUp, scores: np.ndarray, weights: np.ndarray) -> n
     return np.array(found)
 
 
-def _slope(split: "Preparation", rows: np.ndarray, cause: int, scores: np.ndarray, weights: np.ndarray) -> float:
+def _slope(split: Split, rows: np.ndarray, cause: int, scores: np.ndarray, weights: np.ndarray) -> float:
     assert split.population.follow_up
     follow_up = split.population.follow_up[rows]
     if np.ptp(scores) < 1e-9 or not (is_event := follow_up.status == cause).any():

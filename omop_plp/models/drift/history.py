@@ -10,9 +10,8 @@ from omop_plp._utils.errors import InputError
 from omop_plp._utils.periods import day_number, period_name, period_of
 from omop_plp._utils.records import Records
 from omop_plp.data.dataset import CohortDataset, Dataset
-from omop_plp.evaluation.estimate import Estimate
-from omop_plp.evaluation.metric_names import MONITORED
-from omop_plp.evaluation.metrics import estimate
+from omop_plp.evaluation.estimate import Estimate, Interval
+from omop_plp.evaluation.metrics import estimate, metrics_in
 from omop_plp.evaluation.predictions import Predictions, person_numbers
 from omop_plp.models.drift.changes import covariate_shifts, outcome_changes, risk_changes
 from omop_plp.models.drift.profile import Profile
@@ -87,7 +86,7 @@ class History:
         changes, figures = risk_changes(self.profile, p.risks, found["mean_risk"], persons), dict[str, Any](state=OPEN)
         if places is not None:
             p = Predictions(self.population.labels[places], log_odds, person, follow_up and follow_up[places])
-            found |= {name: estimate(name, p) for name in MONITORED}
+            found |= {name: estimate(name, p) for name in metrics_in("periods")}
             changes |= outcome_changes(self.profile, p, found, persons)
             figures = {"state": COMPLETE, "events": int(p.labels.sum())}
         if "risk distribution" in changes:
@@ -95,7 +94,7 @@ class History:
         return figures | _flat(found), [kind for kind, change in changes.items() if change.alerts(kind, periods)]
 
     def _baseline(self) -> dict[str, Any]:
-        found = {name: Estimate.around(value, error, 0.0) for name, (value, error) in self.profile.metrics.items()}
+        found = {name: Interval(lowest=0).around(value, error) for name, (value, error) in self.profile.metrics.items()}
         return {
             "period": "development",
             "state": BASELINE,

@@ -13,8 +13,7 @@ from omop_plp.data.dataset import Dataset
 from omop_plp.data.design import DesignMatrix
 from omop_plp.data.moments import Moments
 from omop_plp.data.sparse import SparseRows
-from omop_plp.evaluation.metric_names import MONITORED
-from omop_plp.evaluation.metrics import estimate
+from omop_plp.evaluation.metrics import estimate, metrics_in
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.drift.ranges import common_categories, common_genders, valid_ages, valid_ranges
 from omop_plp.models.model import Model
@@ -100,7 +99,7 @@ def profile_of(model: Model, data: Dataset, rows: np.ndarray, unseen: Prediction
 def _metrics(unseen: Predictions) -> dict[str, list[float]]:
     """Return each metric and its standard error, from rounded counts or to the digits that the error warrants."""
     rows = len(unseen)
-    estimates = {name: estimate(name, unseen) for name in ("mean_risk", *MONITORED)}
+    estimates = {name: estimate(name, unseen) for name in ("mean_risk", *metrics_in("periods"))}
     found = {
         name: (one.value, one.standard_error) for name, one in estimates.items() if one.value and one.standard_error
     }

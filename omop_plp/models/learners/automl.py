@@ -73,8 +73,8 @@ class AutoML(Learner):
             for name, members in (("all", found), ("best of each family", leaders))
             if len(members) > 1
         ]
-        # A stack's merit is cross-validated, whereas the best single model's is the luckiest of many.
-        best = max(stacks or found, key=lambda tuned: tuned.best.merit)
+        # A stack's tuning score is cross-validated, whereas the best single model's is the luckiest of many.
+        best = max(stacks or found, key=lambda tuned: tuned.best.tuning_score)
         best = labelled(best, {"trials": len(found)})
         board = [best.best if tuned.refit is best.refit else tuned.best for tuned in (*stacks, *found)]
         strongest = {tuned.best.settings["family"]: _strongest(tuned, task) for tuned in leaders}
@@ -87,9 +87,9 @@ class AutoML(Learner):
             for name, (*_, space) in _FAMILIES.items()
         }
         exhaustive = replace(task, rules=task.rules.model_copy(update={"search": "exhaustive"}))
-        merits, longest, started = dict[str, float](), dict[str, float](), time.monotonic()
+        tuning_scores, longest, started = dict[str, float](), dict[str, float](), time.monotonic()
         for number in range(self.trials or (_MOST_TRIALS if self.seconds else _DEFAULT_TRIALS)):
-            name, settings = _next_try(number, merits, tuners)
+            name, settings = _next_try(number, tuning_scores, tuners)
             began, (family, first, _) = time.monotonic(), _FAMILIES[name]
             expected = longest.get(name, max(longest.values(), default=0))
             if number and self.seconds and (began - started + expected) * _with_refits(task) > self.seconds:
@@ -97,16 +97,16 @@ class AutoML(Learner):
             learner = family.model_validate({"name": name} | first | settings)
             tuned = _refitted_once(learner.tune(task if learner.is_linear else exhaustive))
             if settings:
-                tuners[name].tell(tuned.best.merit)
-            merits[name] = max(merits.get(name, -np.inf), tuned.best.merit)
+                tuners[name].tell(tuned.best.tuning_score)
+            tuning_scores[name] = max(tuning_scores.get(name, -np.inf), tuned.best.tuning_score)
             longest[name] = max(longest.get(name, 0), time.monotonic() - began)
             yield labelled(tuned, {"family": name})
 
 
-def _next_try(number: int, merits: dict[str, float], tuners: dict[str, Tuner]) -> tuple[str, Candidate]:
+def _next_try(number: int, tuning_scores: dict[str, float], tuners: dict[str, Tuner]) -> tuple[str, Candidate]:
     if number < len(_FAMILIES):
         return list(_FAMILIES)[number], {}
-    standing = sorted(merits, key=lambda name: -merits[name])
+    standing = sorted(tuning_scores, key=lambda name: -tuning_scores[name])
     turn = _TURNS[(number - len(_FAMILIES)) % len(_TURNS)]
     tries = ((name, tuners[name].ask()) for name in standing[turn:] + standing[:turn])
     return next((name, settings) for name, settings in tries if settings is not None)
@@ -122,8 +122,8 @@ def _refitted_once(tuned: Tuned) -> Tuned:
 
 
 def _leaders(found: list[Tuned]) -> list[Tuned]:
-    by_merit = sorted(found, key=lambda tuned: tuned.best.merit)
-    return list({tuned.best.settings["family"]: tuned for tuned in by_merit}.values())
+    by_tuning_score = sorted(found, key=lambda tuned: tuned.best.tuning_score)
+    return list({tuned.best.settings["family"]: tuned for tuned in by_tuning_score}.values())
 
 
 def _strongest(tuned: Tuned, task: TuningTask) -> np.ndarray:

@@ -18,7 +18,7 @@ from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.training.tuning_task import Candidate, TuningTask
 from omop_plp.study.choices import Choice
 
-_SCOUT_RATE = 0.1
+_PILOT_RATE = 0.1
 _FINALISTS = 2
 
 
@@ -54,7 +54,7 @@ class Boosting:
             added = json.loads(booster[done:count].save_raw("json"))["learner"]["gradient_booster"]["model"]
             for nodes in map(xgboost_nodes, added["trees"]):
                 trees.append(nodes | {"column": self._columns[nodes["column"]]})
-        if settings["learning_rate"] == _SCOUT_RATE:  # a booster's caches are large, so only scouts are kept
+        if settings["learning_rate"] == _PILOT_RATE:  # a booster's caches are large, so only pilots are kept
             self._resumable[key] = booster, trees
         return Trees.joined(logit(self._event_rate), self._width, trees[:count])
 
@@ -85,7 +85,7 @@ class XGBoost(GridLearner):
         return [replace(trees, roots=trees.roots[: candidate["n_estimators"]]) for candidate in candidates]
 
     def shortlist(self, task: TuningTask, folds: list[PreparedFold]) -> list[Candidate]:
-        """How far boosting has gone depends mostly on trees times rate. So one scout for each tree shape stands in
+        """How far boosting has gone depends mostly on trees times rate. So one pilot for each tree shape stands in
         for all rates, and stops once its held-out score turns down."""
         candidates = self.candidates()
         if len(candidates) <= _FINALISTS:
@@ -93,19 +93,21 @@ class XGBoost(GridLearner):
         best_of = dict.fromkeys(map(_shape, candidates), -np.inf)
         promise: dict[tuple[Hashable, int], float] = {}
         for reach in sorted(set(map(_reach, candidates))):
-            scouts = [{"n_estimators": reach, "learning_rate": _SCOUT_RATE, **dict(shape)} for shape in best_of]
-            merits = [task.merit(scores) for scores in self.held_out_scores(task, folds, scouts)]
-            promise |= {(shape, reach): merit for shape, merit in zip(best_of, merits, strict=True)}
+            pilots = [{"n_estimators": reach, "learning_rate": _PILOT_RATE, **dict(shape)} for shape in best_of]
+            tuning_scores = [task.tuning_score(scores) for scores in self.held_out_scores(task, folds, pilots)]
+            promise |= {
+                (shape, reach): tuning_score for shape, tuning_score in zip(best_of, tuning_scores, strict=True)
+            }
             best_of = {
-                shape: merit
-                for (shape, best), merit in zip(best_of.items(), merits, strict=True)
-                if merit >= max(best, max(merits) - task.near_tie)
+                shape: tuning_score
+                for (shape, best), tuning_score in zip(best_of.items(), tuning_scores, strict=True)
+                if tuning_score >= max(best, max(tuning_scores) - task.near_tie)
             }
             if not best_of:
                 break
         ranked = [(promise.get((_shape(one), _reach(one)), -np.inf), one) for one in candidates]
         ranked.sort(key=lambda pair: (-pair[0], pair[1]["learning_rate"]))
-        return [one for merit, one in ranked[:_FINALISTS] if merit >= ranked[0][0] - task.near_tie]
+        return [one for tuning_score, one in ranked[:_FINALISTS] if tuning_score >= ranked[0][0] - task.near_tie]
 
 
 def _shape(candidate: Candidate) -> tuple[tuple[str, float], ...]:
@@ -113,8 +115,8 @@ def _shape(candidate: Candidate) -> tuple[tuple[str, float], ...]:
 
 
 def _reach(candidate: Candidate) -> int:
-    """The number of a scout's trees that go as far."""
-    return max(round(candidate["n_estimators"] * candidate["learning_rate"] / _SCOUT_RATE), 1)
+    """The number of a pilot's trees that go as far."""
+    return max(round(candidate["n_estimators"] * candidate["learning_rate"] / _PILOT_RATE), 1)
 
 
 def _worth_reading(cells: SparseRows, weights: np.ndarray, least_curvature: float) -> np.ndarray:

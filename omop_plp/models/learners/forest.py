@@ -16,9 +16,9 @@ from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.training.tuning_task import Candidate, TuningTask
 from omop_plp.study.choices import Choice
 
-_SCOUT_TREES = 30
-# On fewer rows, scouts often pick the wrong shape, and save only seconds.
-_FEWEST_TO_SCOUT = 20_000
+_PILOT_TREES = 30
+# On fewer rows, pilot forests often pick the wrong shape, and save only seconds.
+_FEWEST_FOR_PILOTS = 20_000
 
 
 class TreeCache:
@@ -97,14 +97,14 @@ class RandomForest(GridLearner):
         for one in candidates:
             # Sample sizes this close differ by less than the noise between two seeds.
             shapes.setdefault((one["max_depth"], one["min_samples_leaf"], round(math.log2(one["max_samples"]))), one)
-        if len(task.whole.labels) < _FEWEST_TO_SCOUT:
+        if len(task.whole.labels) < _FEWEST_FOR_PILOTS:
             return [one for one in candidates if self.shared_fit(one) in map(self.shared_fit, shapes.values())]
         full = max(self.n_estimators)
-        half = max(min(_SCOUT_TREES, full) // 2, 1)
-        scouts = [shape | {"n_estimators": count} for shape in shapes.values() for count in (half, 2 * half)]
-        merits = [task.merit(scores) for scores in self.held_out_scores(task, folds, scouts)]
+        half = max(min(_PILOT_TREES, full) // 2, 1)
+        pilots = [shape | {"n_estimators": count} for shape in shapes.values() for count in (half, 2 * half)]
+        tuning_scores = [task.tuning_score(scores) for scores in self.held_out_scores(task, folds, pilots)]
         # Noisy trees gain most from being many. A forest's shortfall goes as one over its size.
-        smaller, larger = np.reshape(merits, (-1, 2)).T
+        smaller, larger = np.reshape(tuning_scores, (-1, 2)).T
         winner = list(shapes.values())[int(np.argmax(larger + (larger - smaller) * (1 - 2 * half / full)))]
         return [one for one in candidates if self.shared_fit(one) == self.shared_fit(winner)]
 

@@ -54,7 +54,7 @@ class GridLearner(Learner):
         tried = [candidate for candidate in everyone if candidate in kept]
         scores = self.held_out_scores(task, folds, tried)
         trials = list(map(task.trial, tried, scores))
-        best = int(np.argmax([trial.merit for trial in trials]))
+        best = int(np.argmax([trial.tuning_score for trial in trials]))
         listed = [trials[tried.index(one)] if one in tried else Trial(one) for one in everyone]
         return Tuned(trials[best], scores[best], listed, partial(self._refit, task, tried[best]))
 

@@ -21,7 +21,7 @@ from omop_plp.models.training.tuning import best_of
 from omop_plp.models.training.tuning_task import Fitted, Trial, Tuned, TuningTask
 from omop_plp.study.choices import Choice
 
-# How far the penalty must fall with no gain in merit or log-loss before the fast search stops.
+# How far the penalty must fall with no gain in the tuning score or log-loss before the fast search stops.
 _PATIENCE = 1.4
 # With fewer events than this, a dip in the curve is mostly noise, and the path is cheap.
 _FEW_EVENTS, _PATIENCE_WITH_FEW = 50, 5
@@ -44,7 +44,7 @@ class _PathLearner(Learner):
         patience = _PATIENCE_WITH_FEW if is_few else _PATIENCE
 
         trials: list[Trial] = []
-        best, best_merit, least_loss, last_gain = 0, -np.inf, np.inf, 0
+        best, best_tuning_score, least_loss, last_gain = 0, -np.inf, np.inf, 0
         for step, penalty in enumerate(penalties.tolist()):
             # The refit follows the best step so far, which keeps a spare core busy.
             walkers = list[Iterator[Any]]([*folds, _extend(reached, whole_path, best + 1)])
@@ -53,12 +53,12 @@ class _PathLearner(Learner):
                 break
             scores = np.concatenate(by_fold)
             trials.append(task.trial(settings | {"lambda": penalty}, scores))
-            merit = trials[-1].merit
-            loss = -merit if task.rules.metric == "log_loss" else log_loss(labels, scores + task.shift, weights)
-            if merit > best_merit or loss < least_loss:
+            tuning_score = trials[-1].tuning_score
+            loss = -tuning_score if task.rules.metric == "log_loss" else log_loss(labels, scores + task.shift, weights)
+            if tuning_score > best_tuning_score or loss < least_loss:
                 last_gain, least_loss = step, min(loss, least_loss)
-            if merit > best_merit:
-                best, best_merit, best_scores = step, merit, scores
+            if tuning_score > best_tuning_score:
+                best, best_tuning_score, best_scores = step, tuning_score, scores
             if not task.exhaustive and penalties[last_gain] > patience * penalty:
                 break
 

@@ -52,7 +52,7 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
     """
     trainer, predictor, inputs = trained.trainer, trained.predictor, trained.inputs
     assert trained.tuned.task
-    whole, order = trained.tuned.task.whole, trainer.held_out_order
+    whole, order = trained.tuned.task.whole, trainer.split.held_out_order
     spreads = trainer.moments.spread[inputs.columns]
     spreads = np.where(spreads > 0, spreads, 1)
     new_inputs = Inputs(inputs.columns, on_grid(inputs.medians, np.minimum(spreads, np.abs(inputs.medians)) / 10))
@@ -63,7 +63,7 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
         new_inputs.medians,
         spreads,
     )
-    rows = trainer.population.rows[order[0]]
+    rows = trainer.split.population.rows[order[0]]
     cells = inputs.read(whole.source, rows)
     scores = predictor.log_odds(cells)
     exact = trained.correction.apply(scores)
@@ -79,13 +79,13 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
         predictor = rounding.linear(predictor, correction)
     elif isinstance(predictor, Hazards):
         causes = [fitted]
-        if len(predictor.intercepts) > 1 and (follow_up := trainer.population.follow_up):
+        if len(predictor.intercepts) > 1 and (follow_up := trainer.split.population.follow_up):
             causes.append(fitted._replace(cells=cells, labels=follow_up.status[order[0]] == COMPETING))
         predictor = rounding.hazards(predictor, causes, correction)
     else:
         if _outlasts_rounding(predictor, cells) and steps.has_few_levels(scores):
-            people = trainer.population.subject_id[order[0]]
-            fewest = min(fewest, _people_at_the_rarest_level(scores, trainer.labels[order[0]], people))
+            people = trainer.split.population.subject_id[order[0]]
+            fewest = min(fewest, _people_at_the_rarest_level(scores, trainer.split.labels[order[0]], people))
         predictor = _rounded(predictor, fitted)
         correction = Correction(steps.levelling_intercept(slope * predictor.log_odds(new_cells), exact), slope)
 

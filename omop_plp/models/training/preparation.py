@@ -1,6 +1,17 @@
-"""From a split to each fold's training rows: filtered, imputed, sampled and narrowed, all within the fold.
+"""Builds the sample that a learner is fitted on, in each fold and for the final fit.
 
-What is costly is done once and shared between the models of an outcome.
+`Preparation.training_for` applies these steps in order, and each is learnt from that part's training rows alone:
+
+1. Rare columns are dropped, and missing values are imputed (`preprocess/inputs.py`).
+2. Rows are weighted for the remedy and for censoring.
+3. A selector with `when: before_sampling` chooses columns (`preprocess/selectors.py`).
+4. A sampler draws, removes or makes rows (`preprocess/samplers/`).
+5. Any other selector chooses columns.
+6. A linear model loses the columns that too few of the remaining people have.
+
+A new step that chooses rows or columns is a sampler or a selector. A new step that changes values must be repeated on
+new data, so it belongs to step 1: `learn_inputs` learns it, `Inputs.read` applies it, `model_of` saves it in the
+model's `Columns`, and `Model.cells_in` gives it back to `Inputs`.
 """
 
 from dataclasses import dataclass
@@ -12,156 +23,109 @@ from omop_plp._utils.arrays import changes
 from omop_plp._utils.hashing import derive_seed
 from omop_plp._utils.memo import Memo
 from omop_plp.data.design import DesignMatrix
-from omop_plp.models.preprocess.inputs import Inputs, column_counts, learn_inputs
+from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.sample import Fold, Sample
 from omop_plp.models.preprocess.samplers import NO_SAMPLING, Sampler
 from omop_plp.models.preprocess.selectors import Ranker
 from omop_plp.models.training import support
+from omop_plp.models.training.fold_inputs import FoldInputs
 from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.training.split import Split
 
-# The part that holds all training rows. The others are the folds, by number.
-WHOLE = -1
-_SAMPLERS_AT_HAND, _RANKINGS_AT_HAND = 4, 10_000
+_CACHED_SAMPLERS, _CACHED_RANKINGS = 4, 10_000
 
 
 @dataclass
-class Preparation(Split):
+class Preparation:
+    """Caches the costly steps, so that the models of one problem share them."""
+
+    split: Split
     design: DesignMatrix
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        self._resampled, self._rankings = Memo(_SAMPLERS_AT_HAND * (len(self.in_fold) + 1)), Memo(_RANKINGS_AT_HAND)
-        self._drawn, self._inputs = Memo(_SAMPLERS_AT_HAND * len(self.repeats)), Memo(len(self.in_fold) + 1)
-        self._counts, self._weights = Memo(len(self.in_fold)), Memo(_SAMPLERS_AT_HAND)
+        self._inputs, self._seed = FoldInputs(self.split, self.design), self.split.method.seed
+        self._resampled, self._rankings = Memo(_CACHED_SAMPLERS * (len(self.split.in_fold) + 1)), Memo(_CACHED_RANKINGS)
+        self._drawn, self._weights = Memo(_CACHED_SAMPLERS * len(self.split.repeats)), Memo(_CACHED_SAMPLERS)
 
     def fold_for(self, recipe: Recipe, part: int) -> Fold:
-        """The recipe has one value for each setting of its sampler and its selector."""
+        """Return a fold's training sample and its held-out rows, which are never sampled."""
         training = self.training_for(recipe, part)
-        return Fold(training, self.sample(self.in_fold[part].astype(np.int64), training.inputs))
+        return Fold(training, self.sample(self.split.in_fold[part].astype(np.int64), training.inputs))
 
     def training_for(self, recipe: Recipe, part: int) -> Sample:
+        """Return the sample to fit on. The recipe has one value for each setting of its sampler and its selector."""
         selector = recipe.selector
         if not isinstance(selector, Ranker):
             sample = self._sampled(recipe, part)
         elif selector.when == "before_sampling":
-            sample = self._sampled(recipe, part, self._kept(recipe._replace(sampler=NO_SAMPLING), selector, part))
+            sample = self._sampled(recipe, part, self._selected(recipe._replace(sampler=NO_SAMPLING), selector, part))
         else:
-            sample = self._sampled(recipe, part).only_columns(self._kept(recipe, selector, part))
+            sample = self._sampled(recipe, part).only_columns(self._selected(recipe, selector, part))
         return self._with_supported_columns(sample, part) if recipe.learner.is_linear else sample
 
     def sample(self, copies: np.ndarray, inputs: Inputs, weights: np.ndarray | float = 1.0) -> Sample:
-        population, used = self.population, copies > 0
+        """Return the sample that has this many copies of each row of the population."""
+        population, used = self.split.population, copies > 0
         return Sample(
             self.design.cells,
             population.rows[used],
             inputs,
             population.subject_id[used],
-            self.method.training.min_leaf_persons,
-            self.labels[used],
+            self.split.method.training.min_leaf_persons,
+            self.split.labels[used],
             copies[used],
             (copies * weights)[used],
             population.follow_up.time[used] if population.follow_up else None,
         )
 
-    def row_weights(self, recipe: Recipe) -> np.ndarray:
-        weights = np.zeros(len(self.labels))
-        weights[self.is_training] = recipe.remedy.weights(self.population.index_day[self.is_training])
-        return weights
-
-    def weights_for_leaving(self, counts: np.ndarray, risks: np.ndarray | None = None) -> np.ndarray:
-        """Return these counts, reduced for the rows that left early. Only rows that count have any influence."""
-        return self.population.follow_up.exposure_weights(counts, risks) if self.population.follow_up else counts
-
     def fitting_weights(self, recipe: Recipe) -> np.ndarray:
+        """Return each row's weight for the remedy and for censoring, before any sampling."""
+        split, remedy = self.split, recipe.remedy
         if not self._allows_for_leaving(recipe):
-            return self.row_weights(recipe)
-        return self._weights.get(recipe.remedy, lambda: self.weights_for_leaving(self.row_weights(recipe)))
+            return split.row_weights(remedy)
+        return self._weights.get(remedy, lambda: split.weights_for_leaving(split.row_weights(remedy)))
 
-    @cached_property
-    def minority(self) -> bool:
-        return bool(self.training_labels.mean() <= 0.5)
-
-    def _sampled(self, recipe: Recipe, part: int, kept: np.ndarray | None = None) -> Sample:
-        sampler = recipe.sampler
-        if not sampler.is_needed(int(self.training_labels.sum()), len(self.training_labels)):
-            sampler = NO_SAMPLING
+    def _sampled(self, recipe: Recipe, part: int, columns: np.ndarray | None = None) -> Sample:
+        split, repeat = self.split, self.split.repeat_of(part)
+        sampler = recipe.effective(*split.training_counts).sampler
 
         def make() -> Sample:
-            repeat = max(part, 0) // self.method.split.folds
-            copies = self._drawn.get((_key(sampler), repeat), lambda: self._copies(sampler, repeat))
-            sample = self.sample(copies * self._rows_of(part), self._inputs_of(part), self.fitting_weights(recipe))
-            sample = sample if kept is None else sample.only_columns(kept)
-            return sampler.resample(sample, self.minority, self.method.seed) if sample.width else sample
+            copies = self._drawn.get((str(sampler.as_entry()), repeat), lambda: self._copies(sampler, repeat))
+            sample = self.sample(copies * split.trains(part), self._inputs.of(part), self.fitting_weights(recipe))
+            sample = sample if columns is None else sample.only_columns(columns)
+            return sampler.resample(sample, split.minority, self._seed) if sample.width else sample
 
-        key = (
-            _key(sampler),
-            self._allows_for_leaving(recipe),
-            recipe.remedy,
-            part,
-            None if kept is None else kept.tobytes(),
-        )
+        key = self._key(recipe, part), None if columns is None else columns.tobytes()
         return make() if sampler.is_random else self._resampled.get(key, make)
 
     def _copies(self, sampler: Sampler, repeat: int) -> np.ndarray:
-        """Each fold is drawn from once, and only ever trained on in that form."""
-        copies, folds = np.zeros(len(self.labels), np.int64), self.method.split.folds
-        for number in range(repeat * folds, (repeat + 1) * folds):
-            rows = self.in_fold[number]
-            copies[rows] = sampler.copies(self.labels[rows], self.minority, derive_seed(self.method.seed, number))
+        """Return how often each row is drawn. A fold is drawn from once, so it is the same in every training set."""
+        split, copies = self.split, np.zeros(len(self.split.labels), np.int64)
+        for fold in split.folds_of(repeat):
+            rows = split.in_fold[fold]
+            copies[rows] = sampler.copies(split.labels[rows], split.minority, derive_seed(self._seed, fold))
         return copies
 
-    def _kept(self, recipe: Recipe, ranker: Ranker, part: int) -> np.ndarray:
+    def _selected(self, recipe: Recipe, ranker: Ranker, part: int) -> np.ndarray:
         def rank() -> np.ndarray:
             sample = self._sampled(recipe, part)
-            return ranker.ranking(sample, self.method.seed) if sample.width else np.arange(0)
+            return ranker.ranking(sample, self._seed) if sample.width else np.arange(0)
 
-        key = _key(recipe.sampler), self._allows_for_leaving(recipe), recipe.remedy, ranker.name, ranker.depth, part
-        return np.sort(self._rankings.get(key, rank)[: ranker.keep[0]])
+        ranking = self._rankings.get((self._key(recipe, part), ranker.name, ranker.depth), rank)
+        return np.sort(ranking[: ranker.keep[0]])
 
     def _with_supported_columns(self, sample: Sample, part: int) -> Sample:
-        """A coefficient rests only on the people who were fitted. Undersampling makes them fewer."""
-        if len(sample.rows) == self._rows_of(part).sum() and self._has_one_row_each:
+        if len(sample.rows) == self.split.trains(part).sum() and self._has_one_row_each:
             return sample
-        people = support.people_per_column(sample)
-        return sample.only_columns(np.flatnonzero(people >= self._least_persons(part)))
+        return sample.only_columns(np.flatnonzero(support.people_per_column(sample) >= self._inputs.min_persons(part)))
+
+    def _key(self, recipe: Recipe, part: int) -> tuple[object, ...]:
+        """Return everything that decides a part's sampled rows and their weights."""
+        return str(recipe.sampler.as_entry()), self._allows_for_leaving(recipe), recipe.remedy, part
 
     def _allows_for_leaving(self, recipe: Recipe) -> bool:
-        return bool(self.population.follow_up) and recipe.learner.takes_censoring_weights
-
-    def _least_persons(self, part: int) -> int:
-        """Folds train on fewer rows. With the same floor, tuning would miss covariates that the final fit can use."""
-        rules, folds = self.method.preprocessing, self.method.split.folds
-        if part == WHOLE:
-            return rules.min_persons
-        return rules.min_persons_in_folds or max(rules.min_persons * (folds - 1) // folds, 1)
+        return bool(self.split.population.follow_up) and recipe.learner.takes_censoring_weights
 
     @cached_property
     def _has_one_row_each(self) -> bool:
-        return bool(changes(self.population.subject_id[self.is_training]).all())
-
-    def _rows_of(self, part: int) -> np.ndarray:
-        return self.is_training if part == WHOLE else self.is_training & ~self.in_fold[part]
-
-    def _inputs_of(self, part: int) -> Inputs:
-        def learn() -> Inputs:
-            # Persons lie in one fold, so counts add up.
-            folds = self.method.split.folds
-            first = max(part, 0) // folds * folds
-            counts = sum(self._counts_in(number) for number in range(first, first + folds) if number != part)
-            rows = self.population.rows[self._rows_of(part)]
-            rules = self.method.preprocessing.model_copy(update={"min_persons": self._least_persons(part)})
-            return learn_inputs(self.design, rows, np.asarray(counts), rules)
-
-        return self._inputs.get(part, learn)
-
-    def _counts_in(self, number: int) -> np.ndarray:
-        def count() -> np.ndarray:
-            own = self.in_fold[number]
-            return column_counts(self.design.cells, self.population.rows[own], self.population.subject_id[own])
-
-        return self._counts.get(number, count)
-
-
-def _key(sampler: Sampler) -> str:
-    return str(sampler.as_entry())
+        return bool(changes(self.split.population.subject_id[self.split.is_training]).all())

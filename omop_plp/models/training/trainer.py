@@ -1,4 +1,4 @@
-"""From a population and a recipe to a tuned model that gives true risks."""
+"""Tunes, fits and calibrates one model from a split and a recipe."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -8,6 +8,7 @@ import numpy as np
 
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.errors import Unworkable
+from omop_plp.data.design import DesignMatrix
 from omop_plp.data.follow_up import COMPETING
 from omop_plp.data.moments import Moments
 from omop_plp.evaluation.calibration import logit
@@ -19,9 +20,10 @@ from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.preprocess.samplers import NO_SAMPLING
 from omop_plp.models.training import support
-from omop_plp.models.training.preparation import WHOLE, Preparation
+from omop_plp.models.training.preparation import Preparation
 from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.training.remedies import NO_REMEDY
+from omop_plp.models.training.split import WHOLE, Split
 from omop_plp.models.training.tuning import tune
 from omop_plp.models.training.tuning_task import Fitted, Scorer, Tuned, TuningTask
 
@@ -40,64 +42,73 @@ class Trained(NamedTuple):
     fewest_people: int
     note: str = ""  # What a reader must know of the model, such as why it has no covariates. It holds no count.
 
+    @property
+    def split(self) -> Split:
+        return self.trainer.split
+
 
 @dataclass
-class Trainer(Preparation):
-    """Holds what all models of one outcome share."""
+class Trainer:
+    """Trains the models of one problem. They share its split and its prepared samples."""
+
+    split: Split
+    design: DesignMatrix
+
+    def __post_init__(self) -> None:
+        self.preparation, self.method = Preparation(self.split, self.design), self.split.method
 
     def train(self, recipe: Recipe, cores: Cores) -> Trained:
-        if not (is_kept := self.row_weights(recipe) > 0)[self.is_training].all():
-            if (recent := self.within(is_kept)).reason_to_skip():
+        split, weights = self.split, self.split.row_weights(recipe.remedy)
+        if not (weights > 0)[split.is_training].all():
+            if (recent := split.within(weights > 0)).reason_to_skip():
                 raise Unworkable(f"the rows of {recipe.remedy.label} have too few events. Lengthen the window")
-            return recent.train(recipe._replace(remedy=NO_REMEDY), cores)
+            return Trainer(recent, self.design).train(recipe._replace(remedy=NO_REMEDY), cores)
         tuned, task = self._tune(recipe, cores)
         (predictor, smallest_part), whole = tuned.refit(), task.whole
-        scores, inputs = tuned.held_out_scores.reshape(self.held_out_order.shape), whole.inputs
+        scores, inputs = tuned.held_out_scores.reshape(split.held_out_order.shape), whole.inputs
         if recipe.learner.scores == "log_hazards":
-            others = self._competing(recipe, cores)
-            predictor, inputs, scores = hazards.absolute_risks(self, recipe, [(predictor, inputs, scores), *others])
+            causes = [(predictor, inputs, scores), *self._competing(recipe, cores)]
+            predictor, inputs, scores = hazards.absolute_risks(split, self.design.cells, weights, causes)
             correction, corrected = Correction(), scores
-            if others:
-                rivals = self.population.subject_id[self.is_training & self._has_competing_event]
-                whole, smallest_part = self._unsampled(inputs), len(np.unique(rivals))
+            if len(causes) > 1:
+                people = split.population.subject_id[split.is_training & self._has_competing_event]
+                whole, smallest_part = self._unsampled(inputs), len(np.unique(people))
         else:
-            correction, corrected = self._corrected(recipe, task, predictor, scores)
-        if (is_recent := recipe.remedy.recalibrated_on(self.population.index_day[self.is_training])) is not None:
-            update, corrected = self._of_recent_rows(is_recent).fit(correction.apply(scores))
+            correction, corrected = self._corrected(weights, task, predictor, scores)
+        if (is_recent := recipe.remedy.recalibrated_on(split.population.index_day[split.is_training])) is not None:
+            update, corrected = self._calibration_on(is_recent).fit(correction.apply(scores))
             correction = correction.then(update)
         predictor, used = predictor.narrowed()
         rarest, fewest = self._support(whole, inputs.only(used), predictor, smallest_part)
-        if not len(used) and isinstance(predictor, Linear) and self.calibrates:
-            rate = np.average(self.labels, weights=self.weights_for_leaving(self.row_weights(recipe)))
+        if not len(used) and isinstance(predictor, Linear) and split.calibrates:
+            rate = np.average(split.labels, weights=split.weights_for_leaving(weights))
             correction = Correction(logit(float(rate)) - predictor.intercept)
         note = _note(task.whole.width, len(used), correction.apply(scores))
         return Trained(self, tuned, predictor, inputs.only(used), correction, scores, corrected, rarest, fewest, note)
 
     @cached_property
     def moments(self) -> Moments:
-        return Moments.of(self.design, self.population.rows[self.is_training])
+        """Return the moments of every column over the training rows."""
+        return Moments.of(self.design, self.split.population.rows[self.split.is_training])
 
     def selected(self, recipe: Recipe, tuned: Tuned) -> list[list[int]]:
-        """The columns of the design that each fold kept, under the settings that tuning chose."""
-        chosen = recipe.pinned(tuned.best.settings)
-        return [self.training_for(chosen, part).inputs.columns.tolist() for part in range(len(self.in_fold))]
+        """Return the columns of the design that each fold kept, under the settings that tuning chose."""
+        chosen, parts = recipe.pinned(tuned.best.settings), range(len(self.split.in_fold))
+        return [self.preparation.training_for(chosen, part).inputs.columns.tolist() for part in parts]
 
     def task(self, recipe: Recipe, cores: Cores) -> TuningTask:
-        folds = cores.map(partial(self.fold_for, recipe), range(len(self.in_fold)))
-        rate = float(np.average(self.labels, weights=self.fitting_weights(recipe)))
-        whole, method = partial(self.training_for, recipe, WHOLE), self.method
-        is_calibrated = self._needs_calibration(recipe)
+        """Return the prepared folds and the scorer that a learner tunes itself with."""
         return TuningTask(
-            folds,
-            len(self.repeats),
-            whole,
-            rate,
-            self._scorer,
-            is_calibrated,
-            method.training,
-            method.seed,
-            cores,
-            recipe.learner.scores == "log_hazards",
+            folds=cores.map(partial(self.preparation.fold_for, recipe), range(len(self.split.in_fold))),
+            repeats=len(self.split.repeats),
+            make_whole=partial(self.preparation.training_for, recipe, WHOLE),
+            event_rate=float(np.average(self.split.labels, weights=self.preparation.fitting_weights(recipe))),
+            scorer=self._scorer,
+            is_calibrated=self._needs_calibration(recipe),
+            rules=self.method.training,
+            seed=self.method.seed,
+            cores=cores,
+            has_no_level=recipe.learner.scores == "log_hazards",
         )
 
     def _tune(self, recipe: Recipe, cores: Cores) -> tuple[Tuned, TuningTask]:
@@ -111,17 +122,17 @@ class Trainer(Preparation):
         return tuned, tuned.task
 
     def _corrected(
-        self, recipe: Recipe, task: TuningTask, predictor: Predictor, scores: np.ndarray
+        self, weights: np.ndarray, task: TuningTask, predictor: Predictor, scores: np.ndarray
     ) -> tuple[Correction, np.ndarray]:
         """Return a classifier's correction, and its held-out log-odds."""
-        calibration = Calibration(self, self.row_weights(recipe), are_log_odds=not task.is_calibrated)
-        if task.is_calibrated or self.calibrates or (task.shift and self.method.training.correction == "auto"):
+        calibration = Calibration(self.split, weights, are_log_odds=not task.is_calibrated)
+        if task.is_calibrated or self.split.calibrates or (task.shift and self.method.training.correction == "auto"):
             correction, corrected = calibration.fit(scores)
             return calibration.levelled(correction, scores, predictor, task.whole), corrected
         return Correction(task.shift), scores + task.shift
 
     def _needs_calibration(self, recipe: Recipe) -> bool:
-        learner, sampler, *_ = recipe.effective(int(self.training_labels.sum()), len(self.training_labels))
+        learner, sampler, *_ = recipe.effective(*self.split.training_counts)
         if learner.scores == "unscaled":
             return True
         if self.method.training.correction == "formula" or learner.scores == "log_hazards":
@@ -134,41 +145,43 @@ class Trainer(Preparation):
 
     @cached_property
     def _scorer(self) -> Scorer:
-        order = self.held_out_order.ravel()
-        by_fold = self.method.training.average == "folds"
-        ends = np.cumsum([rows.sum() for rows in (self.in_fold if by_fold else [self.is_training] * len(self.repeats))])
-        parts = list(map(slice, [0, *ends[:-1]], ends))
-        weights = self.weights_for_leaving(1.0 * self.is_training)[order] if self.population.follow_up else None
-        return Scorer(self.labels[order], weights, parts, self.method.training.metric)
+        split, order = self.split, self.split.held_out_order.ravel()
+        averaged = (
+            split.in_fold if self.method.training.average == "folds" else [split.is_training] * len(split.repeats)
+        )
+        ends = np.cumsum([rows.sum() for rows in averaged])
+        weights = split.weights_for_leaving(1.0 * split.is_training)[order] if split.population.follow_up else None
+        return Scorer(
+            split.labels[order], weights, list(map(slice, [0, *ends[:-1]], ends)), self.method.training.metric
+        )
 
-    def _of_recent_rows(self, is_recent: np.ndarray) -> Calibration:
-        weights = np.zeros(len(self.labels))
-        weights[self.is_training] = is_recent
-        if self.within(weights > 0).reason_to_skip():
+    def _calibration_on(self, is_recent: np.ndarray) -> Calibration:
+        weights = np.zeros(len(self.split.labels))
+        weights[self.split.is_training] = is_recent
+        if self.split.within(weights > 0).reason_to_skip():
             raise Unworkable("the recent rows have too few events to recalibrate on. Lengthen the window")
-        return Calibration(self, weights)
+        return Calibration(self.split, weights)
 
     @property
     def _has_competing_event(self) -> np.ndarray:
-        assert self.population.follow_up
-        return self.population.follow_up.status == COMPETING
+        assert self.split.population.follow_up
+        return self.split.population.follow_up.status == COMPETING
 
     def _competing(self, recipe: Recipe, cores: Cores) -> list[hazards.Cause]:
-        """The competing event's own model, on the same folds and never sampled."""
-        if not (has_it := self._has_competing_event)[self.is_training].any():
+        """Return the model of the competing event, if there is one. It has the same folds and is never sampled."""
+        if not self._has_competing_event[self.split.is_training].any():
             return []
-        rival = replace(self, population=replace(self.population, outcome_count=has_it.astype(np.int64)))
-        rival.repeats, rival.in_fold, rival.held_out_order = self.repeats, self.in_fold, self.held_out_order
-        if not rival.has_enough_events(self.method.minimum_events.training):
-            nothing = Inputs(np.arange(0), np.empty(0))
-            return [(Linear(0.0, np.empty(0)), nothing, np.zeros(self.held_out_order.shape))]
-        tuned, task = rival._tune(recipe._replace(sampler=NO_SAMPLING), cores)
-        return [(tuned.refit().predictor, task.whole.inputs, tuned.held_out_scores.reshape(self.held_out_order.shape))]
+        split, shape = self.split.relabelled(self._has_competing_event), self.split.held_out_order.shape
+        if not split.has_enough_events(self.method.minimum_events.training):
+            return [(Linear(0.0, np.empty(0)), Inputs(np.arange(0), np.empty(0)), np.zeros(shape))]
+        tuned, task = Trainer(split, self.design)._tune(recipe._replace(sampler=NO_SAMPLING), cores)
+        return [(tuned.refit().predictor, task.whole.inputs, tuned.held_out_scores.reshape(shape))]
 
     def _unsampled(self, inputs: Inputs) -> Sample:
-        return self.sample(self.is_training.astype(np.int64), inputs)
+        return self.preparation.sample(self.split.is_training.astype(np.int64), inputs)
 
     def _support(self, whole: Sample, inputs: Inputs, predictor: Predictor, part: int | None) -> tuple[int, int]:
+        """Return the number of people behind the rarest covariate, and behind the smallest part of the model."""
         in_classes = support.people_in_the_rarer_class(whole)
         # That a tree uses a covariate says only that it is common enough among all training rows.
         behind = self._unsampled(inputs) if isinstance(predictor, Trees) else replace(whole, inputs=inputs)
@@ -188,7 +201,7 @@ def _note(candidates: int, used: int, log_odds: np.ndarray) -> str:
 
 
 def _event_rate_alone(task: TuningTask) -> Tuned:
-    """With no covariate common enough to tune on, everyone gets the event rate."""
+    """Return the model that gives everyone the event rate, for when no covariate is common enough to tune on."""
     rates = [logit(fold.training.event_rate) for fold in task.folds]
     scores = np.repeat(rates, [len(fold.held_out.rows) for fold in task.folds])
     flat = Linear(logit(task.whole.event_rate), np.zeros(task.whole.width))

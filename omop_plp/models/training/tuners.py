@@ -22,7 +22,7 @@ class Tuner:
     def ask(self) -> Candidate | None:
         return next(self._waiting, None)
 
-    def tell(self, merit: float) -> None:
+    def tell(self, tuning_score: float) -> None:
         """Of what was last asked for."""
 
     def _plan(self, space: Space, seed: int, trials: int) -> Any:
@@ -41,8 +41,8 @@ class RandomTuner(Tuner):
 
 
 class BayesianTuner(Tuner):
-    def tell(self, merit: float) -> None:
-        self._study.tell(self._asked, merit)
+    def tell(self, tuning_score: float) -> None:
+        self._study.tell(self._asked, tuning_score)
 
     def _plan(self, space: Space, seed: int, trials: int) -> Any:
         import optuna

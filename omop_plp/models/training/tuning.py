@@ -18,12 +18,12 @@ def tune(recipe: "Recipe", search: Callable[["Recipe"], Tuned], rules: Training,
     tuner = tuner_for(rules.tuner, space, seed, rules.trials)
 
     def every() -> Iterator[Tuned]:
-        merits: dict[tuple, float] = {}
+        tuning_scores: dict[tuple, float] = {}
         while (settings := tuner.ask()) is not None:
-            if (key := tuple(settings.values())) not in merits:
+            if (key := tuple(settings.values())) not in tuning_scores:
                 yield (tuned := labelled(search(recipe.pinned(settings)), settings))
-                merits[key] = tuned.best.merit
-            tuner.tell(merits[key])
+                tuning_scores[key] = tuned.best.tuning_score
+            tuner.tell(tuning_scores[key])
 
     return best_of(every())
 
@@ -40,6 +40,6 @@ def best_of(searches: Iterable[Tuned]) -> Tuned:
     trials, best = [], None
     for tuned in searches:
         trials += tuned.trials
-        best = tuned if best is None or tuned.best.merit > best.best.merit else best
+        best = tuned if best is None or tuned.best.tuning_score > best.best.tuning_score else best
     assert best
     return best._replace(trials=trials)

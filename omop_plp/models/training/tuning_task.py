@@ -22,7 +22,7 @@ class Trial(NamedTuple):
     """A candidate that was dropped has no AUROC."""
 
     settings: Candidate
-    merit: float = -np.inf  # higher is better
+    tuning_score: float = -np.inf  # higher is better
     auroc: float | None = None
 
 
@@ -38,7 +38,7 @@ class Scorer:
     def auroc(self, scores: np.ndarray) -> float:
         return self._mean(scores, lambda *part: Ranking(*part).auroc())
 
-    def merit(self, scores: np.ndarray, as_log_odds: Callable[[np.ndarray], np.ndarray]) -> float:
+    def tuning_score(self, scores: np.ndarray, as_log_odds: Callable[[np.ndarray], np.ndarray]) -> float:
         if self.metric == "log_loss":
             return -self._mean(as_log_odds(scores), log_loss)
         return (
@@ -87,12 +87,14 @@ class TuningTask:
         rate = self.event_rate
         return -0.002 * float(rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
 
-    def merit(self, scores: np.ndarray) -> float:
-        return self.scorer.merit(scores, self._corrected)
+    def tuning_score(self, scores: np.ndarray) -> float:
+        return self.scorer.tuning_score(scores, self._corrected)
 
     def trial(self, settings: Candidate, scores: np.ndarray) -> Trial:
-        merit = self.merit(scores)
-        return Trial(settings, merit, merit if self.scorer.metric == "auroc" else self.scorer.auroc(scores))
+        tuning_score = self.tuning_score(scores)
+        return Trial(
+            settings, tuning_score, tuning_score if self.scorer.metric == "auroc" else self.scorer.auroc(scores)
+        )
 
     def _corrected(self, scores: np.ndarray) -> np.ndarray:
         if self.is_calibrated:

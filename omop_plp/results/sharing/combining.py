@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from omop_plp._utils.errors import InputError
-from omop_plp.evaluation.calibration import expit
+from omop_plp.evaluation.metrics import METRICS
 from omop_plp.evaluation.pooling import pool
 from omop_plp.results.sharing.aggregates import POOLED, SHARED, Aggregates
 from omop_plp.results.sharing.estimates import POOLED_STEP, USUAL_STEP
@@ -16,15 +15,13 @@ from omop_plp.results.tables import EVALUATION, POPULATION, in_file_order
 from omop_plp.study.comparison import differing_part, first_difference
 from omop_plp.study.model_key import MODEL, described
 
-# To the scale on which each is pooled, that function's slope, and the way back.
-_SCALES: dict[str, tuple[Any, Any, Any]] = {
-    "auroc": (lambda x: np.log(x / (1 - x)), lambda x: 1 / (x * (1 - x)), expit),
-    "observed_expected": (np.log, np.reciprocal, np.exp),
-    "calibration_slope": (np.asarray, np.ones_like, np.asarray),
-}
 # The metrics that tell two sites apart, with their steps in standard errors. Two sites of one size could agree on
 # fewer than five by chance.
-_TELLING = dict.fromkeys(_SCALES, POOLED_STEP) | dict.fromkeys(("auprc", "max_f1", "brier_scaled"), USUAL_STEP)
+_TELLING = {
+    name: POOLED_STEP if one.disclosure.is_fine else USUAL_STEP
+    for name, one in METRICS.items()
+    if one.disclosure.tells_sites_apart
+}
 _ENOUGH_TO_TELL = 5
 
 
@@ -100,7 +97,8 @@ def _first_accounts(tables: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame
 def _pooled(metrics: pd.DataFrame) -> pd.DataFrame:
     """A site where a metric cannot be estimated is left out of that metric."""
     rows = []
-    for metric, (onto, slope, back) in _SCALES.items():
+    scales = {name: one.pooled_on for name, one in METRICS.items() if one.pooled_on}
+    for metric, (onto, slope, back, _) in scales.items():
         usable = metrics[(metrics.metric == metric) & (metrics.split == "external") & (metrics.standard_error > 0)]
         with np.errstate(all="ignore"):
             given = usable.value.to_numpy()

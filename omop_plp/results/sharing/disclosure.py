@@ -14,7 +14,7 @@ import pandas as pd
 
 from omop_plp._utils.rounding import round_within, rounded, rounded_share, short_settings, significant
 from omop_plp.data.moments import share_spread, standardised_difference
-from omop_plp.evaluation.metric_names import MONITORED
+from omop_plp.evaluation.metrics import metrics_in
 from omop_plp.evaluation.tables import SMOOTH_TRIM
 from omop_plp.results.folder import Results
 from omop_plp.results.sharing.aggregates import SHARED, Aggregates
@@ -23,6 +23,8 @@ from omop_plp.results.sharing.curves import merged_curves, thinned_survival
 from omop_plp.results.sharing.estimates import (
     POOLED_STEP,
     USUAL_STEP,
+    applies,
+    are_where,
     relative_error,
     shown_estimates,
     with_shown_metrics,
@@ -38,7 +40,6 @@ from omop_plp.study.study import Study
 _SOLVABLE_LEVELS = 3
 # With this few, or with all of them in this few narrow groups, the number of expected events can be worked out.
 _FEW_LEVELS, _FEW_GROUPS = 16, 4
-_FINE = ("auroc", "harrell_c", "uno_c", "observed_expected", "calibration_slope")
 _TRAINING = [*MODEL, "training_rows", "training_events"]
 # Of a model's checksum, enough to notice nearly every refit, and too little to confirm a guess at its counts.
 _SHORT_FIT = 2
@@ -94,16 +95,13 @@ class _Gate:
 
     def metrics(self) -> pd.DataFrame:
         table = self._metrics.merge(self._evaluations, on=list(EVALUATION))
-        is_fine = table.metric.str.startswith(_FINE)
+        is_fine = are_where(table.metric, lambda one: one.disclosure.is_fine)
         step = table.fine_step.where(is_fine, table.fine_step.clip(lower=USUAL_STEP))
-        # The mean risk is shown as the rounded events call for, so its own error no longer describes it.
-        has_no_interval = table.metric.str.startswith("mean_risk")
-        # With its standard error, F1 could be solved for its cells.
-        has_no_interval |= table.metric.str.startswith("max_f1") & is_small(table.smallest_at_max_f1, table.least)
+        has_no_interval = are_where(table.metric, lambda one: one.disclosure.hides_error == "with_small_cell")
+        has_no_interval &= is_small(table.smallest_at_max_f1, table.least)
+        has_no_interval |= are_where(table.metric, lambda one: one.disclosure.hides_error == "always")
         table = shown_estimates(table.assign(standard_error=table.standard_error.mask(has_no_interval)), step)
-        is_equation = table.is_solvable & ~is_fine & ~table.metric.str.startswith(("event_rate", "mean_risk"))
-        is_equation |= table.has_few_risks & table.metric.str.startswith("calibration_error")
-        is_hidden = table.is_hidden | (is_equation & table.value.notna())
+        is_hidden = table.is_hidden | (applies(table, lambda rule: rule.withheld) & table.value.notna())
         table.loc[is_hidden, [*ESTIMATE, "standard_error"]] = np.nan
         note = table.note.mask(is_hidden, f"withheld: it could reveal a count under {self.minimum}")
         return table.assign(note=note, rows=table.shown_rows, events=table.shown_events)
@@ -134,7 +132,7 @@ class _Gate:
         rows = rounded_like(table.rows, table["size"], table.shown_rows, self.minimum)
         events = rounded_like(table.events, table.size_with, table.shown_events, self.minimum)
         table = self._with_rates(table.assign(rate=np.nan), rows, events)
-        return with_shown_metrics(table, ("auroc", "observed_expected", "auprc")).assign(rows=rows, events=events)
+        return with_shown_metrics(table, metrics_in("subgroups")).assign(rows=rows, events=events)
 
     def cutoffs(self) -> pd.DataFrame:
         table = self._of_evaluations("cutoffs").query("0 < rate < 1")
@@ -251,10 +249,12 @@ class _Gate:
         shown = self._counted(exact, "rows", "events", "training_rows")
         table = exact.assign(rate=exact.event_rate, has_few_risks=False, is_expected_known=True)
         table = self._with_rates(table, shown.rows.astype(float), shown.events.astype(float))
-        table = with_shown_metrics(table, ("mean_risk", *MONITORED))
+        table = with_shown_metrics(table, ("mean_risk", *metrics_in("periods")))
         table = table.assign(**{name: shown[name] for name in ("rows", "events", "training_rows")})
         table["risk_distance"] = round_within(table.risk_distance, self._step_of_mean(exact.rows))
-        of_outcomes, of_risks = ([*exact.filter(regex=name)] for name in ("|".join(MONITORED), "mean_risk|risk_dist"))
+        of_outcomes, of_risks = (
+            [*exact.filter(regex=name)] for name in ("|".join(metrics_in("periods")), "mean_risk|risk_dist")
+        )
         table.loc[~is_safe(exact.events, exact.rows, exact.least), [*of_outcomes, "events"]] = None
         table.loc[exact.rows < exact.least, [*of_outcomes, *of_risks, "events"]] = None
         return table.assign(alerts=table.alerts.mask(exact.rows < exact.least, ""))

@@ -7,44 +7,55 @@ The tables given here describe each estimate's rows in these columns:
   is_expected_known        a recipient could work out how many events the model expects
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from omop_plp._utils.rounding import round_within
-from omop_plp.evaluation.calibration import expit
-from omop_plp.evaluation.estimate import Z_95
+from omop_plp.evaluation.estimate import Interval
+from omop_plp.evaluation.metrics import METRICS, Disclosure, Metric, When, metrics_where
 
 # The widest step to which a figure is rounded, in standard errors.
 USUAL_STEP, POOLED_STEP = 0.5, 0.1
 # The same for a standard error, as a share of itself. That of a pooled metric is its weight.
 _ERROR_STEP, _POOLED_ERROR_STEP = 0.25, 0.03
-_PRECISIONS = ("auprc", "average_precision", "max_f1")
-_SHARES = (*_PRECISIONS, "event_rate", "mean_risk")
-_POSITIVE = ("brier", "observed_expected")
-_CONCORDANCES = ("auroc", "harrell_c", "uno_c")
-# Their standard errors are functions of the number of events.
-_OF_THE_COUNT = ("event_rate", "observed_expected", "calibration_intercept", "brier")
+
+
+def are_where(names: pd.Series, is_wanted: Callable[[Metric], object]) -> pd.Series:
+    """Return which of these metrics, corrected or not, have a declaration that passes a test."""
+    return names.str.removesuffix("_uncorrected").isin(metrics_where(is_wanted))
+
+
+def applies(table: pd.DataFrame, rule: Callable[[Disclosure], When]) -> pd.Series:
+    """Return the rows of the table that are in the case which this disclosure rule of their metric names."""
+    cases = {name: rule(one.disclosure) for name, one in METRICS.items()}
+    case_of_row = table.metric.str.removesuffix("_uncorrected").map(cases)
+    found = case_of_row == "always"
+    for case in {*case_of_row.dropna()} - {"always", "never"}:
+        found |= (case_of_row == case) & (table[case.removeprefix("not ")] != case.startswith("not "))
+    return found
 
 
 def shown_estimates(table: pd.DataFrame, step: Any = USUAL_STEP) -> pd.DataFrame:
     """Return the table with its `value`, `lower`, `upper` and `standard_error` as they may be shown."""
     metric = table.metric.str.removesuffix("_uncorrected")
     with np.errstate(all="ignore"):
-        error = table.standard_error if "standard_error" in table else _error_of_interval(table, metric)
+        if (error := table.get("standard_error")) is None:
+            error = _by_interval(metric, lambda interval: interval.error(table.value, table.lower, table.upper))
         value, error = _at_the_shown_rate(table, metric, error)
         error_step = np.where(step < USUAL_STEP, _POOLED_ERROR_STEP, _ERROR_STEP)
         error = pd.Series(round_within(error, error * error_step), table.index)
         # Without errors of their own, these are at least as uncertain as the event rate.
         of_rate = relative_error(table.shown_rate, table.shown_rows)
-        width = error.mask((metric == "mean_risk") & error.isna(), value * of_rate)
+        has_no_error = are_where(metric, lambda one: one.disclosure.hides_error == "always") & error.isna()
         of_gap = np.fmax(table.shown_rate * of_rate, value * np.fmax(of_rate, 0.1))
-        width = width.mask(metric.str.startswith("calibration_error"), of_gap)
+        width = error.mask(has_no_error, value * of_rate).mask(are_where(metric, lambda one: not one.interval), of_gap)
         value = pd.Series(round_within(value, step * width), table.index)
         # Rounded apart, a value and the ends of its interval would narrow each other.
-        lower, upper = (round_within(_moved(value, side * Z_95 * error, metric), step * error) for side in (-1, 1))
+        lower = round_within(_by_interval(metric, lambda interval: interval.end(value, error, -1)), step * error)
+        upper = round_within(_by_interval(metric, lambda interval: interval.end(value, error, 1)), step * error)
     return table.assign(value=value, lower=lower, upper=upper, standard_error=error)
 
 
@@ -68,22 +79,15 @@ def rate_ratio(table: pd.DataFrame) -> pd.Series:
 
 
 def _at_the_shown_rate(table: pd.DataFrame, metric: pd.Series, error: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Return the values and standard errors that go with the rounded counts.
-
-    Observed/expected times the mean risk is the event rate, so one of the two must take up the rounding. It is the
-    mean risk, which is not pooled, unless the recipient could work that out anyway.
-    """
+    """Return the values and standard errors that go with the rounded counts."""
     ratio, others = rate_ratio(table), _ratio(1 - table.shown_rate, 1 - table.rate)
-    is_known = table.is_expected_known
-    follows_rate = (metric == "event_rate") | metric.str.startswith("calibration_error")
-    follows_rate |= metric == np.where(is_known, "observed_expected", "mean_risk")
-    follows_rate |= metric.isin(_PRECISIONS) & table.has_few_risks
-    factor = ratio.where(follows_rate, 1.0).mask(metric == "brier", ratio * others)
-    shift = np.log(ratio / others).where((metric == "calibration_intercept") & is_known, 0.0)
-    value = table.value * factor + shift
+    follows = metric.map({name: one.disclosure.follows for name, one in METRICS.items()})
+    follows = follows.where(applies(table, lambda rule: rule.adjusted))
+    factor = ratio.where(follows == "rate", 1.0).mask(follows == "variance", ratio * others)
+    value = table.value * factor + np.log(ratio / others).where(follows == "log_odds", 0.0)
     spread = _ratio(relative_error(table.shown_rate, table.shown_rows), relative_error(table.rate, table["size"]))
-    error = error * factor * spread.where(metric.isin(_OF_THE_COUNT), 1.0)
-    return value.mask(metric.isin([*_SHARES, "brier"]), value.clip(upper=1)), error
+    error = error * factor * spread.where(are_where(metric, lambda one: one.disclosure.error_follows_events), 1.0)
+    return _by_interval(metric, lambda interval: value.clip(upper=interval.highest)), error
 
 
 def _ratio(one: pd.Series, other: pd.Series) -> pd.Series:
@@ -91,21 +95,12 @@ def _ratio(one: pd.Series, other: pd.Series) -> pd.Series:
     return ratio.where(np.isfinite(ratio) & (ratio > 0), 1.0)
 
 
-def _error_of_interval(table: pd.DataFrame, metric: pd.Series) -> pd.Series:
-    value, lower, upper = table.value, table.lower, table.upper
-    # A symmetric interval may have been cut short on one side.
-    margin = np.maximum(upper - value, value - lower)
-    margin = margin.mask(metric.isin(_POSITIVE), value * np.log(upper / value))
-    return margin.mask(metric.isin(_SHARES), value * (1 - value) * (_logit(upper) - _logit(value))) / Z_95
-
-
-def _moved(value: pd.Series, margin: pd.Series, metric: pd.Series) -> pd.Series:
-    """Return one end of each interval, on the scale that the metric's own interval is symmetric on."""
-    end = value + margin
-    end = end.mask(metric.isin(_CONCORDANCES), end.clip(0, 1)).mask(metric == "brier_scaled", end.clip(upper=1))
-    end = end.mask(metric.isin(_POSITIVE), value * np.exp(margin / value))
-    return end.mask(metric.isin(_SHARES), expit(_logit(value) + margin / (value * (1 - value))))
-
-
-def _logit(shares: Any) -> Any:
-    return np.log(shares / (1 - shares))
+def _by_interval(metric: pd.Series, work: Callable[[Interval], pd.Series]) -> pd.Series:
+    """Return each row of `work`, called with its own metric's kind of interval. A difference has the plain kind."""
+    found = work(Interval())
+    for interval in {METRICS[name].interval for name in METRICS.keys() & {*metric}}:
+        if interval:
+            found = found.mask(
+                metric.isin([name for name in METRICS if METRICS[name].interval == interval]), work(interval)
+            )
+    return found

@@ -1,7 +1,9 @@
 """The plots of one model."""
 
+from math import isfinite
 from typing import Any
 
+from omop_plp.evaluation.metrics import METRICS
 from omop_plp.results.report.plots.parts import (
     GUIDE,
     NARROW,
@@ -80,7 +82,8 @@ def _decision() -> list[Spec]:
     ]
 
 
-def _forest(metric: str, title: str, reference: float | None, **scale: Any) -> list[Spec]:
+def _forest(metric: str, title: str, **scale: Any) -> list[Spec]:
+    best = METRICS[metric].best
     x, y = (
         axis("value", title, **scale or {"zero": False}),
         {"field": "where", "type": "nominal", "title": None, "sort": None},
@@ -89,7 +92,7 @@ def _forest(metric: str, title: str, reference: float | None, **scale: Any) -> l
     pooled, new_site = ({"calculate": f"'{label}'", "as": "where"} for label in ("Pooled validations", "A new site"))
     predicted = {"filter": "isValid(datum.prediction_lower)"}
     return [
-        *([] if reference is None else [guide("x", reference)]),
+        *([guide("x", best)] if best is not None and isfinite(best) else []),
         *intervals("metrics", x, ("lower", "upper"), own, _WHERE, y=y),
         *intervals("pooled", x, ("lower", "upper"), own, pooled, symbol="diamond", y=y),
         intervals("pooled", x, ("prediction_lower", "prediction_upper"), own, predicted, new_site, y=y)[0],
@@ -139,11 +142,11 @@ PLOTS = {
     "calibration": plot(_calibration("predicted")),
     "calibration_uncorrected": plot(_calibration("predicted_uncorrected")),
     "decision": plot(_decision()),
-    "forest_auroc": plot(_forest("auroc", "AUROC", None), **NARROW),
+    "forest_auroc": plot(_forest("auroc", "AUROC"), **NARROW),
     "forest_observed_expected": plot(
-        _forest("observed_expected", "Observed/expected", 1, type="log", nice=False, padding=10), **NARROW
+        _forest("observed_expected", "Observed/expected", type="log", nice=False, padding=10), **NARROW
     ),
-    "forest_calibration_slope": plot(_forest("calibration_slope", "Calibration slope", 1), **NARROW),
+    "forest_calibration_slope": plot(_forest("calibration_slope", "Calibration slope"), **NARROW),
     "learning": plot(_learning()),
     "survival": plot(_survival()),
     "overlap": heat_map("overlap", "shared", "d", "family"),

@@ -1,3 +1,0 @@
-"""Lists of metrics."""
-
-MONITORED = ("auroc", "observed_expected", "calibration_slope", "event_rate")
