@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from omop_plp.study.base import Day, Days, OneOrMore, Settings
+from omop_plp.study.base import Day, Days, OneOrMore, Settings, Text
 from omop_plp.study.cohort import Cohort
 
 Anchor = Literal["cohort_start", "cohort_end"]
@@ -71,8 +71,26 @@ class Survival(Settings):
     competing: Literal["death"] | Cohort | None = Field(None, description="For OMOP. A table names it in 'table'.")
 
 
+class Spline(Settings):
+    """Lets the effects of some measured covariates bend in linear and Cox models."""
+
+    covariates: OneOrMore[Text] = Field(description="Families, names or ids, or 'all'.")
+    knots: int | tuple[float, ...] = Field(4, description="How many to place at quantiles, or their values.")
+    basis: Literal["restricted", "cubic"] = Field("restricted", description="'cubic' is PatientLevelPrediction's.")
+
+    @model_validator(mode="after")
+    def _usable_knots(self) -> Self:
+        if not 3 <= (self.knots if isinstance(self.knots, int) else len(self.knots)) <= 20:
+            raise ValueError("a spline takes 3 to 20 knots. Give their number, or a list of their values")
+        if isinstance(self.knots, tuple) and list(self.knots) != sorted(set(self.knots)):
+            raise ValueError("each knot must be above the one before it. Sort them, and remove repeats")
+        if isinstance(self.knots, tuple) and max(map(abs, self.knots)) > 1e15:
+            raise ValueError("a knot is beyond 1e15, the limit. Give it in the covariate's own unit")
+        return self
+
+
 class Preprocessing(Settings):
-    """How common a covariate must be among the training rows to enter a model."""
+    """Which covariates enter a model, and in what form. All of it is learnt from the training rows."""
 
     min_fraction: float = Field(0.001, ge=0, lt=1)
     min_persons: int = Field(10, ge=1)

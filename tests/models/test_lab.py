@@ -29,6 +29,8 @@ QUICK = {
     "random_forest": {"n_estimators": 10, "min_samples_split": 2, "min_samples_leaf": 10, "max_samples": 1},
     "xgboost": {"n_estimators": 15, "max_depth": 3, "learning_rate": 0.2, "colsample_bytree": 0.7},
     "gradient_boosting": {"n_estimators": 20, "learning_rate": 0.2},
+    "lightgbm": {"n_estimators": 15, "max_depth": 3, "learning_rate": 0.2},
+    "adaboost": {"n_estimators": [10, 30], "learning_rate": 0.5},
     "neural_network": {"epochs": 10},
     "elastic_net": {"l1_ratio": 0.5, "n_lambdas": 15},
     "coxnet": {"l1_ratio": 0.5, "n_lambdas": 15},

@@ -49,8 +49,9 @@ def with_rounded_splits(trees: Trees, medians: np.ndarray, new_medians: np.ndarr
     column = trees.column[splits]
     place = trees.threshold[splits] + medians[column]
     step = grid_step(np.clip(np.abs(place) / 50, spreads[column] / 1000, spreads[column] / 20))
-    # XGBoost splits just below a value, which must stay on its side if it is round itself.
-    threshold[splits] = without_float_error((np.floor(place / step - 1e-6) + 0.5) * step - new_medians[column])
+    # XGBoost splits just below a value, and LightGBM just above 0. A round value must stay on its side.
+    nudge = np.where((trees.threshold[splits] > 0) & (trees.threshold[splits] < 1e-30), 1e-6, -1e-6)
+    threshold[splits] = without_float_error((np.floor(place / step + nudge) + 0.5) * step - new_medians[column])
     return replace(trees, threshold=threshold)
 
 
