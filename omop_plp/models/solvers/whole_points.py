@@ -1,0 +1,39 @@
+"""Small whole numbers in place of a logistic regression's coefficients."""
+
+import numpy as np
+
+from omop_plp.models.solvers.small_logistic import LogisticFit, prior_precisions
+
+_STARTS_FOR_EACH_POINT = 4
+# Smaller points are taken if they lose less log-likelihood than this for each point on the largest item.
+_COST_OF_A_POINT = 0.02
+
+
+def whole_points(fit: LogisticFit, precision: float, largest: int, is_kept: np.ndarray) -> np.ndarray:
+    """Return the points from `-largest` to `largest` that lose least likelihood, once a point's log-odds are fitted.
+
+    The terms of `is_kept` never get 0, and no term changes its sign. The loss is taken to be quadratic about the fit,
+    so no row is read. The coefficients are rounded at several scales, and each result is improved a point at a time.
+    """
+    coefficients, whole = fit.coefficients[1:], fit.information + np.diag(prior_precisions(len(is_kept) + 1, precision))
+    signs = np.where(coefficients < 0, -1, 1)
+    # The intercept is fitted again whatever the points are.
+    information = (whole[1:, 1:] - np.outer(whole[0, 1:], whole[0, 1:]) / whole[0, 0]) * np.outer(signs, signs)
+    sizes = np.abs(coefficients)
+    pulls, least = information @ sizes, np.maximum(is_kept, np.arange(len(sizes)) == sizes.argmax())
+
+    def merits(points: np.ndarray) -> np.ndarray:
+        along = points @ pulls
+        gained = along * np.abs(along) / ((points @ information) * points).sum(axis=-1) / 2
+        return gained - _COST_OF_A_POINT * points.max(axis=-1)
+
+    scales = np.linspace(1, 2 * largest, 2 * largest * _STARTS_FOR_EACH_POINT) / max(sizes.max(), 1e-100)
+    points = np.clip(np.round(scales[:, None] * sizes), least, largest)
+    moves = np.vstack([np.zeros(len(sizes)), np.eye(len(sizes)), -np.eye(len(sizes))])
+    for _ in range(largest * len(sizes)):
+        neighbours = np.clip(points[:, None] + moves, least, largest)
+        if not (best := merits(neighbours).round(9).argmax(axis=1)).any():
+            break
+        points = neighbours[np.arange(len(points)), best]
+    chosen = points[merits(points).round(9).argmax()].astype(np.int64)
+    return signs * chosen // np.gcd.reduce(chosen)
