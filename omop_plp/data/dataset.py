@@ -10,6 +10,7 @@ import numpy as np
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.hashing import digest
+from omop_plp._utils.names import key_of
 from omop_plp.data.design import DesignMatrix
 from omop_plp.data.entries import AttritionStep, BrokenRows, OutcomeDays, TargetEntries
 from omop_plp.data.leaving import Capture, followed_population
@@ -80,6 +81,20 @@ class Dataset:
         covariate = self.design.covariate[column]
         is_indicator = column > 0 and self.design.covariate[column - 1] == covariate
         return self.covariate_names[covariate] + (" (has a value)" if is_indicator else "")
+
+    def covariates_called(self, name: str) -> np.ndarray:
+        """Return the columns that a user means by a name: a family's or a table column's, or else the covariate with
+        this name or id. Case and spacing do not matter. There may be none."""
+        wanted = key_of(name)
+        if found := [columns for group, columns in self.covariate_groups.items() if key_of(group) == wanted]:
+            return found[0]
+        described = zip(self.covariate_names, self.covariate_ids.tolist(), strict=True)
+        return np.flatnonzero([wanted in (key_of(own), str(number)) for own, number in described])
+
+    @property
+    def covariate_groups(self) -> dict[str, np.ndarray]:
+        """The columns of each covariate family, or of each column of a table."""
+        raise NotImplementedError
 
     @cached_property
     def column_of(self) -> dict[int, int]:
@@ -187,6 +202,14 @@ class CohortDataset(Dataset):
     capture: Capture
     is_survival: bool = False
     competing: OutcomeDays | None = None
+    origins: np.ndarray = field(kw_only=True)  # for each column, the place of its definition
+
+    @property
+    def covariate_groups(self) -> dict[str, np.ndarray]:
+        """A family has all its windows. In a study without the family 'age', that name stands for 'age_group'."""
+        labels = np.array([one.label for one in self.definitions])
+        groups = {label: np.flatnonzero((labels == label)[self.origins]) for label in labels.tolist()}
+        return ({"age": groups["age_group"]} if "age_group" in groups else {}) | groups
 
     def reason_to_refuse(self, problem: Problem) -> str | None:
         if not isinstance(problem, CohortProblem):

@@ -146,6 +146,7 @@ def _datasets_of_a_target(
             covariate_names=[name for block in blocks.values() for name in block.names],
             absent_is_missing=np.concatenate([np.full(len(one.ids), one.absent_is_missing) for one in blocks.values()]),
             definitions=[chosen.stored() for chosen in problem.covariates],
+            origins=np.repeat(np.arange(len(blocks)), [len(block.ids) for block in blocks.values()]),
             outcomes=outcomes,
             entry_attrition=attrition,
             notes=db.notes,

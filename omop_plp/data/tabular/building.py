@@ -14,10 +14,10 @@ import pandas as pd
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.hashing import digest
+from omop_plp._utils.names import key_of
 from omop_plp.data.entries import TargetEntries
 from omop_plp.data.sparse import SparseRows
 from omop_plp.data.tabular.dataset import TableDataset, matches
-from omop_plp.data.tabular.files import key_of
 from omop_plp.data.tabular.giveaways import giveaways
 from omop_plp.data.tabular.outcome import population_of, status_and_time
 from omop_plp.data.tabular.repeats import Values, identifiers, names_a_person, same_people

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.names import key_of
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.population import Population
-from omop_plp.data.tabular.files import key_of
 from omop_plp.study.problem import Problem, TableProblem
 
 if TYPE_CHECKING:
@@ -44,6 +44,10 @@ class TableDataset(Dataset):
     @property
     def has_dates(self) -> bool:
         return "cohort_start_date" in self.identities
+
+    @property
+    def covariate_groups(self) -> dict[str, np.ndarray]:
+        return {key: np.flatnonzero(self.origins == place) for place, key in enumerate(self.kinds)}
 
     def only_columns(self, patterns: tuple[str, ...]) -> "TableDataset":
         """Return the dataset with only the predictors that match. Its rows are known as before, so splits are too."""

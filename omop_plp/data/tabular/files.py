@@ -1,7 +1,6 @@
 """Reads a CSV file as a DataFrame of text."""
 
 import csv
-import unicodedata
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 
 from omop_plp._utils.delimited import Header, delimited_text, find_header
 from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.names import key_of
 
 MOST_COLUMNS = 100_000
 _MOST_TEXTS_REUSED = 100_000
@@ -47,11 +47,6 @@ def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
     table.attrs["gap"] = first_gap if first_gap and lines and first_gap < lines[-1] else None
     table.attrs["separator"] = header.separator
     return table
-
-
-def key_of(name: object) -> str:
-    """Return the form in which names and categories are compared, which ignores case, padding and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).replace("\0", " ").split()).casefold()
 
 
 def _header(path: Path, expected: Collection[str]) -> Header:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from omop_plp._utils.arrays import changes
+from omop_plp._utils.names import key_of
 from omop_plp.data.entries import AttritionStep, TargetEntries
 from omop_plp.data.follow_up import CENSORED, COMPETING, EVENT, FollowUp
 from omop_plp.data.population import Population
-from omop_plp.data.tabular.files import key_of
 from omop_plp.data.tabular.values import UNKNOWN, Column, DecimalMark
 from omop_plp.study.table import TableColumns
 

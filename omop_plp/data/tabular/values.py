@@ -11,7 +11,7 @@ import pandas as pd
 
 from omop_plp._utils.delimited import AMBIGUOUS_NUMBER, GROUPED_NUMBER, ambiguous_mark_advice
 from omop_plp._utils.errors import InputError
-from omop_plp.data.tabular.files import key_of
+from omop_plp._utils.names import key_of
 
 UNKNOWN = frozenset(("", "na", "n/a", "nan", "null", "#n/a", "\\n", ".", "?", "<na>", "nat"))
 # In an outcome column, these two could also mean that nothing happened, so they are not in UNKNOWN.
