@@ -12,6 +12,7 @@ import numpy as np
 
 from omop_plp._utils.errors import InputError
 from omop_plp.evaluation.calibration import logit
+from omop_plp.interop.r_answers import with_our_ids
 from omop_plp.interop.r_settings import study_of
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.boosting import xgboost_nodes
@@ -23,6 +24,7 @@ from omop_plp.study.document import Received, parse_json, read_text
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.study import Design, Study
 
+OUR_SOURCE = "omop-plp"
 _MAX_BYTES = 200 * 10**6
 # No real risk at the reference values is as far out as these log-odds.
 _IMPLAUSIBLE_INTERCEPT = 25
@@ -98,6 +100,13 @@ def _read(folder: Path, resolve: Callable[[Received], Study]) -> Model:
     key = ModelKey(str(developed_on), ours.problem.outcome, str(learner), sampler="none")
     names = {_id(row["covariateId"]): row.get("covariateName") for row in listed}
     columns = _columns([ids[column] for column in used], names, steps.get("tidyCovariates") or {})
+    pairs = _answer_pairs(listed)
+    try:
+        predictor, columns = with_our_ids(predictor, columns, pairs, ours.covariates)
+    except ValueError as reason:
+        raise _Unsupported(reason) from None
+    # Our models are rounded, so their coefficients may be whole numbers without being points.
+    gives_risks |= details.get("analysisSource") == OUR_SOURCE and saved.get("mapping") == "logistic"
     return Model(predictor, columns, Correction(), key, ours, Development(), gives_risks)
 
 
@@ -197,6 +206,12 @@ def _columns(ids: list[int], names: dict[int, str | None], tidying: dict[str, An
         means=unknown,
         spreads=unknown,
     )
+
+
+def _answer_pairs(listed: list[dict[str, str]]) -> dict[int, tuple[int, int]]:
+    """Return the concept and the answer of each covariate for which R saved both."""
+    pairs = {row["covariateId"]: (row.get("conceptId"), row.get("valueAsConceptId")) for row in listed}
+    return {_id(key): (_id(pair[0]), _id(pair[1])) for key, pair in pairs.items() if not {None, "", "NA"} & {*pair}}
 
 
 def _id(written: Any) -> int:

@@ -96,6 +96,12 @@ def _study_of_format_2(study: Mapping[str, Any]) -> dict[str, Any]:
 
 def _study_of_format_3(study: Mapping[str, Any]) -> dict[str, Any]:
     leaving = {"leaving": "censored", "death": "censored"} if study["survival"] else {"leaving": "no_event"}
+    if "covariates" in study:
+        covariates = [
+            {name: own | {"skip_unknown": True} if name == "care_site" else own for name, own in entry.items()}
+            for entry in study["covariates"]
+        ]
+        study = {**study, "covariates": covariates}
     return _with_settings(
         study,
         population={"death": "ends_risk"} | leaving,

@@ -3,4 +3,4 @@ SELECT e.row_id, c.concept_id
 FROM @entries e
 JOIN @person p ON p.person_id = e.person_id
 JOIN @concept c ON c.concept_id = p.@column
-WHERE c.concept_class_id = '@class_name'
+WHERE LOWER(c.concept_class_id) = '@class_name'

@@ -53,16 +53,24 @@ def test_demographics(extract):
 
 
 @pytest.mark.parametrize(
-    ("visits", "details", "site"),
+    ("own", "visits", "details", "site", "known_site"),
     [
-        ([(1, 9201, -9, -1, 4)], [], 3),
-        ([(1, 9201, -9, 5, 4), (1, 9201, 0, 0, 5), (1, 9201, 0, 0)], [(1, 6, 1, 2)], 5),
-        ([(1, 9201, -9, 5, 4)], [(1, 6, -1, 9)], 6),
+        (3, [(1, 9201, -9, -1, 4)], [], 3, 3),
+        (3, [(1, 9201, -9, 5, 4), (1, 9201, 0, 0, 5), (1, 9201, 0, 0)], [(1, 6, 1, 2)], 5, 5),
+        (3, [(1, 9201, -9, 5, 4)], [(1, 6, -1, 9)], 6, 6),
+        (3, [(1, 9201, -9, 5, 4), (1, 9201, 0, 0)], [], 3, 4),
+        (None, [(1, 9201, -9, 5, 4), (1, 9201, 0, 0)], [(1, 6, -1, 9), (1, None, 0, 0)], 4, 6),
     ],
 )
-def test_care_site(extract, visits, details, site):
-    values, _ = extract("care_site", person=[(1, 1970, 0, 0, 0, 3)], visit_occurrence=visits, visit_detail=details)
-    assert values == {site * 1000 + 12: 1}
+def test_care_site(extract, own, visits, details, site, known_site):
+    tables = {"person": [(1, 1970, 0, 0, 0, own)], "visit_occurrence": visits, "visit_detail": details}
+    assert extract("care_site", **tables)[0] == {site * 1000 + 12: 1}
+    assert extract({"care_site": {"skip_unknown": True}}, **tables)[0] == {known_site * 1000 + 12: 1}
+
+
+def test_the_class_of_a_race_may_be_in_any_letter_case(extract):
+    values, _ = extract("race", person=[(1, 1970, 0, 8527)], concept=[(8527, "White", "Race", "Race", "RACE")])
+    assert values == {8527004: 1}
 
 
 @pytest.mark.parametrize(

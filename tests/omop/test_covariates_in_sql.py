@@ -79,11 +79,11 @@ def cdm(tmp_path_factory):
 
 
 def script_for(covariates, wanted_ids, dialect):
-    study = plp.load_study(GI_BLEED | {"covariates": covariates})
+    (problem,) = plp.load_study(GI_BLEED | {"covariates": covariates}).problems
     db = Transcript(plp.Site(location="."), dialect)
-    entries = entries_table(db, RULES, study.target, None)
+    entries = entries_table(db, RULES, problem.target_cohort, None)
     wanted = db.derive(" UNION ALL ".join(f"SELECT CAST({one} AS BIGINT) AS covariate_id" for one in wanted_ids))
-    cells = cells_sql(SqlSource(db, entries, wanted_ids, wanted), study.covariates)
+    cells = cells_sql(SqlSource(db, entries, wanted_ids, wanted), problem.covariates)
     return db.statement(
         f"SELECT e.person_id, e.cohort_start_date, c.covariate_id, c.amount FROM ({cells}) c "
         f"JOIN {entries} e ON e.row_id = c.row_id JOIN {wanted} w ON w.covariate_id = c.covariate_id"

@@ -41,7 +41,7 @@ class PersonConcept(Builder):
             person=db.table("person", "person_id", column := f"{self.kind}_concept_id"),
             concept=db.table("concept", "concept_id", "concept_class_id"),
             column=column,
-            class_name=self.kind.capitalize(),
+            class_name=self.kind,
         )
 
 
@@ -102,8 +102,15 @@ class Duration(Builder):
         return source.for_each_entry(amount=self.days_sql) if self.days_sql else None
 
 
+@dataclass(frozen=True)
 class CareSite(Builder):
-    """The care site of the visit detail that covers the index day, or else of the visit, or else of the person."""
+    """The care site of the visit detail that covers the index day, or else of the visit, or else of the person.
+
+    As in FeatureExtraction, only the detail and the visit that end first are looked at, even if they have no site.
+    With `skip_unknown`, stays without a site are passed over.
+    """
+
+    skip_unknown: bool = False
 
     def block(self, source: Source, request: Request) -> Block:
         sql = self._query(source.db, source.entries_table, source.db.has_table("visit_detail"))
@@ -115,22 +122,26 @@ class CareSite(Builder):
         return flags_sql("care_site_id", self._query(source.db, source.entries_table, has_details=True))
 
     def _query(self, db: Database, entries: str, has_details: bool) -> str:
-        tables = [("visit_detail", "visit_detail")] if has_details else []
-        candidates = []
-        for priority, (table, prefix) in enumerate([*tables, ("visit_occurrence", "visit"), ("person", "")]):
-            dates = [f"{prefix}_start_date", f"{prefix}_end_date"] if prefix else []
-            first_day, last_day = [day_number_sql(f"r.{date}") for date in dates] or ("0", "0")
-            sql = template(
-                "covariates/care_sites",
+        def covering(table: str, prefix: str) -> str:
+            first, last = f"{prefix}_start_date", f"{prefix}_end_date"
+            return template(
+                "covariates/covering_stays",
                 entries=entries,
-                stays=db.table(table, "person_id", "care_site_id", *dates),
-                priority=priority,
-                dated=bool(dates),
-                first_day=first_day,
-                last_day=last_day,
+                stays=db.table(table, "person_id", "care_site_id", first, last),
+                first_day=day_number_sql(f"r.{first}"),
+                last_day=day_number_sql(f"r.{last}"),
+                skip_unknown=self.skip_unknown,
             )
-            candidates.append(sql)
-        return template("covariates/first_care_site", candidates="\nUNION ALL\n".join(candidates))
+
+        visits = covering("visit_occurrence", "visit")
+        return template(
+            "covariates/care_site",
+            entries=entries,
+            person=db.table("person", "person_id", "care_site_id"),
+            visits=visits,
+            has_details=has_details,
+            details=covering("visit_detail", "visit_detail") if has_details else "",
+        )
 
 
 def _person_concepts(source: Source, request: Request, kind: str, rows: np.ndarray, concepts: np.ndarray) -> Block:

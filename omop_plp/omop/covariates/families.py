@@ -112,6 +112,14 @@ FAMILIES = {
     "charlson_hierarchy": _score(Score("Charlson index, each disease at its worst", scores.CHARLSON_HIERARCHY), 963),
 }
 
+# The analyses whose ids are hashes. See `answer_ids`.
+CODED_ANSWERS = frozenset(
+    number
+    for family in FAMILIES.values()
+    if isinstance(family.builder, CodedAnswer)
+    for number in family.analyses.values()
+)
+
 _OHDSI_DEFAULT = (
     *(1, 3, 4, 5, 6, 7, 210, 212, 410, 412, 413, 502, 504, 602, 604, 702, 704, 710, 712, 714, 716),
     *(802, 804, 806, 808, 901, 902, 903, 904),

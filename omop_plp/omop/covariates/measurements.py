@@ -6,6 +6,7 @@ import numpy as np
 
 from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError
+from omop_plp.omop.covariates import answer_ids
 from omop_plp.omop.covariates.assembly import factorize
 from omop_plp.omop.covariates.blocks import Block, covariate_ids, flag_block, value_block
 from omop_plp.omop.covariates.builder import Builder
@@ -14,11 +15,8 @@ from omop_plp.omop.covariates.sql_source import SqlSource, flags_sql
 from omop_plp.omop.database.domains import MEASUREMENT, Domain
 from omop_plp.omop.database.templates import day_number_sql, template
 
-_HASH_MULTIPLIER = 2654435769
 _ANSWER = RecordColumn("r.value_as_concept_id", "int64")
 _HAS_AN_ANSWER = "r.value_as_concept_id <> 0"
-# A coded answer's id joins two hashes. Each drops this many low bits, and then keeps this many.
-_CONCEPT_BITS, _ANSWER_BITS = (12, 20), (10, 22)
 # This test fails for null, and also for NaN, which engines sort above every number.
 _IS_KNOWN = "< 1e308"
 _RANGE_GROUP = RecordColumn(
@@ -127,7 +125,7 @@ class CodedAnswer(Builder):
     def block(self, source: Source, request: Request) -> Block:
         records = source.records(self.domain, request, _HAS_AN_ANSWER, answer_id=_ANSWER)
         concepts, answers, pair = _distinct_pairs(records["concept_id"], records["answer_id"])
-        keys = _hashed(concepts, *_CONCEPT_BITS) * 2 ** _ANSWER_BITS[1] + _hashed(answers, *_ANSWER_BITS)
+        keys = answer_ids.key_of(concepts, answers)
         # When several pairs share a hash, FeatureExtraction keeps the one with the lowest ids.
         _, owners = np.unique(keys, return_index=True)
         kept = np.isin(pair, owners)
@@ -137,17 +135,7 @@ class CodedAnswer(Builder):
 
     def sql(self, source: SqlSource, request: Request) -> str:
         records = source.records(self.domain, request, _HAS_AN_ANSWER, answer_id=_ANSWER)
-        concept, answer = _hashed_sql("concept_id", *_CONCEPT_BITS), _hashed_sql("answer_id", *_ANSWER_BITS)
-        return flags_sql(f"{concept} * {2 ** _ANSWER_BITS[1]} + {answer}", records)
-
-
-def _hashed_sql(column: str, dropped_bits: int, kept_bits: int) -> str:
-    return f"((CAST({column} AS BIGINT) * {_HASH_MULTIPLIER} >> {dropped_bits}) % {2**kept_bits})"
-
-
-def _hashed(ids: np.ndarray, dropped_bits: int, kept_bits: int) -> np.ndarray:
-    """Return FeatureExtraction's hash of each id. An overflow does no harm, because only the low bits are used."""
-    return (ids * _HASH_MULTIPLIER >> dropped_bits) % 2**kept_bits
+        return flags_sql(answer_ids.key_sql("concept_id", "answer_id"), records)
 
 
 def _distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

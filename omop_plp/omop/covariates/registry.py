@@ -2,7 +2,7 @@
 
 from omop_plp.omop.covariates.custom import CohortCovariate, Custom, FunctionCovariates, SqlCovariates
 from omop_plp.omop.covariates.families import FAMILIES, PRESETS
-from omop_plp.omop.covariates.settings import USUAL_STARTS, Covariates, CovariateSet, Filter, Preset
+from omop_plp.omop.covariates.settings import USUAL_STARTS, CareSiteSet, Covariates, CovariateSet, Filter, Preset
 from omop_plp.study.base import Component, Registry
 
 
@@ -49,6 +49,7 @@ def _with_analysis_ids(lists: list[list[CovariateSet]]) -> list[list[CovariateSe
 REGISTRY = Registry(
     kinds={
         **dict.fromkeys(FAMILIES, CovariateSet),
+        "care_site": CareSiteSet,
         **dict.fromkeys(PRESETS, Preset),
         **{"filter": Filter, "cohort": CohortCovariate, "sql": SqlCovariates, "function": FunctionCovariates},
     },

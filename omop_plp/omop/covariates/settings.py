@@ -1,12 +1,14 @@
 """The items of a study's covariates that name a family, a preset or a filter."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic import Field
 
 from omop_plp._utils.errors import InputError
 from omop_plp.omop.covariates.blocks import Block
+from omop_plp.omop.covariates.demographics import CareSite
 from omop_plp.omop.covariates.families import (
     ANY_TIME,
     AT_INDEX,
@@ -139,6 +141,16 @@ class CovariateSet(Covariates, Selection):
             return super().cells_sql(source)
         covariate_id = f"CAST(k.covariate_key AS BIGINT) * 1000 + {self.analysis_id}"
         return f"SELECT k.row_id, {covariate_id}, CAST(k.amount AS FLOAT) FROM ({cells}) k"
+
+
+class CareSiteSet(CovariateSet):
+    """The family `care_site`."""
+
+    skip_unknown: bool = Field(False, description="Pass over stays without a site, which FeatureExtraction does not.")
+
+    @property
+    def family(self) -> Family:
+        return replace(FAMILIES[self.name], builder=CareSite(self.skip_unknown))
 
 
 class Preset(Component, Selection):
