@@ -1,6 +1,5 @@
 """The type of a table that is held as one dictionary for each row."""
 
-from typing import Any
-
-Row = dict[str, Any]
+Cell = str | int | float | bool | None
+Row = dict[str, Cell]
 Records = list[Row]

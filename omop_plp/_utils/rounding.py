@@ -1,12 +1,13 @@
 """Rounds numbers so that they stay useful but no longer reveal an exact count."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from omop_plp._utils.errors import InputError
 
 DEFAULT_MINIMUM = 10
+_Value = TypeVar("_Value")
 
 
 def checked_minimum(given: int | None, usual: int = DEFAULT_MINIMUM) -> int:
@@ -18,6 +19,21 @@ def checked_minimum(given: int | None, usual: int = DEFAULT_MINIMUM) -> int:
 def rounded(counts: Any, step: int = DEFAULT_MINIMUM) -> Any:
     """Return the counts rounded to the nearest multiple of `step`."""
     return (counts + step // 2) // step * step
+
+
+def rounded_side(counts: Any, whole: Any, test_fraction: float, is_test: Any, least: Any, step: int) -> np.ndarray:
+    """Return the rounded counts of one side of a split, with NaN where a stated share may be under `least`.
+
+    The study states the test fraction. A side that has its stated share is shown as that share of the rounded whole,
+    and the rounded whole alone decides whether it is blank, so that neither says more about the whole.
+    """
+    share, whole_shown = np.where(is_test, test_fraction, 1 - test_fraction), rounded(whole, step)
+    tested = rounded(test_fraction * whole_shown, step)
+    is_stated = (np.abs(counts - share * whole) < step // 2) & (share * whole > 0)
+    stated = np.where(
+        share * (whole_shown - step // 2) < least, np.nan, np.where(is_test, tested, whole_shown - tested)
+    )
+    return np.where(is_stated, stated, np.where(np.abs(counts - whole) < step // 2, whole_shown, rounded(counts, step)))
 
 
 def rounded_share(part: Any, whole: Any, step: int = DEFAULT_MINIMUM) -> Any:
@@ -47,7 +63,7 @@ def round_within(values: Any, width: Any) -> Any:
         return np.where(np.isfinite(found), found, significant(values, 2)) + 0.0
 
 
-def short_settings(settings: dict[str, Any]) -> dict[str, Any]:
+def short_settings(settings: dict[str, _Value]) -> dict[str, _Value | float]:
     """Return the settings with three significant digits.
 
     In full, a lasso's penalty would reveal the counts of its strongest covariate.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from omop_plp._utils.arrays import changes
-from omop_plp._utils.records import Records
+from omop_plp._utils.records import Records, Row
 from omop_plp.evaluation.estimate import Estimate
 from omop_plp.evaluation.metrics import METRICS, estimate, metrics_in, with_bootstrap
 from omop_plp.evaluation.predictions import Predictions
@@ -181,7 +181,7 @@ def _subgroups(p: Predictions, grouping: str, names: list[str], of_row: np.ndarr
     table = []
     for number, name in enumerate(names):
         if len(own := p[np.flatnonzero(of_row == number)]):
-            row = {"grouping": grouping, "group": name, "rows": len(own), "events": int(own.labels.sum())}
+            row: Row = {"grouping": grouping, "group": name, "rows": len(own), "events": int(own.labels.sum())}
             for metric in metrics_in("subgroups"):
                 value, lower, upper, *_ = estimate(metric, own)
                 row |= {metric: value, f"{metric}_lower": lower, f"{metric}_upper": upper}

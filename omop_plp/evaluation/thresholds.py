@@ -12,7 +12,7 @@ from omop_plp.evaluation.estimate import Interval
 from omop_plp.evaluation.predictions import Predictions
 
 
-def confusion_rates(true: Any, false: Any, events: Any, others: Any, threshold: Any) -> dict[str, Any]:
+def confusion_rates(true: Any, false: Any, events: Any, others: Any, threshold: Any) -> dict[str, np.ndarray]:
     """From counts of true and false positives. NaN where nobody is on that side."""
     true, false = np.asarray(true, float), np.asarray(false, float)
     rows, odds = events + others, threshold / (1 - threshold)
@@ -32,7 +32,7 @@ def confusion_rates(true: Any, false: Any, events: Any, others: Any, threshold: 
 
 
 def threshold_table(p: Predictions, thresholds: Sequence[float]) -> Records:
-    table, events = [], p.known(p.labels).sum()
+    table, events = Records(), p.known(p.labels).sum()
     for threshold in thresholds if len(p) else ():
         flagged = p.risks >= threshold
         true, false = p.known(flagged & p.labels), p.known(flagged & ~p.labels)

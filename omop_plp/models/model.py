@@ -14,10 +14,13 @@ from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.predictors import Predictor
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.standardising import Standardising
+from omop_plp.study.base import Day, Settings
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.study import Design, Study
 
-_Count = Annotated[int, Field(ge=0, lt=2**62)]
+_Count = Annotated[int, Field(ge=0, lt=2**40)]
+_Number = Annotated[float, Field(gt=-1e100, lt=1e100)]
+Bins = tuple[list[_Number], list[Annotated[float, Field(ge=0, le=1)]]]  # cuts, and the share at or below each
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,35 @@ class Development(BaseModel):
     case_mix: dict[str, float | None] = {}
     cutoffs: dict[str, Annotated[float, Field(ge=0, lt=1)]] | None = None
     updated_on: str | None = None
+
+
+class Profile(Settings):
+    """What the development data were like, in coarse bins and rounded counts. It is the baseline for monitoring."""
+
+    rows: _Count
+    persons: _Count
+    until: Day  # the first day after the development rows' last month
+    # For each of the model's columns, as it reads them. A flag has no bins, and only the sign of its mean.
+    having: list[_Count]
+    means: list[_Number]
+    bins: list[Bins | None]
+    # Of rows that were not fitted. Each metric has its standard error.
+    unseen_persons: _Count
+    risk_bins: Bins | None
+    metrics: dict[str, tuple[_Number, Annotated[_Number, Field(gt=0)]]]
+    # Where the model applies. Models of format 2 have none of these.
+    ranges: list[tuple[_Number, _Number] | None] = Field(default_factory=list)  # of each column, in its own unit
+    # For each column of categories, the ids of the common ones, and whether there was no other.
+    categories: dict[str, tuple[list[int], bool]] = Field(default_factory=dict)
+    ages: tuple[int, int] | None = None
+    genders: list[int] | None = None
+
+    def is_sound(self, width: int) -> bool:
+        """Return whether the parts agree with each other and with a model of this many columns."""
+        lengths = {len(self.having), len(self.means), len(self.bins), len(self.ranges or self.having)}
+        are_paired = all(len(bins[0]) == len(bins[1]) for bins in (self.risk_bins, *self.bins) if bins)
+        are_positive = all(value > 0 for name, (value, _) in self.metrics.items() if name != "calibration_slope")
+        return lengths == {width} and are_paired and are_positive and max([0, *self.having]) <= self.rows
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,8 +124,7 @@ class Model:
     # Otherwise it gives points, which rank people but are no log-odds.
     gives_risks: bool = True
     standardising: Standardising | None = None
-    # What the development data were like, in coarse bins: the baseline for monitoring.
-    profile: dict[str, JsonValue] | None = None
+    profile: Profile | None = None
 
     def __repr__(self) -> str:
         return f"Model({str(self.key)!r}, covariates={len(self.covariate_ids)})"

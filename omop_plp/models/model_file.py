@@ -13,7 +13,7 @@ import numpy as np
 
 from omop_plp._utils.errors import InputError
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.model import Columns, Development, Model
+from omop_plp.models.model import Columns, Development, Model, Profile
 from omop_plp.models.predictors import PREDICTORS, Predictor
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.study.model_key import ModelKey
@@ -42,7 +42,7 @@ def model_to_bytes(model: Model) -> bytes:
         "correction": model.correction._asdict(),
         "predictor": _described(model.predictor, "", arrays),
         "standardising": model.standardising and model.standardising._asdict(),
-        "profile": model.profile,
+        "profile": model.profile and model.profile.model_dump(mode="json", exclude_unset=True),
         "study": model.study.resolved(),
         # JSON has no NaN.
         "columns": {"names": model.columns.names}
@@ -71,7 +71,7 @@ def model_from_bytes(content: bytes, source: str = "The model") -> Model:
             Development(**header["development"]),
             header["gives_risks"],
             Standardising(**header["standardising"]) if header.get("standardising") else None,
-            header.get("profile"),
+            Profile(**header["profile"]) if header.get("profile") else None,
         )
         if not is_sound(model):
             raise ValueError
@@ -101,6 +101,7 @@ def is_sound(model: Model) -> bool:
         and model.correction.slope > 0
         and np.abs(np.r_[model.correction, columns.medians]).max() < 1e100
         and (not model.standardising or model.standardising.is_sound(width))
+        and (not model.profile or model.profile.is_sound(width))
         and model.key.problem == problem.key
         and not (isinstance(problem, TableProblem) and problem.predictors is None)
     )

@@ -10,7 +10,7 @@ from omop_plp._utils.files import PathLike
 from omop_plp._utils.periods import MONTHS_IN, as_date
 from omop_plp._utils.progress import narrating
 from omop_plp.models.drift.history import Watch
-from omop_plp.models.drift.profile import Profile
+from omop_plp.models.drift.profile import required_profile
 from omop_plp.models.model import Model
 from omop_plp.omop.database.site import Location
 from omop_plp.results.folder import Results
@@ -78,7 +78,7 @@ def monitor(
         raise InputError(f"Periods cannot be by '{by}'. {suggest(by, MONTHS_IN)}")
     days = [as_date(day, option) if day else None for option, day in (("since", since), ("until", until))]
     loaded, sites = model if isinstance(model, Model) else load_model(model, name), named_sites(databases)
-    Profile.of(loaded)  # This refuses a model without a profile before any long work.
+    required_profile(loaded)  # This refuses a model without a profile before any long work.
     watch, origin = Watch(by, days[0], days[1]), None if isinstance(model, Model) else RowIndex(Path(model))
     asked = receiving.study_for(loaded, study, allow_sql)
     if not asked.problems[0].has_dates:

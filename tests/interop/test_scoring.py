@@ -156,7 +156,7 @@ def test_a_value_unlike_any_in_development_gives_no_risk(developed, column, valu
 
 def test_a_rare_category_is_not_listed_and_is_refused_only_once_it_is_common(developed):
     model = plp.load_model(developed)
-    assert len(model.profile["categories"]["ward"][0]) == 2
+    assert len(model.profile.categories["ward"][0]) == 2
     renamed = plp.predict(model, (table := patients(2, 300)).replace("east", "E"), quiet=True)
     assert renamed.risk.isna().tolist() == (table.ward == "east").tolist()
 

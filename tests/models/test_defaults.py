@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import omop_plp as plp
@@ -66,3 +67,17 @@ def test_readmission_on_few_real_patients(shared, tmp_path):
     assert results.metrics.query("metric == 'brier_scaled' and split == 'test'").value.item() > -0.05
     risks = plp.load_model(tmp_path).predict(plp.extract(study, site))
     assert 0.05 < risks.min() <= risks.max() < 0.7
+
+
+def test_with_weak_evidence_the_final_model_varies_no_more_than_the_held_out_ones():
+    """On a wide table of noise, a network's refit on all rows is more extreme than its fits in the folds."""
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        trainer = trainer_for(rng.random((200, 400)) < 0.1, rng.random(200) < 0.25, learners=["neural_network"])
+        trained = train(trainer)
+        cells = trained.inputs.read(trainer.design.cells, trainer.split.held_out_order[0])
+        assert trained.predictor.log_odds(cells).std() > 1.1 * trained.held_out_scores.std()
+        assert trained.correction.apply(trained.predictor.log_odds(cells)).std() < 0.4
+        assert expit(trained.correction.apply(trained.predictor.log_odds(cells))).mean() == pytest.approx(
+            trainer.split.training_labels.mean()
+        )

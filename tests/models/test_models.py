@@ -151,7 +151,8 @@ def test_columns_are_matched_by_id(results, sites):
     by_hand = data.matrix @ coefficients.reindex(data.covariates.covariate_id, fill_value=0).to_numpy()
     assert np.ptp(by_hand) > 0.5
     np.testing.assert_allclose(
-        model.predict(data), expit(by_hand + model.predictor.intercept + model.correction.intercept)
+        model.predict(data),
+        expit(model.correction.intercept + model.correction.slope * (by_hand + model.predictor.intercept)),
     )
 
 
@@ -159,7 +160,7 @@ def test_columns_are_matched_by_id(results, sites):
 def test_a_model_refuses_a_missing_family_or_another_window(results, sites, drugs):
     model = plp.load_model(results.folder / "models/site1.nausea.lasso.undersample-2.zip")
     data = plp.extract(
-        model.study | {"covariates": ["gender", "age_group", "condition_occurrence", *drugs]}, sites["site2"]
+        model.study.resolved() | {"covariates": ["gender", "age_group", "condition_occurrence", *drugs]}, sites["site2"]
     )
     with pytest.raises(plp.InputError, match="needs the covariates 'drug_group_era'"):
         model.predict(data)

@@ -26,9 +26,11 @@ from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
 from omop_plp.models.training.recipe import recipes_of
 from omop_plp.models.training.split import Split
 from omop_plp.models.training.trainer import Trainer
+from omop_plp.results.sharing.disclosure import release
 from omop_plp.results.sharing.package import open_package, write_package
 from tests.helpers import STORED, TABLE, mixed_table
 
+QUIETLY = {"report": False, "quiet": True}
 FOREST = {"random_forest": {"n_estimators": 20, "max_samples": 1.0, "min_samples_leaf": 10, "min_samples_split": 2}}
 BOOSTED = {"xgboost": {"n_estimators": 60, "max_depth": 3, "learning_rate": 0.1}}
 TREE = {"decision_tree": {"max_depth": 3, "min_samples_leaf": 10}}
@@ -255,3 +257,35 @@ def test_models_of_earlier_releases_are_exact_so_they_need_approval(version, tmp
     exact = [name for name, reason in packed.withheld.items() if "Develop it again" in reason]
     assert (packed.models, bool(exact)) == ([], True)
     assert plp.package(STORED / f"results_v{version}", tmp_path / "p.zip", approve=exact).models == exact
+
+
+@pytest.mark.parametrize("step", [{"remedies": ["recent_weights"]}, {"samplers": ["smote_enn"]}], ids=str)
+def test_a_rounded_tree_keeps_weights_that_differ_by_leaf(step):
+    """With the flag, the events all come late and so weigh more."""
+    rng, row = np.random.default_rng(0), np.arange(4000)
+    table = pd.DataFrame({"id": row, "flag": row % 2, "x": rng.normal(size=4000)})
+    table["day"] = pd.Timestamp("2010-01-01") + pd.to_timedelta(row, "D")
+    table["y"] = 1 * (rng.random(4000) < np.where(table.flag, 0.6 * (row > 2000), 0.2 * (row < 2000)))
+    tree = {"decision_tree": {"max_depth": 1, "min_samples_leaf": 10}}
+    site = Site(table, table=TABLE["table"] | {"date": "day"}, learners=[tree], **step)
+    cells = site.trained.inputs.read(site.data.design.cells, row)
+    exact = expit(site.trained.correction.apply(site.trained.predictor.log_odds(cells)))
+    np.testing.assert_allclose(site.model.predict(site.data), exact, rtol=0.1)
+
+
+def test_a_model_states_the_training_counts_that_an_export_does(tmp_path):
+    """Two different roundings of one count would leave fewer values than either does."""
+    table, stated, plain = mixed_table(0, 207), [], []
+    for events in (25, 33, 44, 46):
+        results = plp.run(TABLE, {"a": table.assign(y=1 * (table.id < events))}, tmp_path / str(events), **QUIETLY)
+        development, (shown,) = (
+            plp.load_model(results.folder).development,
+            release(results).tables["models"].itertuples(),
+        )
+        assert (development.training_rows, development.training_events) == (shown.training_rows, shown.training_events)
+        assert development.case_mix["event rate"] == pytest.approx(
+            shown.training_events / shown.training_rows, abs=1e-3
+        )
+        stated.append(development.training_events)
+        plain.append(rounded(results.table("models").training_events.item()))
+    assert stated != plain

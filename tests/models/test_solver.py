@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from glmnet import LogitNet
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 from omop_plp import LassoClassifier
@@ -80,8 +81,22 @@ def test_both_solvers_tune_to_the_same_model():
 
 def test_the_lambdas_are_glmnets():
     matrix, labels = risky_matrix(6)
-    trainer = trainer_for(matrix, labels, training={"search": "exhaustive"})
+    trainer = trainer_for(matrix, labels, training={"search": "exhaustive", "flag_penalty": "sd"})
     lambdas = [trial.settings["lambda"] for trial in train(trainer).tuned.trials]
     theirs = LogitNet(n_splits=0).fit(matrix[~trainer.split.is_test], labels[~trainer.split.is_test]).lambda_path_
     assert len(lambdas) == 100
     np.testing.assert_allclose(lambdas[: len(theirs)], theirs, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(120, 900), (500, 320)])
+def test_logistic_regression_converges_on_many_correlated_columns(rows, columns):
+    """As in radiomics, where the classes can be separated and the columns are nearly collinear."""
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(rows, 60)) * np.geomspace(1, 1e-2, 60)
+    matrix = np.exp(factors @ rng.normal(size=(60, columns)) / 4) + rng.normal(size=(rows, columns)) / 1000
+    labels = rng.random(rows) < 0.4
+    trainer = trainer_for(matrix, labels, learners="logistic_regression", split={"test_fraction": 0})
+    standard = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0)
+    theirs = LogisticRegression(C=100, solver="newton-cholesky", tol=1e-10).fit(standard, labels)
+    found = train(trainer).predictor.log_odds(trainer.design.cells)
+    np.testing.assert_allclose(found, theirs.decision_function(standard), atol=0.01)

@@ -131,7 +131,9 @@ def test_the_automatic_search_stacks_replays_and_travels(tmp_path):
     assert set(results.table("permutation").name[:4]) == {"x0", "x1", "x3", "x4"}
     assert results.table("overlap").query("family == against").eval("shared == listed").all()
     assert len(plp.package(results, tmp_path / "p.zip").models) == 1
-    elsewhere = plp.validate(tmp_path / "p.zip", {"b": table}, tmp_path / "v", report=False, quiet=True)
+    elsewhere = plp.validate(
+        tmp_path / "p.zip", {"b": (table := mixed_table(1, 2000))}, tmp_path / "v", report=False, quiet=True
+    )
     risks = plp.predict(results.folder, table, quiet=True).risk
     assert metric(elsewhere, "auroc", "external") == pytest.approx(roc_auc_score(table.y, risks))
 

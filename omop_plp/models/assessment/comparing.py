@@ -58,7 +58,7 @@ def agreement_table(models: list[ComparedModel], trainer: Trainer) -> Records:
         return []
     columns = np.unique([column for one in best.values() for fold in one.selected for column in fold])
     correlations = np.abs(_correlations(trainer, columns))
-    table = []
+    table: Records = []
     for (name, one), (other_name, other) in combinations(best.items(), 2):
         by_fold = [
             agreement(np.searchsorted(columns, ours), np.searchsorted(columns, theirs), correlations)

@@ -7,7 +7,7 @@ import numpy as np
 
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.records import Records, Row
-from omop_plp._utils.rounding import DEFAULT_MINIMUM, rounded, rounded_share, short_settings, significant
+from omop_plp._utils.rounding import DEFAULT_MINIMUM, rounded_share, rounded_side, short_settings, significant
 from omop_plp.data.moments import share_spread
 from omop_plp.evaluation.thresholds import learn_cutoffs
 from omop_plp.models.assessment.population import Assessment
@@ -19,6 +19,7 @@ from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.models.rounding.steps import coarse_lower_bound, has_few_levels, on_grid, without_float_error
 from omop_plp.models.rounding.trained import rounded_model
 from omop_plp.models.training.recipe import Recipe
+from omop_plp.models.training.split import Split, stated_test_fractions
 from omop_plp.models.training.trainer import Trained
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.study import Design
@@ -61,23 +62,27 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment) -> Model:
         spreads=np.where(is_binary, significant(share_spread(shares), 3), significant(spread, 2)),
     )
     rows, log_odds = split.held_out_order[0], trained.held_out_corrected[0]
-    case_mix = {
+    case_mix: dict[str, float | None] = {
         item: float(significant(value if count is None else rounded_share(count, len(labels)), 3))
         for item, (value, count) in assessment.case_mix(split.is_training, log_odds).items()
     }
+    training_rows, training_events = _rounded_training_counts(split)
+    case_mix["event rate"] = (
+        float(significant(training_events / training_rows, 3)) if training_rows and training_events else None
+    )
     # With few distinct risks, their spread is close to a count.
     digits = 1 if has_few_levels(log_odds) else 2
     case_mix["spread of the log-odds"] = float(significant(log_odds.std().round(9), digits))
     development = Development(
         sampling="applied" if recipe.sampler.is_needed(int(labels.sum()), len(labels)) else "none",
         settings=short_settings(settings),
-        training_rows=rounded(len(labels)),
-        training_events=rounded(int(labels.sum())),
+        training_rows=training_rows,
+        training_events=training_events,
         fewest_people=coarse_lower_bound(trained.fewest_people),
         rounded=is_rounded,
         note=trained.note or (_ROUNDED_AWAY if had_covariates and not len(columns) else ""),
         holds_rows=trained.predictor.holds_rows,
-        case_mix={**case_mix},
+        case_mix=case_mix,
         cutoffs=learn_cutoffs(assessment.predictions(rows, log_odds), split.fold[rows]),
     )
     unit, days = recipe.remedy.standardising_period, split.population.index_day[split.is_training]
@@ -90,6 +95,16 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment) -> Model:
         development,
         standardising=Standardising.of(unit, days, data.design, trainer.moments, columns) if unit else None,
     )
+
+
+def _rounded_training_counts(split: Split) -> list[int | None]:
+    """Return the training rows and events as an export shows them. A second rounding would narrow the counts down."""
+    fractions, (events, rows), step = stated_test_fractions(split.method.split), split.training_counts, DEFAULT_MINIMUM
+    shown = [
+        rounded_side(rows, len(split.labels), fractions["rows"], False, step, step),
+        rounded_side(events, split.labels.sum(), fractions["events"], False, step, step),
+    ]
+    return [None if np.isnan(count) else int(count) for count in shown]
 
 
 def _ridge_penalty(recipe: Recipe, settings: dict[str, Any]) -> float:
@@ -108,7 +123,7 @@ def model_row(model: Model) -> Row:
     """Return a model's row of the table `models`, but for what only its folder knows."""
     return (
         model.key._asdict()
-        | model.development.model_dump()
+        | model.development.model_dump(exclude={"case_mix", "cutoffs"})
         | {
             "settings": json.dumps(model.development.settings),
             "covariates": len(model.covariate_ids),
@@ -153,7 +168,13 @@ def strongest(model: Model) -> Records:
         return rows
     # Rounded to a fixed place, since the terms may cancel.
     intercept = round(at_medians - float(importance @ columns.medians), 11) + 0.0
-    first = {"rank": 0, "covariate_id": 0, "name": "(intercept)", "measure": predictor.measure, "importance": intercept}
+    first: Row = {
+        "rank": 0,
+        "covariate_id": 0,
+        "name": "(intercept)",
+        "measure": predictor.measure,
+        "importance": intercept,
+    }
     return [first | {"weight": None, "value_if_missing": None}, *rows]
 
 

@@ -94,8 +94,15 @@ class Assessment:
             return {}
         developed = model.development.case_mix
         table: Records = [
-            {"item": item, "covariate_id": None, "development": developed.get(item), "here": value}
-            | {"having": having, "is_share": having is not None, "difference": None}
+            {
+                "item": item,
+                "covariate_id": None,
+                "development": developed.get(item),
+                "here": value,
+                "having": having,
+                "is_share": having is not None,
+                "difference": None,
+            }
             for item, (value, having) in self.case_mix(slice(None), model.correction.apply(scores)).items()
         ]
         found, columns, weights = model.columns_in(self.data), model.columns, model.weights
@@ -106,9 +113,12 @@ class Assessment:
                 "item": columns.names[one],
                 "covariate_id": int(columns.ids[one]),
                 "development": float(columns.means[one]),
+                "here": float(mean[one]),
+                "having": int(having[one]),
+                "is_share": bool(is_binary[one]),
+                "difference": float(differences[one]),
+                "behind": int(behind[one]),
             }
-            | {"here": float(mean[one]), "having": int(having[one]), "is_share": bool(is_binary[one])}
-            | {"difference": float(differences[one]), "behind": int(behind[one])}
             for one in _largest(differences * (having > 0), _MOST_DIFFERENT)
         ]
         lacking = weights * (having == 0)

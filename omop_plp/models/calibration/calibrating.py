@@ -6,7 +6,7 @@ import numpy as np
 
 from omop_plp.evaluation.calibration import calibration_intercept, expit, shift_to
 from omop_plp.evaluation.discrimination import Ranking
-from omop_plp.models.calibration.correction import STEEPEST_FOR_LOG_ODDS, Correction, calibrated
+from omop_plp.models.calibration.correction import STEEPEST_FOR_LOG_ODDS, Correction, calibrated, is_weak, nearly_flat
 from omop_plp.models.predictors import Predictor
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.training.split import Split
@@ -41,14 +41,21 @@ class Calibration:
         return correction, corrected
 
     def levelled(self, correction: Correction, scores: np.ndarray, predictor: Predictor, fitted: Sample) -> Correction:
-        """Return the correction with an intercept that suits the final model.
+        """Return the correction as it suits the final model.
 
         That model saw more rows than the folds' models did, which moves its scores. So the majority class is given the
         mean risk that it had when held out, provided that the model scores those rows as it would score new ones.
+        Where the held-out evidence is weak, its log-odds may also vary no more than the held-out ones did.
         """
         split, order = self.split, self.split.held_out_order
         labels, rows = split.labels[order[0]], split.population.rows[order[0]]
         own, is_majority = predictor.log_odds(fitted.inputs.read(fitted.source, rows)), labels != split.minority
+        if split.calibrates and own.std() > max(scores.std(), 1e-9):
+            weights = split.weights_for_leaving(self.row_weights)[order[0]]
+            if is_weak(labels, scores[0], weights, split.person_numbers[order[0]]):
+                slope = min(max(correction.slope * float(scores.std() / own.std()), nearly_flat(own)), correction.slope)
+                rate = float(np.average(labels, weights=weights))
+                return Correction(shift_to(rate, slope * own, weights), slope)
         are_mostly_new = np.isin(rows[is_majority], fitted.rows).mean() < 1 / 3
         if not are_mostly_new and Ranking(labels, own).auroc() - Ranking(labels, scores[0]).auroc() > _LITTLE_OPTIMISM:
             return correction

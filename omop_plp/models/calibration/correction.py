@@ -11,6 +11,8 @@ from omop_plp.evaluation.estimate import NotEstimable
 _FLAT_SPREAD = 0.01
 # A penalty leaves log-odds a little too flat. Far flatter ones come from nearly empty models, whose slope is unstable.
 STEEPEST_FOR_LOG_ODDS = 1.5
+# A slope of fewer standard errors than this is weak evidence.
+_CLEAR_EVIDENCE = 3
 
 
 class Correction(NamedTuple):
@@ -55,11 +57,25 @@ def calibrated(
         return Correction(calibration_intercept(labels, scores, weights))
     slope = min(fitted, steepest) if fitted > 0 else nearly_flat(scores)
     if persons is not None:
-        risks, counts = expit(intercept + fitted * scores), 1.0 if weights is None else weights
-        curvature = counts * risks * (1 - risks)
-        centred = scores - np.average(scores, weights=curvature)
-        error = float(
-            np.linalg.norm(np.bincount(persons, counts * centred * (labels - risks))) / (curvature @ centred**2)
-        )
+        error = _slope_error(labels, scores, weights, persons, Correction(intercept, fitted))
         slope = min(max(shrunk(fitted, error), nearly_flat(scores)), steepest)
     return Correction(intercept if slope == fitted else calibration_intercept(labels, slope * scores, weights), slope)
+
+
+def is_weak(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray, persons: np.ndarray) -> bool:
+    """Return whether held-out scores predict the labels by too little to rule chance out."""
+    try:
+        line = Correction(*calibration_line(labels, scores, weights))
+    except NotEstimable:
+        return bool(np.ptp(scores) < 1e-9)
+    return line.slope < _CLEAR_EVIDENCE * _slope_error(labels, scores, weights, persons, line)
+
+
+def _slope_error(
+    labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None, persons: np.ndarray, line: Correction
+) -> float:
+    """Return the standard error of a fitted line's slope, clustered by person."""
+    risks, counts = expit(line.apply(scores)), 1.0 if weights is None else weights
+    curvature = counts * risks * (1 - risks)
+    centred = scores - np.average(scores, weights=curvature)
+    return float(np.linalg.norm(np.bincount(persons, counts * centred * (labels - risks))) / (curvature @ centred**2))

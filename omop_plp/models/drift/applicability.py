@@ -12,9 +12,8 @@ from omop_plp.data.dataset import Dataset
 from omop_plp.data.sparse import SparseRows
 from omop_plp.data.tabular.dataset import TableDataset
 from omop_plp.models.drift.changes import covariate_shifts, is_refused_too_often
-from omop_plp.models.drift.profile import Profile
 from omop_plp.models.drift.ranges import persons_having
-from omop_plp.models.model import Model
+from omop_plp.models.model import Model, Profile
 
 FAR_OUTSIDE, UNSEEN = "Value far outside those in development: ", "Category not seen in development: "
 # For a column without a stored range: standard deviations from its mean, or times R's largest value.
@@ -27,9 +26,9 @@ _AGE = 1002
 class Applicability:
     model: Model
 
-    @cached_property
+    @property
     def profile(self) -> Profile | None:
-        return Profile.of(self.model) if self.model.profile else None
+        return self.model.profile
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -92,7 +91,7 @@ class Applicability:
         """Return the names of the inputs whose distribution is not the profile's, the most influential first."""
         if not (self.profile and cells.height and cells.width):
             return []
-        return [one["name"] for one in covariate_shifts(self.model, self.profile, cells, persons, 1) if one["alert"]]
+        return [one.name for one in covariate_shifts(self.model, self.profile, cells, persons, 1) if one.alert]
 
     def often_refused_inputs(self, reasons: list[str | None]) -> list[str]:
         """Return the names of the inputs that rule out more rows than chance explains."""

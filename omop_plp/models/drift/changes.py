@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from omop_plp._utils.records import Records
 from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.data.moments import share_spread, standardised_difference
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.estimate import Estimate
 from omop_plp.evaluation.predictions import Predictions
-from omop_plp.models.drift.profile import Bins, Profile, moments_of, values_of
-from omop_plp.models.model import Model
+from omop_plp.models.drift.profile import moments_of, values_of
+from omop_plp.models.model import Bins, Model, Profile
 from omop_plp.models.predictors import Linear
 
 
@@ -43,8 +42,23 @@ class Change(NamedTuple):
         return bool(abs(self.size) >= RULES[kind].least_size and self.p_value * tests <= RULES[kind].chance)
 
 
-def covariate_shifts(model: Model, profile: Profile, cells: SparseRows, persons: int, periods: int) -> Records:
-    """Those that move the risk most come first."""
+class Shift(NamedTuple):
+    """How one covariate differs from the development data."""
+
+    covariate_id: int
+    name: str
+    is_share: bool
+    having: int
+    development: float
+    here: float
+    distance: float
+    impact: float  # on the mean log-odds
+    p_value: float
+    alert: bool
+
+
+def covariate_shifts(model: Model, profile: Profile, cells: SparseRows, persons: int, periods: int) -> list[Shift]:
+    """Return the shift of each of the model's columns. Those that move the risk most come first."""
     by_column, medians, tests = cells.transposed(), model.columns.medians, periods * cells.width
     having, means, *_ = moments_of(cells)
     is_flag = np.array([bins is None for bins in profile.bins], bool)
@@ -63,19 +77,18 @@ def covariate_shifts(model: Model, profile: Profile, cells: SparseRows, persons:
     )
     impacts, is_calendar = _impacts(model, means - usual), _are_of_the_calendar(model)
     return [
-        {
-            "covariate_id": int(model.covariate_ids[one]),
-            "name": model.covariate_names[one],
-            "is_share": bool(is_share[one]),
-        }
-        | {"having": int(counted[one])}
-        | {"development": float(usual[one] + medians[one]), "here": float(means[one] + medians[one])}
-        | {
-            "distance": float(sign[one] * distances[one]),
-            "impact": float(impacts[one]),
-            "p_value": float(p_values[one]),
-        }
-        | {"alert": not is_calendar[one] and Change(sizes[one], p_values[one]).alerts("covariates", tests)}
+        Shift(
+            covariate_id=int(model.covariate_ids[one]),
+            name=model.covariate_names[one],
+            is_share=bool(is_share[one]),
+            having=int(counted[one]),
+            development=float(usual[one] + medians[one]),
+            here=float(means[one] + medians[one]),
+            distance=float(sign[one] * distances[one]),
+            impact=float(impacts[one]),
+            p_value=float(p_values[one]),
+            alert=not is_calendar[one] and Change(sizes[one], p_values[one]).alerts("covariates", tests),
+        )
         for one in np.argsort(-np.abs(impacts), kind="stable").tolist()
     ]
 

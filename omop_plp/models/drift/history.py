@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.periods import day_number, period_name, period_of
-from omop_plp._utils.records import Records
+from omop_plp._utils.records import Records, Row
 from omop_plp.data.dataset import CohortDataset, Dataset
 from omop_plp.evaluation.estimate import Estimate, Interval
 from omop_plp.evaluation.metrics import estimate, metrics_in
 from omop_plp.evaluation.predictions import Predictions, person_numbers
 from omop_plp.models.drift.changes import covariate_shifts, outcome_changes, risk_changes
-from omop_plp.models.drift.profile import Profile
+from omop_plp.models.drift.profile import required_profile
 from omop_plp.models.model import Model
 
 MOST_PERIODS = 1_200
@@ -39,7 +39,7 @@ class History:
     is_fitted: np.ndarray  # for each row of the matrix, whether the model may have been fitted on it
 
     def __post_init__(self) -> None:
-        self.profile = Profile.of(self.model)
+        self.profile = required_profile(self.model)
         self.population, entries = self.data.select(self.outcome), self.data.entries
         self.period = period_of(entries.index_day, self.watch.by)
         self.place_of_row = np.full(len(entries), -1)
@@ -65,25 +65,25 @@ class History:
             own, name = rows[period_of_row == period], {"period": period_name(period, self.watch.by)}
             places = self._with_complete_outcomes(own)
             unseen = own[~self.is_fitted[own]] if places is None else self.population.rows[places]
-            row = name | {"rows": len(unseen), "training_rows": int(self.is_fitted[own].sum()), "alerts": ""}
+            row: Row = {**name, "rows": len(unseen), "training_rows": int(self.is_fitted[own].sum()), "alerts": ""}
             if not len(unseen):
                 history.append(row | {"state": ALL_FITTED})
                 continue
             persons = len(np.unique(self.data.entries.subject_id[unseen]))
             found = covariate_shifts(self.model, self.profile, cells.rows(unseen), persons, watched)
-            shifts += [name | one for rank, one in enumerate(found) if rank < _MOST_SHIFTS or one["alert"]]
+            shifts += [name | one._asdict() for rank, one in enumerate(found) if rank < _MOST_SHIFTS or one.alert]
             figures, alerts = self._figures(unseen, places, log_odds[unseen], persons, watched)
-            alerts += ["covariates"] * any(one["alert"] for one in found)
+            alerts += ["covariates"] * any(one.alert for one in found)
             history.append(row | figures | {"persons": persons, "alerts": ", ".join(alerts)})
         return {"periods": history, "shifts": shifts}
 
     def _figures(
         self, rows: np.ndarray, places: np.ndarray | None, log_odds: np.ndarray, persons: int, periods: int
-    ) -> tuple[dict[str, Any], list[str]]:
+    ) -> tuple[Row, list[str]]:
         person, follow_up = person_numbers(self.data.entries.subject_id[rows]), self.population.follow_up
         p = Predictions(np.zeros(len(rows), bool), log_odds, person)
         found = {"mean_risk": estimate("mean_risk", p)}
-        changes, figures = risk_changes(self.profile, p.risks, found["mean_risk"], persons), dict[str, Any](state=OPEN)
+        changes, figures = risk_changes(self.profile, p.risks, found["mean_risk"], persons), Row(state=OPEN)
         if places is not None:
             p = Predictions(self.population.labels[places], log_odds, person, follow_up and follow_up[places])
             found |= {name: estimate(name, p) for name in metrics_in("periods")}
@@ -93,14 +93,15 @@ class History:
             figures["risk_distance"] = changes["risk distribution"].size
         return figures | _flat(found), [kind for kind, change in changes.items() if change.alerts(kind, periods)]
 
-    def _baseline(self) -> dict[str, Any]:
+    def _baseline(self) -> Row:
         found = {name: Interval(lowest=0).around(value, error) for name, (value, error) in self.profile.metrics.items()}
         return {
             "period": "development",
             "state": BASELINE,
             "alerts": "",
             "rows": self.profile.unseen_persons,
-        } | _flat(found)
+            **_flat(found),
+        }
 
     def _with_complete_outcomes(self, rows: np.ndarray) -> np.ndarray | None:
         """The places in the population of a period's unseen rows, unless some of its outcomes may yet come."""
@@ -120,7 +121,7 @@ class History:
         return int(max(end, latest) if end <= day_number(date.today()) else latest)
 
 
-def _flat(found: dict[str, Estimate]) -> dict[str, Any]:
+def _flat(found: dict[str, Estimate]) -> Row:
     return {
         name + end: value
         for name, one in found.items()

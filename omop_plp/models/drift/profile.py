@@ -1,10 +1,6 @@
 """What the development data were like. It travels with the model, so it holds only coarse bins and rounded counts."""
 
-from contextlib import suppress
-from typing import Annotated, Any
-
 import numpy as np
-from pydantic import Field, ValidationError
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.periods import first_day, period_of
@@ -16,8 +12,7 @@ from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.metrics import estimate, metrics_in
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.drift.ranges import common_categories, common_genders, valid_ages, valid_ranges
-from omop_plp.models.model import Model
-from omop_plp.study.base import Day, Settings
+from omop_plp.models.model import Bins, Model, Profile
 
 _MOST_BINS, _ROWS_IN_A_BIN = 20, 50
 # Without dates, no row can be shown to come after development.
@@ -26,50 +21,18 @@ _NO_LAST_DAY = 999_999
 _FEW_RISKS = 32
 
 
-_Count = Annotated[int, Field(ge=0, lt=2**40)]
-_Number = Annotated[float, Field(gt=-1e100, lt=1e100)]
-Bins = tuple[list[_Number], list[Annotated[float, Field(ge=0, le=1)]]]  # cuts, and the share at or below each
+def required_profile(model: Model) -> Profile:
+    """Return the model's profile, or refuse a model that has none."""
+    if not model.profile:
+        raise InputError(
+            "This model has no profile of its development data to be compared with. Develop it again, or "
+            "give it one from this site with: validate --update intercept."
+        )
+    return model.profile
 
 
-class Profile(Settings):
-    rows: _Count
-    persons: _Count
-    until: Day  # the first day after the development rows' last month
-    # For each of the model's columns, as it reads them. A flag has no bins, and only the sign of its mean.
-    having: list[_Count]
-    means: list[_Number]
-    bins: list[Bins | None]
-    # Of rows that were not fitted. Each metric has its standard error.
-    unseen_persons: _Count
-    risk_bins: Bins | None
-    metrics: dict[str, tuple[_Number, Annotated[_Number, Field(gt=0)]]]
-    # Where the model applies. Models of format 2 have none of these.
-    ranges: list[tuple[_Number, _Number] | None] = Field(default_factory=list)  # of each column, in its own unit
-    # For each column of categories, the ids of the common ones, and whether there was no other.
-    categories: dict[str, tuple[list[int], bool]] = Field(default_factory=dict)
-    ages: tuple[int, int] | None = None
-    genders: list[int] | None = None
-
-    @classmethod
-    def of(cls, model: Model) -> "Profile":
-        if not model.profile:
-            raise InputError(
-                "This model has no profile of its development data to be compared with. Develop it again, or "
-                "give it one from this site with: validate --update intercept."
-            )
-        with suppress(ValidationError):
-            profile = cls.model_validate(model.profile)
-            lengths = {len(model.covariate_ids), len(profile.having), len(profile.means), len(profile.bins)}
-            lengths |= {len(profile.ranges or profile.having)}
-            are_paired = all(len(bins[0]) == len(bins[1]) for bins in (profile.risk_bins, *profile.bins) if bins)
-            are_positive = all(value > 0 for name, (value, _) in profile.metrics.items() if name != "calibration_slope")
-            if len(lengths) == 1 and are_paired and are_positive and max([0, *profile.having]) <= profile.rows:
-                return profile
-        raise InputError("The model's profile of its development data is damaged. Get a fresh copy of the model.")
-
-
-def profile_of(model: Model, data: Dataset, rows: np.ndarray, unseen: Predictions, are_its_own: bool) -> dict[str, Any]:
-    """`unseen` are predictions for rows that were not fitted: the model's own, or else those of its folds' models."""
+def profile_of(model: Model, data: Dataset, rows: np.ndarray, unseen: Predictions, are_its_own: bool) -> Profile:
+    """Return the profile of these rows. `unseen` are held-out predictions, by the model or by its folds' models."""
     cells = model.cells_in(data, rows)
     by_column = cells.transposed()
     is_flag, height = flags_of(by_column), len(rows)
@@ -79,24 +42,24 @@ def profile_of(model: Model, data: Dataset, rows: np.ndarray, unseen: Prediction
     # The mean of a value that only a few people have would give their values away.
     means = np.where(is_flag | (having >= DEFAULT_MINIMUM), means, 0)
     last_month = period_of(data.entries.index_day[rows], "month").max()
-    return {
-        "rows": rounded(height),
-        "persons": rounded(len(np.unique(data.entries.subject_id[rows]))),
-        "until": int(first_day(last_month + 1, "month")) if data.has_dates else _NO_LAST_DAY,
-        "having": rounded(having).tolist(),
-        "means": np.where(is_flag, np.sign(means), np.round(means / steps) * steps).tolist(),
-        "bins": [None if flag else _bins(values_of(by_column, column)) for column, flag in enumerate(is_flag.tolist())],
-        "unseen_persons": rounded(len(unseen) if unseen.person is None else len(np.unique(unseen.person))),
-        "risk_bins": _bins(unseen.risks) if are_its_own else None,
-        "metrics": _metrics(unseen),
-        "ranges": valid_ranges(model, data, by_column, is_flag),
-        "categories": common_categories(model, data, rows),
-        "ages": valid_ages(data, rows),
-        "genders": common_genders(data, rows),
-    }
+    return Profile(
+        rows=rounded(height),
+        persons=rounded(len(np.unique(data.entries.subject_id[rows]))),
+        until=int(first_day(last_month + 1, "month")) if data.has_dates else _NO_LAST_DAY,
+        having=rounded(having).tolist(),
+        means=np.where(is_flag, np.sign(means), np.round(means / steps) * steps).tolist(),
+        bins=[None if flag else _bins(values_of(by_column, column)) for column, flag in enumerate(is_flag.tolist())],
+        unseen_persons=rounded(len(unseen) if unseen.person is None else len(np.unique(unseen.person))),
+        risk_bins=_bins(unseen.risks) if are_its_own else None,
+        metrics=_metrics(unseen),
+        ranges=valid_ranges(model, data, by_column, is_flag),
+        categories=common_categories(model, data, rows),
+        ages=valid_ages(data, rows),
+        genders=common_genders(data, rows),
+    )
 
 
-def _metrics(unseen: Predictions) -> dict[str, list[float]]:
+def _metrics(unseen: Predictions) -> dict[str, tuple[float, float]]:
     """Return each metric and its standard error, from rounded counts or to the digits that the error warrants."""
     rows = len(unseen)
     estimates = {name: estimate(name, unseen) for name in ("mean_risk", *metrics_in("periods"))}
@@ -121,14 +84,14 @@ def _metrics(unseen: Predictions) -> dict[str, list[float]]:
         expected = metrics.get("mean_risk", significant(unseen.risks[:1], 2))[0]
         for name, divisor in (("event_rate", 1), ("observed_expected", expected)):
             pair = significant(np.array([share, error / rounded(rows)]) / divisor, np.array([3, 2]))
-            metrics |= {name: pair.tolist()} if name in metrics else {}
+            metrics |= {name: tuple(pair.tolist())} if name in metrics else {}
     return {name: pair for name, pair in metrics.items() if pair[0]}
 
 
-def _to_warranted_digits(value: float, error: float) -> list[float]:
+def _to_warranted_digits(value: float, error: float) -> tuple[float, float]:
     """Return the value in steps of half its standard error, and that error to one digit."""
     error = float(significant(error, 1))
-    return [float(significant(round(2 * value / error) * error / 2, 6)), error]
+    return float(significant(round(2 * value / error) * error / 2, 6)), error
 
 
 def flags_of(by_column: SparseRows) -> np.ndarray:
@@ -153,10 +116,10 @@ def values_of(by_column: SparseRows, column: int) -> np.ndarray:
     return np.r_[stored, np.zeros(by_column.width - len(stored))]
 
 
-def _bins(values: np.ndarray) -> list[list[float]]:
+def _bins(values: np.ndarray) -> Bins:
     """Round cuts, and the share of the values at or below each."""
     ordered, count = np.sort(values), int(np.clip(len(values) // _ROWS_IN_A_BIN, 1, _MOST_BINS))
     cuts = np.unique(significant(ordered[np.arange(1, count) * len(ordered) // count], 2))
     below = np.searchsorted(ordered, cuts, "right")
     is_safe = np.minimum(np.diff(below, prepend=0), len(ordered) - below) >= _ROWS_IN_A_BIN / 2
-    return [cuts[is_safe].tolist(), rounded_share(below[is_safe], len(ordered)).round(4).tolist()]
+    return cuts[is_safe].tolist(), rounded_share(below[is_safe], len(ordered)).round(4).tolist()

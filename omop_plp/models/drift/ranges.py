@@ -13,7 +13,7 @@ _WIDENING = 4
 _SIDES = np.array([-1, 1])
 
 
-def valid_range(values: np.ndarray) -> list[float] | None:
+def valid_range(values: np.ndarray) -> tuple[float, float] | None:
     """Return round bounds far beyond the values, or None if too few of them differ from their median.
 
     A bound is four times as far from the median as the tenth most extreme value. Where the tail is long, that distance
@@ -34,13 +34,15 @@ def valid_range(values: np.ndarray) -> list[float] | None:
         bounds = significant(np.ceil((reach + median * _SIDES) / step) * step * _SIDES, 12) + 0.0
     if ordered[0] >= 0 and (ordered % 1 == 0).all():  # a count or an age, where -1 stands for "unknown"
         bounds[0] = max(bounds[0], 0)
-    return bounds.tolist() if (np.abs(bounds) < 1e100).all() else None
+    return (float(bounds[0]), float(bounds[1])) if (np.abs(bounds) < 1e100).all() else None
 
 
-def valid_ranges(model: Model, data: Dataset, by_column: SparseRows, is_flag: np.ndarray) -> list[list[float] | None]:
+def valid_ranges(
+    model: Model, data: Dataset, by_column: SparseRows, is_flag: np.ndarray
+) -> list[tuple[float, float] | None]:
     """Return the range of each of the model's columns, or None for one without a value. `by_column` has its cells."""
     is_measured = np.append(data.design.is_imputed, False)[model.columns_in(data)]
-    ranges: list[list[float] | None] = [None] * by_column.height
+    ranges: list[tuple[float, float] | None] = [None] * by_column.height
     stored = by_column.stored if (is_measured | ~is_flag).any() else np.empty(0)
     for column in np.flatnonzero(is_measured | ~is_flag).tolist():
         cells = stored[by_column.starts[column] : by_column.starts[column + 1]]
@@ -48,11 +50,11 @@ def valid_ranges(model: Model, data: Dataset, by_column: SparseRows, is_flag: np
         if not is_measured[column]:
             values = np.r_[values, np.zeros(by_column.width - len(values))]
         is_yes_or_no = is_measured[column] and len(values) >= DEFAULT_MINIMUM and np.isin(values, (0, 1)).all()
-        ranges[column] = [0.0, 1.0] if is_yes_or_no else valid_range(values)
+        ranges[column] = (0.0, 1.0) if is_yes_or_no else valid_range(values)
     return ranges
 
 
-def common_categories(model: Model, data: Dataset, rows: np.ndarray) -> dict[str, list[list[int] | bool]]:
+def common_categories(model: Model, data: Dataset, rows: np.ndarray) -> dict[str, tuple[list[int], bool]]:
     """For each column of categories that the model reads, return the ids of those that enough persons have, and
     whether there was no other. A rarer category is not listed, since it could point to a person."""
     if not isinstance(data, TableDataset):
@@ -62,7 +64,7 @@ def common_categories(model: Model, data: Dataset, rows: np.ndarray) -> dict[str
         if data.kinds[key] == "categories" and key in model.design.predictors:
             own = (data.origins == origin) & (persons > 0)
             is_common = persons[own] >= DEFAULT_MINIMUM
-            found[key] = [data.covariate_ids[own][is_common].tolist(), bool(is_common.all())]
+            found[key] = data.covariate_ids[own][is_common].tolist(), bool(is_common.all())
     return found
 
 
@@ -72,12 +74,12 @@ def persons_having(data: Dataset, rows: np.ndarray) -> np.ndarray:
     return column_counts(data.cells, rows, data.entries.subject_id[rows])[1]
 
 
-def valid_ages(data: Dataset, rows: np.ndarray) -> list[int] | None:
+def valid_ages(data: Dataset, rows: np.ndarray) -> tuple[int, int] | None:
     """Return the range of ages on OMOP, which a model's age groups do not show."""
     if not isinstance(data, CohortDataset):
         return None
     bounds = valid_range(data.entries.age[rows][data.entries.birth_year[rows] != 0])
-    return [round(bound) for bound in bounds] if bounds else None
+    return (round(bounds[0]), round(bounds[1])) if bounds else None
 
 
 def common_genders(data: Dataset, rows: np.ndarray) -> list[int] | None:

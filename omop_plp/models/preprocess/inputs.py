@@ -6,6 +6,7 @@ import numpy as np
 
 from omop_plp._utils.jit import kernel
 from omop_plp.data.design import DesignMatrix
+from omop_plp.data.moments import ColumnSums
 from omop_plp.data.sparse import SparseRows
 from omop_plp.study.settings import Preprocessing
 
@@ -28,8 +29,8 @@ class Inputs(NamedTuple):
 
 
 def column_counts(cells: SparseRows, rows: np.ndarray, subject_ids: np.ndarray) -> np.ndarray:
-    """For each column, without its zeros: rows, persons, and values other than 1. A person's rows are adjacent."""
-    return _count(cells.starts, cells.indices, cells.values, cells.width, rows, subject_ids).T[:3]
+    """Return, for each column's values other than 0, the number of rows, of persons, and of values other than 1."""
+    return np.array(ColumnSums.of(cells, rows, subject_ids)[:3])
 
 
 def learn_inputs(design: DesignMatrix, rows: np.ndarray, counts: np.ndarray, rules: Preprocessing) -> Inputs:
@@ -53,23 +54,3 @@ def learn_inputs(design: DesignMatrix, rows: np.ndarray, counts: np.ndarray, rul
 @kernel
 def _medians(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.array([np.median(values[starts[column] : starts[column + 1]]) for column in range(len(starts) - 1)])
-
-
-@kernel
-def _count(
-    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int, rows: np.ndarray, subject_ids: np.ndarray
-) -> np.ndarray:
-    tally = np.zeros((width, 4), np.int32)  # the last is the last person seen
-    person = 0
-    for position, row in enumerate(rows):
-        person += position == 0 or subject_ids[position] != subject_ids[position - 1]
-        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            column = np.uint32(indices[cell])
-            if len(values):
-                if values[cell] == 0:
-                    continue
-                tally[column, 2] += values[cell] != 1
-            tally[column, 0] += 1
-            tally[column, 1] += tally[column, 3] != person
-            tally[column, 3] = person
-    return tally

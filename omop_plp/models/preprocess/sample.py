@@ -7,7 +7,7 @@ import numpy as np
 
 from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import Unworkable
-from omop_plp._utils.jit import kernel
+from omop_plp.data.moments import ColumnSums
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.preprocess.inputs import Inputs
 
@@ -114,11 +114,13 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, sample: Sample, cells: SparseRows) -> "Summary":
         sizes = np.bincount(sample.labels, sample.weights, 2)[:, None]
-        sums, squares, lowest, highest, is_flag = _summarise(
-            cells.starts, cells.indices, cells.values, cells.width, sample.labels, sample.weights
-        )
-        means = sums / sizes
-        return cls(sizes, means, np.maximum(squares / sizes - means**2, 0), lowest, highest, is_flag)
+        classes = [np.flatnonzero(sample.labels == label) for label in (False, True)]
+        by_class = [ColumnSums.of(cells, rows, weights=sample.weights[rows], absent_is_zero=True) for rows in classes]
+        sums = ColumnSums(*map(np.array, zip(*by_class, strict=True)))
+        means, lowest, highest = sums.total / sizes, sums.lowest.min(axis=0), sums.highest.max(axis=0)
+        at_extremes = sums.at_lowest * (sums.lowest == lowest) + sums.at_highest * (sums.highest == highest)
+        is_flag = at_extremes.sum(axis=0) >= cells.height
+        return cls(sizes, means, np.maximum(sums.squares / sizes - means**2, 0), lowest, highest, is_flag)
 
     @property
     def centres(self) -> np.ndarray:
@@ -144,28 +146,3 @@ def dense(cells: SparseRows, who: str) -> np.ndarray:
     if cells.height * cells.width > _MOST_DENSE_CELLS and not cells.is_dense:
         raise Unworkable(f"{who} would have to make this wide, sparse matrix dense. Add a selector")
     return cells.to_dense()
-
-
-@kernel
-def _summarise(
-    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int, labels: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    sums, squares, stored = np.zeros((2, width)), np.zeros((2, width)), np.zeros(width, np.int64)
-    lowest, highest, is_flag = np.full(width, np.inf), np.full(width, -np.inf), np.ones(width, np.bool_)
-
-    def meet(column: int, value: float) -> None:
-        is_flag[column] &= lowest[column] >= highest[column] or value == lowest[column] or value == highest[column]
-        lowest[column], highest[column] = min(lowest[column], value), max(highest[column], value)
-
-    for row in range(len(labels)):
-        label = int(labels[row])
-        for cell in range(starts[row], starts[row + 1]):
-            column, value = indices[cell], values[cell] if len(values) else 1.0
-            sums[label, column] += weights[row] * value
-            squares[label, column] += weights[row] * value * value
-            stored[column] += 1
-            meet(column, value)
-    for column in range(width):
-        if stored[column] < len(labels):
-            meet(column, 0.0)
-    return sums, squares, lowest, highest, is_flag

@@ -13,6 +13,7 @@ from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.predictors import Hazards, Linear, Network, Predictor, SecondOrder, Stack, Trees
 from omop_plp.models.predictors.linear import weighted_sums
 from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.rounding import steps
 from omop_plp.models.rounding.coefficients import Ridge, coarse_coefficients
 from omop_plp.models.rounding.steps import on_grid
@@ -32,9 +33,11 @@ class _Rows(NamedTuple):
     medians: np.ndarray
     new_medians: np.ndarray
     spreads: np.ndarray
+    sample: Sample  # with the weights, and any synthetic rows
 
     def only(self, columns: np.ndarray) -> "_Rows":
-        return _Rows(self.cells.columns(columns), self.labels, *(part[columns] for part in self[2:]))
+        of_columns = self.medians[columns], self.new_medians[columns], self.spreads[columns]
+        return _Rows(self.cells.columns(columns), self.labels, *of_columns, self.sample.only_columns(columns))
 
     @property
     def information(self) -> float:
@@ -62,6 +65,7 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
         inputs.medians,
         new_inputs.medians,
         spreads,
+        whole.only_columns(np.flatnonzero(np.isin(whole.inputs.columns, inputs.columns))),
     )
     rows = trainer.split.population.rows[order[0]]
     cells = inputs.read(whole.source, rows)
@@ -164,7 +168,7 @@ def _rounded(predictor: Predictor, rows: _Rows) -> Predictor:
             moved = (predictor.log_odds(rows.cells) - new.log_odds(rows.cells)).mean()
             return replace(new, intercept=rows.coarse_intercept(predictor.intercept + moved))
         case Trees():
-            trees = with_rounded_leaves(predictor, rows.cells, rows.labels)
+            trees = with_rounded_leaves(predictor, rows.cells, rows.sample)
             trees = with_rounded_splits(trees, rows.medians, rows.new_medians, rows.spreads)
             return replace(trees, intercept=rows.coarse_intercept(trees.intercept))
         case Network():

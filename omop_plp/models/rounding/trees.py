@@ -9,6 +9,7 @@ import numpy as np
 from omop_plp._utils.rounding import DEFAULT_MINIMUM, significant
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.predictors.trees import LEAF, Forest, Trees
+from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.rounding.steps import (
     EVENTS_IN_A_STEP,
     SHARE_OF_ERROR,
@@ -21,8 +22,9 @@ from omop_plp.models.rounding.steps import (
 _TREES_AT_ONCE = 25
 
 
-def with_rounded_leaves(trees: Trees, cells: SparseRows, labels: np.ndarray) -> Trees:
-    """Return the trees with rounded leaves, and with no value at other nodes. The rows are those that were fitted."""
+def with_rounded_leaves(trees: Trees, cells: SparseRows, sample: Sample) -> Trees:
+    """Return the trees with rounded leaves, and with no value at other nodes. `cells` are the sample's real rows."""
+    labels = sample.labels[: cells.height]
     rows, events = np.zeros((2, len(trees.column)))
     for leaves in _leaves_in_batches(trees, cells):
         rows += np.bincount(leaves.ravel(), minlength=len(rows))
@@ -38,7 +40,7 @@ def with_rounded_leaves(trees: Trees, cells: SparseRows, labels: np.ndarray) -> 
         # Each tree saw its own bootstrap sample, so its leaves are not the counts of the data.
         value = on_grid(trees.value, np.sqrt(np.maximum(trees.value * (1 - trees.value), 1 / sizes) / sizes) / 2)
     else:
-        value = _single_tree_leaves(trees.value, rows, events)
+        value = _single_tree_leaves(trees.value, rows, events, _log_weight_ratios(trees, sample, rows, events))
         trees = replace(trees, gain=_gains_of_leaves(trees, value, sizes))
     return replace(trees, value=np.where(trees.column == LEAF, value, 0.0), gain=_pooled_gains(trees))
 
@@ -77,7 +79,21 @@ def _boosted_leaves(trees: Trees, cells: SparseRows, information: np.ndarray, is
     return values
 
 
-def _single_tree_leaves(risks: np.ndarray, rows: np.ndarray, events: np.ndarray) -> np.ndarray:
+def _log_weight_ratios(tree: Trees, sample: Sample, rows: np.ndarray, events: np.ndarray) -> np.ndarray:
+    """Return how much more each leaf's events weigh against its non-events than in the whole sample, as a logarithm.
+
+    Censoring, remedies and synthetic rows all make this differ between leaves. It is 0 where the rows of a class weigh
+    the same, whatever the counts.
+    """
+    (leaf,), ratios = tree.leaves(sample.cells(), slice(1)), []
+    for label, counts in ((True, events), (False, rows - events)):
+        weights = np.bincount(leaf, sample.weights * (sample.labels == label), len(rows))
+        # One row of average weight is added, so that an empty cell has a ratio too.
+        ratios.append((weights * counts.sum() / weights.sum() + 1) / (counts + 1))
+    return np.log(ratios[0] / ratios[1])
+
+
+def _single_tree_leaves(risks: np.ndarray, rows: np.ndarray, events: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
     """Return risks that follow from each leaf's coarse size, and from its rarer class counted in runs of four."""
     is_leaf, rare_events = rows > 0, 2 * events.sum() <= rows.sum()
     rarer = events if rare_events else rows - events
@@ -88,10 +104,12 @@ def _single_tree_leaves(risks: np.ndarray, rows: np.ndarray, events: np.ndarray)
     overall = coarse_count(rarer.sum()) / coarse_count(rows.sum())
     share = np.where(run == 0, np.minimum(share, overall), share)
     shares = share if rare_events else 1 - share
-    # Sampling and weights move all leaves' odds by about one factor.
-    fitted, counted = np.average(risks, weights=rows), np.average(shares, weights=rows)
+    error = 1 / np.sqrt(coarse_count(rows) * shares * (1 - shares))
+    odds = shares / (1 - shares) * np.exp(on_grid(log_weights, error / 2))
+    # What is left of sampling and weights moves all leaves' odds by about one factor.
+    fitted, counted = np.average(risks, weights=rows), np.average(odds / (1 + odds), weights=rows)
     factor = 2 ** np.round(np.log2(fitted / (1 - fitted) * (1 - counted) / counted))
-    odds = significant(factor * shares / (1 - shares), 2)
+    odds = significant(factor * odds, 2)
     return np.where(is_leaf, odds / (1 + odds), on_grid(risks, 0.2))
 
 

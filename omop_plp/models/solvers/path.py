@@ -13,13 +13,16 @@ import numpy as np
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.solvers import kernels
 from omop_plp.models.solvers.losses import Expansion, Loss
-from omop_plp.models.solvers.quadratic import DenseQuadratic, Quadratic
+from omop_plp.models.solvers.quadratic import DenseQuadratic, Quadratic, WideQuadratic
 from omop_plp.models.solvers.screening import Screen
 
 TOLERANCE = 2e-8
 _STEP = 0.85
 _MAX_NEWTON_STEPS = 500
 _MOST_FOR_A_HESSIAN = 300
+# Coordinate descent stalls on correlated columns under a weak ridge penalty. After this many Newton steps they are
+# solved exactly, if the matrix has no more cells than this.
+_STEPS_BEFORE_EXACT, _MOST_CELLS_FOR_EXACT = 12, 20_000_000
 
 
 class NotConverged(ArithmeticError):
@@ -49,7 +52,7 @@ class ColumnMatrix:
     """A matrix in the form that the kernels take."""
 
     def __init__(self, by_column: SparseRows) -> None:
-        self.height, self.width = by_column.width, by_column.height
+        self.by_column, self.height, self.width = by_column, by_column.width, by_column.height
         is_binary = np.ones(self.width, bool)
         if len(by_column.values):
             others_before = np.r_[0, np.cumsum(by_column.values != 1)]
@@ -149,7 +152,7 @@ class PathSolver:
         for number in range(_MAX_NEWTON_STEPS):
             point = self._point
             if number % 3 == 0:
-                model = self._quadratic(columns, l1, l2)
+                model = self._quadratic(columns, l1, l2, is_slow=number >= _STEPS_BEFORE_EXACT)
             row_gradient = point.loss.gradient
             place = point.coefficients[columns], kernels.dots(design, columns, row_gradient), row_gradient.sum()
             gain, enough = model.gain(*place), self.tolerance * self._null_loss
@@ -160,10 +163,16 @@ class PathSolver:
             self._advance(intercept_step, step, penalty)
         raise NotConverged(f"the solver did not converge at penalty {penalty:.3g}")
 
-    def _quadratic(self, columns: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> Quadratic:
-        if self.matrix.dense is not None and 0 < len(columns) <= min(_MOST_FOR_A_HESSIAN, self.matrix.height):
-            return DenseQuadratic(self.matrix.dense, columns, self._point.loss.curvature, l1, l2)
-        return Quadratic(self.matrix.design, columns, self._point.loss.curvature, l1, l2)
+    def _quadratic(self, columns: np.ndarray, l1: np.ndarray, l2: np.ndarray, is_slow: bool) -> Quadratic:
+        matrix, curvature = self.matrix, self._point.loss.curvature
+        if matrix.dense is not None and 0 < len(columns) <= min(_MOST_FOR_A_HESSIAN, matrix.height):
+            return DenseQuadratic(matrix.dense, columns, curvature, l1, l2)
+        if is_slow and not self.l1_ratio and l2.all() and matrix.height * matrix.width <= _MOST_CELLS_FOR_EXACT:
+            dense = matrix.by_column.to_dense() if matrix.dense is None else matrix.dense
+            if len(columns) > matrix.height:
+                return WideQuadratic(dense, columns, curvature, l2)
+            return DenseQuadratic(dense, columns, curvature, l1, l2)
+        return Quadratic(matrix.design, columns, curvature, l1, l2)
 
     def _advance(self, intercept_step: float, step: np.ndarray, penalty: float) -> None:
         objective = self._objective(self._point, penalty)

@@ -64,3 +64,19 @@ class DenseQuadratic(Quadratic):
         if self._l1.any():
             return kernels.descend_on_hessian(self._hessian, start, gradient, self._l1, self._l2, precision / 4)
         return -np.linalg.solve(self._hessian + np.diag(self._l2 + 1e-12 * self._squares), gradient + self._l2 * start)
+
+
+class WideQuadratic(Quadratic):
+    """Takes exact Newton steps for a ridge penalty with more columns than rows, by Woodbury's identity."""
+
+    def __init__(self, dense: np.ndarray, columns: np.ndarray, curvature: np.ndarray, l2: np.ndarray) -> None:
+        self._l1, self._l2, self._total_curvature = np.zeros(len(l2)), l2, curvature.sum()
+        whitened = np.empty((len(columns), len(curvature)))
+        self._means, sizes = kernels.whiten(dense, columns, curvature, whitened)
+        self._squares = (whitened**2).sum(axis=1) * sizes**2 + 1e-300
+        self._scaled = whitened * (sizes / np.sqrt(l2))[:, None]
+        self._of_rows = np.eye(len(curvature)) + self._scaled.T @ self._scaled
+
+    def _change(self, start: np.ndarray, gradient: np.ndarray, precision: float) -> np.ndarray:
+        slopes = (gradient + self._l2 * start) / np.sqrt(self._l2)
+        return (self._scaled @ np.linalg.solve(self._of_rows, slopes @ self._scaled) - slopes) / np.sqrt(self._l2)

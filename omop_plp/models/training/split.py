@@ -125,6 +125,12 @@ class Split:
         return _with_folds(fold, self.population, self.method.split.folds, derive_seed(self.method.seed, *purpose))
 
 
+def stated_test_fractions(rules: SplitRules) -> dict[str, float]:
+    """Return the test set's stated share of the rows and of the events, or NaN where the study states none."""
+    fraction = np.nan if rules.test_from or rules.outer_folds else rules.test_fraction or np.nan
+    return {"rows": fraction, "events": np.nan if rules.by == "time" else fraction}
+
+
 def first_folds(population: Population, rules: SplitRules, seed: int) -> np.ndarray:
     if rules.by == "time" and len(population.rows):
         return _with_folds(_sides_in_time(population, rules), population, rules.folds, seed)

@@ -12,7 +12,7 @@ from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.moments import Moments
 from omop_plp.data.sparse import SparseRows
-from omop_plp.models.drift.profile import Profile, values_of
+from omop_plp.models.drift.profile import required_profile, values_of
 from omop_plp.models.model import Model
 from omop_plp.models.preprocess.inputs import Inputs
 
@@ -42,7 +42,7 @@ class Closeness(NamedTuple):
 
 def closeness_to_profile(model: Model, data: Dataset, rows: np.ndarray, labels: np.ndarray) -> Closeness:
     """Compare rows with the counts, means and bins of the model's profile."""
-    profile = Profile.of(model)
+    profile = required_profile(model)
     size = _size(profile.rows, len(rows))
     by_column, sample = model.cells_in(data, rows).transposed(), _sample(len(rows))
     share_variance, summaries, binned = _COUNT_VARIANCE / size**2, [], 0
@@ -77,7 +77,7 @@ def closeness_to_training_means(
     columns, sample = model.columns, _sample(len(rows))
     if not (stated_rows := model.development.training_rows):
         return Closeness(1, True)
-    size, found = _size(stated_rows, len(rows)), model.columns_in(data)
+    size, found = _size(stated_rows, len(rows), DEFAULT_MINIMUM), model.columns_in(data)
     is_measured = np.append(data.design.is_imputed, False)[found]
     by_column = Inputs(found, np.zeros(len(found))).read(data.design.cells, rows).transposed()
     summaries, behind = [], Moments.of(data.design, rows).behind
@@ -115,7 +115,7 @@ def _event_rate(model: Model, labels: np.ndarray, sample: np.ndarray, others: in
         or model.development.updated_on is not None
     ):
         return []
-    return [Summary(events / rows, 1.5 * _COUNT_VARIANCE / rows**2, labels.mean(), labels[sample])]
+    return [Summary(events / rows, 2 * _COUNT_VARIANCE / rows**2, labels.mean(), labels[sample])]
 
 
 def _closeness(summaries: list[Summary], inverse_sizes: float) -> Closeness:
@@ -140,9 +140,9 @@ def _closeness(summaries: list[Summary], inverse_sizes: float) -> Closeness:
     return Closeness(float(chdtr(is_clear.sum(), distance)), is_within_rounding)
 
 
-def _size(stated: int, here: int) -> int:
+def _size(stated: int, here: int, most_error: float = DEFAULT_MINIMUM / 2) -> int:
     """The stated number of rows is rounded, and the number here is the exact one if these are the rows."""
-    return here if abs(stated - here) <= DEFAULT_MINIMUM / 2 else max(stated, 1)
+    return here if abs(stated - here) <= most_error else max(stated, 1)
 
 
 def _most_summaries(rows: int) -> int:

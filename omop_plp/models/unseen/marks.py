@@ -13,6 +13,9 @@ from omop_plp.data.tabular.dataset import TableDataset
 # What a row was to a model. Of several parts, the highest counts.
 NEW, UNUSED, TESTED, FITTED = range(4)
 NO_LABEL = 2
+# The field of the days observed before entry.
+HISTORY = "history"
+OMOP_FIELDS = ("covariates", "birth and sex", HISTORY)
 
 
 class Marks(NamedTuple):
@@ -33,7 +36,7 @@ class Marks(NamedTuple):
         if isinstance(data, TableDataset):
             fields, field_of_column = list(data.kinds), data.origins
         else:
-            fields, field_of_column = ["covariates", "birth and sex", "history"], np.zeros(cells.width, np.int64)
+            fields, field_of_column = list(OMOP_FIELDS), np.zeros(cells.width, np.int64)
         hashes = np.zeros((len(rows), len(fields)), np.uint32)
         is_read = np.isin(ids, ids if covariate_ids is None else covariate_ids)
         # In single precision, a value is the same after most changes of file format or engine.

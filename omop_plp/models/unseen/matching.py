@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from omop_plp._utils.hashing import seeded_hash
-from omop_plp.models.unseen.marks import NEW, NO_LABEL, Marks
+from omop_plp.models.unseen.marks import HISTORY, NEW, NO_LABEL, OMOP_FIELDS, Marks
 
 _ALPHA, _ALPHA_OF_A_TIE = 1e-5, 1e-3
 # Another site's rows may be this many times as likely to match by chance as rows from the same distribution.
@@ -22,13 +22,15 @@ _GROUPS = 4
 _FEW_REPEATS = 0.001
 _NEARLY_ALL = 0.99
 _ROWS_FOR_CHI_SQUARE = 10
+# Rows with no more distinct contents than this cannot be told apart, so their outcomes must agree too.
+_FEW_CONTENTS = 4
 
 
 class _View(NamedTuple):
     """One way to compare rows. Each item has an entry for each row."""
 
     content: np.ndarray
-    key: np.ndarray | None  # the id or the day, if it is compared too
+    key: np.ndarray | None  # of the id, the day and the days observed, as far as they are compared too
 
     def marks(self, rows: np.ndarray) -> np.ndarray:
         return self.content[rows] if self.key is None else _joined(self.content[rows], self.key[rows])
@@ -40,14 +42,24 @@ def match(known: Marks, here: Marks) -> np.ndarray:
     # Among equal rows, the fitted ones are paired first, and with the earliest rows here.
     known_order = np.argsort(-known.role, kind="stable")
     here_order = np.argsort(here.day, kind="stable") if len(here.day) else np.arange(len(roles))
+    groups = _coarse_groups(here)
     for theirs, ours, is_by_id in _views(known, here):
         left, new = known_order[~is_found[known_order]], here_order[roles[here_order] == NEW]
         if not len(left) or not len(new):
             break
         old_marks, new_marks = theirs.marks(left), ours.marks(new)
-        if not _exceeds_decoys(old_marks, new_marks, ours, new, is_by_id):
+        if not _common_count(old_marks, new_marks):
             continue
         labelled = _joined(old_marks, known.label[left]), _joined(new_marks, here.label[new])
+        if ours.key is not None:
+            decoys = _Decoys(ours.content[new], ours.key[new], new if is_by_id else here.day[new])
+            has_few_contents = len(np.unique(theirs.content[left])) <= _FEW_CONTENTS
+            if not (
+                decoys.are_beaten_on_outcomes(labelled[0], here.label[new])
+                if has_few_contents
+                else decoys.are_beaten_on_content(old_marks, groups[new])
+            ):
+                continue
         with_outcomes = labelled[1][here.label[new] != NO_LABEL]
         if not (is_by_id or _share_rare_marks(old_marks, new_marks) or _have_like_counts(labelled[0], with_outcomes)):
             continue
@@ -63,34 +75,72 @@ def _views(known: Marks, here: Marks) -> Iterator[tuple[_View, _View, bool]]:
     groups = min(len(shared), _GROUPS) if len(shared) > 2 else 0
     subsets = [shared, *(np.delete(shared, slice(group, None, groups)) for group in range(groups))]
     has_ids, has_days = (all(len(getattr(side, name)) for side in (known, here)) for name in ("person", "day"))
-    contents = [(known.content(fields), here.content(fields)) for fields in subsets]
-    for by_day, (theirs, ours) in product((True, False) if has_days else (False,), contents):
-        if has_ids:
-            keys = [_joined(side.person.view(np.uint64), side.day) if by_day else side.person for side in (known, here)]
-            yield _View(theirs, keys[0]), _View(ours, keys[1]), True
-        yield _View(theirs, known.day if by_day else None), _View(ours, here.day if by_day else None), False
+    history = HISTORY if {*shared} == {*OMOP_FIELDS} else ""
+    contents = [[side.content(fields[fields != history]) for side in (known, here)] for fields in subsets]
+    for by_day, (fields, content) in product(
+        (True, False) if has_days else (False,), zip(subsets, contents, strict=True)
+    ):
+        for by_id in (True, False) if has_ids else (False,):
+            keys = [_key(side, by_id, by_day, bool(history) and history in fields) for side in (known, here)]
+            yield _View(content[0], keys[0]), _View(content[1], keys[1]), by_id
+
+
+def _coarse_groups(marks: Marks) -> np.ndarray:
+    """Return a hash of the fields, such as sex, that together have too few values for their agreement to count."""
+    groups = marks.content(marks.fields[[len(np.unique(hashes)) <= _FEW_CONTENTS for hashes in marks.hashes.T]])
+    return groups if len(np.unique(groups)) <= _FEW_CONTENTS else np.zeros_like(groups)
+
+
+def _key(marks: Marks, by_id: bool, by_day: bool, by_history: bool) -> np.ndarray | None:
+    """Return a hash of what unrelated sites may share. The days observed often follow from the index date."""
+    parts = [part for part, is_used in ((marks.person, by_id), (marks.day, by_day)) if is_used]
+    if by_history:
+        parts.append(marks.content(np.array([HISTORY])).view(np.int64))
+    return np.sum([seeded_hash(part, place, "key") for place, part in enumerate(parts)], axis=0) if parts else None
 
 
 def _joined(marks: np.ndarray, values: np.ndarray) -> np.ndarray:
     return marks + seeded_hash(values, 0, "joined")
 
 
-def _exceeds_decoys(old: np.ndarray, new: np.ndarray, view: _View, rows: np.ndarray, is_by_id: bool) -> bool:
-    """Whether more rows match than do when each is given the next id or day instead of its own.
+class _Decoys(NamedTuple):
+    """The new rows, each with its own key and with the values of a nearby row.
 
-    Unrelated sites often have the same ids and days, such as 1 to N or one row a day.
+    Unrelated sites often have the same ids and days, such as 1 to N or one row a day. The decoys have them too, so only
+    the matches beyond theirs are evidence.
     """
-    from scipy.special import bdtrc
 
-    if not (real := _common_count(old, new)) or view.key is None:
-        return real > 0
-    keys, first, place = np.unique(view.key[rows], return_index=True, return_inverse=True)
-    # A table's ids are hashed, so the next one is the next in the file.
-    order = np.argsort(rows[first]) if is_by_id else np.arange(len(keys))
-    following = np.empty_like(keys)
-    following[order] = np.roll(keys[order], 1)
-    decoys = _common_count(old, _joined(view.content[rows], following[place]))
-    return bool(bdtrc(real - 1, real + decoys, 0.5) < _ALPHA)
+    content: np.ndarray
+    key: np.ndarray
+    place: np.ndarray  # in the file or in time, so that any trend is kept
+
+    def are_beaten_on_content(self, old: np.ndarray, groups: np.ndarray) -> bool:
+        """Return whether more rows match with their own content than with that of a neighbour in their group."""
+        from scipy.special import bdtrc
+
+        real, decoys = (
+            _common_count(old, _joined(one, self.key)) for one in (self.content, self._moved(self.content, groups))
+        )
+        return bool(bdtrc(real - 1, real + decoys, 0.5) < _ALPHA)
+
+    def are_beaten_on_outcomes(self, old_labelled: np.ndarray, labels: np.ndarray) -> bool:
+        """Return whether more rows match with their own outcome than with that of a neighbour of equal content."""
+        marks, counts = np.unique(old_labelled, return_counts=True)
+
+        def matches(outcomes: np.ndarray) -> np.ndarray:
+            new = np.sort(_joined(_joined(self.content, self.key), outcomes))
+            return np.minimum(counts, np.searchsorted(new, marks, "right") - np.searchsorted(new, marks))
+
+        gains = 1.0 * matches(labels) - matches(self._moved(labels, self.content))
+        # Hoeffding's bound, since without shared rows each gain is as likely to be a loss.
+        return bool(gains.sum() > np.sqrt(-2 * np.log(_ALPHA) * (gains @ gains)))
+
+    def _moved(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Return the values moved on by as many rows as the commonest key has."""
+        order = np.lexsort((seeded_hash(np.arange(len(values)), 0, "decoy"), self.place, groups))
+        moved = np.empty_like(values)
+        moved[order] = np.roll(values[order], np.unique(self.key, return_counts=True)[1].max())
+        return moved
 
 
 def _common_count(old: np.ndarray, new: np.ndarray) -> int:

@@ -8,11 +8,11 @@ import numpy as np
 
 from omop_plp._utils.hashing import seeded_hash
 from omop_plp._utils.periods import day_number
-from omop_plp._utils.rounding import rounded
+from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.follow_up import FollowUp
 from omop_plp.data.population import Population
-from omop_plp.models.drift.profile import Profile
+from omop_plp.models.drift.profile import required_profile
 from omop_plp.models.model import Model
 from omop_plp.models.predictors import Linear
 from omop_plp.models.training.split import TEST, first_folds
@@ -128,7 +128,7 @@ def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, h
 def _could_be_its_own(model: Model, data: Dataset, by_profile: bool) -> np.ndarray:
     """Return which rows are of the model's development months, and within its study's dates and sample."""
     days, is_dated = data.entries.index_day, model.design.problem.has_dates
-    is_kept = days < (Profile.of(model).until if by_profile and is_dated and data.has_dates else np.inf)
+    is_kept = days < (required_profile(model).until if by_profile and is_dated and data.has_dates else np.inf)
     if model.development.updated_on is not None or not _states_its_split(model):
         return is_kept
     rules = getattr(model.design.problem, "entries", Entries())
@@ -167,7 +167,7 @@ def _split_again(model: Model, population: Population, is_early: np.ndarray) -> 
 
 def _is_its_own_split(model: Model, data: Dataset, rows: np.ndarray, labels: np.ndarray, drawn_from: int) -> bool:
     """Whether rows that have the means of the training rows are those rows. Other ids would have drawn others."""
-    if rounded(len(rows)) != model.development.training_rows:
+    if abs(len(rows) - (model.development.training_rows or 0)) > DEFAULT_MINIMUM:
         return False
     # A linear model with too few columns to tell two draws apart has too few to remember a row.
     if _is_split_by_time(model) or isinstance(model.predictor, Linear):

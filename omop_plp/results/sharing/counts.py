@@ -7,7 +7,7 @@ say more than either alone, so a count that follows from another is worked out f
 import numpy as np
 import pandas as pd
 
-from omop_plp._utils.rounding import rounded
+from omop_plp._utils.rounding import rounded, rounded_side
 
 _FEWEST_VALUES = 3
 
@@ -29,19 +29,10 @@ def rounded_like(counts: pd.Series, other: pd.Series, other_shown: pd.Series, st
 def rounded_part(
     counts: pd.Series, whole: pd.Series, test_fraction: float, is_test: pd.Series | bool, least: pd.Series, step: int
 ) -> pd.Series:
-    """Return the rounded counts of one side of a split, with NaN where they may be under `least`.
-
-    The study states the test fraction. A side that has its stated share is shown as that share of the rounded whole,
-    and the rounded whole alone decides whether it is blank, so that neither says more about the whole.
-    """
+    """Return the rounded counts of one side of a split, with NaN where they may be under `least`."""
     counts, whole = counts.astype(float), whole.astype(float)
-    share, whole_shown = np.where(is_test, test_fraction, 1 - test_fraction), rounded(whole, step)
-    tested = rounded(test_fraction * whole_shown, step)
-    is_stated = ((counts - share * whole).abs() < step // 2) & (share * whole > 0)
-    stated = np.where(is_test, tested, whole_shown - tested)
-    shown = rounded_like(counts, whole, whole_shown, step).mask(is_stated, stated)
-    may_be_small = is_stated & (share * (whole_shown - step // 2) < least)
-    return shown.mask(may_be_small | is_small(counts, least) | is_small(whole, least))
+    shown = pd.Series(rounded_side(counts, whole, test_fraction, is_test, least, step), counts.index)
+    return shown.mask(is_small(counts, least) | is_small(whole, least))
 
 
 def least_to_split(test_fraction: float, step: int) -> int:

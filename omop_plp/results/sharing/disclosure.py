@@ -16,6 +16,7 @@ from omop_plp._utils.rounding import round_within, rounded, rounded_share, short
 from omop_plp.data.moments import share_spread, standardised_difference
 from omop_plp.evaluation.metrics import metrics_in
 from omop_plp.evaluation.tables import SMOOTH_TRIM
+from omop_plp.models.training.split import stated_test_fractions
 from omop_plp.results.folder import Results
 from omop_plp.results.sharing.aggregates import SHARED, Aggregates
 from omop_plp.results.sharing.counts import is_safe, is_small, least_to_split, rounded_like, rounded_part
@@ -311,18 +312,11 @@ class _Gate:
         ]
 
     @cached_property
-    def _test_fractions(self) -> dict[str, float]:
-        """The test set's stated share of the rows and of the events, or NaN where the study states none."""
-        split = self.study.split
-        fraction = np.nan if split.test_from or split.outer_folds else split.test_fraction or np.nan
-        return {"rows": fraction, "events": np.nan if split.by == "time" else fraction}
-
-    @cached_property
     def _populations(self) -> pd.DataFrame:
         table = self.results.table("populations")
         # Fewer people than the minimum cannot have this many entries between them.
         least = ((self.minimum - 1) * table.most_entries + 1).astype(np.int64)
-        if (fraction := self._test_fractions["events"]) > 0:
+        if (fraction := stated_test_fractions(self.study.split)["events"]) > 0:
             to_split = least_to_split(fraction, self.minimum)
             is_too_few = is_small(table.events, to_split) & table.training_rows.notna()
             least = least.mask(is_too_few, least.clip(lower=to_split))
@@ -399,7 +393,7 @@ class _Gate:
         return table.assign(**shown)
 
     def _side(self, table: pd.DataFrame, kind: str, counts: pd.Series, is_test: pd.Series | bool) -> pd.Series:
-        whole, fraction = table[f"whole_{kind}"], self._test_fractions[kind]
+        whole, fraction = table[f"whole_{kind}"], stated_test_fractions(self.study.split)[kind]
         return rounded_part(counts, whole, fraction, is_test, table.least, self.minimum)
 
     def _with_sides(self, table: pd.DataFrame, *sides: str) -> pd.DataFrame:

@@ -114,6 +114,6 @@ class Outputs:
         for name, shared, rows in self.model_rows():
             tables[name].append((shared, rows))
         notes = [(one.source.name, note) for one in self.problems for note in one.summary.notes]
-        notes += [(shared["database"], row["note"]) for shared, rows in tables["notes"] for row in rows]
+        notes += [(str(shared["database"]), str(row["note"])) for shared, rows in tables["notes"] for row in rows]
         tables["notes"] = [({"database": database}, [{"note": note}]) for database, note in dict.fromkeys(notes)]
         return tables
