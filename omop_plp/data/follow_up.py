@@ -14,6 +14,8 @@ _LEAST_EVIDENCE = 12
 _LARGEST_WEIGHT = 50
 # A row that was lost at once still counts a little, so that no fit has rows of no weight.
 _LEAST_SHARE = 1e-3
+# A stratum that was hardly observed is scaled up no further, since it has too few events to bear it.
+_LARGEST_BALANCING = 4
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class FollowUp:
     def chance_uncensored(self) -> np.ndarray:
         """The chance of not having been lost just before each row's time, by Kaplan and Meier's method."""
         times, moment = np.unique(self.time, return_inverse=True)
-        stratum = self._strata()
+        stratum = self._strata(self.time >= self.horizon)
         shape, cell = (stratum.max(initial=0) + 1, len(times)), stratum * len(times) + moment
         rows, lost = (
             np.bincount(cell, terms, shape[0] * shape[1]).reshape(shape) for terms in (None, self.status == CENSORED)
@@ -83,6 +85,13 @@ class FollowUp:
             at_risk = np.cumsum(np.bincount(moment, counts * relative)[::-1])[::-1]
             return np.bincount(moment, counts * (self.status == cause)) / np.maximum(at_risk, 1e-300)
 
+        counted, stratum = counts > 0, np.zeros(len(counts), np.int64)
+        stratum[counted] = self[counted]._strata(counted[counted])
+        # If those who leave have higher hazards than `risks` say, the baseline would seem to fall with time.
+        for _ in range(3 if stratum.any() else 0):
+            expected = counts * hazards * np.cumsum(steps(EVENT, hazards))[moment]
+            events = np.bincount(stratum, counts * (self.status == EVENT))
+            hazards = hazards * ((events + 1) / (np.bincount(stratum, expected) + 1))[stratum]
         alive = np.cumprod(1 - steps(COMPETING, 1.0))
         baseline = np.cumsum(alive * steps(EVENT, hazards))
         lost = np.flatnonzero(self.is_lost)
@@ -92,16 +101,19 @@ class FollowUp:
         died = (1 - alive[moment[lost]]) * (1 - seen)
         shares = np.ones(len(counts))
         shares[lost] = (seen * (1 - whole) / np.maximum(whole, 1e-300) - died) / np.maximum(1 - seen - died, 1e-9)
-        return counts * np.clip(shares, _LEAST_SHARE, 1)
+        return _balanced(counts * np.clip(shares, _LEAST_SHARE, 1), counts, stratum)
 
     def cumulative_risk(self, times: np.ndarray) -> np.ndarray:
         order = np.argsort(self.time)
         so_far = np.r_[0, np.cumsum((self.weights * (self.status == EVENT))[order])] / len(order)
         return so_far[np.searchsorted(self.time[order], times, "right")]
 
-    def _strata(self) -> np.ndarray:
-        """Group the rows by how likely their traits make them to be lost. If the traits say nothing, there is one."""
-        is_followed, one_stratum = self.time >= self.horizon, np.zeros(len(self.time), np.int64)
+    def _strata(self, is_followed: np.ndarray) -> np.ndarray:
+        """Group the rows by how likely their traits make them to be lost, with enough followed rows in each group.
+
+        If the traits say nothing, there is one group.
+        """
+        one_stratum = np.zeros(len(self.time), np.int64)
         count = min(int(is_followed.sum()) // _FOLLOWED_IN_A_STRATUM, _MOST_STRATA)
         if self.traits is None or count < 2 or not self.is_lost.any():
             return one_stratum
@@ -118,3 +130,16 @@ class FollowUp:
             if np.bincount(stratum, is_followed).min() >= _FOLLOWED_IN_A_STRATUM / 5:
                 return stratum
         return one_stratum
+
+
+def _balanced(weights: np.ndarray, counts: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    """Return the weights scaled so that each stratum has the share of the total that its counts give it.
+
+    Otherwise those who stay would count for more, and a penalised model, which takes only part of a trait's effect,
+    would be calibrated to them.
+    """
+    if not stratum.any():
+        return weights
+    observed = np.bincount(stratum, weights) / np.maximum(np.bincount(stratum, counts), 1e-300)
+    overall = weights.sum() / counts.sum()
+    return weights * (overall / np.maximum(observed, overall / _LARGEST_BALANCING))[stratum]

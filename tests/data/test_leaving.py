@@ -106,6 +106,14 @@ def test_a_group_in_which_everyone_leaves_keeps_its_true_risk(tmp_path, learner)
         assert risks[group].mean() == pytest.approx(table.risk[group].mean(), rel=0.07)
 
 
+def test_a_model_without_age_has_the_true_mean_risk_when_the_old_leave(tmp_path):
+    table = people(8, 40_000, leaving=0.5, by_age=True)
+    folder, study = site(tmp_path / "site", table), STUDY | {"covariates": ["gender", "index_month"]}
+    results = plp.run(study, {"a": folder}, tmp_path / "out", report=False, quiet=True)
+    risks = plp.load_model(results.folder).predict(plp.extract(study, folder))
+    assert risks.mean() == pytest.approx(table.risk.mean(), rel=0.04)
+
+
 def test_death_ends_the_risk(tmp_path):
     table = people(2, 40_000, leaving=0.3, dying=0.4)
     truth = (table.event <= table.death.clip(upper=365)).mean()
