@@ -73,6 +73,7 @@ class Developer:
         return marks._replace(role=roles_of(self.split.is_training, self.split.is_test))
 
     def develop(self, recipe: Recipe, cores: Cores) -> Developed:
+        recipe = recipe._replace(learner=recipe.learner.for_data(self.data))
         trained = self.trainer.train(recipe, cores)
         model, tuned = model_of(trained, recipe, self.assessment), trained.tuned
         parts: list[Callable[[], Any]] = [

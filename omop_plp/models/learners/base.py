@@ -1,9 +1,10 @@
 """What every learner can do."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
+from omop_plp.data.dataset import Dataset
 from omop_plp.models.training.tuning_task import Tuned, TuningTask
 from omop_plp.study.base import Step, Text
 
@@ -30,6 +31,15 @@ class Learner(Step):
     def takes_censoring_weights(self) -> bool:
         """Whether it is fitted with weights that allow for the people who left early."""
         return self.scores != "log_hazards"
+
+    @property
+    def forced_columns(self) -> tuple[int, ...]:
+        """The columns of the design that it keeps whatever their effect, once `for_data` has found them."""
+        return ()
+
+    def for_data(self, data: Dataset) -> Self:
+        """Return the learner with the covariates that its settings name found in these data, or raise InputError."""
+        return self
 
     def tune(self, task: TuningTask) -> Tuned:
         raise NotImplementedError

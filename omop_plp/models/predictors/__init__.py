@@ -5,11 +5,12 @@ from omop_plp.models.predictors.by_distance import KernelMachine, Neighbours
 from omop_plp.models.predictors.hazards import Hazards
 from omop_plp.models.predictors.linear import Linear, SecondOrder
 from omop_plp.models.predictors.network import Network
+from omop_plp.models.predictors.points import Points
 from omop_plp.models.predictors.splines import Curved
 from omop_plp.models.predictors.stack import Stack
 from omop_plp.models.predictors.trees import Forest, Trees
 
 PREDICTORS: dict[str, type[Predictor]] = {
     kind.kind: kind
-    for kind in (Linear, SecondOrder, Hazards, Curved, Trees, Forest, Neighbours, KernelMachine, Network, Stack)
+    for kind in (Linear, SecondOrder, Hazards, Curved, Trees, Forest, Neighbours, KernelMachine, Network, Points, Stack)
 }

@@ -10,7 +10,7 @@ from omop_plp.data.follow_up import COMPETING
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import shift_to
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.predictors import Hazards, Linear, Network, Predictor, SecondOrder, Stack, Trees
+from omop_plp.models.predictors import Hazards, Linear, Network, Points, Predictor, SecondOrder, Stack, Trees
 from omop_plp.models.predictors.linear import weighted_sums
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.sample import Sample
@@ -58,7 +58,7 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
     whole, order = trained.tuned.task.whole, trainer.split.held_out_order
     spreads = trainer.moments.spread[inputs.columns]
     spreads = np.where(spreads > 0, spreads, 1)
-    new_inputs = Inputs(inputs.columns, on_grid(inputs.medians, np.minimum(spreads, np.abs(inputs.medians)) / 10))
+    new_inputs = Inputs(inputs.columns, _rounded_medians(inputs.medians, spreads, predictor))
     fitted = _Rows(
         inputs.read(whole.source, whole.rows),
         whole.labels[: len(whole.rows)],
@@ -81,6 +81,8 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
     fewest = trained.fewest_people
     if isinstance(predictor, Linear):
         predictor = rounding.linear(predictor, correction)
+    elif isinstance(predictor, Points):
+        predictor = rounding.points(predictor, correction)
     elif isinstance(predictor, Hazards):
         causes = [fitted]
         if len(predictor.intercepts) > 1 and (follow_up := trainer.split.population.follow_up):
@@ -122,6 +124,15 @@ class _Rounding:
         intercept = steps.levelling_intercept(weighted_sums(self.cells, shown) + at_medians, self.exact)
         return Linear((intercept + at_medians - correction.intercept) / correction.slope, shown / correction.slope)
 
+    def points(self, predictor: Points, correction: Correction) -> Points:
+        """The points stay. The log-odds of a point are rounded as the coefficient of the total."""
+        totals = SparseRows.from_dense(predictor.totals(self.fitted.cells)[:, None])
+        of_a_point = np.array([predictor.log_odds_of_a_point])
+        (shown,) = self._coefficients(of_a_point, self.fitted._replace(cells=totals), correction.slope).tolist()
+        moved = replace(predictor, medians=self.fitted.new_medians, log_odds_of_a_point=shown / correction.slope)
+        intercept = steps.levelling_intercept(shown * moved.totals(self.cells), self.exact)
+        return replace(moved, intercept=(intercept - correction.intercept) / correction.slope)
+
     def hazards(self, predictor: Hazards, causes: list[_Rows], correction: Correction) -> Hazards:
         """The intercepts take in the baselines' totals, and the baselines keep each stretch's share."""
         pairs = zip(predictor.coefficients, causes, strict=True)
@@ -145,6 +156,17 @@ class _Rounding:
     def _coefficients(self, coefficients: np.ndarray, rows: _Rows, slope: float) -> np.ndarray:
         coarse, step = coarse_coefficients(coefficients, rows.cells, rows.labels, self.ridge)
         return on_grid(slope * coarse, slope * step)
+
+
+def _rounded_medians(medians: np.ndarray, spreads: np.ndarray, predictor: Predictor) -> np.ndarray:
+    """Return the medians on a coarse grid. In a points score, each stays on its side of every cut-point."""
+    step = steps.grid_step(np.minimum(spreads, np.abs(medians)) / 10)
+    rounded = on_grid(medians, step)
+    if isinstance(predictor, Points):
+        column, cuts, is_below = predictor.column, predictor.cuts, predictor.is_below
+        np.minimum.at(rounded, column[~is_below], steps.without_float_error(cuts - step[column])[~is_below])
+        np.maximum.at(rounded, column[is_below], cuts[is_below])
+    return rounded
 
 
 def _rounded(predictor: Predictor, rows: _Rows) -> Predictor:

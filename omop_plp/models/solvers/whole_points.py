@@ -2,20 +2,24 @@
 
 import numpy as np
 
-from omop_plp.models.solvers.small_logistic import LogisticFit, prior_precisions
+from omop_plp.models.solvers.small_logistic import prior_precisions
 
 _STARTS_FOR_EACH_POINT = 4
 # Smaller points are taken if they lose less log-likelihood than this for each point on the largest item.
 _COST_OF_A_POINT = 0.02
 
 
-def whole_points(fit: LogisticFit, precision: float, largest: int, is_kept: np.ndarray) -> np.ndarray:
+def whole_points(
+    coefficients: np.ndarray, of_fit: np.ndarray, precision: float, largest: int, is_kept: np.ndarray
+) -> np.ndarray:
     """Return the points from `-largest` to `largest` that lose least likelihood, once a point's log-odds are fitted.
+
+    `of_fit` is the fit's information, with the intercept first.
 
     The terms of `is_kept` never get 0, and no term changes its sign. The loss is taken to be quadratic about the fit,
     so no row is read. The coefficients are rounded at several scales, and each result is improved a point at a time.
     """
-    coefficients, whole = fit.coefficients[1:], fit.information + np.diag(prior_precisions(len(is_kept) + 1, precision))
+    whole = of_fit + np.diag(prior_precisions(len(of_fit), precision))
     signs = np.where(coefficients < 0, -1, 1)
     # The intercept is fitted again whatever the points are.
     information = (whole[1:, 1:] - np.outer(whole[0, 1:], whole[0, 1:]) / whole[0, 0]) * np.outer(signs, signs)

@@ -112,7 +112,8 @@ class Preparation:
             return ranker.ranking(sample, self._seed) if sample.width else np.arange(0)
 
         ranking = self._rankings.get((self._key(recipe, part), ranker.name, ranker.depth), rank)
-        return np.sort(ranking[: ranker.keep[0]])
+        is_forced = np.isin(self._inputs.of(part).columns, recipe.learner.forced_columns)
+        return np.union1d(ranking[: ranker.keep[0]], np.flatnonzero(is_forced))
 
     def _with_supported_columns(self, sample: Sample, part: int) -> Sample:
         if len(sample.rows) == self.split.trains(part).sum() and self._has_one_row_each:

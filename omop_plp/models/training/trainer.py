@@ -106,6 +106,7 @@ class Trainer:
             scorer=self._scorer,
             is_calibrated=self._needs_calibration(recipe),
             rules=self.method.training,
+            min_persons=self.method.preprocessing.min_persons,
             seed=self.method.seed,
             cores=cores,
             has_no_level=recipe.learner.scores == "log_hazards",

@@ -61,6 +61,7 @@ class TuningTask:
     scorer: Scorer
     is_calibrated: bool  # afterwards, on the held-out scores; otherwise the shift corrects them
     rules: Training
+    min_persons: int  # who must have a covariate for it to enter the final model
     seed: int
     cores: Cores
     has_no_level: bool = False  # Cox's scores, which leave the intercept open

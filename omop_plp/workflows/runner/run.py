@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from omop_plp._utils.errors import InputError
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.progress import Narrator
@@ -98,6 +99,10 @@ def _in_running_order(tasks: list[Task]) -> list[Task]:
 
 
 def _development(task: Task) -> Job:
+    try:
+        task.recipe.learner.for_data(task.here.source.tasks.datasets[task.here.problem])
+    except InputError as error:
+        raise InputError(f"Database '{task.here.source.name}': {error}") from None
     return Job(
         task.cache_key,
         task.description,
