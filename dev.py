@@ -1,4 +1,4 @@
-"""Sets up .venv, then runs the demo or the tests: python3 dev.py demo | test [PYTEST ARGUMENTS] | lint"""
+"""Sets up .venv, then runs the demo or the tests: python3 dev.py demo | test [PYTEST ARGUMENTS] | lint | docs"""
 
 import hashlib
 import os
@@ -56,6 +56,9 @@ def main(action: str = "", *arguments: str) -> None:
         install("[dev]")
         for tool, *options in (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",), ("lint-imports",)):
             call(PROGRAMS / tool, *options)
+    elif action == "docs":
+        install()
+        call(PROGRAMS / "python", ROOT / "docs/api_page.py")
     else:
         sys.exit(__doc__)
 

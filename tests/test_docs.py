@@ -1,5 +1,6 @@
 """The manual's examples are true."""
 
+import json
 import re
 import shlex
 import shutil
@@ -14,9 +15,11 @@ from omop_plp.evaluation.metrics import METRICS
 from omop_plp.omop.covariates.families import FAMILIES
 from omop_plp.results.report.plots import PLOTS
 from omop_plp.results.tables import TABLES
+from omop_plp.simulate import concepts
 from omop_plp.study.table import TableColumns
 from omop_plp.workflows.load_study import REGISTRIES
-from tests.helpers import DOCS, GI_BLEED, SIMULATED, blocks, rows_of
+from tests.helpers import DOCS, GI_BLEED, SIMULATED, blocks, one_person, rows_of
+from tests.omop.test_extraction import atlas_definition
 
 
 def play(page, language="sh"):
@@ -39,11 +42,11 @@ def test_the_listed_defaults_are_the_defaults():
         assert {one.name for one in getattr(listed, key)} == REGISTRIES[key].kinds.keys() - {"own"}
 
 
-def test_the_tutorial_and_working_offline(shared, sites, tmp_path, monkeypatch):
+def test_the_tutorial_and_working_offline(sites, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    atlas = shared / "data/atlas/depression"
-    copies = {"target.json": atlas / "plp_task_target_MDD_treated.json", "nausea.json": atlas / "plp_task_nausea.json"}
-    for name, source in (copies | {"hospital.duckdb": sites["site1"], "other.duckdb": sites["site2"]}).items():
+    for name, concept in (("target.json", concepts.MAJOR_DEPRESSION), ("nausea.json", 31967)):
+        Path(name).write_text(json.dumps(atlas_definition("ConditionOccurrence", concept)))
+    for name, source in (("hospital.duckdb", sites["site1"]), ("other.duckdb", sites["site2"])):
         shutil.copyfile(source, name)
     for page in ("tutorial.md", "offline.md", "monitoring.md"):
         play(page)
@@ -72,17 +75,18 @@ def test_the_listed_messages_exist():
     assert [words for row in rows for words in re.findall("`(.*?)`", row) if words not in source] == []
 
 
-def test_the_cohorts_and_covariates_run(gibleed, sites, tmp_path, monkeypatch):
+def test_the_cohorts_and_covariates_run(sites, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert len(
         rows_of(
             yaml.safe_load(blocks("cohorts.md", "yaml")[0]) | {"entry": {"condition": "hypothyroidism"}}, sites["site1"]
         )
     )
-    assert len(rows_of({"sql": blocks("cohorts.md", "sql")[0], "parameters": {"drug": 1118084}}, gibleed)) > 1000
+    cdm = one_person(tmp_path / "cdm", drug_era=[(1, 7, 0, 5), (1, 8, 9, 12), (1, 7, 50, 60)])
+    assert len(rows_of({"sql": blocks("cohorts.md", "sql")[0], "parameters": {"drug": 7}}, cdm)) == 2
     Path("procedures.sql").write_text(blocks("covariates.md", "sql")[0])
     standard, own = (
-        plp.extract(GI_BLEED | yaml.safe_load(block), gibleed) for block in blocks("covariates.md", "yaml")
+        plp.extract(GI_BLEED | yaml.safe_load(block), sites["site1"]) for block in blocks("covariates.md", "yaml")
     )
     assert {number % 1000 for number in standard.covariate_ids} == {1, 210, 212, 410}
     assert 1555 in own.covariate_ids

@@ -1,15 +1,18 @@
-"""The command, in a process of its own."""
+"""The command, as a user meets it."""
 
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
+import duckdb
 import pandas as pd
 import pytest
 
 import omop_plp as plp
-from tests.helpers import GI_BLEED, command, contents, write_yaml
+from omop_plp.cli import main
+from tests.helpers import DOCS, GI_BLEED, TABLE, command, command_line, contents, mixed_table, write_yaml
 from tests.postgres import PASSWORD, free_port
 
 
@@ -29,10 +32,7 @@ def test_the_gibleed_study_writes_27_models(shared, gibleed, tmp_path):
     assert value.observed_expected.between(0.85, 1.15).all()
     assert (value.observed_expected_uncorrected["undersample:1"] < 0.5).all()
     assert value.loc["oversample:10"].equals(value.loc["none"])
-    assert (
-        plp.load_model(tmp_path / "models/gibleed.gi_bleed.lasso.oversample-10.zip").development["sampling"]
-        == "not needed"
-    )
+    assert plp.load_model(tmp_path, "gibleed.gi_bleed.lasso.oversample-10.zip").development.sampling == "not needed"
 
 
 def test_simulate_init_and_run_on_two_sites(tmp_path):
@@ -55,20 +55,47 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-def test_a_terminal_gets_one_moving_line(shared, gibleed, tmp_path):
+def test_a_terminal_gets_one_moving_line(tmp_path):
     screen, terminal = os.openpty()
-    arguments = ["run", shared / "studies/minimal.yaml", "--db", f"g={gibleed}", "--out", tmp_path, "--no-report"]
-    subprocess.run([sys.executable, "-m", "omop_plp", *arguments], stderr=terminal, check=True)
-    assert b"Fits: 0 of 1 done\r\x1b[KFits: 1 of 1 done" in os.read(screen, 10_000)
+    mixed_table(0).to_csv(tmp_path / "rows.csv", index=False)
+    arguments = command_line(
+        "run", write_yaml(tmp_path / "s.yaml", TABLE), "--db=a=rows.csv", "--out=out", "--no-report"
+    )
+    with subprocess.Popen(arguments, stderr=terminal, cwd=tmp_path, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # Linux reports the end of a terminal's output as an error.
+            while chunk := os.read(screen, 10_000):
+                shown += chunk
+    os.close(screen)
+    assert process.returncode == 0
+    (line,) = (line for line in shown.decode().split("\r\n") if "Fits: 0 of 1 done" in line)
+    assert line.rsplit("\x1b[2K")[-1].endswith("Fits: 1 of 1 done")
 
 
 @pytest.fixture(scope="module")
-def earlier(gibleed, tmp_path_factory):
-    return plp.run(GI_BLEED, {"g": gibleed}, tmp_path_factory.mktemp("earlier"), report=False).folder
+def earlier(sites, tmp_path_factory):
+    study = GI_BLEED | {"covariate_sets": {"age": "age", "sex": "gender"}, "learners": "logistic_regression"}
+    return plp.run(study, {"g": sites["site1"]}, tmp_path_factory.mktemp("earlier"), report=False).folder
 
 
-def without_drugs(gibleed, tmp_path):
-    return shutil.copytree(gibleed, tmp_path / "cdm", ignore=shutil.ignore_patterns("drug_*"))
+def test_one_model_is_picked_from_several_by_a_name_that_the_message_lists(sites, earlier, tmp_path, capsys):
+    arguments = ["predict", str(earlier), "--db", f"a={sites['site2']}", "--out", str(tmp_path / "risks.csv")]
+    assert main(arguments) == 2
+    advice, *names = capsys.readouterr().err.splitlines()
+    assert "holds 2 models. Pick one with --model NAME" in advice
+    assert [name.strip() for name in names] == [file.name for file in plp.Results(earlier).model_files]
+    assert main([*arguments, "--model", "sex"]) == 2
+    name = capsys.readouterr().err.splitlines()[1].strip()
+    assert main([*arguments, "--model", name.removesuffix(".zip")]) == 0
+    assert pd.read_csv(tmp_path / "risks.csv").risk.nunique() <= 2
+    assert plp.load_model(earlier, name).key.covariate_set == "sex"
+
+
+def without_drugs(site, folder):
+    with duckdb.connect(copy := shutil.copyfile(site, folder / "cdm.duckdb")) as db:
+        db.execute("DROP TABLE drug_exposure; DROP TABLE drug_era")
+    return copy
 
 
 @pytest.mark.parametrize(
@@ -88,16 +115,17 @@ def without_drugs(gibleed, tmp_path):
         ({}, lambda *_: f"postgresql://me:a@{PASSWORD}@127.0.0.1:{free_port()}/cdm", "more than one '@'"),
         ({}, lambda *_: f"me:{PASSWORD}@127.0.0.1/cdm", "neither a file nor a URL"),
         ({}, lambda _, folder: folder / "gone.duckdb", "There is no file or folder"),
-        ({}, lambda gibleed, _: gibleed / "README.md", "as a DuckDB database"),
+        ({}, lambda *_: DOCS / "errors.md", "as a DuckDB database"),
     ],
 )
-def test_bad_input_gets_one_message_and_leaves_results_alone(gibleed, earlier, tmp_path, settings, location, message):
-    before = contents(earlier)
+def test_bad_input_gets_one_message_and_leaves_results_alone(
+    sites, earlier, tmp_path, capfd, settings, location, message
+):
+    before, site = contents(earlier), location(sites["site1"], tmp_path) if location else sites["site1"]
     study = write_yaml(tmp_path / "study.yaml", GI_BLEED | settings)
-    done = command("run", study, "--db", f"g={location(gibleed, tmp_path) if location else gibleed}", "--out", earlier)
-    assert done.returncode == 2
-    assert sum(line.startswith("Error") for line in done.stderr.splitlines()) == 1
-    assert message in done.stderr.splitlines()[-1]
-    assert "Traceback" not in done.stderr
-    assert PASSWORD not in done.stderr + done.stdout
+    assert main(["run", str(study), "--db", f"g={site}", "--out", str(earlier)]) == 2
+    shown = capfd.readouterr()
+    assert sum(line.startswith("Error") for line in shown.err.splitlines()) == 1
+    assert message in shown.err.splitlines()[-1]
+    assert PASSWORD not in shown.err + shown.out
     assert contents(earlier) == before

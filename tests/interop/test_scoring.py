@@ -16,9 +16,11 @@ from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.drift.profile import profile_of
 from omop_plp.models.drift.ranges import valid_range
-from omop_plp.models.model import Columns, Model
+from omop_plp.models.model import Columns, Development, Model
+from omop_plp.models.model_file import model_to_bytes
 from omop_plp.models.predictors import Linear
-from omop_plp.study.document import Received
+from omop_plp.study.model_key import ModelKey
+from omop_plp.study.study import Design
 from tests.helpers import GI_BLEED, TABLE, contents, day, mixed_table, tidy, write_cdm
 
 FIRST, UNOBSERVED = "Not the person's first entry", "Outside every observation period"
@@ -61,15 +63,14 @@ def cdm(tmp_path_factory):
 
 def cohort_model(**settings):
     """The log-odds are -2 and a half for each visit, in men of 20 to 120 with up to 6 visits."""
-    study = GI_BLEED | {"covariates": ["gender", "age_group", "visit_count"]} | settings
-    study = plp.load_study(study).resolved()
-    visits, one = 1000 + study["covariates"][2]["visit_count"]["analysis_id"], np.ones(1)
+    study = plp.load_study(GI_BLEED | {"covariates": ["gender", "age_group", "visit_count"]} | settings)
+    visits, one = 1000 + study.problems[0].covariates[2].analysis_id, np.ones(1)
     columns = Columns(np.array([visits]), ["the patient's visits"], one == 0, 0 * one, one, one, one)
     profile = {"rows": 100, "persons": 100, "until": 0, "having": [20], "means": [0.2], "bins": [[[], []]]}
     profile |= {"unseen_persons": 0, "risk_bins": None, "metrics": {}}
     profile |= {"ranges": [[0, 6]], "ages": [20, 120], "genders": [8507]}
-    development = {"outcome": "gi_bleed"}
-    return Model(Linear(-2.0, one / 2), columns, Correction(), Received(study), development, profile=profile)
+    key, design = ModelKey("elsewhere", "gi_bleed", "lasso", "none"), Design.of_study(study)
+    return Model(Linear(-2.0, one / 2), columns, Correction(), key, design, Development(), profile=profile)
 
 
 def reasons_of(table):
@@ -125,6 +126,18 @@ def test_a_sites_study_changes_only_the_rules_that_it_states(cdm):
     assert plp.predict(model, cdm, study=GI_BLEED, quiet=True).query("subject_id == 1").risk.isna().all()
     own = GI_BLEED | {"population": {"washout_days": 0}, "outcomes": {"other": {"table": "absent", "id": 1}}}
     assert plp.predict(model, cdm, study=own, quiet=True).dropna(subset="risk").subject_id.tolist() == [*range(1, 7)]
+
+
+def test_an_outcomes_file_is_not_needed_where_no_outcome_is_read(cdm, tmp_path):
+    (file := tmp_path / "events.csv").write_text(f"subject_id,cohort_start_date\n5,{day(0)}\n")
+    outcomes = {"gi_bleed": {"cohort": str(file), "gender": [8507]}}
+    for excludes in (False, True):
+        model = cohort_model(outcomes=outcomes, population={"exclude_prior_outcome": excludes})
+        (tmp_path / f"{excludes}.zip").write_bytes(model_to_bytes(model))
+    file.unlink()
+    assert plp.predict(tmp_path / "False.zip", cdm, quiet=True).query("subject_id == 5").risk.item() == expit(-2)
+    with pytest.raises(plp.InputError, match=r"events\.csv"):
+        plp.predict(tmp_path / "True.zip", cdm, quiet=True)
 
 
 def patients(seed, rows):

@@ -97,7 +97,7 @@ def test_the_web_apis_wrapper_and_a_byte_order_mark_change_nothing(tmp_path):
     (plain := tmp_path / "plain.json").write_text(WRITTEN)
     (file := tmp_path / "cohort.JSON").write_text(wrapped, encoding="utf-8-sig")
     one, other = (plp.load_study(GI_BLEED | {"target": str(path)}) for path in (file, plain))
-    assert one.target == other.target == plp.load_study(one.resolved()).target
+    assert one.problems == other.problems == plp.load_study(one.resolved()).problems
 
 
 @pytest.mark.spark_too

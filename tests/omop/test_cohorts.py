@@ -23,7 +23,7 @@ BUNDLED = sorted({file.stem for file in bundled.COHORTS.glob("*.yaml")} - HOSPIT
 
 
 def test_the_paper_study_uses_all_22_other_bundled_cohorts():
-    assert sorted([*plp.load_study("yang2024").outcomes, "treated_depression"]) == BUNDLED
+    assert sorted([*(one.outcome for one in plp.load_study("yang2024").problems), "treated_depression"]) == BUNDLED
     assert len(BUNDLED) == 22
 
 

@@ -60,7 +60,7 @@ def file(tmp_path):
 
 
 def target(cohort):
-    return plp.load_study(GI_BLEED | {"target": cohort}).target
+    return plp.load_study(GI_BLEED | {"target": cohort}).problems[0].target_cohort
 
 
 def window(days, cohort=SECOND, **settings):
@@ -185,6 +185,12 @@ def test_another_cohort_that_was_never_generated_is_refused(cdm):
         days_of({"cohort": BASE, "not_in_cohort": window([0, 0], BASE | {"id": 9})}, cdm)
 
 
+def test_a_covariate_on_a_subset_of_a_cohort_that_was_never_generated_is_refused(cdm):
+    covariate = {"called": "women with it", "cohort": {"cohort": BASE | {"id": 9}, "gender": [WOMAN]}}
+    with pytest.raises(plp.InputError, match="The covariate 'women with it' needs cohort 9, which has no row"):
+        plp.extract(GI_BLEED | {"target": BASE | {"id": 2}, "covariates": [{"cohort": covariate}]}, cdm)
+
+
 def test_a_dump_is_read_back_without_the_disk(file):
     kinds = [BASE, SELECTED | {"parameters": {"a": [1], "b": 2.0}}, BY_RULE, FROM_ATLAS, "death", str(file)]
     nested = {"cohort": {"cohort": str(file)} | EVERY_CONDITION, "in_cohort": window([0, "any"], kinds)}
@@ -206,7 +212,7 @@ def test_sql_and_files_are_found_inside_a_subset(file, tmp_path):
     with pytest.raises(plp.InputError, match=r"(?s)cohort_definition_id = 4.*--allow-sql") as refusal:
         plp.load_study(package)
     (consent,) = re.findall(r"--allow-sql (\w+)", str(refusal.value))
-    assert plp.load_study(package, allow_sql=consent).target == plp.load_study(study_with(SELECTED)).target
+    assert plp.load_study(package, allow_sql=consent).problems == plp.load_study(study_with(SELECTED)).problems
 
 
 @pytest.mark.parametrize(

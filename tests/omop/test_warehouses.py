@@ -15,7 +15,7 @@ from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.domains import CONDITION
 from omop_plp.omop.database.engines.warehouses import WAREHOUSES, Warehouse
 from omop_plp.omop.database.urls import url_of, without_secrets
-from omop_plp.omop.extraction import read_dataset, target_rows
+from omop_plp.omop.extraction import read_datasets
 from omop_plp.simulate import concepts
 from tests.helpers import GI_BLEED, assert_same_rows, cells_of
 from tests.omop.test_atlas import ATLAS, DEFINITIONS
@@ -68,9 +68,8 @@ def test_every_family_and_check(parquet_site, warehouse):
     own = {"sql": {"called": "own", "sql": PROCEDURES, "window": [-3000, 0]}}
     study = plp.load_study(GI_BLEED | {"covariates": [*FAMILIES, own], "entries": {"sample_persons": 300}})
     db = relayed(warehouse, parquet_site)
-    assert_same_rows(
-        cells_of(read_dataset(study, db, target_rows(study, db))), cells_of(plp.extract(study, parquet_site))
-    )
+    (data,) = read_datasets(db, study.cohort_problems, study.seed).values()
+    assert_same_rows(cells_of(data), cells_of(plp.extract(study, parquet_site)))
     recorded = duckdb.read_parquet(str(parquet_site / "condition_occurrence.parquet")).df().condition_concept_id
     assert inspection.unmapped_records(db, CONDITION) == ((recorded == 0).sum(), len(recorded))
     assert inspection.persons_with_overlapping_periods(db) == 0
@@ -83,14 +82,15 @@ def assert_same_cohorts(warehouse, folder, names):
     db = relayed(warehouse, folder)
     with connect(plp.Site(location=str(folder))) as duck:
         for name in names:
-            cohort = plp.load_study(GI_BLEED | {"target": name}).target
+            cohort = plp.load_study(GI_BLEED | {"target": name}).problems[0].target_cohort
             np.testing.assert_equal(vars(cohort_rows(db, cohort)), vars(cohort_rows(duck, cohort)), err_msg=name)
 
 
 @pytest.mark.parametrize("warehouse", WAREHOUSES)
 def test_bundled_cohorts(parquet_site, request, warehouse):
-    everything = request.config.getoption("everything")
-    bundled = list(plp.load_study("yang2024").outcomes) if everything else ["open_angle_glaucoma", "hyponatremia"]
+    bundled = ["open_angle_glaucoma", "hyponatremia"]
+    if request.config.getoption("everything"):
+        bundled = [problem.outcome for problem in plp.load_study("yang2024").problems]
     assert_same_cohorts(warehouse, parquet_site, ["treated_depression", *bundled])
 
 

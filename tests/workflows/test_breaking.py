@@ -23,6 +23,7 @@ from omop_plp.models.model_file import model_from_bytes
 from omop_plp.omop.database.site import locate
 from omop_plp.results.sharing.archive import write_archive
 from tests.helpers import GI_BLEED, TABLE, command, command_line, mixed_table, write_yaml
+from tests.omop.test_atlas import WRITTEN
 from tests.postgres import PostgresServer, find_binaries
 from tests.workflows.test_runner import numbers
 
@@ -51,6 +52,7 @@ ODD = [
 ]
 DATED = {"table": TABLE["table"] | {"date": "day"}, "samplers": ["none", "smote"]}
 ROWS = mixed_table(0, 1500).assign(day=lambda rows: np.datetime64("2020-01-01") + rows.id.to_numpy().astype("m8[D]"))
+ELSEWHERE = mixed_table(2, 300).assign(day=ROWS.day)
 
 
 def mutated(content, rng):
@@ -98,17 +100,14 @@ def stored(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["starter", "ke2024", "datta2019", "kagerbauer2024", "cohort", "atlas", "site"])
-def test_fuzzed_settings_are_read_or_refused(name, shared, tmp_path):
+def test_fuzzed_settings_are_read_or_refused(name, tmp_path):
     rng, file, refusals = random.Random(name), tmp_path / ("one.json" if name == "atlas" else "one.yaml"), 0
     read = plp.load_study
     if name == "site":
         content, read = {"location": ".", "cdm_schema": "a", "cohort_tables": {"a": "b"}, "table": {"id": "x"}}, locate
     elif name in ("cohort", "atlas"):
-        source = ROOT / "cohorts/hypothyroidism.yaml" if name == "cohort" else shared / "data/atlas/phenotypes/22.json"
-        content, read = (
-            (json.loads if name == "atlas" else yaml.safe_load)(source.read_bytes()),
-            lambda path: plp.load_study(GI_BLEED | {"target": str(path)}),
-        )
+        written = (ROOT / "cohorts/hypothyroidism.yaml").read_bytes() if name == "cohort" else WRITTEN
+        content, read = yaml.safe_load(written), lambda path: plp.load_study(GI_BLEED | {"target": str(path)})
     else:
         content = plp.load_study(name).resolved()
     for number in range(60 * ROUNDS):
@@ -137,16 +136,16 @@ def test_a_fuzzed_model_is_refused_or_can_be_used(stored, tmp_path):
                 content = old.read(name)
                 new.writestr(name, json.dumps(mutated(json.loads(content), rng)) if name == "model.json" else content)
         risks = refused_or(lambda: plp.predict(tmp_path / "m.zip", ROWS[:40], explain=1, quiet=True))
-        assert risks is None or risks.risk.between(0, 1).all()
+        assert risks is None or (risks.risk.between(0, 1) != risks.reason.notna()).all()
         refusals += risks is None
         if rng.random() < 0.3:
             refused_or(
                 lambda: plp.monitor(
-                    tmp_path / "m.zip", {"b": ROWS[:300]}, tmp_path / "w", by="year", report=False, quiet=True
+                    tmp_path / "m.zip", {"b": ELSEWHERE}, tmp_path / "w", by="year", report=False, quiet=True
                 )
             )
             refused_or(
-                lambda: plp.validate(tmp_path / "m.zip", {"b": ROWS[:300]}, tmp_path / "v", report=False, quiet=True)
+                lambda: plp.validate(tmp_path / "m.zip", {"b": ELSEWHERE}, tmp_path / "v", report=False, quiet=True)
             )
     assert refusals > 20
 
@@ -168,7 +167,7 @@ def test_a_fuzzed_archive_with_right_checksums_is_read_or_refused(stored, tmp_pa
         else:
             refusals += (
                 refused_or(
-                    lambda file=file: plp.validate(file, {"b": ROWS[:200]}, tmp_path / "v", report=False, quiet=True)
+                    lambda file=file: plp.validate(file, {"b": ELSEWHERE}, tmp_path / "v", report=False, quiet=True)
                 )
                 is None
             )
@@ -253,11 +252,11 @@ def test_a_run_that_is_killed_at_random_moments_ends_with_the_same_numbers(tmp_p
     assert numbers(tmp_path / "out") == numbers(tmp_path / "unbroken")
 
 
-def test_a_server_that_stops_mid_query_gives_one_message_and_the_run_can_be_repeated(postgres, gibleed, tmp_path):
+def test_a_server_that_stops_mid_query_gives_one_message_and_the_run_can_be_repeated(postgres, sites, tmp_path):
     slow = "SELECT subject_id, cohort_start_date FROM @cdm_database_schema.cohort WHERE cohort_definition_id = 4"
     study = write_yaml(tmp_path / "s.yaml", GI_BLEED | {"target": {"sql": slow}})
     with PostgresServer(find_binaries()) as server:
-        url = server.load(gibleed)
+        url = server.load(sites["site1"])
         arguments = "run", study, "--db", f"g={url}", "--out", tmp_path / "out", "--no-report"
         with server.admin(url.rsplit("/")[-1]) as blocker, server.admin("postgres") as watcher:
             blocker.execute("BEGIN; LOCK drug_era")

@@ -9,15 +9,24 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 
 import omop_plp as plp
+from omop_plp.evaluation.pooling import pool
 from omop_plp.results.tables import EVALUATION
+from omop_plp.study.model_key import MODEL
 from tests.helpers import blocks, command_line, write_yaml
 from tests.postgres import PASSWORD
 
 pytestmark = pytest.mark.xdist_group("network")
 
 SITES = ("north", "south", "east", "west")
+# The scale on which each metric is pooled, and that scale's derivative.
+SCALES = {
+    "auroc": (special.logit, lambda value: 1 / (value * (1 - value))),
+    "observed_expected": (np.log, np.reciprocal),
+    "calibration_slope": (np.asarray, np.ones_like),
+}
 
 
 def play(block, folder, site="north"):
@@ -39,7 +48,7 @@ def network(postgres, tmp_path_factory):
     files = dict(zip(SITES, plp.simulate_sites(4000, 4, root / "data", seed=5), strict=True))
     (hub := root / "coordinator").mkdir()
     (hub / "study.yaml").write_text(blocks("coordinator.md", "yaml")[0])
-    (pack, pool), (develop, validate, _) = blocks("coordinator.md", "sh"), blocks("site.md", "sh")
+    (pack, report), (develop, validate, _) = blocks("coordinator.md", "sh"), blocks("site.md", "sh")
 
     def at_every_site(block):
         with ThreadPoolExecutor(2) as sites:
@@ -54,7 +63,7 @@ def network(postgres, tmp_path_factory):
         send(root.glob("*/*-models.zip"), root / site / "received")
     at_every_site(validate)
     send(root.glob("*/*-export.zip"), hub / "exports")
-    play(pool, hub)
+    play(report, hub)
     return root, files
 
 
@@ -67,11 +76,16 @@ def test_its_metrics_equal_those_of_one_run(network):
     pd.testing.assert_frame_equal(at_sites.set_index(keys)[numbers].sort_index(), expected)
     assert len(expected.xs("auroc", level="metric")) == 4 * 3 * 3
 
-    pooled = pd.read_csv(root / "coordinator/pooled/metrics.csv").query("split == 'external'")
-    sent = pooled.set_index(keys)[numbers].sort_index()
-    is_exact = ~sent.index.get_level_values("metric").str.startswith(("calibration_error_max", "max_f1"))
-    np.testing.assert_allclose(sent[is_exact], expected[is_exact], rtol=1e-12)
-    np.testing.assert_allclose(sent.value, expected.value, rtol=0.05)
+    # What the sites send is rounded. Pooled, it must be within a tenth of a standard error of the exact figures.
+    pooled = pd.read_csv(root / "coordinator/pooled/pooled.csv").set_index([*MODEL, "metric"]).value
+    exact = together.query("split == 'external' and metric in @SCALES").groupby([*MODEL, "metric"])
+    assert len(exact) == len(pooled)
+    for key, own in exact:
+        onto, slope = SCALES[key[-1]]
+        values = own.value.to_numpy()
+        wanted = pool(onto(values), (slope(values) * own.standard_error.to_numpy()) ** 2)
+        error = (wanted.upper - wanted.value) / stats.t.ppf(0.975, len(own) - 1)
+        assert abs(onto(pooled[key]) - wanted.value) < error / 10, key
 
 
 def test_every_model_is_pooled_over_three_sites(network):
@@ -113,7 +127,8 @@ def test_a_site_updates_a_model_and_scores_its_people(network):
     assert len(risks) == 4000
     assert (risks.contribution_1.abs().fillna(0) >= risks.contribution_3.abs().fillna(0)).all()
     population = plp.extract(root / "coordinator/study.yaml", files["north"]).population("nausea")
-    assert risks.risk[population.index].sum() == pytest.approx(population.outcome_count.sum())
+    assert risks.index[risks.reason.isna()].tolist() == population.index.tolist()
+    assert risks.risk.sum() == pytest.approx(population.outcome_count.sum())
 
 
 def test_mismatched_exports_are_refused(network, tmp_path):

@@ -14,14 +14,17 @@ import pytest
 
 import omop_plp as plp
 from omop_plp._utils.cores import Cores
+from omop_plp.cli import main
 from omop_plp.models.learners.forest import RandomForest
 from omop_plp.workflows.runner import plan
 from omop_plp.workflows.runner.folder import OutputFolder
 from omop_plp.workflows.runner.site_tasks import SiteTasks
-from tests.helpers import GI_BLEED, SMALL_TREES, TABLE, command, command_line, contents, mixed_table, write_yaml
+from tests.helpers import SMALL_TREES, TABLE, command, command_line, contents, mixed_table, write_yaml
 from tests.postgres import PASSWORD
 
-SAMPLED = GI_BLEED | {"samplers": ["none", {"undersample": [3, 2, 1]}, {"oversample": [3, 2, 1]}]}
+TARGET, NAUSEA = {"table": "cohort", "id": 4}, {"table": "cohort", "id": 114}
+STUDY = {"target": TARGET, "outcomes": {"nausea": NAUSEA}, "covariates": ["gender", "age", "drug_era"]}
+SAMPLERS = {"samplers": ["none", {"undersample": [3, 2, 1]}, {"oversample": [3, 2, 1]}]}
 
 
 def run(study, databases, out, **options):
@@ -44,72 +47,89 @@ def calls(monkeypatch):
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *arguments: (seen.append(name), real(*arguments))[1])
 
-    spy(plan, "extract_dataset")
+    spy(plan, "extract_datasets")
     spy(SiteTasks, "develop")
     spy(SiteTasks, "validate")
     return seen
 
 
 @pytest.fixture(scope="module")
-def unbroken(gibleed, tmp_path_factory):
-    return numbers(run(SAMPLED, {"g": gibleed}, tmp_path_factory.mktemp("unbroken"), jobs=1).folder)
+def site(sites):
+    return sites["site1"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(site, tmp_path_factory):
+    return numbers(run(STUDY | SAMPLERS, {"g": site}, tmp_path_factory.mktemp("unbroken"), jobs=1).folder)
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    mixed_table(0, intercept=-2).to_csv(file := tmp_path_factory.mktemp("table") / "rows.csv", index=False)
+    return file
+
+
+@pytest.fixture(scope="module")
+def unbroken_on_table(table, tmp_path_factory):
+    return numbers(run(TABLE | SAMPLERS, {"g": table}, tmp_path_factory.mktemp("unbroken"), jobs=1).folder)
 
 
 def test_a_second_run_does_only_what_is_missing(sites, tmp_path, calls):
     study = {"target": "treated_depression", "outcomes": {"nausea": "nausea", "insomnia": "insomnia"}}
     first = run(study, sites, tmp_path).metrics
-    assert calls == ["extract_dataset"] * 2 + ["develop"] * 4 + ["validate"] * 4
+    assert calls == ["extract_datasets"] * 2 + ["develop"] * 4 + ["validate"] * 4
     calls.clear()
     (tmp_path / "metrics.csv").unlink()
     assert run(study, sites, tmp_path).metrics.equals(first)
     assert calls == []
     run(study | {"outcomes": study["outcomes"] | {"diarrhea": "diarrhea"}}, sites, tmp_path)
-    assert calls == ["extract_dataset"] * 2 + ["develop"] * 2 + ["validate"] * 2
+    assert calls == ["extract_datasets"] * 2 + ["develop"] * 2 + ["validate"] * 2
 
 
 @pytest.mark.parametrize(
     "change",
     [
         {"seed": 1},
-        {"target": {"table": "cohort", "id": 1}},
-        {"outcomes": {"gi_bleed": {"table": "cohort", "id": 6}}, "population": {"exclude_prior_outcome": False}},
+        {"target": {"cohort": TARGET, "age": [25, 120]}},
+        {"outcomes": {"nausea": {"table": "cohort", "id": 112}}},
+        {"population": {"exclude_prior_outcome": False}},
         {"covariates": ["gender", {"condition_occurrence": ["any", 0]}]},
         {"learners": [{"lasso": {"l1_ratio": 0.5}}]},
         {"samplers": [{"undersample": 1}]},
     ],
 )
-def test_a_changed_study_gives_what_a_fresh_run_gives(gibleed, tmp_path, change):
-    old = numbers(plp.run(GI_BLEED, {"g": gibleed}, tmp_path / "reused", report="seed" in change).folder)
-    new = numbers(run(GI_BLEED | change, {"g": gibleed}, tmp_path / "reused").folder)
-    assert new == numbers(run(GI_BLEED | change, {"g": gibleed}, tmp_path / "fresh").folder)
+def test_a_changed_study_gives_what_a_fresh_run_gives(site, tmp_path, change):
+    old = numbers(plp.run(STUDY, {"g": site}, tmp_path / "reused", report="seed" in change).folder)
+    new = numbers(run(STUDY | change, {"g": site}, tmp_path / "reused").folder)
+    assert new == numbers(run(STUDY | change, {"g": site}, tmp_path / "fresh").folder)
     assert new["metrics.csv"] != old["metrics.csv"]
 
 
-def test_changed_files_and_changed_code_are_not_reused(sites, tmp_path, calls, monkeypatch):
-    site = shutil.copyfile(sites["site1"], tmp_path / "site.duckdb")
-    before = run(GI_BLEED, {"a": site}, tmp_path / "out").table("populations")
+def test_changed_files_and_changed_code_are_not_reused(site, tmp_path, calls, monkeypatch):
+    site = shutil.copyfile(site, tmp_path / "site.duckdb")
+    before = run(STUDY, {"a": site}, tmp_path / "out").table("populations")
     with duckdb.connect(site) as db:
         db.execute("DELETE FROM person WHERE person_id % 10 = 0")
-    assert run(GI_BLEED, {"a": site}, tmp_path / "out").table("populations").rows[0] < before.rows[0]
+    assert run(STUDY, {"a": site}, tmp_path / "out").table("populations").rows[0] < before.rows[0]
     monkeypatch.setattr(plan, "code_identity", lambda: "another release")
-    run(GI_BLEED, {"a": site}, tmp_path / "out")
+    run(STUDY, {"a": site}, tmp_path / "out")
     assert calls.count("develop") == 3
 
 
-def test_a_server_is_read_again_and_gives_the_numbers_of_a_file(postgres, gibleed, tmp_path, calls, unbroken):
-    url = postgres.load(shutil.copytree(gibleed, tmp_path / "own copy"))
+def test_a_server_is_read_again_and_gives_the_numbers_of_a_file(postgres, site, tmp_path, calls, unbroken):
+    url = postgres.load(shutil.copyfile(site, tmp_path / "own copy.duckdb"))
     for _ in range(2):
-        assert numbers(run(SAMPLED, {"g": url}, tmp_path / "out").folder) == unbroken
-    assert (calls.count("extract_dataset"), calls.count("develop")) == (2, 7)
+        assert numbers(run(STUDY | SAMPLERS, {"g": url}, tmp_path / "out").folder) == unbroken
+    assert (calls.count("extract_datasets"), calls.count("develop")) == (2, 7)
     with postgres.admin(url.rsplit("/")[-1]) as cursor:
         cursor.execute("DELETE FROM drug_era WHERE person_id % 2 = 0")
-    assert numbers(run(SAMPLED, {"g": url}, tmp_path / "out").folder)["metrics.csv"] != unbroken["metrics.csv"]
+    assert numbers(run(STUDY | SAMPLERS, {"g": url}, tmp_path / "out").folder)["metrics.csv"] != unbroken["metrics.csv"]
     assert not any(PASSWORD.encode() in file.read_bytes() for file in (tmp_path / "out").rglob("*.*") if file.is_file())
 
 
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
-def test_a_stopped_run_finishes_with_the_same_numbers(gibleed, tmp_path, unbroken, stop):
-    arguments = ["run", write_yaml(tmp_path / "study.yaml", SAMPLED), "--db", f"g={gibleed}", "--no-report"]
+def test_a_stopped_run_finishes_with_the_same_numbers(site, tmp_path, unbroken, stop):
+    arguments = ["run", write_yaml(tmp_path / "study.yaml", STUDY | SAMPLERS), "--db", f"g={site}", "--no-report"]
     arguments += ["--out", tmp_path / "out"]
     for _ in range(2):
         with subprocess.Popen(
@@ -127,8 +147,8 @@ def test_a_stopped_run_finishes_with_the_same_numbers(gibleed, tmp_path, unbroke
 
 
 @pytest.mark.parametrize("writes", [0, 3, 8, 16, 25, 33])
-def test_a_disk_that_fills_at_any_write_loses_nothing(gibleed, tmp_path, monkeypatch, unbroken, writes):
-    earlier = numbers(run(GI_BLEED | {"seed": 1}, {"g": gibleed}, tmp_path).folder)
+def test_a_disk_that_fills_at_any_write_loses_nothing(table, tmp_path, monkeypatch, unbroken_on_table, writes):
+    earlier = numbers(run(TABLE | {"seed": 1}, {"g": table}, tmp_path).folder)
     allowed = iter(range(writes))
 
     def fsync(_):
@@ -137,32 +157,32 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(gibleed, tmp_path, monkeyp
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(os, "fsync", fsync)
-        run(SAMPLED, {"g": gibleed}, tmp_path)
-    assert numbers(tmp_path) in (earlier, unbroken)
-    assert numbers(run(SAMPLED, {"g": gibleed}, tmp_path).folder) == unbroken
+        run(TABLE | SAMPLERS, {"g": table}, tmp_path)
+    assert numbers(tmp_path) in (earlier, unbroken_on_table)
+    assert numbers(run(TABLE | SAMPLERS, {"g": table}, tmp_path).folder) == unbroken_on_table
 
 
-def test_damaged_stored_work_is_done_again(gibleed, tmp_path, unbroken):
-    run(SAMPLED, {"g": gibleed}, tmp_path)
+def test_damaged_stored_work_is_done_again(table, tmp_path, unbroken_on_table):
+    run(TABLE | SAMPLERS, {"g": table}, tmp_path)
     stored = sorted((tmp_path / ".store").glob("*.*")) + sorted(tmp_path.glob("models/*"))
     for file in random.Random(0).sample(stored, 12):
         file.write_bytes(file.read_bytes()[:-30])
-    assert numbers(run(SAMPLED, {"g": gibleed}, tmp_path).folder) == unbroken
+    assert numbers(run(TABLE | SAMPLERS, {"g": table}, tmp_path).folder) == unbroken_on_table
 
 
-def test_two_runs_cannot_share_a_folder(shared, gibleed, tmp_path):
+def test_two_runs_cannot_share_a_folder(table, tmp_path):
     with OutputFolder(tmp_path, "run").claimed():
-        second = command("run", shared / "studies/minimal.yaml", "--db", f"g={gibleed}", "--out", tmp_path)
+        second = command("run", write_yaml(tmp_path / "study.yaml", TABLE), "--db", f"g={table}", "--out", tmp_path)
     assert second.returncode == 2
     assert "Another run is writing" in second.stderr
 
 
-def test_other_files_are_never_lost(gibleed, tmp_path):
+def test_other_files_are_never_lost(table, tmp_path):
     (tmp_path / "theirs/models").mkdir(parents=True)
     with pytest.raises(plp.InputError, match="already has 'models'"):
-        run(GI_BLEED, {"g": gibleed}, tmp_path / "theirs")
-    old = set(contents(run(GI_BLEED, {"g": gibleed}, tmp_path / "ours").folder / "models").values())
-    run(GI_BLEED | {"seed": 1}, {"g": gibleed}, tmp_path / "ours")
+        run(TABLE, {"g": table}, tmp_path / "theirs")
+    old = set(contents(run(TABLE, {"g": table}, tmp_path / "ours").folder / "models").values())
+    run(TABLE | {"seed": 1}, {"g": table}, tmp_path / "ours")
     assert old <= set(contents(tmp_path / "ours").values())
 
 
@@ -191,11 +211,9 @@ def test_the_users_files_stay_and_earlier_models_are_moved_to_a_safe_place_aloud
     assert [place.name for place in (tmp_path / "earlier").iterdir()] == ["1"]
 
 
-def test_one_failed_task_does_not_stop_the_rest(gibleed, tmp_path, monkeypatch):
-    from omop_plp.cli import main
-
-    study = write_yaml(tmp_path / "study.yaml", GI_BLEED | {"learners": [SMALL_TREES[0], "lasso"]})
-    arguments = ["run", str(study), "--db", f"g={gibleed}", "--out", str(tmp_path / "out"), "--no-report"]
+def test_one_failed_task_does_not_stop_the_rest(table, tmp_path, monkeypatch):
+    study = write_yaml(tmp_path / "study.yaml", TABLE | {"learners": [SMALL_TREES[0], "lasso"]})
+    arguments = ["run", str(study), "--db", f"g={table}", "--out", str(tmp_path / "out"), "--no-report"]
     with monkeypatch.context() as patch:
         patch.setattr(RandomForest, "fit", lambda *_: 1 / 0)
         assert main(arguments) == 1
@@ -206,27 +224,27 @@ def test_one_failed_task_does_not_stop_the_rest(gibleed, tmp_path, monkeypatch):
     assert set(plp.Results(tmp_path / "out").metrics.learner) == {"lasso", "random_forest"}
 
 
-def test_what_falls_below_a_minimum_is_listed_with_its_reason(gibleed, sites, tmp_path):
-    study = GI_BLEED | {"minimum_events": {"test": 100, "external": 100}}
-    results = run(study, {"g": gibleed, "small": sites["site1"]}, tmp_path)
+def test_what_falls_below_a_minimum_is_listed_with_its_reason(tmp_path):
+    study = TABLE | {"minimum_events": {"test": 100, "external": 100}}
+    results = run(study, {"g": mixed_table(0, 3000), "small": mixed_table(1, 300)}, tmp_path)
     skipped = results.table("skipped").set_index(["developed_on", "evaluated_on"]).reason
     assert "minimum_events.test is 100" in skipped["small", "small"]
     assert "minimum_events.external is 100" in skipped["g", "small"]
     assert (results.failures, set(results.metrics.evaluated_on)) == (0, {"g"})
 
 
-def test_a_site_without_events_is_validated_as_not_estimable(gibleed, sites, tmp_path):
-    study = GI_BLEED | {"outcomes": {"y": {"table": "cohort", "id": 114}}}
-    external = run(study, {"s": sites["site1"], "g": gibleed}, tmp_path).metrics.query("split == 'external'")
+def test_a_site_without_events_is_validated_as_not_estimable(sites, tmp_path):
+    with duckdb.connect(spared := shutil.copyfile(sites["site2"], tmp_path / "spared.duckdb")) as db:
+        db.execute("DELETE FROM cohort WHERE cohort_definition_id = 114")
+    results = run(STUDY, {"s": sites["site1"], "g": spared}, tmp_path / "out")
+    external = results.metrics.query("split == 'external'")
     auroc = external.set_index("metric").loc["auroc"]
-    assert (auroc.isna().value, auroc.note, auroc.rows) == (True, "there are no events", 2630)
+    assert (auroc.isna().value, auroc.note, auroc.rows) == (True, "there are no events", 4000)
 
 
-def test_names_stay_names_in_files_and_spreadsheets(gibleed, tmp_path):
+def test_names_stay_names_in_files_and_spreadsheets(site, tmp_path):
     names = ["=1+1", "../up", "NA", "na", "'quoted\", é"]
-    results = run(
-        GI_BLEED | {"outcomes": dict.fromkeys(names, GI_BLEED["outcomes"]["gi_bleed"])}, {"007": gibleed}, tmp_path
-    )
+    results = run(STUDY | {"outcomes": dict.fromkeys(names, NAUSEA), "covariates": "age"}, {"007": site}, tmp_path)
     assert results.metrics.outcome.unique().tolist() == names
     assert set(results.metrics.developed_on) == {"007"}
     assert ",'=1+1," in (tmp_path / "metrics.csv").read_text(encoding="utf-8")
