@@ -48,11 +48,12 @@ def test_the_tutorial_and_working_offline(sites, tmp_path, monkeypatch):
         Path(name).write_text(json.dumps(atlas_definition("ConditionOccurrence", concept)))
     for name, source in (("hospital.duckdb", sites["site1"]), ("other.duckdb", sites["site2"])):
         shutil.copyfile(source, name)
+    Path("many.yaml").write_text(blocks("tutorial.md", "yaml")[0])
     for page in ("tutorial.md", "offline.md", "monitoring.md"):
         play(page)
     play("offline.md", "python")
     assert plp.Results("offline").metrics.equals(plp.Results("results").metrics)
-    assert Path("calibration.pdf").exists()
+    assert Path("calibration.svg").exists()
 
 
 def test_tables_survival_and_remedies(sites, tmp_path, monkeypatch):

@@ -118,9 +118,7 @@ def without_drugs(site, folder):
         ({}, lambda *_: DOCS / "errors.md", "as a DuckDB database"),
     ],
 )
-def test_bad_input_gets_one_message_and_leaves_results_alone(
-    sites, earlier, tmp_path, capfd, settings, location, message
-):
+def test_bad_input_gets_one_message_and_changes_nothing(sites, earlier, tmp_path, capfd, settings, location, message):
     before, site = contents(earlier), location(sites["site1"], tmp_path) if location else sites["site1"]
     study = write_yaml(tmp_path / "study.yaml", GI_BLEED | settings)
     assert main(["run", str(study), "--db", f"g={site}", "--out", str(earlier)]) == 2
