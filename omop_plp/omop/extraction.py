@@ -88,10 +88,11 @@ def read_datasets(
     """
     groups = by_target(problems)
     targets = targets or [target_rows(db, group, seed) for group in groups]
+    selected = []
+    for (first, *_), rows in zip(groups, targets, strict=True):
+        with reading(None if first.target == DEFAULT_NAME else f"the target '{first.target}'"):
+            selected.append(select_entries(db, rows, first.entries, seed))
     with reading(None):
-        selected = [
-            select_entries(db, rows, group[0].entries, seed) for group, rows in zip(groups, targets, strict=True)
-        ]
         db.persons = db.upload(person_id=np.unique(np.concatenate([entries.subject_id for entries, _ in selected])))
     outcomes = {}
     for name, problem in {one.outcome: one for one in problems if one.outcome_cohort}.items():

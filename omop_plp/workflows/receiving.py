@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -85,7 +85,7 @@ def _how_to_pick(names: list[str], given: str | None) -> str:
     return "\n  ".join(["Pick one with --model NAME, or in Python with load_model(path, NAME):", *listed])
 
 
-def problems_for(designs: Sequence[Design], own: Study | None, source: str) -> list[Problem]:
+def problems_for(designs: Sequence[Design], own: Study | None, sources: Sequence[str]) -> list[Problem]:
     """Return the problem under which each model is evaluated here.
 
     A site's `own` study gives the cohorts and the populations, and each model keeps only its covariates. Where the
@@ -96,18 +96,18 @@ def problems_for(designs: Sequence[Design], own: Study | None, source: str) -> l
         raise InputError("Models and studies on a plain table cannot be mixed with those on OMOP. Give one kind.")
     if own:
         varying = {part for some in (problems, own.problems) for part in varying_parts([one.key for one in some])}
-        problems = [_own_problem(one, own, varying - {"covariate_set"}, source) for one in problems]
+        parts = sorted(varying - {"covariate_set"})
+        problems = [_own_problem(one, own, parts, source) for one, source in zip(problems, sources, strict=True)]
     return [problem.named(key) for problem, key in zip(problems, distinct_keys(problems), strict=True)]
 
 
-def _own_problem(theirs: Problem, own: Study, parts: Collection[str], source: str) -> Problem:
+def _own_problem(theirs: Problem, own: Study, parts: Sequence[str], source: str) -> Problem:
     candidates = own.problems
     for part in parts:
         name = getattr(theirs, part)
         if not (candidates := [one for one in candidates if getattr(one, part) == name]):
-            raise InputError(
-                f"{source} is for the {part} '{name}', which your study does not define. Add it to the {part}s."
-            )
+            advice = f"Add one of that name to its {part}s."
+            raise InputError(f"{source} is for the {part} '{name}', which your study does not define. {advice}")
     return candidates[0].with_covariates_of(theirs)
 
 
@@ -126,9 +126,8 @@ def runnable(study: Study, problems: Sequence[Problem], own: Study | None, allow
 def study_for(model: Model, own: StudyLike | None, allow_sql: str | None) -> Study:
     """Return the study of a model's one problem, ready to be extracted."""
     site_study = None if own is None else load_study(own, allow_sql)
-    return runnable(
-        model.study, problems_for([model.design], site_study, "The model"), site_study, allow_sql, "The model"
-    )
+    problems = problems_for([model.design], site_study, ["The model"])
+    return runnable(model.study, problems, site_study, allow_sql, "The model")
 
 
 def scoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) -> Study:

@@ -1,5 +1,6 @@
 """Evaluates models that were developed elsewhere."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,14 +13,17 @@ from omop_plp._utils.progress import narrating
 from omop_plp.models.calibration.updating import Update
 from omop_plp.omop.database.site import Location
 from omop_plp.results.folder import Results
+from omop_plp.study.cohort import TableCohort
 from omop_plp.study.comparison import differing_part, first_difference
-from omop_plp.study.problem import Problem
+from omop_plp.study.problem import CohortProblem, Problem
 from omop_plp.study.study import Study
 from omop_plp.workflows import receiving
 from omop_plp.workflows.arguments import checked_jobs, named_sites
 from omop_plp.workflows.load_study import StudyLike, load_study
 from omop_plp.workflows.runner.known_rows import RowIndex
 from omop_plp.workflows.runner.validation import ReceivedModel, validate_models
+
+log = logging.getLogger(__name__)
 
 
 def validate(
@@ -89,16 +93,26 @@ def validate(
     if not readers:
         raise InputError("There is no model to validate. To develop models from a package's study, give it to 'run'.")
     received = Cores(cores).map(lambda reader: ReceivedModel.of(*reader), readers)
-    own, source = None if study is None else load_study(study, allow_sql), readers[0][0]
-    problems = receiving.problems_for([one.design for one in received], own, source)
+    own, names = None if study is None else load_study(study, allow_sql), [name for name, *_ in readers]
+    problems = receiving.problems_for([one.design for one in received], own, names)
     received = [replace(one, problem=problem.key) for one, problem in zip(received, problems, strict=True)]
     if len({one.key for one in received}) < len(received):
         raise InputError("Two models have the same site, problem, learner and sampler. Validate them separately.")
     whole = _whole_study([one.study for one in sources if one.study], problems) if own is None else None
     stored = whole or received[0].design.as_study()
-    loaded = receiving.runnable(stored, [*(whole.problems if whole else ()), *problems], own, allow_sql, source)
+    loaded = receiving.runnable(stored, [*(whole.problems if whole else ()), *problems], own, allow_sql, names[0])
     with narrating(quiet) as narrator:
+        if own is None and (stored_cohorts := _stored_cohorts(problems)):
+            log.info(f"The models read {stored_cohorts}. If those are not their cohorts here, give yours with --study.")
         return validate_models(loaded, bool(whole), received, sites, Path(out), cores, update, report, narrator)
+
+
+def _stored_cohorts(problems: Sequence[Problem]) -> str:
+    """Return the targets and outcomes that are known only by an id, which may mean something else at this site."""
+    on_omop = [one for one in problems if isinstance(one, CohortProblem)]
+    cohorts = [cohort for one in on_omop for cohort in (one.target_cohort, one.outcome_cohort)]
+    named = (f"id {one.id} of '{one.table}'" for one in cohorts if isinstance(one, TableCohort))
+    return ", ".join(dict.fromkeys(named))
 
 
 def _whole_study(studies: Sequence[Study], problems: Sequence[Problem]) -> Study | None:

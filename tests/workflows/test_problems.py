@@ -4,11 +4,13 @@ import zipfile
 
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import omop_plp as plp
 from omop_plp.omop.covariates.settings import CovariateSet
 from tests.helpers import TABLE, contents, mixed_table
+from tests.interop.test_portable import r_folder
 
 EVERYONE = {"table": "cohort", "id": 4}
 STUDY = {
@@ -189,6 +191,31 @@ def test_models_of_different_designs_are_validated_together(sites, tmp_path):
     assert plp.load_study(together.study).resolved() == together.study.resolved()
 
 
+def test_a_points_score_from_r_is_validated_beside_our_models(results, sites, tmp_path, capsys):
+    score = {"intercept": -46, "coefficients": {"covariateId": [8532001], "coefficient": [2]}}
+    theirs = r_folder(tmp_path / "theirs", model=score, modelDesign={"targetId": 4, "outcomeId": 114})
+    models, site = [results.folder / "models/site1.all.nausea.year.age_sex.lasso.none.zip", theirs], sites["site2"]
+    both = plp.validate(models, {"b": site}, tmp_path / "both", mapping=(21, 0.5), report=False).metrics
+    assert "id 4 of 'cohort', id 114 of 'cohort'" in capsys.readouterr().err
+    ours, mapped = both.query("metric == 'mean_risk'").value
+    assert (
+        ours
+        == results.metrics.query(
+            "developed_on == 'site1' and split == 'external' and metric == 'mean_risk' and target == 'all' "
+            "and outcome == 'nausea' and population == 'year' and covariate_set == 'age_sex'"
+        ).value.item()
+    )
+    assert expit(-2) < mapped < expit(-1)
+    with pytest.raises(plp.InputError, match=r"theirs is for the outcome '\w+', which your study does not define"):
+        plp.validate(models, {"b": site}, tmp_path / "own", study=STUDY)
+
+
+def test_an_empty_target_is_named(sites):
+    study = STUDY | {"targets": {"all": EVERYONE, "ancient": {"cohort": EVERYONE, "age": [140, 150]}}}
+    with pytest.raises(plp.InputError, match="target 'ancient': The target cohort is empty"):
+        plp.extract(study, sites["site1"], target="ancient", population="year", covariate_set="age_sex")
+
+
 def test_a_table_has_covariate_sets_too(tmp_path):
     study, other = TABLE | {"covariate_sets": {"all": "*", "one": ["x0"]}}, mixed_table(1, 2000)
     results = plp.run(study, {"a": mixed_table(0, 2000)}, tmp_path / "a", **QUIETLY)
@@ -198,5 +225,6 @@ def test_a_table_has_covariate_sets_too(tmp_path):
     assert there.query("metric == 'auroc' and covariate_set == 'one'").value.item() == pytest.approx(
         roc_auc_score(other.y, other.x0)
     )
+    assert {"table all", "table one"} < {finding.topic for finding in plp.check(study, {"b": other})}
     with pytest.raises(plp.InputError, match="No predictor matches 'x9'"):
         plp.extract(TABLE | {"covariate_sets": {"a": "x9"}}, other)

@@ -109,7 +109,7 @@ def test_changed_files_and_changed_code_are_not_reused(site, tmp_path, calls, mo
     site = shutil.copyfile(site, tmp_path / "site.duckdb")
     before = run(STUDY, {"a": site}, tmp_path / "out").table("populations")
     with duckdb.connect(site) as db:
-        db.execute("DELETE FROM person WHERE person_id % 10 = 0")
+        db.execute("DELETE FROM cohort WHERE subject_id % 10 = 0")
     assert run(STUDY, {"a": site}, tmp_path / "out").table("populations").rows[0] < before.rows[0]
     monkeypatch.setattr(plan, "code_identity", lambda: "another release")
     run(STUDY, {"a": site}, tmp_path / "out")
