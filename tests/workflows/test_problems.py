@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import omop_plp as plp
 from omop_plp.omop.covariates.settings import CovariateSet
 from tests.helpers import TABLE, contents, mixed_table
-from tests.interop.test_portable import r_folder
+from tests.interop.test_r_folders import r_folder
 
 EVERYONE = {"table": "cohort", "id": 4}
 STUDY = {
