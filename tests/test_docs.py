@@ -32,7 +32,7 @@ def play(page, language="sh"):
 
 
 def test_the_listed_defaults_are_the_defaults():
-    (whole,), (learners, steps) = (map(yaml.safe_load, blocks(page, "yaml")) for page in ("studies.md", "recipes.md"))
+    whole, learners, steps = map(yaml.safe_load, blocks("studies.md", "yaml")[:1] + blocks("recipes.md", "yaml")[:2])
     assert plp.load_study(whole) == plp.load_study(GI_BLEED)
     assert whole == whole | plp.load_study(whole).model_dump(mode="json", include={"split", "training", "evaluation"})
     assert whole.keys() == plp.load_study(GI_BLEED).resolved().keys()
@@ -89,7 +89,7 @@ def test_the_cohorts_and_covariates_run(sites, tmp_path, monkeypatch):
     standard, own = (
         plp.extract(GI_BLEED | yaml.safe_load(block), sites["site1"]) for block in blocks("covariates.md", "yaml")
     )
-    assert {number % 1000 for number in standard.covariate_ids} == {1, 210, 212, 410}
+    assert {number % 1000 for number in standard.covariate_ids} == {1, 210, 212, 410, 952}
     assert 1555 in own.covariate_ids
     assert (
         plp.Site(**yaml.safe_load(blocks("databases.md", "yaml")[0])).model_fields_set == plp.Site.model_fields.keys()
@@ -100,7 +100,14 @@ def test_the_cohorts_and_covariates_run(sites, tmp_path, monkeypatch):
     ("page", "names"),
     [
         ("covariates.md", FAMILIES),
-        ("results.md", [*PLOTS, *(f"{name}.csv" for name in TABLES), *list(METRICS)[:-2]]),
+        (
+            "results.md",
+            [
+                *PLOTS,
+                *(f"{name}.csv" for name in TABLES),
+                *(METRICS.keys() - {"calibration_error_90", "calibration_error_max"}),
+            ],
+        ),
     ],
 )
 def test_everything_is_listed(page, names):

@@ -128,7 +128,11 @@ def test_a_site_updates_a_model_and_scores_its_people(network):
     assert (risks.contribution_1.abs().fillna(0) >= risks.contribution_3.abs().fillna(0)).all()
     population = plp.extract(root / "coordinator/study.yaml", files["north"]).population("nausea")
     assert risks.index[risks.reason.isna()].tolist() == population.index.tolist()
-    assert risks.risk.sum() == pytest.approx(population.outcome_count.sum())
+    # People who leave early are censored, so the updated risks match the Kaplan-Meier estimate, and not the count.
+    has_event, days = population.outcome_count > 0, population.survival_time
+    survival = stats.ecdf(stats.CensoredData.right_censored(days, ~has_event)).sf.probabilities[-1]
+    assert risks.risk.mean() == pytest.approx(1 - survival, rel=0.02)
+    assert risks.risk.mean() > 1.04 * has_event.mean()
 
 
 def test_mismatched_exports_are_refused(network, tmp_path):
