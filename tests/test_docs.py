@@ -21,6 +21,8 @@ from omop_plp.workflows.load_study import REGISTRIES
 from tests.helpers import DOCS, GI_BLEED, SIMULATED, blocks, one_person, rows_of
 from tests.omop.test_extraction import atlas_definition
 
+ABBREVIATED = {"calibration_error_90", "calibration_error_max"}
+
 
 def play(page, language="sh"):
     """In the current folder."""
@@ -100,14 +102,7 @@ def test_the_cohorts_and_covariates_run(sites, tmp_path, monkeypatch):
     ("page", "names"),
     [
         ("covariates.md", FAMILIES),
-        (
-            "results.md",
-            [
-                *PLOTS,
-                *(f"{name}.csv" for name in TABLES),
-                *(METRICS.keys() - {"calibration_error_90", "calibration_error_max"}),
-            ],
-        ),
+        ("results.md", [*PLOTS, *(f"{name}.csv" for name in TABLES), *sorted(METRICS.keys() - ABBREVIATED)]),
     ],
 )
 def test_everything_is_listed(page, names):
