@@ -21,13 +21,19 @@ def simulate(options: Namespace) -> None:
 
 
 def init(options: Namespace) -> None:
-    path = plp.init(options.file, target=options.target, outcomes=options.outcome)
-    step = "Next" if options.target else "Edit it, then"
+    path = plp.init(
+        options.file,
+        target=options.target,
+        outcomes=options.outcome,
+        mappings=options.mapping,
+        **_given(options, "specification", "models", "allow_sql"),
+    )
+    step = "Next" if options.target or options.specification else "Edit it, then"
     print(f"Wrote {path}. {step}: omop-plp run {path} --db NAME=LOCATION --out results")
 
 
 def check(options: Namespace) -> int:
-    findings = plp.check(plp.load_study(options.study, options.allow_sql), _databases(options.db))
+    findings = plp.check(_study(options), _databases(options.db))
     for database, own in groupby(findings, lambda finding: finding.database):
         print(database)
         for finding in own:
@@ -38,13 +44,17 @@ def check(options: Namespace) -> int:
 
 
 def snapshot(options: Namespace) -> None:
-    path = plp.snapshot(plp.load_study(options.study, options.allow_sql), _one_database(options.db), options.to)
+    path = plp.snapshot(_study(options), _one_database(options.db), options.to)
     print(f"Wrote {path}. It holds patient data.")
 
 
 def run(options: Namespace) -> int:
-    study, settings = plp.load_study(options.study, options.allow_sql), _given(options, "jobs", "scheduler")
-    return _finish(plp.run(study, _databases(options.db), options.out, report=not options.no_report, **settings))
+    from omop_plp.workflows.run import VALIDATION_FOLDER
+
+    study, settings = _study(options), _given(options, "jobs", "scheduler")
+    results = plp.run(study, _databases(options.db), options.out, report=not options.no_report, **settings)
+    status, validated = _finish(results), results.folder / VALIDATION_FOLDER
+    return max(status, _finish(plp.Results(validated))) if study.external_models and validated.is_dir() else status
 
 
 def package(options: Namespace) -> None:
@@ -100,6 +110,10 @@ def convert(options: Namespace) -> None:
     model = plp.load_model(options.model, options.name, mapping=options.mapping)
     settings = _given(options, "dialect", "site", "study", "allow_sql", "min_cell_count")
     print(f"Wrote {plp.convert(model, options.to, **settings)}.")
+
+
+def _study(options: Namespace) -> "plp.Study":
+    return plp.load_study(options.study, options.allow_sql, models=options.models, mappings=options.mapping)
 
 
 def _given(options: Namespace, *names: str) -> dict:

@@ -11,16 +11,18 @@ _LOCATION = "a DuckDB file, a folder or zip of OMOP tables, a database URL, one 
 _MODEL = "a model file, a package, a results folder, or a PatientLevelPrediction model folder"
 # Options that several commands share.
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "study": {"metavar": "STUDY", "help": "a study file, a package, or the name of a bundled study"},
+    "study": {"metavar": "STUDY", "help": "a study file, an OHDSI specification, a package, or a bundled study"},
     "--db": {"action": "append", "required": True, "metavar": "NAME=LOCATION", "help": _LOCATION},
     "--out": {"required": True, "metavar": "DIR", "help": "the folder to write to"},
     "--jobs": {"type": int, "metavar": "N", "help": "cores to use (default: all)"},
     "--no-report": {"action": "store_true", "help": "do not write report.html"},
-    "--allow-sql": {"metavar": "CODE", "help": "agree to the SQL that a package or a model has shown you"},
+    "--allow-sql": {"metavar": "CODE", "help": "agree to the SQL that an error has shown you"},
     "--min-cell-count": {"type": int, "metavar": "N", "help": "hide smaller counts (default: the site file's, or 10)"},
     "model": {"metavar": "MODEL", "help": _MODEL},
     "--model": {"dest": "name", "metavar": "NAME", "help": "one model's file name; leave it out to list the names"},
     "--study": {"metavar": "STUDY", "help": "take the cohorts and the population from this study file"},
+    "--models": {"metavar": "DIR", "help": "the models that a specification validates (default: models, beside it)"},
+    "--mappings": {"dest": "mapping", "metavar": "FILE.yaml", "help": "how each score's points become a risk"},
     "--mapping": {"type": float, "nargs": 2, "metavar": ("A", "B"), "help": "for a score: log-odds = A + B * points"},
 }
 
@@ -56,20 +58,27 @@ def parser() -> argparse.ArgumentParser:
     option("--drift-from", default="2018-01-01", metavar="DATE", help="the change's first day (default: 2018-01-01)")
     option("--drift-size", type=float, default=1.0, metavar="X", help="the size of the change, up to 2.5 (default: 1)")
 
-    option = add(actions.init, "write a commented study file to start from")
+    option = add(actions.init, "write a commented study file to start from", "--models --mappings --allow-sql")
+    option("--from", dest="specification", metavar="SPEC.json", help="a Strategus or ATLAS study to write out")
     option("file", nargs="?", default="study.yaml", help="the file to create (default: study.yaml)")
     option("--target", metavar="COHORT", help="the target cohort's file, such as an export from ATLAS")
     option("--outcome", action="append", default=[], metavar="COHORT", help="an outcome's file; give it once for each")
 
-    add(actions.check, "look for what would stop or weaken a study, before any long work", "study --db --allow-sql")
+    add(
+        actions.check,
+        "look for what would stop or weaken a study, before any long work",
+        "study --db --allow-sql --models --mappings",
+    )
 
     option = add(
-        actions.snapshot, "copy what a study needs into a DuckDB file, for offline work", "study --db --allow-sql"
+        actions.snapshot,
+        "copy what a study needs into a DuckDB file, for offline work",
+        "study --db --allow-sql --models --mappings",
     )
     option("--to", required=True, metavar="FILE.duckdb", help="the file to create")
 
     summary = "develop models on each database and validate them on the others; resumes if run again"
-    option = add(actions.run, summary, "study --db --out --jobs --no-report --allow-sql")
+    option = add(actions.run, summary, "study --db --out --jobs --no-report --allow-sql --models --mappings")
     option("--scheduler", metavar="ADDRESS", help="run the tasks on this Dask cluster")
 
     option = add(actions.package, "pack a study and its models for other sites", "--min-cell-count")
@@ -77,7 +86,7 @@ def parser() -> argparse.ArgumentParser:
     option("--to", required=True, metavar="FILE.zip", help="the file to write")
     option("--approve", action="append", default=[], metavar="MODEL", help="send this model even if withheld")
 
-    shared = "--db --out --study --mapping --jobs --no-report --allow-sql"
+    shared = "--db --out --study --mapping --mappings --jobs --no-report --allow-sql"
     option = add(actions.validate, "evaluate models from elsewhere on this site's data", shared)
     option("models", nargs="+", metavar="MODELS", help=_MODEL)
     option("--update", choices=["intercept", "slope"], help="also recalibrate each model here")
@@ -92,7 +101,7 @@ def parser() -> argparse.ArgumentParser:
     option = add(
         actions.predict,
         "give each entry of the target cohort a risk, or the reason why the model does not apply",
-        "model --db --model --study --mapping --allow-sql",
+        "model --db --model --study --mapping --mappings --allow-sql",
     )
     option("--out", required=True, metavar="FILE", help="the CSV file to write; it holds patient data")
     option("--explain", type=int, default=0, metavar="N", help="add each person's N main covariates")
@@ -106,7 +115,7 @@ def parser() -> argparse.ArgumentParser:
     option("--since", metavar="DATE", help="leave out entries before this day")
     option("--until", metavar="DATE", help="the last day on which the data are complete (default: found from them)")
 
-    shared = "model --model --study --mapping --allow-sql --min-cell-count"
+    shared = "model --model --study --mapping --mappings --allow-sql --min-cell-count"
     option = add(actions.convert, "write a linear model as a SQL script, or for PatientLevelPrediction", shared)
     option("--to", required=True, metavar="PATH", help="FILE.sql for a script, or a name without an ending for R")
     option(

@@ -13,7 +13,8 @@ import numpy as np
 from omop_plp._utils.errors import InputError
 from omop_plp.evaluation.calibration import logit
 from omop_plp.interop.r_answers import with_our_ids
-from omop_plp.interop.r_settings import study_of
+from omop_plp.interop.r_fields import Unsupported
+from omop_plp.interop.r_problems import study_of
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.boosting import xgboost_nodes
 from omop_plp.models.model import Columns, Development, Model
@@ -40,10 +41,6 @@ _KNOWN_ENTRIES = {
 }
 
 
-class _Unsupported(Exception):
-    pass
-
-
 def is_r_model(path: Path) -> bool:
     return (path / "attributes.json").is_file()
 
@@ -58,45 +55,47 @@ def refuse_old_form(path: Path) -> None:
         )
 
 
-def read_r_model(folder: Path, resolve: Callable[[Received], Study]) -> Model:
-    """Return the model of a folder. `resolve` reads a study in the form of a study file."""
+def read_r_model(folder: Path, resolve: Callable[[Received], Study], is_mapping_stated: bool = False) -> Model:
+    """Return the model of a folder. `resolve` reads a study in the form of a study file.
+
+    A model whose mapping is written in R is returned as a points score, and only if the user has stated its mapping.
+    """
     try:
-        model = _read(folder, resolve)
+        model = _read(folder, resolve, is_mapping_stated)
         if not is_sound(model):
             raise LookupError
     except InputError:
         raise
-    except _Unsupported as reason:
+    except Unsupported as reason:
         raise InputError(f"{folder} cannot be used here: {reason}. Use it from R.") from None
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, csv.Error):
         raise InputError(f"{folder} is damaged, or is not a PatientLevelPrediction model. Get a fresh copy.") from None
     return model
 
 
-def _read(folder: Path, resolve: Callable[[Received], Study]) -> Model:
+def _read(folder: Path, resolve: Callable[[Received], Study], is_mapping_stated: bool) -> Model:
     def load(*names: str) -> Any:
         path = next((folder / name for name in names if (folder / name).is_file()), folder / names[-1])
         return parse_json(read_text(path, _MAX_BYTES), path)
 
     attributes = load("attributes.json")
     if attributes.get("modelType", "binary") != "binary":
-        raise _Unsupported("it is not a model of a binary outcome")
+        raise Unsupported("it is not a model of a binary outcome")
     if not (folder / "model.json").is_file():
-        raise _Unsupported("it has no model.json, and a pickled model is never opened")
+        raise Unsupported("it has no model.json, and a pickled model is never opened")
     steps, details = load("preprocess.json", "preprocessing.json"), load("trainDetails.json")
     saved, design = load("model.json"), load("modelDesign.json")
     _require_known_steps(attributes, saved, steps, design)
-    try:
-        study = study_of(design)
-    except InputError:
-        raise
-    except ValueError as reason:
-        raise _Unsupported(reason) from None
+    study = study_of(design)
+    if (mapping := saved.get("mapping", "logistic")) not in ("logistic", "linear") and not is_mapping_stated:
+        raise InputError(_how_to_state(mapping, folder))
     listed = list(csv.DictReader(io.StringIO(read_text(folder / "covariateImportance.csv", _MAX_BYTES))))
     predictor, ids, gives_risks = _predictor(saved, listed)
     predictor, used = predictor.narrowed()
     ours = Design.of_study(resolve(Received(study)))
-    developed_on, learner = details.get("developmentDatabase") or "R", details.get("analysisId") or folder.name
+    developed_on, learner = details.get("developmentDatabase") or "R", details.get("analysisId")
+    if learner in (None, "", "existingGLM"):  # R gives that id to every model that was written in by hand.
+        learner = folder.resolve().name
     key = ModelKey(str(developed_on), ours.problem.outcome, str(learner), sampler="none")
     names = {_id(row["covariateId"]): row.get("covariateName") for row in listed}
     columns = _columns([ids[column] for column in used], names, steps.get("tidyCovariates") or {})
@@ -104,10 +103,21 @@ def _read(folder: Path, resolve: Callable[[Received], Study]) -> Model:
     try:
         predictor, columns = with_our_ids(predictor, columns, pairs, ours.covariates)
     except ValueError as reason:
-        raise _Unsupported(reason) from None
+        raise Unsupported(reason) from None
     # Our models are rounded, so their coefficients may be whole numbers without being points.
     gives_risks |= details.get("analysisSource") == OUR_SOURCE and saved.get("mapping") == "logistic"
     return Model(predictor, columns, Correction(), key, ours, Development(), gives_risks)
+
+
+def _how_to_state(mapping: Any, folder: Path) -> str:
+    code = " ".join(mapping.split()) if isinstance(mapping, str) else "a serialised function"
+    return (
+        f"{folder} turns its points into a risk with R code, which is never run: {code[:600]!r}. State the mapping "
+        f"yourself in a YAML file, with a line such as '{folder.name}: {{table: {{0: RISK, 1: RISK, 2: RISK}}}}' or, "
+        f"for log-odds, '{folder.name}: {{intercept: NUMBER, slope: NUMBER}}'. Give that file as --mappings FILE, or "
+        "in Python as mappings= to load_study and mapping= to load_model. In a study file, put it beside the model "
+        "as 'mapping'."
+    )
 
 
 def _require_known_steps(
@@ -115,30 +125,30 @@ def _require_known_steps(
 ) -> None:
     """Raise an error unless all that R would do between the covariates and the risk is also done here."""
     if "learner" not in saved and "coefficients" not in saved:
-        raise _Unsupported("only logistic regression, GLM and XGBoost models can be read")
+        raise Unsupported("only logistic regression, GLM and XGBoost models can be read")
     is_trees = "learner" in saved
     expected = "predictXgboost" if is_trees else "predictCyclops" if "betas" in saved["coefficients"] else "predictGlm"
     settings = (design.get("modelSettings") or {}).get("settings") or {}
     for function in (settings.get("predict"), attributes.get("predictionFunction"), saved.get("predictionFunction")):
         if function and not isinstance(function, str):
-            raise _Unsupported("its prediction function is R code of its own")
+            raise Unsupported("its prediction function is R code of its own")
         if function and re.sub("^PatientLevelPrediction:::?", "", function) != expected:
-            raise _Unsupported(f"its prediction function {function!r} is not known here for a model of this kind")
+            raise Unsupported(f"its prediction function {function!r} is not known here for a model of this kind")
     if settings.get("modelType") == "survival":
-        raise _Unsupported("it is not a model of a binary outcome")
+        raise Unsupported("it is not a model of a binary outcome")
     planned = {step.get("attr_fun") for step in as_list(design.get("featureEngineeringSettings") or [])}
     was_run = (design.get("executeSettings") or {}).get("runFeatureEngineering", True)
     if steps.get("featureEngineering") or (was_run and planned - {"sameData", None}):
-        raise _Unsupported("it needs feature engineering that exists only in R")
+        raise Unsupported("it needs feature engineering that exists only in R")
     if is_trees and any(one.get("requiresDenseMatrix") or one.get("requireDenseMatrix") for one in (steps, settings)):
-        raise _Unsupported("its trees need a dense matrix, in which an absent covariate is 0 and not missing")
+        raise Unsupported("its trees need a dense matrix, in which an absent covariate is 0 and not missing")
     if expected == "predictCyclops" and (saved.get("intercept") or saved.get("mapping", "logistic") != "logistic"):
-        raise _Unsupported("it has an intercept or a mapping that predictCyclops does not read")
+        raise Unsupported("it has an intercept or a mapping that predictCyclops does not read")
     parts = (attributes, saved, steps, steps.get("tidyCovariates") or {})
     for (place, known), part in zip(_KNOWN_ENTRIES.items(), parts, strict=True):
         for key, value in part.items():
             if value not in (None, [], {}) and key not in (*known.split(), "attr_class"):
-                raise _Unsupported(f"{key!r} in its {place} is not known here, and may change its risks")
+                raise Unsupported(f"{key!r} in its {place} is not known here, and may change its risks")
 
 
 def _predictor(saved: dict[str, Any], listed: list[dict[str, str]]) -> tuple[Predictor, list[int], bool]:
@@ -147,8 +157,8 @@ def _predictor(saved: dict[str, Any], listed: list[dict[str, str]]) -> tuple[Pre
         by_column = {int(row["columnId"]) - 1: _id(row["covariateId"]) for row in listed if row["columnId"].isdecimal()}
         return trees, [by_column.get(column, -1 - column) for column in range(trees.width)], True
     table, mapping = saved["coefficients"], saved.get("mapping", "logistic")
-    if mapping not in ("logistic", "linear") or saved.get("modelType", "logistic") != "logistic":
-        raise _Unsupported("it does not map to a risk by the logistic function")
+    if saved.get("modelType", "logistic") != "logistic":
+        raise Unsupported("it does not map to a risk by the logistic function")
     ids, values = (
         as_list(table.get(one, table.get(other)) or [])
         for one, other in (("covariateIds", "covariateId"), ("betas", "coefficient"))
@@ -160,18 +170,18 @@ def _predictor(saved: dict[str, Any], listed: list[dict[str, str]]) -> tuple[Pre
         else:  # R joins on the id, so a covariate that is listed twice counts twice.
             betas[_id(written)] = betas.get(_id(written), 0.0) + value
     is_whole = any(betas.values()) and all(beta.is_integer() for beta in (intercept, *betas.values()))
-    is_points = mapping == "linear" or is_whole or abs(intercept) > _IMPLAUSIBLE_INTERCEPT
+    is_points = mapping != "logistic" or is_whole or abs(intercept) > _IMPLAUSIBLE_INTERCEPT
     return Linear(intercept, np.array(list(betas.values()), float)), list(betas), not is_points
 
 
 def _boosted_trees(learner: dict[str, Any]) -> Trees:
     if learner["objective"]["name"] != "binary:logistic":
-        raise _Unsupported("its trees do not give log-odds")
+        raise Unsupported("its trees do not give log-odds")
     if (booster := learner["gradient_booster"])["name"] != "gbtree":
-        raise _Unsupported(f"its booster is {booster['name']!r}, and only 'gbtree' can be read")
+        raise Unsupported(f"its booster is {booster['name']!r}, and only 'gbtree' can be read")
     settings, trees = learner["learner_model_param"], booster["model"]["trees"]
     if any(any(tree.get("split_type", ())) for tree in trees):
-        raise _Unsupported("its trees split on categories")
+        raise Unsupported("its trees split on categories")
     in_a_round = int(booster["model"].get("gbtree_model_param", {}).get("num_parallel_tree", 1))
     # R predicts with the trees up to the best round of early stopping.
     count = (int(learner["attributes"].get("best_iteration", len(trees))) + 1) * in_a_round

@@ -1,6 +1,6 @@
 """A fitted model, with all that is needed to use it on another database."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -11,10 +11,11 @@ from omop_plp.data.dataset import Dataset
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import expit
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.predictors import Predictor
+from omop_plp.models.predictors import Linear, MappedScore, Predictor
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.study.base import Day, Settings
+from omop_plp.study.mapping import RiskMapping
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.study import Design, Study
 
@@ -187,6 +188,15 @@ class Model:
         """
         log_odds = self.uncorrected_log_odds(data, np.arange(len(data.entries)))
         return self.correction.apply(log_odds) if corrected else log_odds
+
+    def with_mapping(self, mapping: RiskMapping) -> "Model":
+        """Return a points score as a model of risks. A logistic equation leaves it a linear model."""
+        assert isinstance(self.predictor, Linear) and not self.gives_risks
+        if mapping.is_logistic:
+            assert mapping.intercept is not None and mapping.slope
+            return replace(self, correction=Correction(mapping.intercept, mapping.slope), gives_risks=True)
+        score = MappedScore(self.predictor.intercept, self.predictor.coefficients, mapping)
+        return replace(self, predictor=score, gives_risks=True)
 
     def uncorrected_log_odds(self, data: Dataset, rows: np.ndarray) -> np.ndarray:
         return self.predictor.log_odds(self.cells_in(data, rows))

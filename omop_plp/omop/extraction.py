@@ -16,7 +16,7 @@ from omop_plp.data.entries import AttritionStep, OutcomeDays, TargetEntries
 from omop_plp.data.leaving import Capture
 from omop_plp.omop.cohorts.build import cohort_rows, competing_rows
 from omop_plp.omop.cohorts.capture import read_capture
-from omop_plp.omop.cohorts.entries import outcome_days, select_entries
+from omop_plp.omop.cohorts.entries import NoEntries, outcome_days, select_entries
 from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.covariates.assembly import side_by_side
 from omop_plp.omop.covariates.blocks import Block
@@ -84,22 +84,28 @@ def read_datasets(
 ) -> dict[ProblemKey, CohortDataset]:
     """Return each problem's dataset. Each cohort is read once, and each covariate family once for each target.
 
+    A problem whose target has no entries is left out, unless that is so for all of them.
     `targets` are the rows of each group of `by_target`, if they have been read already.
     """
     groups = by_target(problems)
     targets = targets or [target_rows(db, group, seed) for group in groups]
-    selected = []
-    for (first, *_), rows in zip(groups, targets, strict=True):
-        with reading(None if first.target == DEFAULT_NAME else f"the target '{first.target}'"):
-            selected.append(select_entries(db, rows, first.entries, seed))
+    selected, empty = [], []
+    for group, rows in zip(groups, targets, strict=True):
+        try:
+            with reading(None if group[0].target == DEFAULT_NAME else f"the target '{group[0].target}'"):
+                selected.append((group, *select_entries(db, rows, group[0].entries, seed)))
+        except NoEntries as error:
+            empty.append(error)
+    if not selected:
+        raise empty[0]
     with reading(None):
-        db.persons = db.upload(person_id=np.unique(np.concatenate([entries.subject_id for entries, _ in selected])))
+        db.persons = db.upload(person_id=np.unique(np.concatenate([entries.subject_id for _, entries, _ in selected])))
     outcomes = {}
     for name, problem in {one.outcome: one for one in problems if one.outcome_cohort}.items():
         with reading(f"the outcome '{name}'"):
             outcomes[name] = outcome_rows(db, problem)
     datasets: dict[ProblemKey, CohortDataset] = {}
-    for group, (entries, attrition) in zip(groups, selected, strict=True):
+    for group, entries, attrition in selected:
         days = {
             one.outcome: outcome_days(entries, outcomes[one.outcome])
             for one in one_for_each(group, "outcome")
@@ -184,7 +190,8 @@ def reading(what: str | None) -> Iterator[None]:
         advice = "Check its SQL, if it has any, and that the tables have the CDM's columns and types."
         raise InputError(f"A query{f' for {what}' if what else ''} failed ({error}). {advice}") from None
     except InputError as error:
-        raise InputError(f"For {what}: {error}" if what else str(error)) from None
+        error.args = (f"For {what}: {error}" if what else str(error),)
+        raise
 
 
 def distinct_ids(blocks: dict[str, Block]) -> np.ndarray:

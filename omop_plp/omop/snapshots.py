@@ -37,7 +37,9 @@ def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
         original = read_datasets(db, problems, study.seed, threads, targets)
         # Without a sample, those who fall out early come too, so that the attrition is the same.
         wanted = [
-            original[first.key].entries.subject_id if first.entries.sample_persons else rows.person
+            original[first.key].entries.subject_id
+            if first.entries.sample_persons and first.key in original
+            else rows.person
             for (first, *_), rows in zip(groups, targets, strict=True)
         ]
         persons, digests = np.unique(np.concatenate(wanted)), [persons_digest(one[0], study.seed) for one in groups]

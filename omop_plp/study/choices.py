@@ -28,7 +28,7 @@ def _read(given: Any, as_values: Callable[[Any], tuple]) -> tuple:
     if not {"from", "to"} <= given.keys() <= {"from", "to", "log"} or given.get("log") not in (None, True, False):
         raise ValueError("write a value, a list, {tune: [1, 2]}, or a range such as {from: 0.01, to: 1, log: true}")
     low, high = as_values([given["from"], given["to"]])
-    if low is None or high is None or low >= high or (given.get("log") and low <= 0):
+    if not all(isinstance(one, int | float) for one in (low, high)) or low >= high or (given.get("log") and low <= 0):
         raise ValueError("a range needs 'from' below 'to', and above 0 if 'log' is true")
     return (LogRange if given.get("log") else Range)((low, high))
 

@@ -136,7 +136,14 @@ class RuleCohort(Settings):
         return self
 
 
-class AtlasCohort(Settings):
+class _Identified(Settings):
+    """The id and the name under which an OHDSI study knows a cohort. They do not change its rows."""
+
+    id: Id | None = None
+    name: Text | None = None
+
+
+class AtlasCohort(_Identified):
     """A definition as ATLAS exports it."""
 
     atlas: dict[str, JsonValue] = Field(repr=False)
@@ -195,7 +202,7 @@ class Membership(Settings):
         return self
 
 
-class SubsetCohort(Settings):
+class SubsetCohort(_Identified):
     """The rows of another cohort that meet some conditions, which mean what they do in OHDSI's CohortGenerator.
 
     The conditions apply in this order, and nesting one subset in another gives any other order:

@@ -80,9 +80,11 @@ def _parse_subset(document: Document, entry: dict[str, Any], place: Place, check
 
 
 def _kind_of(entry: dict[str, Any]) -> type[Cohort]:
+    if "atlas" in entry:
+        return AtlasCohort
     if entry.keys() & RuleCohort.model_fields.keys():
         return RuleCohort
-    return AtlasCohort if "atlas" in entry else SqlCohort if "sql" in entry else TableCohort
+    return SqlCohort if "sql" in entry else TableCohort
 
 
 def _from_file(document: Document, path: Path, options: dict[str, Any], place: Place) -> Cohort:
@@ -98,10 +100,10 @@ def _from_file(document: Document, path: Path, options: dict[str, Any], place: P
         return document.parse(FileCohort, options | located, place)
     if suffix not in (".yaml", ".yml", ".json"):
         raise document.fault(place, f"{path} is not a cohort file. Give a .yaml, .json, .sql or .csv file.")
-    if options:
-        raise document.fault((*place, next(iter(options))), f"a {suffix} cohort has no settings here. Remove this one.")
+    for key in (key for key in options if suffix != ".json" or key not in ("id", "name")):
+        raise document.fault((*place, key), f"a {suffix} cohort has no settings here. Remove this one.")
     if suffix == ".json":
-        return Document({}, str(path)).parse(AtlasCohort, {"atlas": _atlas_expression(path)})
+        return document.parse(AtlasCohort, options | {"atlas": _atlas_expression(path)}, place)
     definition = Document.read(path)
     return definition.parse(RuleCohort, definition.content)
 

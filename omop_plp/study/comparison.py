@@ -1,7 +1,9 @@
 """Finds where two studies differ."""
 
+from collections.abc import Sequence
+
 from omop_plp.study.problem import Problem
-from omop_plp.study.study import STEPS, Study
+from omop_plp.study.study import STEPS, Approach, Study
 
 
 def first_difference(one: Study, other: Study) -> str | None:
@@ -10,7 +12,17 @@ def first_difference(one: Study, other: Study) -> str | None:
     if ours.keys() != theirs.keys():
         return "outcomes" if {key.outcome for key in ours} != {key.outcome for key in theirs} else "problems"
     differing = [part for key, problem in ours.items() if (part := differing_part(problem, theirs[key]))]
-    differing += [name for name, settings in one.method if name != "evaluation" and settings != getattr(other, name)]
+    pairs: list[tuple[Sequence[Approach], Sequence[Approach]]] = [
+        ([one], [other]),
+        *((one.approaches_to(key), other.approaches_to(key)) for key in ours),
+    ]
+    for own, their in pairs if one.own_approaches or other.own_approaches else pairs[:1]:
+        differing += ["learners"] if len(own) != len(their) else filter(None, map(_differing_setting, own, their))
+    return next(iter(differing), None)
+
+
+def _differing_setting(one: Approach, other: Approach) -> str | None:
+    differing = [name for name, settings in one.method if name != "evaluation" and settings != getattr(other, name)]
     differing += [
         name
         for name in STEPS

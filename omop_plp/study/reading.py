@@ -9,19 +9,22 @@ from typing import Any
 from pydantic import ConfigDict, JsonValue, TypeAdapter
 
 from omop_plp._utils.errors import suggest
+from omop_plp.study.approach_reading import ITEM_KEYS, ApproachReader
 from omop_plp.study.base import MOST_COMBINATIONS, Component, Registry, StoredComponent, Text, as_list
 from omop_plp.study.cohort import Cohort
 from omop_plp.study.cohort_reading import CohortCheck, find_file, parse_cohort
 from omop_plp.study.document import Document, Place, check_extent, read_text
-from omop_plp.study.model_key import DEFAULT_NAME
+from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
 from omop_plp.study.problem import CohortProblem, Problem, TableProblem
 from omop_plp.study.settings import Entries, Method, PopulationRules, Survival
 from omop_plp.study.stored_formats import upgraded
-from omop_plp.study.study import COHORT_SECTIONS, SHARED_BY_PROBLEMS, STEPS, Section, Study
+from omop_plp.study.study import COHORT_SECTIONS, SHARED_BY_PROBLEMS, STEPS, Approach, Section, Study
 from omop_plp.study.table import Patterns, TableColumns
 
 _OF_PROBLEMS = {"problems", *SHARED_BY_PROBLEMS, *(key for one in COHORT_SECTIONS.values() for key in one[:2] if key)}
 _ONLY_ON_OMOP = {"target", "targets", "entries", "population", "populations", "covariates"}
+# Each problem, with the number of the item of `problems` that lists it.
+_Listed = list[tuple[int, Problem]]
 _LAZY = ConfigDict(defer_build=True)
 _COHORT = TypeAdapter[Cohort](Cohort, config=_LAZY)
 _NAME, _PATTERNS = TypeAdapter[str](Text, config=_LAZY), TypeAdapter[Patterns](Patterns, config=_LAZY)
@@ -52,12 +55,21 @@ class StudyReader:
         content = self.document.content
         for key in content.keys() - (known := {*Method.model_fields, "name", *STEPS, *_OF_PROBLEMS}):
             raise self.document.fault((key,), f"unknown key. {suggest(key, known)}")
-        problems = self._table_problems() if "table" in content else self._cohort_problems()
-        steps = {key: self._lists(key, [((key,), content.get(key, self._default(key)))])[0] for key in STEPS}
+        problems, items_of = dict[ProblemKey, Problem](), dict[ProblemKey, list[int]]()
+        for index, problem in self._table_problems() if "table" in content else self._cohort_problems():
+            if problems.setdefault(problem.key, problem) != problem:
+                raise self.document.fault(("problems",), f"the problem '{problem.key}' is listed twice. Remove one.")
+            items_of.setdefault(problem.key, []).append(index)
+        steps = {key: self._steps(key, (key,), content.get(key, self._default(key))) for key in STEPS}
         others = {key: value for key, value in content.items() if key not in _OF_PROBLEMS}
-        return self.document.parse(Study, others | steps | {"problems": problems})
+        usual = self.document.parse(Approach, {key: others[key] for key in others if key != "name"} | steps)
+        own = ApproachReader(self.document, usual, self._steps).fields(items_of)
+        return self.document.parse(Study, others | steps | own | {"problems": list(problems.values())})
 
-    def _cohort_problems(self) -> list[Problem]:
+    def _steps(self, key: str, place: Place, entries: Any) -> list[Component]:
+        return self._lists(key, [(place, entries)])[0]
+
+    def _cohort_problems(self) -> _Listed:
         content, sections = self.document.content, COHORT_SECTIONS
         targets, outcomes = (
             {name: self._cohort(*given) for name, given in self._named(sections[part], None).items()}
@@ -84,7 +96,7 @@ class StudyReader:
 
         return self._problems(definitions, problem)
 
-    def _table_problems(self) -> list[Problem]:
+    def _table_problems(self) -> _Listed:
         content, outcomes = self.document.content, self.document.content.get("outcomes", {})
         # Earlier releases named the outcome under `outcomes` too, with no definition.
         is_defined = not isinstance(outcomes, dict) or any(outcomes.values())
@@ -109,25 +121,26 @@ class StudyReader:
 
         return self._problems({"covariate_set": sets}, problem)
 
-    def _problems(self, definitions: Mapping[str, Mapping[str, Any]], make: Callable[..., Problem]) -> list[Problem]:
+    def _problems(self, definitions: Mapping[str, Mapping[str, Any]], make: Callable[..., Problem]) -> _Listed:
         """Return a problem for every combination of names that an item of `problems` allows."""
         items = self.document.content.get("problems", [{}])
         if not (isinstance(items, list) and items and all(isinstance(item, dict) for item in items)):
             raise self.document.fault(("problems",), "expected a list of items such as {target: all, outcome: stroke}.")
-        every = (one for index in range(len(items)) for one in self._problems_of_item(items, index, definitions, make))
+        every = (
+            (index, one)
+            for index in range(len(items))
+            for one in self._problems_of_item(items, index, definitions, make)
+        )
         problems = list(islice(every, MOST_COMBINATIONS + 1))
         if len(problems) > MOST_COMBINATIONS:
             raise self.document.fault((), f"it has more than {MOST_COMBINATIONS:,} problems, the limit. Split it.")
-        for key, count in Counter(problem.key for problem in problems).most_common(1):
-            if count > 1:
-                raise self.document.fault(("problems",), f"the problem '{key}' is listed twice. Remove one.")
         return problems
 
     def _problems_of_item(
         self, items: list[Any], index: int, definitions: Mapping[str, Mapping[str, Any]], make: Callable[..., Problem]
     ) -> Iterator[Problem]:
         item, place, content = items[index], ("problems", index), self.document.content
-        known = [*COHORT_SECTIONS, "survival", "table" if "table" in content else "entries"]
+        known = [*COHORT_SECTIONS, *ITEM_KEYS, "survival", "table" if "table" in content else "entries"]
         for key in item.keys() - set(known):
             raise self.document.fault((*place, key), f"unknown key. {suggest(key, known)}")
         parts = [part for part in COHORT_SECTIONS if part in definitions or part in item]

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import JsonValue, create_model
 
+from omop_plp.study.approach_reading import ITEM_KEYS
 from omop_plp.study.base import Registry, Text
 from omop_plp.study.cohort import Cohort
 from omop_plp.study.settings import Entries, Method, PopulationRules
@@ -36,7 +37,7 @@ def json_schema(registries: Mapping[str, Registry]) -> dict[str, JsonValue]:
         {"required": ["targets", "outcomes"]},
         {"required": ["table"]},
     ]
-    problem = {"type": "object", "propertyNames": {"enum": [*COHORT_SECTIONS, *SHARED_BY_PROBLEMS]}}
+    problem = {"type": "object", "propertyNames": {"enum": [*COHORT_SECTIONS, *ITEM_KEYS, *SHARED_BY_PROBLEMS]}}
     properties["problems"] = {"type": "array", "items": problem, "minItems": 1}
     for key, registry in registries.items():
         name = {"enum": sorted(registry.kinds)}

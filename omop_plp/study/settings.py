@@ -104,7 +104,9 @@ class Training(Settings):
     metric: Literal["auroc", "auprc", "log_loss"] = "log_loss"
     average: Literal["pooled", "folds"] = "pooled"
     correction: Literal["auto", "formula"] = "auto"
-    flag_penalty: Literal["sqrt_sd", "sd"] = Field("sqrt_sd", description="What scales the penalty on a flag.")
+    flag_penalty: Literal["sqrt_sd", "sd", "maximum"] = Field(
+        "sqrt_sd", description="What scales the penalty on a flag. With maximum, on any covariate."
+    )
     calibrate: bool = Field(True, description="Give every model the slope that its held-out predictions bear out.")
     rounding: bool = Field(True, description="Round a model's parameters, so that they reveal no count.")
     min_leaf_persons: int = Field(1, ge=1, description="At a site's minimum cell count, its trees can be sent.")
@@ -130,7 +132,7 @@ class MinimumEvents(Settings):
 
 
 class Method(Settings):
-    """How models are developed and evaluated. It is the same for every problem of a study."""
+    """How models are developed and evaluated."""
 
     seed: int = Field(42, ge=0, lt=2**32)
     split: SplitRules = Field(default_factory=SplitRules)

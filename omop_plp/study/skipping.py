@@ -17,6 +17,8 @@ Cause = Literal[
     "other_covariates",
     "not_updated",
     "not_possible",
+    "no_entries",
+    "not_honoured",
     "out_of_memory",
     "error",
 ]
@@ -32,6 +34,8 @@ SHARED_REASONS: dict[Cause, str] = {
     "other_covariates": "the data lack one of the model's covariate families, or define it differently",
     "not_updated": "the model could not be updated on these data",
     "not_possible": "this learner, sampler or remedy cannot be used on these data; the site's own results say why",
+    "no_entries": "the target cohort has no entry here within the problem's limits",
+    "not_honoured": "the design has a setting that cannot be honoured; the site's own results say which",
     "out_of_memory": "it ran out of memory",
     "error": "it ended with an error; the site's own log has the details",
 }

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field, InstanceOf, JsonValue, model_validator
 
 from omop_plp.study.base import Component, StoredComponent, Text
+from omop_plp.study.external import ExternalModel, Origin
 from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
 from omop_plp.study.problem import CohortProblem, Problem, TableProblem
 from omop_plp.study.settings import Method
@@ -32,9 +33,24 @@ COHORT_SECTIONS = {
 TABLE_SECTIONS = {"covariate_set": Section("covariate_sets", None, "columns")}
 # Settings that a study gives once, and that an item of its `problems` may give otherwise.
 SHARED_BY_PROBLEMS = ("table", "entries", "survival")
+# Settings of the method that an item of `problems` may give otherwise, as it may the lists of steps.
+OWN_SETTINGS = ("seed", "split", "preprocessing", "training")
 
 
-class Study(Method):
+class Approach(Method):
+    """Lists of steps, with the method by which a model is developed for every combination of them."""
+
+    learners: tuple[InstanceOf[Component], ...]
+    samplers: tuple[InstanceOf[Component], ...]
+    selectors: tuple[InstanceOf[Component], ...]
+    remedies: tuple[InstanceOf[Component], ...]
+
+    def settings_as_written(self) -> dict[str, JsonValue]:
+        steps = {name: [step.as_entry() for step in getattr(self, name)] for name in STEPS}
+        return {**steps, **self.method.model_dump(mode="json")}
+
+
+class Study(Approach):
     """A frozen, validated study: its problems, its lists of steps, and how models are developed.
 
     Make one with `load_study`.
@@ -46,7 +62,9 @@ class Study(Method):
     problems : list of Problem
         Each has the names `target`, `outcome`, `population` and `covariate_set`, and their definitions.
     learners, samplers, selectors, remedies : tuple
-        Each problem gets a model for every combination of these.
+        Each problem gets a model for every combination of these, unless it has its own.
+    origin : Origin or None
+        For an OHDSI specification, its `skipped` designs, its `other_modules` and the `differences` from R.
 
     Examples
     --------
@@ -61,22 +79,26 @@ class Study(Method):
 
     name: Text = "study"
     problems: list[InstanceOf[Problem]] = Field(min_length=1)
-    learners: tuple[InstanceOf[Component], ...]
-    samplers: tuple[InstanceOf[Component], ...]
-    selectors: tuple[InstanceOf[Component], ...]
-    remedies: tuple[InstanceOf[Component], ...]
+    # For the problems that are not developed as the study says. All of one problem's have the same split and seed.
+    own_approaches: dict[InstanceOf[ProblemKey], tuple[InstanceOf[Approach], ...]] = Field(default_factory=dict)
+    external_models: dict[InstanceOf[ProblemKey], tuple[InstanceOf[ExternalModel], ...]] = Field(default_factory=dict)
+    origin: InstanceOf[Origin] | None = None
 
     @model_validator(mode="after")
     def _has_the_dates_that_it_needs(self) -> Self:
-        is_by_time = self.split.by == "time"
-        if (is_by_time or self.evaluation.before_and_after) and not all(one.has_dates for one in self.problems):
-            raise ValueError("this study goes by calendar time. Name the column of dates as table.date")
-        if is_by_time and any(isinstance(one, TableProblem) and one.table.risk_days is None for one in self.problems):
-            raise ValueError("a split by time must know for how many days an outcome can come. Give table.risk_days")
+        for problem in self.problems:
+            is_by_time = self.method_of(problem.key).split.by == "time"
+            if (is_by_time or self.evaluation.before_and_after) and not problem.has_dates:
+                raise ValueError("this study goes by calendar time. Name the column of dates as table.date")
+            if is_by_time and isinstance(problem, TableProblem) and problem.table.risk_days is None:
+                raise ValueError(
+                    "a split by time must know for how many days an outcome can come. Give table.risk_days"
+                )
         return self
 
     def __repr__(self) -> str:
-        return f"Study({self.name!r}, problems={len(self.problems)}, learners={[one.label for one in self.learners]})"
+        learners = dict.fromkeys(learner.label for one in self.approaches for learner in one.learners)
+        return f"Study({self.name!r}, problems={len(self.problems)}, learners={list(learners)})"
 
     __str__ = __repr__
 
@@ -90,13 +112,36 @@ class Study(Method):
         """Its problems, unless it is on a plain table."""
         return [one for one in self.problems if isinstance(one, CohortProblem)]
 
+    @property
+    def approaches(self) -> list[Approach]:
+        """Every approach by which one of its problems is developed."""
+        return list({id(one): one for problem in self.problems for one in self.approaches_to(problem.key)}.values())
+
+    def approaches_to(self, problem: ProblemKey) -> tuple[Approach, ...]:
+        """Return how a problem's models are developed. There is no approach if it only validates external models."""
+        return self.own_approaches.get(problem, (self,))
+
+    def method_of(self, problem: ProblemKey, learner: str | None = None) -> Method:
+        """Return the method of the problem's learner that has this label, or else that of its first learner."""
+        approaches = self.approaches_to(problem)
+        having = (one for one in approaches if any(own.label == learner for own in one.learners))
+        return next(having, approaches[0] if approaches else self).method
+
     def of_problems(self, problems: Sequence[Problem]) -> Self:
         return self.model_copy(update={"problems": list(problems)})
 
     def resolved(self) -> dict[str, JsonValue]:
         """Return the study in the form of a study file, with every setting spelt out."""
-        steps = {name: [step.as_entry() for step in getattr(self, name)] for name in STEPS}
-        return {"name": self.name, **self._problems_as_written(), **steps, **self.method.model_dump(mode="json")}
+        return {"name": self.name, **self._problems_as_written(), **self.settings_as_written()}
+
+    def _approaches_as_written(self, problem: ProblemKey) -> list[dict[str, JsonValue]]:
+        if not self.own_approaches.get(problem):
+            return [{}]
+        usual = self.settings_as_written()
+        return [
+            {name: given for name, given in one.settings_as_written().items() if given != usual[name]}
+            for one in self.own_approaches[problem]
+        ]
 
     def _problems_as_written(self) -> dict[str, JsonValue]:
         first, sections = self.problems[0], COHORT_SECTIONS if self.cohort_problems else TABLE_SECTIONS
@@ -118,7 +163,9 @@ class Study(Method):
             | one.model_dump(
                 mode="json", include={name for name in shared if getattr(one, name) != getattr(first, name)}
             )
+            | own
             for one in self.problems
+            for own in self._approaches_as_written(one.key)
         ]
         names = (dict.fromkeys(getattr(one, part) for one in self.problems) for part in COHORT_SECTIONS)
         every = [ProblemKey(outcome, target, *rest)._asdict() for target, outcome, *rest in product(*names)]

@@ -5,12 +5,19 @@ from collections.abc import Mapping
 from omop_plp._utils.cores import available_cores
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.progress import silenced
-from omop_plp.models.training.split import Split
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.site import Location, Site
 from omop_plp.study.study import Study
 from omop_plp.workflows.arguments import named_sites
-from omop_plp.workflows.database_check import NO_MODEL, DatabaseCheck, Finding, population_finding, topic_of
+from omop_plp.workflows.database_check import (
+    NO_MODEL,
+    DatabaseCheck,
+    Finding,
+    population_finding,
+    reason_to_skip,
+    topic_of,
+)
+from omop_plp.workflows.designs import work_of
 from omop_plp.workflows.extract import extract_datasets
 from omop_plp.workflows.load_study import StudyLike, load_study
 from omop_plp.workflows.runner.plan import check_trainable
@@ -38,10 +45,18 @@ def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
     []
     """
     loaded, sites = load_study(study), named_sites(databases)
-    check_trainable(loaded, len(sites))
+    work = work_of(loaded)
+    if work.development:
+        check_trainable(work.development, len(sites))
+    wanted = {one.key for part in (work.development, work.validation) if part for one in part.problems}
+    loaded = loaded.of_problems([one for one in loaded.problems if one.key in wanted])
+    of_study = [
+        Finding("The study", "warning" if topic == "skipped" else "ok", topic, text)
+        for topic, text in work.origin.account()
+    ]
     check_site = _check_database if loaded.cohort_problems else _check_table
     with silenced():
-        return [finding for name, site in sites.items() for finding in check_site(loaded, name, site)]
+        return of_study + [finding for name, site in sites.items() for finding in check_site(loaded, name, site)]
 
 
 def _check_database(study: Study, name: str, site: Site) -> list[Finding]:
@@ -65,5 +80,5 @@ def _check_table(study: Study, name: str, site: Site) -> list[Finding]:
         found.append(Finding(name, "ok", topic_of("table", key.covariate_set), f"{size}. {unlabelled}"))
         found.append(population_finding(name, key, population, study))
         found += [Finding(name, "warning", "data", note) for note in data.notes]
-        is_trainable |= not Split(population, study).reason_to_skip()
+        is_trainable |= not reason_to_skip(key, population, study)
     return list(dict.fromkeys(found if is_trainable else [*found, Finding(name, "error", "outcomes", NO_MODEL)]))

@@ -14,7 +14,7 @@ from omop_plp.data.leaving import Capture, followed_population
 from omop_plp.data.population import Population
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.models.training.split import Split
-from omop_plp.omop.cohorts.entries import outcome_days, select_entries
+from omop_plp.omop.cohorts.entries import NoEntries, outcome_days, select_entries
 from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.covariates.source import Source
 from omop_plp.omop.database import broken_rows, inspection
@@ -35,6 +35,7 @@ from omop_plp.omop.extraction import (
 from omop_plp.study.cohort import json_values
 from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
 from omop_plp.study.problem import CohortProblem
+from omop_plp.study.skipping import Skip, too_few_external_events
 from omop_plp.study.study import Study
 
 # Covariates are tried on this many entries: enough to run every query, few enough to be quick.
@@ -57,14 +58,22 @@ def topic_of(kind: str, name: str) -> str:
     return kind if name == DEFAULT_NAME else f"{kind} {name}"
 
 
+def reason_to_skip(key: ProblemKey, population: Population, study: Study) -> Skip | None:
+    if study.approaches_to(key):
+        return Split(population, study.method_of(key)).reason_to_skip()
+    return too_few_external_events(int(population.labels.sum()), study.minimum_events.external)
+
+
 def population_finding(database: str, key: ProblemKey, population: Population, study: Study) -> Finding:
     events, rows = int(population.labels.sum()), len(population.rows)
     counts = f"{events:,} events in a population of {rows:,}"
     names = (("outcome", key.outcome), ("target", key.target), ("population", key.population))
     topic = ", ".join(f"{part} {name}" for part, name in names if part == "outcome" or name != DEFAULT_NAME)
-    if skip := Split(population, study).reason_to_skip():
+    if skip := reason_to_skip(key, population, study):
         advice = f"It would be skipped: {skip.reason}. Check its definition."
         return Finding(database, "warning", topic, f"{counts}. {advice}")
+    if not study.approaches_to(key):
+        return Finding(database, "ok", topic, f"{counts}, on which models are validated.")
     if min(events, rows - events) < ENOUGH_EVENTS:
         remedy = f"Under {ENOUGH_EVENTS} give an unstable model. If you can, widen the population or the risk window."
         return Finding(database, "warning", topic, f"{counts}. {remedy}")
@@ -86,7 +95,9 @@ class DatabaseCheck:
         with self._step("observation"):
             self._periods()
         groups = by_target(self.study.cohort_problems)
-        targets = list(map(self._target, groups))
+        targets = [self._target(group, may_be_empty=len(groups) > 1) for group in groups]
+        if not any(attrition for _, attrition in targets) and len(groups) > 1:
+            self._add("error", "targets", "No target has an entry here. Check the cohorts against this database.")
         self.db.persons = self.db.upload(person_id=np.unique(np.concatenate([one.subject_id for one, _ in targets])))
         outcomes = {}
         for problem in one_for_each(self.study.cohort_problems, "outcome"):
@@ -98,7 +109,9 @@ class DatabaseCheck:
                 trainable += self._populations(own, entries, attrition, outcomes)
             self._covariates(group, entries[np.arange(min(len(entries), _TRIAL_ENTRIES))])
         if set(trainable) == {False}:
-            self._add("error", "outcomes", NO_MODEL)
+            self._add(
+                "error", "outcomes", NO_MODEL if self.study.approaches else NO_MODEL.replace("developed", "validated")
+            )
         with self._step("concepts"):
             self._concepts()
         with self._step("records"):
@@ -113,12 +126,15 @@ class DatabaseCheck:
             self.findings.append(Finding(self.name, level, topic, text))
 
     @contextmanager
-    def _step(self, topic: str) -> Iterator[None]:
+    def _step(self, topic: str, may_be_empty: bool = False) -> Iterator[None]:
         try:
             with reading(None):
                 yield
         except InputError as error:
-            self._add("error", topic, str(error))
+            if may_be_empty and isinstance(error, NoEntries):
+                self._add("warning", topic, f"{error} Its problems would be skipped.")
+            else:
+                self._add("error", topic, str(error))
 
     def _versions(self) -> None:
         cdm, vocabulary = inspection.cdm_version(self.db), inspection.vocabulary_version(self.db)
@@ -134,10 +150,12 @@ class DatabaseCheck:
             return self._add("warning", "observation", f"{found} {remedy}")
         return self._add("ok", "observation", "No observation periods overlap or adjoin.")
 
-    def _target(self, problems: list[CohortProblem]) -> tuple[TargetEntries, list[AttritionStep]]:
+    def _target(self, problems: list[CohortProblem], may_be_empty: bool) -> tuple[TargetEntries, list[AttritionStep]]:
         """Return the entries and their attrition. After a fault, one made-up entry lets the other steps go on."""
         topic = topic_of("target", problems[0].target)
-        with self._step(topic):
+        if len({one.entries for one in self.study.cohort_problems}) > 1:
+            topic += f", population {problems[0].population}"
+        with self._step(topic, may_be_empty):
             rows = target_rows(self.db, problems, self.study.seed)
             entries, attrition = select_entries(self.db, rows, problems[0].entries, self.study.seed)
             extracted = f"{len(entries):,} entries of {attrition[-1].persons:,} persons are extracted"
@@ -160,7 +178,7 @@ class DatabaseCheck:
         with self._step("competing event"):
             competing = competing_days(self.db, first, entries)
         if not attrition:
-            return [None]
+            return []
         with self._step("follow-up"):
             capture = capture_of(self.db, first, entries)
         trainable: list[bool | None] = []
@@ -171,7 +189,7 @@ class DatabaseCheck:
             days, is_survival = outcome_days(entries, outcomes[problem.outcome]), bool(first.survival)
             population = followed_population(entries, days, first.rules, attrition, capture, is_survival, competing)
             self.findings.append(population_finding(self.name, problem.key, population, self.study))
-            trainable.append(not Split(population, self.study).reason_to_skip())
+            trainable.append(not reason_to_skip(problem.key, population, self.study))
         return trainable
 
     def _covariates(self, problems: list[CohortProblem], entries: TargetEntries) -> None:

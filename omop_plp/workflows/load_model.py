@@ -5,11 +5,12 @@ from pathlib import Path
 from omop_plp._utils.files import PathLike
 from omop_plp.models.model import Model
 from omop_plp.workflows import receiving
+from omop_plp.workflows.mappings import PointsMapping
 
 ModelLike = Model | PathLike
 
 
-def load_model(path: PathLike, name: str | None = None, *, mapping: receiving.PointsMapping | None = None) -> Model:
+def load_model(path: PathLike, name: str | None = None, *, mapping: PointsMapping | None = None) -> Model:
     """Open a stored model. No code or SQL in it is run.
 
     Parameters
@@ -18,8 +19,9 @@ def load_model(path: PathLike, name: str | None = None, *, mapping: receiving.Po
         A model's file, a results folder, a package, or a PatientLevelPrediction model folder.
     name : str, optional
         The file name of the model, if `path` holds several.
-    mapping : (float, float), optional
-        The intercept and the slope that turn a points score into log-odds.
+    mapping : (float, float), dict or path, optional
+        How a points score becomes a risk: the intercept and the slope of its log-odds, a dictionary such as
+        `{"table": {0: 0.004, 1: 0.009}}`, or a YAML file with one of those under each model's name.
 
     Returns
     -------

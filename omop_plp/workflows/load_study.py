@@ -8,6 +8,9 @@ from typing import Any
 from pydantic import JsonValue
 
 from omop_plp._utils import bundled
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.files import PathLike
+from omop_plp.interop.specifications.translation import Translated, translate
 from omop_plp.models.learners import REGISTRY as LEARNERS
 from omop_plp.models.preprocess.samplers import REGISTRY as SAMPLERS
 from omop_plp.models.preprocess.selectors import REGISTRY as SELECTORS
@@ -20,6 +23,7 @@ from omop_plp.study.document import Document, Received
 from omop_plp.study.reading import StudyReader
 from omop_plp.study.schema import json_schema
 from omop_plp.study.study import Study
+from omop_plp.workflows.mappings import MappingsLike, read_mappings
 
 REGISTRIES = {
     "covariates": COVARIATES,
@@ -32,17 +36,30 @@ REGISTRIES = {
 StudyLike = Study | Mapping[str, Any] | str | os.PathLike[str]
 
 
-def load_study(study: StudyLike, allow_sql: str | None = None, source: str = "The model") -> Study:
+def load_study(
+    study: StudyLike,
+    allow_sql: str | None = None,
+    source: str = "The model",
+    *,
+    models: PathLike | None = None,
+    mappings: MappingsLike | None = None,
+) -> Study:
     """Read and validate a study.
 
     Parameters
     ----------
     study : path, str, dict or Study
-        A study file, a package, the name of a bundled study, or a dictionary in the form of a study file.
+        A study file, a package, the name of a bundled study, or a dictionary in the form of a study file. A `.json`
+        file may also be a Strategus specification or an ATLAS prediction export.
     allow_sql : str, optional
         The code by which you agree to run SQL that came in a package or a model. The error that shows the SQL gives it.
     source : str, optional
         What error messages call a `Study` that came from elsewhere.
+    models : path, optional
+        The folder with the models that a specification validates. By default it is `models`, beside the file.
+    mappings : dict or path, optional
+        For each of those models that is a points score, by its name, how its points become a risk. A mapping has the
+        forms that `load_model` takes. They may also be in a YAML file.
 
     Returns
     -------
@@ -54,6 +71,10 @@ def load_study(study: StudyLike, allow_sql: str | None = None, source: str = "Th
     >>> plp.load_study({"target": "treated_depression", "outcomes": {"nausea": "nausea"}})
     Study('study', problems=1, learners=['lasso'])
     """
+    if isinstance(study, str | os.PathLike) and (found := read_specification(Path(study), allow_sql, models, mappings)):
+        return found.study
+    if models or mappings:
+        raise InputError("A folder of models and mappings are for an OHDSI specification, and this study is not one.")
     if isinstance(study, str | os.PathLike) and Path(study).suffix.lower() == ".zip":
         study, source = open_package(Path(study)).study(), str(study)
     if isinstance(study, Study):
@@ -65,6 +86,17 @@ def load_study(study: StudyLike, allow_sql: str | None = None, source: str = "Th
         return _read(Document(dict(study), "The study"))
     path, shipped = Path(study), bundled.STUDIES / f"{study}.yaml"
     return _read(Document.read(shipped if not path.is_file() and shipped.is_file() else path))
+
+
+def read_specification(
+    path: Path, allow_sql: str | None, models: PathLike | None, mappings: MappingsLike | None
+) -> Translated | None:
+    """Return the study of an OHDSI specification, once any SQL in it is agreed to, or None for any other file."""
+    if path.suffix.lower() != ".json":
+        return None
+    if translated := translate(path, REGISTRIES, Path(models) if models else None, read_mappings(mappings)):
+        require_consent(translated.study, allow_sql, str(path))
+    return translated
 
 
 def read_received(study: Received, source: str) -> Study:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import PathLike, require_ending, require_replaceable
 from omop_plp._utils.rounding import checked_minimum
 from omop_plp.results.folder import Results
@@ -53,4 +54,8 @@ def package(
         return write_package(results.study, models, Path(to), results.minimum(min_cell_count), approve, unsaved)
     from omop_plp.workflows.load_study import load_study
 
-    return write_package(load_study(source), [], Path(to), checked_minimum(min_cell_count), approve)
+    if (study := load_study(source)).external_models:
+        raise InputError(
+            "A package cannot hold models from R that a study validates. Send their folders with the study."
+        )
+    return write_package(study, [], Path(to), checked_minimum(min_cell_count), approve)

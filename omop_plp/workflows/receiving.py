@@ -1,6 +1,5 @@
 """Opens the models in a file, a package, a results folder or a folder from R, and finds the study to extract."""
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +8,6 @@ from pathlib import Path
 
 from omop_plp._utils.errors import InputError
 from omop_plp.interop.r_reading import is_r_model, read_r_model, refuse_old_form
-from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Model
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.results.folder import Results
@@ -20,9 +18,8 @@ from omop_plp.study.model_key import varying_parts
 from omop_plp.study.problem import CohortProblem, Problem, distinct_keys, merged
 from omop_plp.study.study import Design, Study
 from omop_plp.workflows.load_study import StudyLike, load_study, read_received
+from omop_plp.workflows.mappings import PointsMapping, mapping_for
 
-# From a points score to log-odds: (intercept, slope).
-PointsMapping = tuple[float, float]
 _MOST_LISTED = 20
 _STAND_IN = TableCohort(table="cohort", id=0)
 
@@ -34,22 +31,27 @@ class ModelSource:
     source: str
     study: Study | None  # None if it came without the whole study
     models: dict[str, Callable[[], bytes]]  # by file name
-    is_points_score: bool = False
+    is_mapped: bool = False
 
 
 def receive_all(paths: Sequence[Path], mapping: PointsMapping | None) -> list[ModelSource]:
     """Return the models at each path. The mapping is applied to those that are points scores."""
     sources = [receive(path, mapping) for path in paths]
-    if mapping is not None and not any(one.is_points_score for one in sources):
-        raise InputError("A mapping is for a points score, and no model that was given is one. Leave it out.")
+    if mapping is not None and not any(one.is_mapped for one in sources):
+        raise InputError(
+            "A mapping is for a points score, and no model that was given is one. Leave it out, or "
+            "check that its file names each model as its folder is named."
+        )
     return sources
 
 
 def receive(path: Path, mapping: PointsMapping | None = None) -> ModelSource:
     if is_r_model(path):
-        model = read_r_model(path, lambda study: read_received(study, str(path)))
-        read = partial(model_to_bytes, model if model.gives_risks else _mapped(model, mapping))
-        return ModelSource(str(path), None, {path.name: read}, not model.gives_risks)
+        stated = mapping_for(path.resolve().name, mapping)
+        model = read_r_model(path, lambda study: read_received(study, str(path)), stated is not None)
+        is_mapped = stated is not None and not model.gives_risks
+        read = partial(model_to_bytes, model.with_mapping(stated) if stated and is_mapped else model)
+        return ModelSource(str(path), None, {path.name: read}, is_mapped)
     refuse_old_form(path)
     if path.is_dir():
         results = Results(path) if (path / "run.json").exists() else None
@@ -168,11 +170,3 @@ def _with_one_outcome_unless_read(own: Study) -> Study:
 
 def _without_cohorts(problem: Problem) -> Problem:
     return problem.model_copy(update={"target_cohort": _STAND_IN, "outcome_cohort": _STAND_IN, "survival": None})
-
-
-def _mapped(model: Model, mapping: PointsMapping | None) -> Model:
-    if mapping is None:
-        return model
-    if len(mapping) != 2 or not all(map(math.isfinite, mapping)) or mapping[1] <= 0:
-        raise InputError("A mapping is an intercept and a positive slope: log-odds = intercept + slope * points.")
-    return replace(model, correction=Correction(*map(float, mapping)), gives_risks=True)

@@ -1,15 +1,26 @@
 """Develops a study's models on each database, and validates them on the others."""
 
+import logging
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from omop_plp._utils.files import PathLike
 from omop_plp._utils.progress import narrating
+from omop_plp.models.model_file import model_to_bytes
 from omop_plp.omop.database.site import Location
 from omop_plp.results.folder import Results
 from omop_plp.workflows.arguments import checked_jobs, named_sites
+from omop_plp.workflows.designs import work_of
 from omop_plp.workflows.load_study import StudyLike, load_study
 from omop_plp.workflows.runner.run import run_study
+from omop_plp.workflows.runner.validation import ReceivedModel, validate_models
+
+log = logging.getLogger(__name__)
+
+# Where the validations of external models go, within the results of a study that also develops models.
+VALIDATION_FOLDER = "validation"
 
 
 def run(
@@ -33,7 +44,7 @@ def run(
     databases : dict
         The location of each database, by the name that the results give it. `extract` lists the kinds of location.
     out : path, default "results"
-        The folder to write to.
+        The folder to write to. If the study both develops models and validates others, the latter go in `validation`.
     jobs : int, optional
         The number of cores to use. By default all are used.
     report : bool, default True
@@ -55,6 +66,17 @@ def run(
     >>> sorted(set(results.metrics["split"]))
     ['cv', 'external', 'test']
     """
-    loaded, sites = load_study(study), named_sites(databases)
+    work, sites, cores = work_of(load_study(study)), named_sites(databases), checked_jobs(jobs)
     with narrating(quiet) as narrator:
-        return run_study(loaded, sites, Path(out), checked_jobs(jobs), report, scheduler, narrator)
+        for topic, text in work.origin.account():
+            log.log(logging.WARNING if topic == "skipped" else logging.INFO, f"{topic[0].upper()}{topic[1:]}: {text}")
+        if work.development:
+            run_study(work.development, sites, Path(out), cores, report, scheduler, narrator)
+        if work.validation:
+            models = [
+                replace(ReceivedModel.of(str(model.key), partial(model_to_bytes, model), None), updates=updates)
+                for model, updates in work.models
+            ]
+            folder = Path(out) / VALIDATION_FOLDER if work.development else Path(out)
+            validate_models(work.validation, False, models, sites, folder, cores, report, narrator)
+    return Results(Path(out))

@@ -10,16 +10,17 @@ from omop_plp._utils.cores import Cores
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import PathLike
 from omop_plp._utils.progress import narrating
-from omop_plp.models.calibration.updating import Update
 from omop_plp.omop.database.site import Location
 from omop_plp.results.folder import Results
 from omop_plp.study.cohort import TableCohort
 from omop_plp.study.comparison import differing_part, first_difference
+from omop_plp.study.external import Update
 from omop_plp.study.problem import CohortProblem, Problem
 from omop_plp.study.study import Study
 from omop_plp.workflows import receiving
 from omop_plp.workflows.arguments import checked_jobs, named_sites
 from omop_plp.workflows.load_study import StudyLike, load_study
+from omop_plp.workflows.mappings import PointsMapping
 from omop_plp.workflows.runner.known_rows import RowIndex
 from omop_plp.workflows.runner.validation import ReceivedModel, validate_models
 
@@ -33,7 +34,7 @@ def validate(
     *,
     study: StudyLike | None = None,
     update: Update | None = None,
-    mapping: receiving.PointsMapping | None = None,
+    mapping: PointsMapping | None = None,
     allow_sql: str | None = None,
     jobs: int | None = None,
     report: bool = True,
@@ -56,8 +57,9 @@ def validate(
         A study whose cohorts and population replace those that came with the model.
     update : {"intercept", "slope"}, optional
         Also recalibrate each model here, and save the result in `models/`. With `slope`, the intercept changes too.
-    mapping : (float, float), optional
-        The intercept and the slope that turn a points score into log-odds. Models that give risks ignore it.
+    mapping : (float, float), dict or path, optional
+        How a points score becomes a risk: the intercept and the slope of its log-odds, a dictionary such as
+        `{"table": {0: 0.004, 1: 0.009}}`, or a YAML file with one of those under each model's name.
     allow_sql : str, optional
         The code by which you agree to run SQL that came in a package or a model. The error that shows the SQL gives it.
     jobs : int, optional
@@ -95,7 +97,10 @@ def validate(
     received = Cores(cores).map(lambda reader: ReceivedModel.of(*reader), readers)
     own, names = None if study is None else load_study(study, allow_sql), [name for name, *_ in readers]
     problems = receiving.problems_for([one.design for one in received], own, names)
-    received = [replace(one, problem=problem.key) for one, problem in zip(received, problems, strict=True)]
+    received = [
+        replace(one, problem=problem.key, updates=(update,) if update else ())
+        for one, problem in zip(received, problems, strict=True)
+    ]
     if len({one.key for one in received}) < len(received):
         raise InputError("Two models have the same site, problem, learner and sampler. Validate them separately.")
     whole = _whole_study([one.study for one in sources if one.study], problems) if own is None else None
@@ -104,7 +109,7 @@ def validate(
     with narrating(quiet) as narrator:
         if own is None and (stored_cohorts := _stored_cohorts(problems)):
             log.info(f"The models read {stored_cohorts}. If those are not their cohorts here, give yours with --study.")
-        return validate_models(loaded, bool(whole), received, sites, Path(out), cores, update, report, narrator)
+        return validate_models(loaded, bool(whole), received, sites, Path(out), cores, report, narrator)
 
 
 def _stored_cohorts(problems: Sequence[Problem]) -> str:

@@ -10,12 +10,13 @@ from omop_plp.evaluation.metrics import estimate, metrics_in
 from omop_plp.models.assessment.description import model_row
 from omop_plp.models.assessment.population import Assessment, with_note
 from omop_plp.models.assessment.results import ValidationResult
-from omop_plp.models.calibration.updating import Update, update
+from omop_plp.models.calibration.updating import update
 from omop_plp.models.drift.profile import profile_of
 from omop_plp.models.model import Model
 from omop_plp.models.rounding.steps import coarse_lower_bound
 from omop_plp.models.unseen.marks import NEW
 from omop_plp.models.unseen.recognition import Recognition, part_of
+from omop_plp.study.external import Update
 from omop_plp.study.skipping import Skip, too_few_external_events
 
 _ONLY_NEW = "of the new rows alone, since the others were among the development data"

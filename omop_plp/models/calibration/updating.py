@@ -1,7 +1,5 @@
 """Recalibrating a model to another site."""
 
-from typing import Literal
-
 import numpy as np
 
 from omop_plp.evaluation.calibration import calibration_intercept, calibration_line, expit
@@ -10,8 +8,7 @@ from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.rounding import steps
 from omop_plp.models.training.split import assign_folds
-
-Update = Literal["intercept", "slope"]
+from omop_plp.study.external import Update
 
 _FOLDS = 5
 

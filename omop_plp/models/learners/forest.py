@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -20,6 +20,11 @@ _PILOT_TREES = 30
 # On fewer rows, pilot forests often pick the wrong shape, and save only seconds.
 _FEWEST_FOR_PILOTS = 20_000
 
+# How many columns each split chooses among.
+MaxFeatures = PositiveInt | Literal["sqrt", "log2", "all"]
+# A setting that is left out of a model's design unless it is given, so that stored designs still compare as equal.
+UNLESS_GIVEN = Field(None, exclude_if=lambda values: values is None)
+
 
 class TreeCache:
     """Grows the trees of one sample, each once. It draws the bootstrap itself, because
@@ -33,7 +38,7 @@ class TreeCache:
         self._weight_of_a_copy, self._least_rows = sample.weights / sample.copies, sample.least_rows_in_a_leaf
         self._grown: dict[Hashable, Any] = {}
 
-    def tree(self, seed: int, max_samples: float, **settings: int) -> Any:
+    def tree(self, seed: int, max_samples: float | None, **settings: Any) -> Any:
         from sklearn import config_context
         from sklearn.tree import DecisionTreeRegressor
 
@@ -42,7 +47,7 @@ class TreeCache:
         if key not in self._grown:
             draws = np.bincount(_draw(self._copies, seed, max_samples), minlength=len(self._labels))
             # On 0 and 1, the variance is half of Gini's impurity, and a regression tree checks its labels faster.
-            tree = DecisionTreeRegressor(max_features="sqrt", random_state=seed, **settings)
+            tree = DecisionTreeRegressor(random_state=seed, **for_sklearn(settings))
             with config_context(skip_parameter_validation=True, assume_finite=True):
                 tree.fit(*self._bag(draws * self._weight_of_a_copy), check_input=False)
             self._grown[key] = tree.tree_
@@ -67,15 +72,26 @@ class RandomForest(GridLearner):
     min_samples_split: Choice[Annotated[int, Field(ge=2)]] = (2, 5)
     min_samples_leaf: Choice[PositiveInt] = (1, 10)
     max_samples: Choice[Share] = (1.0, 0.9)
+    max_features: Choice[MaxFeatures] | None = UNLESS_GIVEN
+    bootstrap: Choice[bool] | None = UNLESS_GIVEN
 
     def prepare(self, sample: Sample) -> TreeCache:
         return TreeCache(sample)
 
     def shared_fit(self, candidate: Candidate) -> Hashable:
-        return candidate["max_depth"], candidate["min_samples_leaf"], candidate["max_samples"]
+        return (
+            candidate["max_depth"],
+            candidate["min_samples_leaf"],
+            _share_drawn(candidate),
+            candidate.get("max_features"),
+        )
 
     def fit(self, prepared: TreeCache, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
-        settings = {name: candidates[0][name] for name in ("max_samples", "max_depth", "min_samples_leaf")}
+        settings = {name: candidates[0][name] for name in ("max_depth", "min_samples_leaf")}
+        settings |= {
+            "max_samples": _share_drawn(candidates[0]),
+            "max_features": candidates[0].get("max_features", "sqrt"),
+        }
         settings["min_samples_split"] = min(one["min_samples_split"] for one in candidates)
         count = max(one["n_estimators"] for one in candidates)
         trees = cores.map(lambda number: prepared.tree(derive_seed(seed, number), **settings), range(count))
@@ -88,7 +104,7 @@ class RandomForest(GridLearner):
         ]
 
     def rows_of_tree(self, sample: Sample, seed: int, chosen: Candidate, number: int) -> np.ndarray:
-        return np.flatnonzero(np.bincount(_draw(sample.drawn, derive_seed(seed, number), chosen["max_samples"])))
+        return np.flatnonzero(np.bincount(_draw(sample.drawn, derive_seed(seed, number), _share_drawn(chosen))))
 
     def shortlist(self, task: TuningTask, folds: list[PreparedFold]) -> list[Candidate]:
         """Small forests pick the tree shape, and the winner's trees are kept for the full ones."""
@@ -96,7 +112,7 @@ class RandomForest(GridLearner):
         shapes: dict[Hashable, Candidate] = {}
         for one in candidates:
             # Sample sizes this close differ by less than the noise between two seeds.
-            shapes.setdefault((one["max_depth"], one["min_samples_leaf"], round(math.log2(one["max_samples"]))), one)
+            shapes.setdefault(self.shared_fit(one | {"max_samples": 2 ** round(math.log2(one["max_samples"]))}), one)
         if len(task.whole.labels) < _FEWEST_FOR_PILOTS:
             return [one for one in candidates if self.shared_fit(one) in map(self.shared_fit, shapes.values())]
         full = max(self.n_estimators)
@@ -109,7 +125,18 @@ class RandomForest(GridLearner):
         return [one for one in candidates if self.shared_fit(one) == self.shared_fit(winner)]
 
 
-def _draw(copies: np.ndarray, seed: int, share: float) -> np.ndarray:
+def for_sklearn(settings: Candidate) -> Candidate:
+    return settings | {"max_features": None} if settings.get("max_features") == "all" else settings
+
+
+def _share_drawn(candidate: Candidate) -> float | None:
+    """Return the size of a tree's bootstrap sample, as a share of the rows, or None if it has every row once."""
+    return candidate["max_samples"] if candidate.get("bootstrap", True) else None
+
+
+def _draw(copies: np.ndarray, seed: int, share: float | None) -> np.ndarray:
+    if share is None:
+        return copies
     return copies[np.random.default_rng(seed).integers(len(copies), size=max(int(share * len(copies)), 1))]
 
 

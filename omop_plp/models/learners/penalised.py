@@ -34,7 +34,7 @@ class _PathLearner(Learner):
     lambda_min_ratio: float | None = Field(None, gt=0, lt=1)
 
     def _walk(self, task: TuningTask, l1_ratio: float, settings: dict[str, float]) -> Tuned:
-        make_solver = partial(self._solver, l1_ratio=l1_ratio, root_flags=task.rules.flag_penalty == "sqrt_sd")
+        make_solver = partial(self._solver, l1_ratio=l1_ratio, flag_penalty=task.rules.flag_penalty)
         whole = make_solver(task.whole)
         penalties = whole.penalties(self.n_lambdas, self.lambda_min_ratio)
         folds = [self._held_out_scores(fold, make_solver, penalties) for fold in task.folds]
@@ -71,9 +71,13 @@ class _PathLearner(Learner):
     def _loss(self, sample: Sample) -> Loss:
         return LogisticLoss(sample.labels, sample.weights)
 
-    def _solver(self, sample: Sample, l1_ratio: float, root_flags: bool) -> PathSolver:
+    def _solver(self, sample: Sample, l1_ratio: float, flag_penalty: str) -> PathSolver:
         return PathSolver(
-            ColumnMatrix(sample.cells().transposed()), self._loss(sample), l1_ratio, root_flags=root_flags
+            ColumnMatrix(sample.cells().transposed()),
+            self._loss(sample),
+            l1_ratio,
+            root_flags=flag_penalty == "sqrt_sd",
+            by_maximum=flag_penalty == "maximum",
         )
 
     def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from omop_plp._utils.cores import Cores
 from omop_plp.evaluation.calibration import logit
 from omop_plp.models.learners.base import Scores
-from omop_plp.models.learners.forest import sklearn_nodes
+from omop_plp.models.learners.forest import UNLESS_GIVEN, MaxFeatures, for_sklearn, sklearn_nodes
 from omop_plp.models.learners.grid import GridLearner, Share
 from omop_plp.models.predictors import Forest, Predictor, Trees
 from omop_plp.models.preprocess.sample import Sample
@@ -26,6 +26,8 @@ class DecisionTree(GridLearner):
 
     max_depth: Choice[PositiveInt] = (3, 5, 8)
     min_samples_leaf: Choice[PositiveInt] = (10, 50)
+    min_samples_split: Choice[Annotated[int, Field(ge=2)]] | None = UNLESS_GIVEN
+    max_features: Choice[MaxFeatures] | None = UNLESS_GIVEN
 
     def shared_fit(self, candidate: Candidate) -> Hashable:
         return tuple(candidate.values())
@@ -33,7 +35,7 @@ class DecisionTree(GridLearner):
     def fit(self, prepared: Sample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
         from sklearn.tree import DecisionTreeClassifier
 
-        learner = DecisionTreeClassifier(random_state=seed, **_with_large_leaves(candidates[0], prepared))
+        learner = DecisionTreeClassifier(random_state=seed, **for_sklearn(_with_large_leaves(candidates[0], prepared)))
         tree = learner.fit(prepared.for_trees(), prepared.labels, prepared.weights).tree_
         # One row's worth of the overall rate keeps a pure leaf from a risk of 0 or 1.
         nodes, sizes = sklearn_nodes(tree), tree.n_node_samples

@@ -4,6 +4,7 @@ from omop_plp.models.predictors.base import Predictor
 from omop_plp.models.predictors.by_distance import KernelMachine, Neighbours
 from omop_plp.models.predictors.hazards import Hazards
 from omop_plp.models.predictors.linear import Linear, SecondOrder
+from omop_plp.models.predictors.mapped import MappedScore
 from omop_plp.models.predictors.network import Network
 from omop_plp.models.predictors.points import Points
 from omop_plp.models.predictors.splines import Curved
@@ -12,5 +13,18 @@ from omop_plp.models.predictors.trees import Forest, Trees
 
 PREDICTORS: dict[str, type[Predictor]] = {
     kind.kind: kind
-    for kind in (Linear, SecondOrder, Hazards, Curved, Trees, Forest, Neighbours, KernelMachine, Network, Points, Stack)
+    for kind in (
+        Linear,
+        SecondOrder,
+        Hazards,
+        Curved,
+        Trees,
+        Forest,
+        Neighbours,
+        KernelMachine,
+        Network,
+        Points,
+        Stack,
+        MappedScore,
+    )
 }

@@ -73,12 +73,15 @@ class PathSolver:
         l1_ratio: float = 1,
         tolerance: float = TOLERANCE,
         root_flags: bool = False,
+        by_maximum: bool = False,
     ) -> None:
         self.matrix, self.loss, self.l1_ratio, self.tolerance = matrix, loss, l1_ratio, tolerance
         self.means, variances = kernels.moments(matrix.design, np.arange(matrix.width), loss.weights)
         is_binary = matrix.design[3]
         self.spread = np.sqrt(np.where(variances > np.where(is_binary, 1e-12, 1e-24 * self.means**2), variances, 0))
         self.scale = self._root_flags(variances) if root_flags else self.spread
+        if by_maximum:  # PatientLevelPrediction divides each column by its maximum, and Cyclops scales none.
+            self.scale = np.abs(kernels.extremes(matrix.design, matrix.height)).max(axis=0) * (self.spread > 0)
         self._screen = Screen(matrix.design, loss.weights, self.spread, self.scale)
         self._point = self._before = self._at(loss.null_intercept(), np.zeros(matrix.width))
         self._null_loss = self._point.loss.value

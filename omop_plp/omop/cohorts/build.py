@@ -33,8 +33,15 @@ def cohort_rows(db: Database, cohort: Cohort) -> Spans:
     """Return a cohort's rows. Once `db.persons` is set, the rows of other persons may be left out."""
     if isinstance(cohort, FileCohort):
         return _file_rows(cohort, db.site)
+    # One cohort can be the target or a covariate of many problems, and ATLAS's scripts are slow.
+    key = (cohort.model_dump_json(), db.persons) if isinstance(cohort, AtlasCohort) else None
+    if key in db.built_cohorts:
+        return db.built_cohorts[key]
     with db.deep_queries():
-        return _fetch(db, cohort_sql(db, cohort))
+        rows = _fetch(db, cohort_sql(db, cohort))
+    if key:
+        db.built_cohorts[key] = rows
+    return rows
 
 
 def competing_rows(db: Database, cohort: Cohort | Literal["death"]) -> Spans:

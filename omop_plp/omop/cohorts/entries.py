@@ -20,17 +20,25 @@ _OLDEST_AGE = 150
 _EMPTY_GENDER = -1
 
 
+class NoEntries(InputError):
+    """A target has no entries. That stops a study only if all of its targets have none."""
+
+
+def _refusal(db: Database, empty: str) -> InputError:
+    return InputError(broken) if (broken := broken_rows.refusal(db)) else NoEntries(empty)
+
+
 def select_entries(db: Database, rows: Spans, rules: Entries, seed: int) -> tuple[TargetEntries, list[AttritionStep]]:
     """Return the entries that pass the rules, and the numbers that remain after each step."""
     if not len(rows):
         empty = "The target cohort is empty. Check its id or its concepts against this database."
-        raise InputError(broken_rows.refusal(db) or empty)
+        raise _refusal(db, empty)
     attrition: list[AttritionStep] = []
 
     def record(description: str, persons: np.ndarray) -> None:
         if not len(persons):
             empty = f"No entry of the target cohort passes the step '{description}'. Check the cohort."
-            raise InputError(broken_rows.refusal(db) or empty)
+            raise _refusal(db, empty)
         attrition.append(AttritionStep(description, len(persons), int(changes(persons).sum())))
 
     record("In the target cohort", rows.person)

@@ -72,6 +72,8 @@ class Database(ABC):
         self.derived_eras: set[str] = set()
         self.reads = Reads()
         self.broken_rows: list[BrokenRows] = []
+        # The rows of the ATLAS cohorts that were built, by their definition and the persons that were wanted.
+        self.built_cohorts: dict[tuple[str, str | None] | None, Any] = {}
         self._placeholder_values: list[str] = []
         self._found: dict[str, bool] = {}
         self._merged_periods: dict[tuple[str, ...], str] = {}

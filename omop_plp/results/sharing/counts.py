@@ -27,7 +27,12 @@ def rounded_like(counts: pd.Series, other: pd.Series, other_shown: pd.Series, st
 
 
 def rounded_part(
-    counts: pd.Series, whole: pd.Series, test_fraction: float, is_test: pd.Series | bool, least: pd.Series, step: int
+    counts: pd.Series,
+    whole: pd.Series,
+    test_fraction: pd.Series | float,
+    is_test: pd.Series | bool,
+    least: pd.Series,
+    step: int,
 ) -> pd.Series:
     """Return the rounded counts of one side of a split, with NaN where they may be under `least`."""
     counts, whole = counts.astype(float), whole.astype(float)

@@ -6,7 +6,7 @@ rounded counts or has only the digits that its standard error warrants. What res
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ from omop_plp.results.sharing.estimates import (
     with_shown_metrics,
 )
 from omop_plp.results.tables import AGREEMENTS, ESTIMATE, EVALUATION, POPULATION
-from omop_plp.study.model_key import MODEL, described
+from omop_plp.study.model_key import MODEL, ModelKey, ProblemKey, described
 from omop_plp.study.reading import read_stored_study
 from omop_plp.study.skipping import SHARED_REASONS
 from omop_plp.study.stored_formats import FORMAT_VERSION
@@ -208,12 +208,16 @@ class _Gate:
         table = self._of_split("tuning", "cv")
         penalties = pd.Series([json.loads(one).get("lambda") for one in table.settings], table.index, float)
         largest = penalties.groupby(table.evaluation).transform("max")
-        score, width = table.score, table.auroc_step
-        if (metric := self.study.training.metric) != "auroc":
-            # An empty model's score is a function of the event rate: its entropy, or the rate itself.
-            of_rate = _entropy if metric == "log_loss" else np.abs
-            score = score * of_rate(table.shown_rate) / of_rate(table.rate)
-            width = POOLED_STEP * score * relative_error(table.shown_rate, table.shown_rows)
+        keys = map(ModelKey.of, table.to_dict("records"))
+        metric = pd.Series(
+            [self.study.method_of(key.problem, key.learner).training.metric for key in keys], table.index
+        )
+        # An empty model's score is a function of the event rate: its entropy, or the rate itself.
+        shown, exact = (_entropy(rate).where(metric == "log_loss", rate) for rate in (table.shown_rate, table.rate))
+        score = table.score.where(metric == "auroc", table.score * shown / exact)
+        width = table.auroc_step.where(
+            metric == "auroc", POOLED_STEP * score * relative_error(table.shown_rate, table.shown_rows)
+        )
         return table.assign(
             settings=list(map(_settings, table.settings, largest)),
             cv_auroc=round_within(table.cv_auroc, table.auroc_step),
@@ -311,14 +315,25 @@ class _Gate:
             for names in sorted(listed["all"] - listed["shown"])
         ]
 
+    def _test_fractions(self, table: pd.DataFrame, kind: str) -> pd.Series:
+        """Return the test set's stated share of the rows or of the events, or NaN where the study states none."""
+
+        @cache
+        def of(problem: ProblemKey) -> float:
+            return stated_test_fractions(self.study.method_of(problem).split)[kind]
+
+        problems = map(ProblemKey._make, table[list(ProblemKey._fields)].itertuples(index=False))
+        return pd.Series(list(map(of, problems)), table.index, float)
+
     @cached_property
     def _populations(self) -> pd.DataFrame:
         table = self.results.table("populations")
         # Fewer people than the minimum cannot have this many entries between them.
         least = ((self.minimum - 1) * table.most_entries + 1).astype(np.int64)
-        if (fraction := stated_test_fractions(self.study.split)["events"]) > 0:
+        fractions = self._test_fractions(table, "events")
+        for fraction in fractions.dropna().unique():
             to_split = least_to_split(fraction, self.minimum)
-            is_too_few = is_small(table.events, to_split) & table.training_rows.notna()
+            is_too_few = is_small(table.events, to_split) & table.training_rows.notna() & (fractions == fraction)
             least = least.mask(is_too_few, least.clip(lower=to_split))
         return table.assign(least=least, whole_rows=table.rows.astype(float), whole_events=table.events.astype(float))
 
@@ -393,7 +408,7 @@ class _Gate:
         return table.assign(**shown)
 
     def _side(self, table: pd.DataFrame, kind: str, counts: pd.Series, is_test: pd.Series | bool) -> pd.Series:
-        whole, fraction = table[f"whole_{kind}"], stated_test_fractions(self.study.split)[kind]
+        whole, fraction = table[f"whole_{kind}"], self._test_fractions(table, kind)
         return rounded_part(counts, whole, fraction, is_test, table.least, self.minimum)
 
     def _with_sides(self, table: pd.DataFrame, *sides: str) -> pd.DataFrame:

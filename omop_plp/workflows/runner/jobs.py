@@ -44,9 +44,10 @@ class Executor(Protocol):
 
 def preload(study: Study) -> None:
     """Import the study's libraries now, since two threads that import one at once can each see it half loaded."""
-    libraries = [library for name in STEPS for step in getattr(study, name) for library in step.libraries]
-    for library in libraries + ["optuna"] * (study.training.tuner == "bayesian"):
-        importlib.import_module(library)
+    for approach in study.approaches:
+        libraries = [library for name in STEPS for step in getattr(approach, name) for library in step.libraries]
+        for library in libraries + ["optuna"] * (approach.training.tuner == "bayesian"):
+            importlib.import_module(library)
 
 
 def attempt(

@@ -4,10 +4,12 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from itertools import chain
 
 import yaml
 from pydantic import JsonValue
 
+from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.records import Records, Row
 from omop_plp._utils.spreadsheets import rows_to_csv
@@ -44,7 +46,13 @@ class Outputs:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.study.resolved(), [one.cache_key for one in self.problems], self.failures, self.about())
+        return digest(
+            self.study.resolved(),
+            [one.cache_key for one in self.problems],
+            self.failures,
+            self.about(),
+            self.study.origin,
+        )
 
     def about(self) -> dict[str, JsonValue]:
         """Return the entries of run.json that depend on the command."""
@@ -82,6 +90,18 @@ class Outputs:
         """The parts of a problem that the names of model files need."""
         return varying_parts([problem.key for problem in self.study.problems])
 
+    def _rows_never_tried(self) -> Rows:
+        """Yield the problems whose target has no entries in a database, and the designs that cannot be honoured."""
+        for database, found in grouped(self.problems, lambda one: one.source.name).items():
+            present, here = {one.problem for one in found}, {"evaluated_on": database, "status": "skipped"}
+            for key in (one.key for one in self.study.problems if one.key not in present):
+                names = ModelKey(database, learner="all", sampler="all", **key._asdict())._asdict()
+                yield "skipped", names | here, [Skip.because("no_entries")._asdict()]
+            for design in self.study.origin.skipped if self.study.origin else ():
+                developer = "elsewhere" if design.is_validation else database
+                names = ModelKey(developer, learner=design.learner, sampler="all", **design.problem._asdict())._asdict()
+                yield "skipped", names | here, [Skip("not_honoured", design.reason)._asdict()]
+
     def _csv(self, name: str) -> bytes:
         return rows_to_csv(TABLES[name], (shared | row for shared, rows in self._tables[name] for row in rows))
 
@@ -111,7 +131,7 @@ class Outputs:
                 tables[name].append((names, rows))
         broken = {one.source.name: one.summary.broken_rows for one in self.problems}
         tables["broken_rows"] = [({"database": database}, rows) for database, rows in broken.items()]
-        for name, shared, rows in self.model_rows():
+        for name, shared, rows in chain(self.model_rows(), self._rows_never_tried()):
             tables[name].append((shared, rows))
         notes = [(one.source.name, note) for one in self.problems for note in one.summary.notes]
         notes += [(str(shared["database"]), str(row["note"])) for shared, rows in tables["notes"] for row in rows]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product, repeat
+from itertools import repeat
 
 from threadpoolctl import threadpool_limits
 
@@ -20,7 +20,8 @@ from omop_plp.omop.database.site import Site
 from omop_plp.omop.extraction import covariates_of
 from omop_plp.study.cohort import json_values
 from omop_plp.study.model_key import ModelKey, ProblemKey
-from omop_plp.study.problem import Problem
+from omop_plp.study.problem import CohortProblem, Problem
+from omop_plp.study.settings import Method
 from omop_plp.study.skipping import Skip, too_few_external_events
 from omop_plp.study.study import Study
 from omop_plp.workflows.extract import extract_datasets
@@ -58,11 +59,15 @@ class SiteData:
         data: object = self._files
         # A user's function may read anything, so the key comes from the extracted data, as it does for a server.
         if data is None or any(one.name == "function" for one in getattr(problem, "covariates", ())):
-            found, outcome = self.tasks.datasets[problem.key], problem.outcome
-            data = found.content_hash(outcome), found.select(outcome).attrition, found.notes, found.broken_rows
+            found, outcome = self.tasks.datasets.get(problem.key), problem.outcome
+            data = (
+                None
+                if found is None
+                else (found.content_hash(outcome), found.select(outcome).attrition, found.notes, found.broken_rows)
+            )
         site = self.site.model_dump(exclude={"location", "password_env", "min_cell_count"})
-        settings = [one.model_dump_json() for one in (self.study.method, problem)]
-        return digest(code_identity(), self.name, data, site, settings)
+        settings = [one.model_dump_json() for one in (self.study.method_of(problem.key), problem)]
+        return digest(code_identity(), self.name, data, site, settings, self.study.seed)
 
 
 @dataclass(frozen=True)
@@ -98,7 +103,11 @@ class Task:
 
     @cached_property
     def cache_key(self) -> str:
-        return digest(self.here.cache_key, self.effective.entries)
+        return digest(self.here.cache_key, self.effective.entries, self.method.model_dump_json())
+
+    @cached_property
+    def method(self) -> Method:
+        return self.here.source.study.method_of(self.here.problem, self.recipe.learner.label)
 
     def validation_key(self, other: SiteProblem) -> str:
         return digest(self.cache_key, other.cache_key)
@@ -112,16 +121,23 @@ class Task:
         return str(self.key._replace(**self.effective.labels))
 
 
+def reason_not_to_train(problem: Problem) -> str | None:
+    if not isinstance(problem, CohortProblem):
+        return None
+    risk_start = problem.rules.risk_window[0]
+    for chosen in (one for one in covariates_of(problem) if one.window and one.window[1] >= risk_start):
+        return (
+            f"The covariates '{chosen.label}' reach into the risk window, which starts on day {risk_start}, so a "
+            f"model could see its outcome. End their window by day {risk_start - 1}, or start the risk one later"
+        )
+    return None
+
+
 def check_trainable(study: Study, database_count: int) -> None:
     """Raise InputError for what is known to be wrong before any database is opened."""
     check_recipes(study)
-    for problem in study.cohort_problems:
-        risk_start = problem.rules.risk_window[0]
-        for chosen in (one for one in covariates_of(problem) if one.window and one.window[1] >= risk_start):
-            raise InputError(
-                f"The covariates '{chosen.label}' reach into the risk window, which starts on day {risk_start}, so a "
-                f"model could see its outcome. End their window by day {risk_start - 1}, or start the risk one later."
-            )
+    for reason in filter(None, map(reason_not_to_train, study.problems)):
+        raise InputError(f"{reason}.")
     if database_count > 1 and (files := json_values(study.resolved(), "file")):
         raise InputError(
             f"The rows of {files[0]} name the persons of one database, and this run has {database_count}. "
@@ -130,7 +146,10 @@ def check_trainable(study: Study, database_count: int) -> None:
 
 
 def site_problems(study: Study, sites: Mapping[str, Site], cores: int, store: Store) -> list[SiteProblem]:
-    """Return every problem in every database, with its population. A database is read only if the store lacks one."""
+    """Return each problem in each database where its target has entries, with its population.
+
+    A database is read only if the store lacks one of its problems.
+    """
 
     def one(source: SiteData, problem: Problem, key: str, record: Row | None) -> SiteProblem:
         return SiteProblem(source, problem.key, key, Product(record) if record else source.tasks.summarise(problem.key))
@@ -141,8 +160,10 @@ def site_problems(study: Study, sites: Mapping[str, Site], cores: int, store: St
         records = [store.record(key) if store.has(key) else None for key in keys]
         if not all(records):
             _ = source.tasks  # Extract now, so that the threads do not each start an extraction.
+        listed = zip(repeat(source), study.problems, keys, records)
+        present = [given for given in listed if given[3] or given[1].key in source.tasks.datasets]
         with threadpool_limits(1, user_api="blas"):
-            found += Cores(cores).map(lambda given: one(*given), zip(repeat(source), study.problems, keys, records))
+            found += Cores(cores).map(lambda given: one(*given), present)
     return found
 
 
@@ -160,5 +181,7 @@ def list_tasks(study: Study, problems: list[SiteProblem]) -> list[Task]:
     in_every_database = grouped(problems, lambda one: one.problem)
     return [
         Task(here, recipe, [one for one in in_every_database[here.problem] if one is not here])
-        for here, recipe in product(problems, recipes_of(study))
+        for here in problems
+        for approach in study.approaches_to(here.problem)
+        for recipe in recipes_of(approach)
     ]

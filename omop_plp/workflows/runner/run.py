@@ -135,7 +135,11 @@ def _rows_of(task: Task) -> StoredRows:
 def _comparable(done: list[Task]) -> dict[str, list[Task]]:
     """Return, by cache key, each group of models that share a split and differ in a part that is compared."""
     fitted = (task for task in done if task.recipe == task.effective)
-    groups = grouped(fitted, lambda task: (task.key.developed_on, task.key.problem._replace(covariate_set=""))).values()
+
+    def split_of(task: Task) -> tuple[object, ...]:
+        return task.key.developed_on, task.key.problem._replace(covariate_set=""), task.method.seed, task.method.split
+
+    groups = grouped(fitted, split_of).values()
     return {
         digest([task.cache_key for task in own]): own
         for own in groups

@@ -1,6 +1,7 @@
 """The work that is done on one database's data. It runs wherever the data are: here, or on a cluster's worker."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,11 +16,11 @@ from omop_plp.models.assessment.development import Developer
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.assessment.results import ComparisonResult, ValidationResult
 from omop_plp.models.assessment.validation import validate_model
-from omop_plp.models.calibration.updating import Update
 from omop_plp.models.model import Model
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.unseen.recognition import KnownRows, Recognition, homes_of, matched_roles, recognise
+from omop_plp.study.external import Update
 from omop_plp.study.model_key import ProblemKey
 from omop_plp.study.skipping import Skip
 from omop_plp.study.study import Study
@@ -48,7 +49,7 @@ class SiteTasks:
         return Product.of(developer.summary(), array=developer.marks().to_bytes())
 
     def develop(self, problem: ProblemKey, recipe: Recipe, cores: Cores) -> Product:
-        result, model, log_odds = self._developer(problem).develop(recipe, cores)
+        result, model, log_odds = self._developer(problem, recipe.learner.label).develop(recipe, cores)
         saved = model_to_bytes(model) if model.predictor.is_data else model
         return Product.of(result, saved, log_odds.astype("<f4").tobytes())
 
@@ -87,9 +88,17 @@ class SiteTasks:
     def _assessment(self, key: ProblemKey) -> Assessment:
         def make() -> Assessment:
             data = self.datasets[key]
-            return Assessment(self.study.method, self.database, self._problems[key], data, data.select(key.outcome))
+            return Assessment(
+                self.study.method_of(key), self.database, self._problems[key], data, data.select(key.outcome)
+            )
 
         return self._assessments.get(key, make)
 
-    def _developer(self, key: ProblemKey) -> Developer:
-        return self._developers.get(key, lambda: Developer(self._assessment(key)))
+    def _developer(self, key: ProblemKey, learner: str | None = None) -> Developer:
+        method = self.study.method_of(key, learner)
+
+        def make() -> Developer:
+            usual = self._assessment(key)
+            return Developer(usual if usual.method == method else replace(usual, method=method))
+
+        return self._developers.get((key, method), make)

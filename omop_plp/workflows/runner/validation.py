@@ -16,13 +16,13 @@ from omop_plp._utils.progress import Narrator
 from omop_plp._utils.records import Records, Row
 from omop_plp.models.assessment.description import model_row, strongest
 from omop_plp.models.assessment.results import ValidationResult
-from omop_plp.models.calibration.updating import Update
 from omop_plp.models.model_file import model_from_bytes
 from omop_plp.models.unseen.recognition import KnownRows
 from omop_plp.omop.database.site import Site
 from omop_plp.results.folder import Results
+from omop_plp.study.external import Update
 from omop_plp.study.model_key import ModelKey, ProblemKey
-from omop_plp.study.skipping import SHARED_REASONS
+from omop_plp.study.skipping import SHARED_REASONS, Skip
 from omop_plp.study.study import Design, Study
 from omop_plp.workflows.runner.execution import execute, publish, store_populations
 from omop_plp.workflows.runner.folder import Output, OutputFolder
@@ -47,6 +47,7 @@ class ReceivedModel:
     importance: Records
     origin: RowIndex | None  # of the folder that it was read from
     problem: ProblemKey  # under which it is evaluated here
+    updates: tuple[Update, ...] = ()  # the ways in which it is also recalibrated here
 
     @classmethod
     def of(cls, source: str, read: Callable[[], bytes], origin: RowIndex | None) -> "ReceivedModel":
@@ -76,6 +77,14 @@ class _Validation:
     def cache_key(self) -> str:
         return digest(self.model.checksum, self.model.stored_rows, self.here.cache_key, self.update)
 
+    @property
+    def is_further_update(self) -> bool:
+        return self.update in self.model.updates[1:]
+
+    @property
+    def updated_on(self) -> str:
+        return f"{self.here.source.name}-{self.update}" if self.is_further_update else self.here.source.name
+
     def job(self) -> Job:
         return Job(
             self.cache_key,
@@ -94,17 +103,23 @@ def validate_models(
     sites: Mapping[str, Site],
     out: Path,
     cores: int,
-    update: Update | None,
     report: bool,
     narrator: Narrator,
 ) -> Results:
     folder = OutputFolder(out, "validate")
     store, by_problem = folder.store, grouped(models, lambda model: model.problem)
     problems = site_problems(study, sites, cores, store)
-    validations = [_Validation(model, here, update) for here in problems for model in by_problem.get(here.problem, ())]
+    validations = [
+        _Validation(model, here, update)
+        for here in problems
+        for model in by_problem.get(here.problem, ())
+        for update in model.updates or (None,)
+    ]
     refusal = f"No model can be validated on '{problems[0].source.name}'"
     possible = [one for one in validations if not one.here.reason_not_to_validate]
-    if not possible and (skip := validations[0].here.reason_not_to_validate):
+    if not possible:
+        skip = validations[0].here.reason_not_to_validate if validations else Skip.because("no_entries")
+        assert skip
         raise InputError(f"{refusal}: {skip.reason}.")
     jobs = [one.job() for one in possible if not store.has(one.cache_key)]
     with folder.claimed():
@@ -166,7 +181,7 @@ class _ValidationOutputs(ReceivedOutputs):
 
     def models(self) -> dict[str, Output]:
         return {
-            f"models/{one.model.key.file_name(self.varying, one.here.source.name)}": Output(
+            f"models/{one.model.key.file_name(self.varying, one.updated_on)}": Output(
                 one.cache_key, partial(self.store.model, one.cache_key)
             )
             for one in self.updated
@@ -175,4 +190,5 @@ class _ValidationOutputs(ReceivedOutputs):
     def model_rows(self) -> Rows:
         yield from super().model_rows()
         for one in self.validations:
-            yield from self.external_rows(one.model.key, one.here, one.cache_key)
+            rows = self.external_rows(one.model.key, one.here, one.cache_key)
+            yield from (own for own in rows if own[0] == "updates" or not one.is_further_update)

@@ -1,0 +1,1 @@
+"""OHDSI's study specifications: those of Strategus, and the prediction exports of ATLAS."""

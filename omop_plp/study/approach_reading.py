@@ -1,0 +1,78 @@
+"""Reads what an item of a study's `problems` says of the models for its problems."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from omop_plp.study.base import Component, as_list
+from omop_plp.study.document import Document, Place, Received
+from omop_plp.study.external import ExternalModel
+from omop_plp.study.model_key import ProblemKey
+from omop_plp.study.study import OWN_SETTINGS, STEPS, Approach
+
+ITEM_KEYS = (*STEPS, *OWN_SETTINGS, "validate")
+
+
+@dataclass
+class ApproachReader:
+    document: Document
+    usual: Approach
+    read_steps: Callable[[str, Place, Any], list[Component]]
+
+    def fields(self, items_of: Mapping[ProblemKey, Sequence[int]]) -> dict[str, Any]:
+        """Return the study's `own_approaches` and `external_models`, given the items that list each problem."""
+        items = self.document.content.get("problems", [{}])
+        approaches = [self._approach(item, ("problems", index)) for index, item in enumerate(items)]
+        models = [self._models(item, ("problems", index, "validate")) for index, item in enumerate(items)]
+        own, external = {}, {}
+        for key, indices in items_of.items():
+            developing = tuple(approach for index in indices if (approach := approaches[index]))
+            validated = tuple(model for index in indices for model in models[index])
+            self._require_distinct(key, developing, validated)
+            if developing != (self.usual,):
+                own[key] = developing
+            if validated:
+                external[key] = validated
+        return {"own_approaches": own, "external_models": external}
+
+    def _approach(self, item: dict[str, Any], place: Place) -> Approach | None:
+        given = {key: item[key] for key in (*STEPS, *OWN_SETTINGS) if key in item}
+        if "validate" in item:
+            for key in given:
+                raise self.document.fault((*place, key), "an item that validates develops no model. Remove this.")
+            return None
+        for key, own in given.items():
+            if key in STEPS:
+                given[key] = self.read_steps(key, (*place, key), own)
+            elif key != "seed" and isinstance(own, dict):
+                given[key] = getattr(self.usual, key).model_dump() | own
+        approach = self.document.parse(Approach, dict(self.usual) | given, place)
+        if approach.training.rounding != self.usual.training.rounding:
+            raise self.document.fault((*place, "training", "rounding"), "this is for the whole study. Move it there.")
+        return approach
+
+    def _models(self, item: dict[str, Any], place: Place) -> list[ExternalModel]:
+        if "validate" not in item:
+            return []
+        if isinstance(self.document.content, Received):
+            raise self.document.fault(place, "it needs a folder, which does not travel. Give your own study file.")
+        if not item["validate"]:
+            raise self.document.fault(place, "it names no model. Write 'validate: {model: FOLDER}'.")
+        models = (
+            self.document.parse(ExternalModel, one if isinstance(one, dict) else {"model": one}, (*place, index))
+            for index, one in enumerate(as_list(item["validate"]))
+        )
+        return [one.model_copy(update={"model": (self.document.folder / one.model).absolute()}) for one in models]
+
+    def _require_distinct(
+        self, key: ProblemKey, approaches: Sequence[Approach], models: Sequence[ExternalModel]
+    ) -> None:
+        labels = [learner.label for one in approaches for learner in one.learners] + [one.label for one in models]
+        ((label, count),) = Counter(labels).most_common(1)
+        if count > 1:
+            advice = "Remove one, or give one another name with 'called'."
+            raise self.document.fault(("problems",), f"the problem '{key}' is listed twice for '{label}'. {advice}")
+        if len({(one.seed, one.split) for one in approaches}) > 1:
+            advice = "Define its population again under another name, and use that for one of them."
+            raise self.document.fault(("problems",), f"the problem '{key}' is given two splits or seeds. {advice}")
