@@ -100,7 +100,7 @@ def _covariates_of(settings: Any, find_cohort: CohortFinder) -> list[dict[str, A
 
 def _families(theirs: Fields) -> list[dict[str, Any]]:
     selection = _without_empty(covariate_ids=theirs.take("includedCovariateIds"))
-    concepts = {}
+    concepts: dict[str, Any] = {}
     for way in ("include", "exclude"):
         key = way if theirs.take_flag(f"addDescendantsTo{way.title()}", False) else f"{way}_exactly"
         concepts |= _without_empty(**{key: theirs.take(f"{way}dCovariateConceptIds")})

@@ -34,6 +34,8 @@ class Problem(Settings):
     def __repr__(self) -> str:
         return f"Problem({', '.join(f'{part}={name!r}' for part, name in self.key._asdict().items())})"
 
+    __str__ = __repr__
+
     def named(self, key: ProblemKey) -> Self:
         return self.model_copy(update=key._asdict())
 

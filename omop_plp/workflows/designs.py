@@ -45,7 +45,7 @@ def work_of(study: Study) -> Work:
     origin = origin._replace(skipped=tuple(skipped))
     development = study.of_problems(developed).model_copy(update={"origin": origin}) if developed else None
     validated = list({model.key.problem: model.design.problem for model, _ in models}.values())
-    changes = {"own_approaches": {}, "origin": None if developed else origin}
+    changes: dict[str, object] = {"own_approaches": {}, "origin": None if developed else origin}
     return Work(
         development, study.of_problems(validated).model_copy(update=changes) if models else None, models, origin
     )

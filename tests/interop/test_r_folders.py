@@ -6,7 +6,6 @@ import pytest
 from scipy.special import expit
 
 import omop_plp as plp
-from omop_plp.workflows import receiving
 from tests.helpers import write_cdm
 
 FILES = {
@@ -79,8 +78,6 @@ def test_the_old_form_is_named(tmp_path, given):
 def test_validation_is_labelled_with_the_studys_outcome(cdm, tmp_path):
     study = {"target": {"table": "cohort", "id": 1}, "outcomes": {"falls": {"table": "cohort", "id": 3}}}
     study |= {"population": {"washout_days": 0, "risk_window": [1, 30]}}
-    (delivery,) = receiving.with_own_outcome([receiving.receive(r_folder(tmp_path / "model"))], study, None)
-    (path := tmp_path / "model.zip").write_bytes(delivery.models["model"]())
-    results = plp.validate(path, {"a": cdm}, tmp_path / "out", study=study, report=False)
+    results = plp.validate(r_folder(tmp_path / "model"), {"a": cdm}, tmp_path / "out", study=study, report=False)
     assert set(results.metrics.outcome) == set(results.table("models").outcome) == {"falls"}
     assert results.metrics.query("metric == 'auroc'").value.item() == 0  # the woman falls, and her risk is the lower
