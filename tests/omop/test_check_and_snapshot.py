@@ -38,7 +38,7 @@ def test_check_on_a_sound_database(on_engine, tmp_path):
         duckdb.sql(f"SELECT {columns}").write_parquet(str(cdm / f"{table}.parquet"))
     found = by_topic(plp.check(GI_BLEED | {"covariates": ["gender", "age_group"]}, {"g": on_engine(cdm)}))
     assert {level for _, level in found} == {"ok"}
-    assert found["versions", "ok"] == "CDM 5.3, by its columns. Vocabulary v5.0 18-JAN-19."
+    assert found["versions", "ok"] == "The columns are those of CDM 5.3. The vocabulary is v5.0 18-JAN-19."
     assert "210 rows, of which 209 entries" in found["target", "ok"]
     assert "105 events in a population of 209, which is enough" in found["outcome gi_bleed", "ok"]
 
@@ -72,7 +72,7 @@ def test_check_reports_every_fault_at_once(on_engine, tmp_path):
     assert "It is empty" in found["device_exposure", "warning"]
     assert "1 of the study's 2 are absent: 6." in found["concepts", "warning"]
     assert [topic for topic, level in found if level == "error"] == [
-        *("outcomes", "covariates measurement [-365, 0]", "covariates observation [-365, 0]")
+        *("covariates measurement [-365, 0]", "covariates observation [-365, 0]", "outcomes")
     ]
 
 
@@ -93,7 +93,7 @@ def test_the_command_names_rights_and_hides_passwords(postgres, parquet_site, tm
     partial = shutil.copytree(parquet_site, tmp_path / "cdm", ignore=shutil.ignore_patterns("concept_ancestor.*"))
     failed = command("check", study, "--db", f"a={closed}", "--db", f"m={partial}")
     assert failed.returncode == 2
-    assert all(text in failed.stdout for text in ("Connection refused", "CDM 5.4, by its", "'concept_ancestor'"))
+    assert all(text in failed.stdout for text in ("Connection refused", "those of CDM 5.4", "'concept_ancestor'"))
     assert PASSWORD not in done.stdout + done.stderr + failed.stdout + failed.stderr
 
 
