@@ -44,13 +44,13 @@ class FollowUp:
 
     @cached_property
     def reaches_horizon(self) -> bool:
-        """Whether enough rows were followed to the horizon to stand in for those who were lost."""
+        """Return whether enough rows were followed to the horizon to stand in for those who were lost."""
         last_was_lost = self.is_lost[self.time == self.time.max(initial=0)].any()
         return not last_was_lost and bool(self.weights.max(initial=0) <= _LARGEST_WEIGHT)
 
     @cached_property
     def chance_uncensored(self) -> np.ndarray:
-        """The chance of not having been lost just before each row's time, by Kaplan and Meier's method."""
+        """Return each row's chance of not being lost just before its time, by Kaplan and Meier's method."""
         times, moment = np.unique(self.time, return_inverse=True)
         stratum = self._strata(self.time >= self.horizon)
         shape, cell = (stratum.max(initial=0) + 1, len(times)), stratum * len(times) + moment
@@ -64,7 +64,7 @@ class FollowUp:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Inverse probability of censoring weights, which are 0 for the rows that were lost.
+        """Return inverse probability of censoring weights, which are 0 for the rows that were lost.
 
         The weighted share of events is Aalen and Johansen's estimate of the risk.
         """
@@ -81,7 +81,7 @@ class FollowUp:
         hazards = np.ones(len(counts)) if risks is None else -np.log1p(-np.clip(risks, 1e-9, 1 - 1e-9))
 
         def steps(cause: int, relative: np.ndarray | float) -> np.ndarray:
-            """Breslow's estimate of the baseline hazard at each time."""
+            """Return Breslow's estimate of the baseline hazard at each time."""
             at_risk = np.cumsum(np.bincount(moment, counts * relative)[::-1])[::-1]
             return np.bincount(moment, counts * (self.status == cause)) / np.maximum(at_risk, 1e-300)
 

@@ -23,7 +23,7 @@ class SparseRows:
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> "SparseRows":
-        """From a CSR matrix, or the transpose of a CSC one."""
+        """Return the rows of a CSR matrix, which may be the transpose of a CSC one."""
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
@@ -43,7 +43,7 @@ class SparseRows:
 
     @property
     def stored(self) -> np.ndarray:
-        """A value for each cell."""
+        """Return a value for each cell."""
         return self.values if len(self.values) else np.ones(len(self.indices))
 
     @property
@@ -52,7 +52,7 @@ class SparseRows:
 
     @property
     def is_dense(self) -> bool:
-        """Whether a full array is no larger, or is small anyway."""
+        """Return whether a full array is no larger, or is small anyway."""
         return self.height * self.width <= max(2 * len(self.indices), _SMALL)
 
     def to_dense(self) -> np.ndarray:
@@ -63,7 +63,7 @@ class SparseRows:
         return dense
 
     def scaled(self, scales: np.ndarray) -> "SparseRows":
-        """With each column divided by its scale."""
+        """Return the matrix with each column divided by its scale."""
         if (scales == 1).all():
             return self
         return SparseRows(self.starts, self.indices, self.stored / scales[self.indices], self.width)
@@ -79,7 +79,7 @@ class SparseRows:
         return self.take(np.arange(self.height), kept)
 
     def shuffled(self, column: int, rng: np.random.Generator) -> "SparseRows":
-        """With one column's cells dealt out to other rows."""
+        """Return the matrix with one column's values permuted among the rows."""
         row = self.row_of_cell
         row[self.indices == column] = rng.permutation(self.height)[row[self.indices == column]]
         order = np.argsort(row * self.width + self.indices, kind="stable")
@@ -93,7 +93,7 @@ class SparseRows:
         return csr_matrix((values, self.indices, self.starts), shape=(self.height, self.width), dtype=dtype)
 
     def take(self, rows: np.ndarray, columns: np.ndarray) -> "SparseRows":
-        """Some rows of some columns. `columns` ascends, apart from any -1, which gives an empty column."""
+        """Return some rows of some columns. `columns` ascends, apart from any -1, which gives an empty column."""
         place = np.full(self.width + 1, -1, np.int32)
         place[columns] = np.arange(len(columns))
         starts, indices, values = _take(self.starts, self.indices, self.values, rows, place)

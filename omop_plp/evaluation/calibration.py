@@ -21,7 +21,7 @@ def log_loss(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None 
 
 
 def calibration_intercept(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The shift of the log-odds that makes the mean risk equal the event rate."""
+    """Return the shift of the log-odds that makes the mean risk equal the event rate."""
     return shift_to(float(np.average(labels, weights=weights)), scores, weights)
 
 
@@ -41,7 +41,7 @@ def shift_to(rate: float, scores: np.ndarray, weights: np.ndarray | None = None)
 
 
 def calibration_line(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, float]:
-    """The intercept and slope of a logistic regression of the labels on the scores, by Newton's method."""
+    """Return the intercept and slope of a logistic regression of the labels on the scores, by Newton's method."""
     if weights is not None:
         labels, scores, weights = labels[weights > 0], scores[weights > 0], weights[weights > 0]
     if np.ptp(scores) < 1e-9:

@@ -56,7 +56,10 @@ class Ranks(NamedTuple):
 
 
 def rank_methods(scores: np.ndarray) -> Ranks:
-    """From data sets by methods, as in Demšar (2006). The tests are NaN without two data sets and three methods."""
+    """Return the ranks and tests of Demšar (2006) for a table of data sets by methods.
+
+    The tests are NaN with fewer than two data sets or three methods.
+    """
     from scipy import stats
 
     sets, methods = scores.shape
@@ -70,7 +73,7 @@ def rank_methods(scores: np.ndarray) -> Ranks:
 
 
 def agreement(one: np.ndarray, other: np.ndarray, correlations: np.ndarray) -> dict[str, float]:
-    """Of two sets of features, given as places in a matrix of absolute correlations."""
+    """Return how far two sets of features agree. Each is given as indices into the absolute correlations."""
     shared, either = len(np.intersect1d(one, other)), len(np.union1d(one, other))
     between = correlations[np.ix_(one, other)]
     related = np.where(between > _RELATED, between, 0)

@@ -8,10 +8,10 @@ from omop_plp.evaluation.estimate import NotEstimable
 
 
 def concordance(follow_up: FollowUp, scores: np.ndarray, allows_for_censoring: bool) -> tuple[float, np.ndarray]:
-    """Uno's C, or else Harrell's, and each row's influence on it.
+    """Return Uno's C, or else Harrell's, and each row's influence on it.
 
-    An event is set against everyone who outlasts it, and against those with an earlier competing event (Wolbers et
-    al. 2014). Uno weights each pair by the inverse of its chance of being seen.
+    An event is set against everyone who outlasts it, and against those with an earlier competing event (Wolbers et al.
+    2014). Uno weights each pair by the inverse of its chance of being seen.
     """
     is_event, rank = follow_up.status == EVENT, np.unique(scores, return_inverse=True)[1]
     # At one time, events come first, and are not set against each other.
@@ -28,7 +28,7 @@ def concordance(follow_up: FollowUp, scores: np.ndarray, allows_for_censoring: b
 
 
 def _pairs(moment: np.ndarray, rank: np.ndarray, as_earlier: np.ndarray, as_later: np.ndarray) -> np.ndarray:
-    """For each row, the weight of its pairs in which the earlier has the higher rank, and of all its pairs."""
+    """Return, for each row, the weight of its concordant pairs and the weight of all its pairs."""
     order = np.argsort(moment)
     with_later = _weight_below(order[::-1].copy(), moment, rank, as_later)
     with_earlier = _weight_below(order, moment, rank.max() - rank, as_earlier)
@@ -37,7 +37,10 @@ def _pairs(moment: np.ndarray, rank: np.ndarray, as_earlier: np.ndarray, as_late
 
 @kernel
 def _weight_below(order: np.ndarray, moment: np.ndarray, rank: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Of the rows of moments already passed: the weight at lower ranks (ties count half), and all of it."""
+    """Return, for each row, the weight of the rows before it that have a lower rank, and of all rows before it.
+
+    Tied ranks count half.
+    """
     size = rank.max() + 1
     found, tree, at_rank = np.zeros((2, len(order))), np.zeros(size + 1), np.zeros(size)  # Fenwick's tree
     total, added = 0.0, 0

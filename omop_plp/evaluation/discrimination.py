@@ -27,7 +27,7 @@ class _Class:
         return places if self._so_far is None else self._so_far[places]
 
     def share_below(self, scores: np.ndarray) -> np.ndarray:
-        """Ties count half."""
+        """Return the share of this class that is below each score. Ties count half."""
         return (self.below(scores, False) + self.below(scores, True)) / (2 * self.size)
 
 
@@ -44,7 +44,7 @@ class Ranking:
         return float(np.average(self.others.share_below(self.events.scores), weights=self.events.weights))
 
     def auroc_influence(self) -> np.ndarray:
-        """Scaled so that, for independent rows, its squares sum to DeLong's variance."""
+        """Return each row's influence on the AUROC. For independent rows, the squares sum to DeLong's variance."""
         events, others, auroc = self.events.size, self.others.size, self.auroc()
         if min(len(self.events.scores), len(self.others.scores)) < 2:
             raise NotEstimable("an interval needs two rows of each class")
@@ -54,7 +54,7 @@ class Ranking:
         return influence * self._weights
 
     def auprc(self) -> float:
-        """The exact integral of Davis and Goadrich's interpolation, as in R's PRROC."""
+        """Return the exact integral of Davis and Goadrich's interpolation, as in R's PRROC."""
         (true_before, false_before), (true, false) = self._steps
         gained, flagged_before = true - true_before, true_before + false_before
         flagged_per_event = (true + false - flagged_before) / gained
@@ -68,7 +68,10 @@ class Ranking:
 
     @cached_property
     def precision_influence(self) -> np.ndarray:
-        """A row adds to those flagged at the score of each event at or below it; an event has a precision too."""
+        """Return each row's influence on the average precision.
+
+        A row is flagged at the score of each event at or below it, and an event adds its own precision.
+        """
         (true_before, _), (true, false) = self._steps
         precision, pull = true / (true + false), (true - true_before) / (true + false)
         cuts_above = len(self._cuts) - np.searchsorted(self._cuts[::-1], self._scores, "right")
@@ -82,18 +85,18 @@ class Ranking:
         return float(self._cuts[np.argmax(true / (true + false + self.events.size))])
 
     def operating_points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Cuts, with the sensitivity and the specificity of flagging every score at or above each."""
+        """Return cuts, with the sensitivity and the specificity of flagging every score at or above each."""
         true, false = self._steps[1]
         return self._cuts, true / self.events.size, 1 - false / self.others.size
 
     @cached_property
     def _cuts(self) -> np.ndarray:
-        """Each distinct score of an event, from the highest down."""
+        """Return each distinct score of an event, from the highest down."""
         return self.events.scores[changes(self.events.scores)][::-1]
 
     @cached_property
     def _steps(self) -> list[tuple[np.ndarray, ...]]:
-        """True and false positives just above, and at, each cut."""
+        """Return true and false positives just above, and at, each cut."""
         return [
             tuple(side.size - side.below(self._cuts, with_ties) for side in (self.events, self.others))
             for with_ties in (True, False)

@@ -19,7 +19,7 @@ class Pooled(NamedTuple):
 
 
 def pool(values: np.ndarray, variances: np.ndarray) -> Pooled:
-    """REML for the variance between sites, and Hartung, Knapp, Sidik and Jonkman's interval."""
+    """Return the pooled estimate, by REML and with Hartung, Knapp, Sidik and Jonkman's interval."""
     count = len(values)
     between = _variance_between_sites(values, variances)
     weights, within = 1 / (variances + between), 1 / variances

@@ -36,11 +36,11 @@ class Predictions:
         return self.follow_up.weights if self.follow_up else None
 
     def known(self, terms: np.ndarray) -> np.ndarray:
-        """Terms that depend on the label, scaled so that their sum is what it would be if nobody were lost."""
+        """Return terms that depend on the label, weighted so that their sum is what it would be if nobody were lost."""
         return terms * self.follow_up.weights if self.follow_up else terms
 
     def observed_in(self, group: np.ndarray) -> np.ndarray:
-        """The event rate of each group of rows."""
+        """Return the event rate of each group of rows."""
         return np.bincount(group, self.known(self.labels)) / np.maximum(np.bincount(group, self.weights), 1e-300)
 
     @cached_property
@@ -62,7 +62,7 @@ class Predictions:
 
     @cached_property
     def smooth(self) -> tuple[np.ndarray, np.ndarray]:
-        """Some predicted risks, and the observed risk around each."""
+        """Return some predicted risks, and the observed risk around each."""
         order = np.argsort(self.scores, kind="stable")
         return lowess(self.risks[order], self.known(self.labels)[order].astype(np.float64))
 
@@ -71,7 +71,7 @@ class Predictions:
         return np.abs(self.risks - np.interp(self.risks, *self.smooth))
 
     def error(self, influence: np.ndarray) -> float:
-        """A statistic's standard error from how far each row moves it. A person's rows move it together."""
+        """Return a statistic's standard error from each row's influence, clustered by person."""
         totals = influence if self.person is None else np.bincount(self.person, influence)
         return float(np.sqrt(totals @ totals))
 

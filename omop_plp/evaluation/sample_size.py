@@ -12,7 +12,7 @@ _SHARE_EXPLAINED = 0.15
 
 
 def rows_to_develop(event_rate: float, parameters: int, r_squared: float | None = None) -> int:
-    """The largest of the three criteria of Riley et al. (2019). `r_squared` is Cox and Snell's."""
+    """Return the largest of the three criteria of Riley et al. (2019). `r_squared` is Cox and Snell's."""
     most = 1 - (event_rate**event_rate * (1 - event_rate) ** (1 - event_rate)) ** 2
     r_squared = r_squared or _SHARE_EXPLAINED * most
     shrinkages = _SHRINKAGE, r_squared / (r_squared + _OPTIMISM * most)
@@ -21,13 +21,13 @@ def rows_to_develop(event_rate: float, parameters: int, r_squared: float | None 
 
 
 def rows_for_observed_expected(event_rate: float, width: float = 0.2) -> int:
-    """For a 95% interval this wide around 1."""
+    """Return the rows that give observed/expected a 95% interval this wide around 1."""
     error = math.asinh(width / 2) / Z_95
     return math.ceil((1 - event_rate) / (event_rate * error**2))
 
 
 def rows_for_auroc(event_rate: float, auroc: float, width: float = 0.1) -> int:
-    """By Newcombe's variance, which is a quadratic in one over the rows."""
+    """Return the rows that give the AUROC a 95% interval this wide, by Newcombe's variance."""
     spread = (1 - auroc) / (2 - auroc) + auroc / (1 + auroc)
     scale = auroc * (1 - auroc) / (event_rate * (1 - event_rate)) / (width / 2 / Z_95) ** 2
     half = scale * spread / 4

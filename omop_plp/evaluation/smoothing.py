@@ -11,7 +11,7 @@ _SKIP = 0.01
 
 @kernel
 def lowess(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For ascending x: the places where a line was fitted, and its value there."""
+    """Return the places where a line was fitted, and its value at each. `x` must be ascending."""
     count, extent = len(x), x[-1] - x[0]
     neighbours = min(max(int(_SPAN * count + 1e-7), 2), count)
     places, fits = np.empty(count), np.empty(count)

@@ -39,7 +39,10 @@ def evaluate(
     gives_risks: bool = True,
     cutoffs: Mapping[str, float] | None = None,
 ) -> dict[str, Records]:
-    """Metrics and calibration after and before the correction for sampling. With `groupings`, the curves too."""
+    """Return the metrics and the calibration, with and without the correction for sampling.
+
+    With `groupings`, the curves, thresholds and subgroups are returned too.
+    """
     order = np.argsort(predictions.scores, kind="stable")
     after = predictions[order]
     is_corrected = not np.array_equal(predictions.scores, uncorrected)
@@ -76,7 +79,7 @@ def evaluate(
 def estimates(
     p: Predictions, rules: Evaluation, seed: int, gives_risks: bool = True, known: Mapping[str, Estimate] | None = None
 ) -> dict[str, Estimate]:
-    """`known` are the estimates of scores in the same order."""
+    """Return every metric that applies. Those that need only the order are taken from `known`, if it is given."""
     found = {}
     for name, metric in METRICS.items():
         if metric.needs_times and not p.is_survival:
@@ -89,7 +92,7 @@ def estimates(
 
 
 def averaged(repeats: Sequence[Records]) -> Records:
-    """The metrics of repeated cross-validation. The repeats are of the same people, so intervals do not narrow."""
+    """Return the mean metrics of repeated cross-validation. The repeats share people, so intervals do not narrow."""
     return [
         rows[0]
         | {
@@ -101,7 +104,10 @@ def averaged(repeats: Sequence[Records]) -> Records:
 
 
 def _calibration(p: Predictions, bins: int) -> Records:
-    """Right-closed quantile bins of ascending risks. Ties stay together, so there may be fewer than asked for."""
+    """Return right-closed quantile bins of ascending risks.
+
+    Ties stay together, so there may be fewer than asked for.
+    """
     tops = np.unique(p.scores[np.arange(1, bins + 1) * (len(p) - 1) // bins])
     group = np.searchsorted(tops, p.scores)
     rows, events, risks = (np.bincount(group, term) for term in (None, p.labels, p.risks))
@@ -113,7 +119,7 @@ def _calibration(p: Predictions, bins: int) -> Records:
 
 
 def _survival_curves(p: Predictions, cutoff: float) -> Records:
-    """At even steps, since a curve that stepped at each event would give away each one's time."""
+    """Return each risk group's cumulative risk at evenly spaced times. A step at each event would reveal its time."""
     if not (p.follow_up and p.is_survival):
         return []
     table, times = [], p.follow_up.horizon * np.arange(1, _CURVE_STEPS + 1) / _CURVE_STEPS
@@ -130,7 +136,7 @@ def _survival_curves(p: Predictions, cutoff: float) -> Records:
 
 
 def _smallest_cells(p: Predictions) -> dict[str, int]:
-    """What disclosure control must know: the metrics of a model with few distinct risks give away their counts."""
+    """Return the smallest cells for disclosure control, since a model with few distinct risks can reveal them."""
     if not len(p):
         return {"risk_levels": 0, "smallest_at_a_level": 0, "smallest_at_max_f1": 0}
     level = np.cumsum(changes(p.scores)) - 1
@@ -167,7 +173,7 @@ def _risk_groups(after: Predictions, before: Predictions) -> Records:
 
 
 def _smooth_calibration(p: Predictions) -> Records:
-    """Without the outer hundredths or, if they are more, the outer rows, where the curve rests on few people."""
+    """Return points of the smooth calibration curve, without its ends, where it rests on few people."""
     if 2 * (trim := max(len(p) // 100, SMOOTH_TRIM)) >= len(p):
         return []
     cuts = RISK_CUTS[(p.risks[trim] <= RISK_CUTS) & (p.risks[-1 - trim] >= RISK_CUTS)]

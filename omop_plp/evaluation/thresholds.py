@@ -13,7 +13,7 @@ from omop_plp.evaluation.predictions import Predictions
 
 
 def confusion_rates(true: Any, false: Any, events: Any, others: Any, threshold: Any) -> dict[str, np.ndarray]:
-    """From counts of true and false positives. NaN where nobody is on that side."""
+    """Return the rates that follow from the true and false positives. A rate of no rows is NaN."""
     true, false = np.asarray(true, float), np.asarray(false, float)
     rows, odds = events + others, threshold / (1 - threshold)
     with np.errstate(all="ignore"):
@@ -47,7 +47,7 @@ def threshold_table(p: Predictions, thresholds: Sequence[float]) -> Records:
 
 
 def learn_cutoffs(held_out: Predictions, fold: np.ndarray) -> dict[str, float]:
-    """The risks at which each of Datta et al.'s rules would flag people. Unrounded, one would be a person's risk."""
+    """Return the threshold of each of Datta et al.'s rules. It is rounded, since it would be one person's risk."""
     own_best = []
     for number in np.unique(fold):
         cuts, sensitivity, specificity = held_out[fold == number].ranking.operating_points()

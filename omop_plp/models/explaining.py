@@ -10,9 +10,9 @@ from omop_plp.models.predictors.trees import LEAF
 
 
 def main_contributions(model: Model, cells: SparseRows, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, its strongest columns (-1 if it has too few) and how much lower the log-odds would be without each.
+    """Return each row's strongest columns, or -1 where it has too few, and their effects on its log-odds.
 
-    Without a covariate, a flag or a count is 0 and a value is the median.
+    An effect is the change from a flag or count of 0, or from a value at the median.
     """
     predictor, row_of = model.predictor, cells.row_of_cell
     if isinstance(predictor, Linear):
@@ -47,7 +47,7 @@ def _by_rescoring(predictor: Predictor, cells: SparseRows, row_of: np.ndarray) -
 def _without_each(
     starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int, roots: np.ndarray, nodes: tuple
 ) -> np.ndarray:
-    """For each cell, the sum of leaves less what it would be without that cell. Only a cell on a path can matter."""
+    """Return, for each cell, how much it changes the sum of leaves. Only a cell on the row's path can matter."""
     column, absent, value = nodes[0], nodes[4], nodes[5]
     effects, cell_of = np.zeros(len(indices)), np.full(width, -1)
     last_tree = np.full(len(indices), -1)

@@ -212,7 +212,7 @@ class Model:
         return Inputs(columns, self.columns.medians).read(design.cells, rows).scaled(self.columns.scales)
 
     def columns_in(self, data: Dataset) -> np.ndarray:
-        """The column of `data.design` for each of the model's, or -1 where nobody there has the covariate."""
+        """Return the column of `data.design` for each of the model's, or -1 where nobody there has the covariate."""
         if reason := data.reason_to_refuse(self.design.problem):
             raise InputError(reason)
         found = np.array([data.column_of.get(wanted, -1) for wanted in self.columns.ids.tolist()], np.int64)

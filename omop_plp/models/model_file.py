@@ -32,7 +32,7 @@ _COLUMN_TYPES = {"ids": np.int64, "is_indicator": bool} | dict.fromkeys(
 
 
 def model_to_bytes(model: Model) -> bytes:
-    """Equal models give equal bytes."""
+    """Return the model's file. Equal models give equal bytes."""
     arrays: dict[str, np.ndarray] = {}
     columns = {name: getattr(model.columns, name).tolist() for name in _COLUMN_TYPES}
     header = {
@@ -109,7 +109,7 @@ def is_sound(model: Model) -> bool:
 
 
 def _described(predictor: Predictor, prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    """Its arrays go into `arrays`."""
+    """Return a predictor's fields for the JSON header, and put its arrays into `arrays`."""
     described: dict[str, Any] = {"kind": predictor.kind}
     for name, part in vars(predictor).items():
         if isinstance(part, np.ndarray):

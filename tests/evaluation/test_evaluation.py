@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn import metrics as sk
 
 import omop_plp as plp
-from tests.helpers import GI_BLEED, SIMULATED, evaluated
+from tests.helpers import SIMULATED, evaluated
 
 
 def metrics_of(labels, scores):
@@ -53,11 +53,13 @@ def test_a_learning_curve_rises_to_the_model_itself(sites, tmp_path):
     assert small.auroc < whole.auroc == results.metrics.query("split == 'test' and metric == 'auroc'").value.item()
 
 
-def test_two_models_are_compared_on_the_rows_that_neither_saw(gibleed, tmp_path):
-    results = plp.run(GI_BLEED | {"samplers": ["none", {"undersample": 1}]}, {"g": gibleed}, tmp_path, report=False)
+def test_two_models_are_compared_on_the_rows_that_neither_saw(sites, tmp_path):
+    results = plp.run(
+        SIMULATED | {"samplers": ["none", {"undersample": 1}]}, {"a": sites["site1"]}, tmp_path, report=False
+    )
     one, other = results.metrics.query("split == 'test' and metric == 'auroc'").itertuples()
     paths = [results.folder / file for file in results.table("models").file]
-    paired = plp.compare(*paths, plp.extract(GI_BLEED, gibleed), "gi_bleed").set_index("metric").loc["auroc"]
+    paired = plp.compare(*paths, plp.extract(SIMULATED, sites["site1"]), "nausea").set_index("metric").loc["auroc"]
     assert paired.value == pytest.approx(one.value - other.value)
     assert 0 < paired.standard_error < one.standard_error
 

@@ -134,12 +134,12 @@ def test_a_model_alone_in_a_new_process_gives_the_risks_that_were_evaluated(resu
     paths = [results.folder / file for file in models.file]
     subprocess.run([sys.executable, "-c", script, tmp_path / "risks.npy", sites["site2"], *paths], check=True)
     data = plp.extract(plp.load_model(paths[0]).study, sites["site2"])
-    population = data.population("nausea")
+    weights = (population := data.select("nausea")).follow_up.weights
     external = results.metrics.query("split == 'external' and developed_on == 'site1'").set_index(["learner", "metric"])
     for learner, path, risks in zip(models.learner, paths, np.load(tmp_path / "risks.npy"), strict=True):
         np.testing.assert_array_equal(risks, plp.load_model(path).predict(data))
         for metric, score in (("auroc", roc_auc_score), ("brier", brier_score_loss)):
-            assert score(population.outcome_count, risks[population.index]) == pytest.approx(
+            assert score(population.labels, risks[population.rows], sample_weight=weights) == pytest.approx(
                 external.value[learner, metric]
             )
 
@@ -199,6 +199,9 @@ def test_results_and_models_of_format_1_open_whole(gibleed):
         loaded = plp.load_model(stored.folder / model.file)
         risks = loaded.predict(plp.extract(loaded.study, gibleed))
         np.testing.assert_allclose(risks[: len(expected)], expected[model.learner], rtol=1e-12)
-    assert plp.load_study(stored.folder / "resolved_study.yaml").target == plp.load_study(GI_BLEED).target
+    assert (
+        plp.load_study(stored.folder / "resolved_study.yaml").problems[0].target_cohort
+        == plp.load_study(GI_BLEED).problems[0].target_cohort
+    )
     assert set(stored.metrics.split) == {"cv", "test"}
     assert all(len(stored.table(name)) == len(stored.records(name)) for name in TABLES)

@@ -98,7 +98,7 @@ def test_the_best_of_many_flatters_and_nested_cross_validation_does_not(tmp_path
 
     alone = run(settings | {"split": {"test_fraction": 0}}, sites["0"], tmp_path / "alone", report=True)
     assert set(alone.metrics.split) == {"cv"}
-    assert alone.metrics.query("metric == 'auroc'").note.item().endswith("flatters")
+    assert alone.metrics.query("metric == 'auroc'").note.item().endswith("optimistic")
     assert "The study kept no test rows" in (alone.folder / "report.html").read_text(encoding="utf-8")
 
 

@@ -49,7 +49,7 @@ def _differing_in(part: str, keys: Iterable[ModelKey]) -> dict[ModelKey, list[Mo
 
 
 def agreement_table(models: list[ComparedModel], trainer: Trainer) -> Records:
-    """Between each sampler's best model that selects, fold by fold, as in Demircioğlu (2024)."""
+    """Return how far the selections of each sampler's best model agree, by fold, as in Demircioğlu (2024)."""
     best: dict[str, ComparedModel] = {}
     for one in (one for one in models if one.selected and all(one.selected)):
         name = one.key.sampler
@@ -84,7 +84,7 @@ def overlap_table(strongest: dict[str, np.ndarray]) -> Records:
 
 
 def permutation_table(model: Model, assessment: Assessment, tested: np.ndarray) -> Records:
-    """The AUROC that is lost when each of the strongest covariates is shuffled among tested rows."""
+    """Return the AUROC that is lost when each of the strongest covariates is shuffled among tested rows."""
     rng, rows = np.random.default_rng(assessment.method.seed), np.flatnonzero(tested)
     # Events are scarce, so they are the last to be left out.
     rank_in_class = (
@@ -112,7 +112,7 @@ def permutation_table(model: Model, assessment: Assessment, tested: np.ndarray) 
 
 
 def _correlations(trainer: Trainer, columns: np.ndarray) -> np.ndarray:
-    """Over the training rows, with a missing value at the mean."""
+    """Return the columns' correlations over the training rows, with each missing value at the mean."""
     centres = (trainer.moments.mean * trainer.design.is_imputed)[columns]
     cells = Inputs(columns, centres).read(
         trainer.design.cells, trainer.split.population.rows[trainer.split.is_training]

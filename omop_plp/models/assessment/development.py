@@ -24,7 +24,7 @@ from omop_plp.models.training.trainer import Trained, Trainer
 from omop_plp.models.training.tuning_task import Tuned
 from omop_plp.models.unseen.marks import Marks, roles_of
 
-_FLATTERS = "the settings were chosen on these predictions, so it flatters"
+_OPTIMISTIC = "the settings were chosen on these predictions, so it is optimistic"
 _NESTED = "from nested cross-validation"
 
 
@@ -92,7 +92,7 @@ class Developer:
         result = DevelopmentResult(
             row=model_row(model) | _training_sizes(trained.split) | {"rarest_covariate": trained.rarest_covariate},
             tables=tables,
-            evaluated={"cv": with_note(cv, _FLATTERS if len(tuned.trials) > 1 else "")}
+            evaluated={"cv": with_note(cv, _OPTIMISTIC if len(tuned.trials) > 1 else "")}
             | ({"test": test} if test else {}),
             tuning_score=tuned.best.tuning_score,
             selected=[] if recipe.selector == NO_SELECTION else trained.trainer.selected(recipe, tuned),

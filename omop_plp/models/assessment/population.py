@@ -38,13 +38,16 @@ class Assessment:
         return Predictions(self.population.labels[which], scores, person, follow_up and follow_up[which])
 
     def scores(self, model: Model, which: Rows) -> np.ndarray:
-        """Before the correction."""
+        """Return the model's scores for these rows, before the correction."""
         return model.uncorrected_log_odds(self.data, self.population.rows[which])
 
     def evaluate(
         self, model: Model, which: Rows, scores: np.ndarray, corrected: np.ndarray | None = None
     ) -> dict[str, Records]:
-        """`corrected` is given if the scores are those of other fits of the same recipe."""
+        """Return the tables of these rows.
+
+        `corrected` is given if the scores are from other fits of the same recipe.
+        """
         groupings = {name: Grouping(one.names, one.of_row[which]) for name, one in self._groupings.items()}
         cutoffs = model.development.cutoffs if corrected is None else None
         corrected = model.correction.apply(scores) if corrected is None else corrected
@@ -54,7 +57,7 @@ class Assessment:
         )
 
     def cross_validation(self, model: Model, trained: Trained) -> dict[str, Records]:
-        """The metrics are means over the repeats, and the other tables are of the first."""
+        """Return the metrics as means over the repeats, and the other tables of the first repeat."""
         repeats = [
             evaluate(
                 self.predictions(rows, corrected),
@@ -78,7 +81,7 @@ class Assessment:
         return {"leaving": population.leaving, **rates}
 
     def case_mix(self, which: Rows, log_odds: np.ndarray) -> dict[str, tuple[float, int | None]]:
-        """Each item's value and, for a share, how many rows have it."""
+        """Return each item's value and, for a share, how many rows have it."""
         entries, labels = self.data.entries[self.population.rows[which]], self.population.labels[which]
         ages, is_female = entries.age[entries.birth_year != 0], entries.gender == FEMALE
         return {
@@ -89,7 +92,7 @@ class Assessment:
         }
 
     def differences(self, model: Model, scores: np.ndarray) -> dict[str, Records]:
-        """How this population differs from the model's development data."""
+        """Return how this population differs from the model's development data."""
         if not len(scores):
             return {}
         developed = model.development.case_mix
@@ -134,19 +137,19 @@ class Assessment:
         return {"differences": table, "absent": [share, *absent] if absent else []}
 
     def covariate_summary(self) -> Records:
-        """The covariates that differ most between those with and without the outcome."""
+        """Return the covariates that differ most between those with and without the outcome."""
         design, rows, labels = self.data.design, self.population.rows, self.population.labels
-        ill, well = Moments.of(design, rows[labels]), Moments.of(design, rows[~labels])
-        differences = standardised_difference(ill.mean, ill.spread, well.mean, well.spread)
-        differences[design.is_imputed & ((ill.having == 0) | (well.having == 0))] = 0  # no value has no mean
+        cases, others = Moments.of(design, rows[labels]), Moments.of(design, rows[~labels])
+        differences = standardised_difference(cases.mean, cases.spread, others.mean, others.spread)
+        differences[design.is_imputed & ((cases.having == 0) | (others.having == 0))] = 0  # no value has no mean
         return [
             {
                 "covariate_id": int(self.data.covariate_ids[design.covariate[one]]),
                 "name": self.data.design_name(one),
-                "is_share": bool(ill.is_binary[one] and well.is_binary[one]),
-                **{"having_with": int(ill.having[one]), "having_without": int(well.having[one])},
-                **{"behind_with": int(ill.behind[one]), "behind_without": int(well.behind[one])},
-                **{"mean_with": float(ill.mean[one]), "mean_without": float(well.mean[one])},
+                "is_share": bool(cases.is_binary[one] and others.is_binary[one]),
+                **{"having_with": int(cases.having[one]), "having_without": int(others.having[one])},
+                **{"behind_with": int(cases.behind[one]), "behind_without": int(others.behind[one])},
+                **{"mean_with": float(cases.mean[one]), "mean_without": float(others.mean[one])},
                 "difference": float(differences[one]),
             }
             for one in _largest(differences * (labels.any() and not labels.all()), _MOST_SUMMARISED)
@@ -154,7 +157,7 @@ class Assessment:
 
     @property
     def _has_persons(self) -> bool:
-        """A table's columns say nothing of who is of which sex or age."""
+        """Return whether each row's sex and age are known. A plain table does not say which columns they are."""
         return isinstance(self.data, CohortDataset)
 
     @cached_property
@@ -192,7 +195,7 @@ def with_note(tables: dict[str, Records], note: str) -> dict[str, Records]:
 
 
 def _before_correction(model: Model, scores: np.ndarray, corrected: np.ndarray) -> np.ndarray:
-    """A mapping of points, an update or an unsampled model's calibration is no correction for sampling."""
+    """Return the scores before the correction for sampling. They are the corrected ones if nothing was sampled."""
     return scores if model.development.sampling == "applied" else corrected
 
 

@@ -50,7 +50,7 @@ def absolute_risks(
 
 
 def baselines(follow_up: FollowUp, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Breslow's estimate for each cause, summed within stretches of time. One cause needs only the total."""
+    """Return Breslow's estimate for each cause, summed within stretches of time. One cause needs only the total."""
     moment = np.unique(follow_up.time, return_inverse=True)[1]
     events_so_far = np.cumsum(np.bincount(moment, follow_up.status != CENSORED))
     rarest = min(np.count_nonzero(follow_up.status == cause + 1) for cause in range(len(scores)))

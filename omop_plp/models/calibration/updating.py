@@ -16,7 +16,7 @@ _FOLDS = 5
 def update(
     method: Update, given: Predictions, subject_ids: np.ndarray, seed: int, rounding: bool = True
 ) -> tuple[Correction, np.ndarray]:
-    """The update from all rows, and each row's score under an update that did not see its person."""
+    """Return the update from all rows, and each row's score under an update that did not see its person."""
     fold = assign_folds(subject_ids, given.labels, 0, _FOLDS, seed)
     held_out = np.empty(len(given))
 

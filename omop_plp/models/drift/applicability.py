@@ -32,7 +32,7 @@ class Applicability:
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """The lowest and the highest valid value of each column, which are infinite where nothing is known."""
+        """Return the lowest and the highest valid value of each column, which are infinite where nothing is known."""
         columns, profile = self.model.columns, self.profile
         with np.errstate(all="ignore"):
             # A positive value whose spread exceeds its mean has a long tail.
@@ -54,20 +54,20 @@ class Applicability:
 
     @property
     def ages(self) -> tuple[int, int]:
-        """The valid ages on OMOP. They are checked apart from the columns, since age groups do not show them."""
+        """Return the valid ages on OMOP. They are checked apart from the columns, since age groups do not show them."""
         stored = self.profile.ages if self.profile and self._reads("age_group") else None
         youngest, oldest = stored or _HUMAN_AGES
         return max(youngest, _HUMAN_AGES[0]), min(oldest, _HUMAN_AGES[1])
 
     @property
     def needs_birth_year(self) -> bool:
-        """Whether the model would take an unknown age for an ordinary one."""
+        """Return whether the model would take an unknown age for an ordinary one."""
         knows_missing_ages = (self.model.covariate_ids[self.model.columns.is_indicator] == _AGE).any()
         return (self._reads("age") or self._reads("age_group")) and not knows_missing_ages
 
     @property
     def genders(self) -> list[int] | None:
-        """The valid gender concepts on OMOP, if they are known and the model reads them."""
+        """Return the valid gender concepts on OMOP, if they are known and the model reads them."""
         return self.profile.genders if self.profile and self._reads("gender") else None
 
     def reason_for(self, column: int) -> str:

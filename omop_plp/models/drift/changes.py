@@ -38,7 +38,7 @@ class Change(NamedTuple):
     p_value: float
 
     def alerts(self, kind: str, tests: int) -> bool:
-        """With Bonferroni's allowance for all the tests of its kind."""
+        """Return whether the change is large, and significant after Bonferroni's correction for this many tests."""
         return bool(abs(self.size) >= RULES[kind].least_size and self.p_value * tests <= RULES[kind].chance)
 
 
@@ -123,7 +123,7 @@ def outcome_changes(profile: Profile, p: Predictions, found: dict[str, Estimate]
 
 
 def distribution_change(values: np.ndarray, persons: int, bins: Bins, usual_persons: int) -> Change:
-    """Kolmogorov and Smirnov's test, at the profile's cuts alone, which makes it cautious."""
+    """Return Kolmogorov and Smirnov's test at the profile's cuts. Using only those makes it conservative."""
     cuts, usual_shares = bins
     distance = float(
         np.abs(np.searchsorted(np.sort(values), cuts, "right") / len(values) - usual_shares).max(initial=0)
@@ -147,7 +147,7 @@ def _are_of_the_calendar(model: Model) -> np.ndarray:
 
 
 def _fisher(shares: np.ndarray, persons: int, usual_shares: np.ndarray, usual_persons: int) -> np.ndarray:
-    """Exact, since most flags are rare. The profile's counts are rounded, so they get the benefit of the doubt."""
+    """Return the p-values of Fisher's exact test. A rounded count is taken at the value nearest to the count here."""
     here, usual, slack = np.round(shares * persons), usual_shares * usual_persons, DEFAULT_MINIMUM / 2
     usual = np.round(np.clip(shares * usual_persons, usual - slack, usual + slack))
     urn = stats.hypergeom(persons + usual_persons, here + usual, persons)
@@ -155,7 +155,8 @@ def _fisher(shares: np.ndarray, persons: int, usual_shares: np.ndarray, usual_pe
 
 
 def _impacts(model: Model, changes: np.ndarray) -> np.ndarray:
-    """How far each column's change moves the mean log-odds: exact for a linear model, and otherwise a size only."""
+    """Return how far each column's change moves the mean log-odds: exact for a linear model, and otherwise a size
+    only."""
     if isinstance(model.predictor, Linear):
         return model.correction.slope * model.predictor.coefficients * changes
     spread = model.development.case_mix.get("spread of the log-odds") or 1.0

@@ -104,7 +104,7 @@ class History:
         }
 
     def _with_complete_outcomes(self, rows: np.ndarray) -> np.ndarray | None:
-        """The places in the population of a period's unseen rows, unless some of its outcomes may yet come."""
+        """Return the places in the population of a period's unseen rows, or None if outcomes may yet come."""
         places = np.sort(self.place_of_row[rows])
         places = places[places >= 0]
         if not len(places) or self.population.last_risk_day[places].max() > self.last_day:
@@ -114,7 +114,7 @@ class History:
         return places[~self.is_fitted[self.population.rows[places]]]
 
     def _end_of_the_data(self) -> int:
-        """A few periods of observation may end on a wrong date, and open ones are often given one far ahead."""
+        """Return the last day of the data. It ignores the few periods that end on a wrong date or are left open."""
         entries = self.data.entries
         end = np.quantile(entries.index_day + entries.days_observed_after, 0.99)
         latest = entries.index_day.max()

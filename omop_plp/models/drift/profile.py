@@ -95,7 +95,7 @@ def _to_warranted_digits(value: float, error: float) -> tuple[float, float]:
 
 
 def flags_of(by_column: SparseRows) -> np.ndarray:
-    """The columns whose cells are 0 or one other whole value. Imputed, a flag that most have is 0 or -1."""
+    """Return the columns whose cells are 0 or one other whole value. Imputed, a flag that most have is 0 or -1."""
     if not len(by_column.values):
         return np.ones(by_column.height, bool)
     column, values = by_column.row_of_cell, by_column.values
@@ -106,7 +106,7 @@ def flags_of(by_column: SparseRows) -> np.ndarray:
 
 
 def moments_of(cells: SparseRows) -> Moments:
-    """A model's cells are imputed already, so an absent one is 0."""
+    """Return the moments of a model's cells. They are imputed already, so an absent cell is 0."""
     return Moments.of(DesignMatrix.of(cells, np.zeros(cells.width, bool)), np.arange(cells.height))
 
 
@@ -117,7 +117,7 @@ def values_of(by_column: SparseRows, column: int) -> np.ndarray:
 
 
 def _bins(values: np.ndarray) -> Bins:
-    """Round cuts, and the share of the values at or below each."""
+    """Return round cuts, and the share of the values at or below each."""
     ordered, count = np.sort(values), int(np.clip(len(values) // _ROWS_IN_A_BIN, 1, _MOST_BINS))
     cuts = np.unique(significant(ordered[np.arange(1, count) * len(ordered) // count], 2))
     below = np.searchsorted(ordered, cuts, "right")

@@ -67,17 +67,17 @@ class AutoML(Learner):
 
     def tune(self, task: TuningTask) -> Tuned:
         found = list(self._search(task))
-        leaders = _leaders(found)
+        family_bests = _best_of_each_family(found)
         stacks = [
             labelled(stacked(members, task), {"family": "stack", "of": name})
-            for name, members in (("all", found), ("best of each family", leaders))
+            for name, members in (("all", found), ("best of each family", family_bests))
             if len(members) > 1
         ]
         # A stack's tuning score is cross-validated, whereas the best single model's is the luckiest of many.
         best = max(stacks or found, key=lambda tuned: tuned.best.tuning_score)
         best = labelled(best, {"trials": len(found)})
         board = [best.best if tuned.refit is best.refit else tuned.best for tuned in (*stacks, *found)]
-        strongest = {tuned.best.settings["family"]: _strongest(tuned, task) for tuned in leaders}
+        strongest = {tuned.best.settings["family"]: _strongest(tuned, task) for tuned in family_bests}
         return best._replace(trials=board, strongest=strongest)
 
     def _search(self, task: TuningTask) -> Iterator[Tuned]:
@@ -106,14 +106,14 @@ class AutoML(Learner):
 def _next_try(number: int, tuning_scores: dict[str, float], tuners: dict[str, Tuner]) -> tuple[str, Candidate]:
     if number < len(_FAMILIES):
         return list(_FAMILIES)[number], {}
-    standing = sorted(tuning_scores, key=lambda name: -tuning_scores[name])
+    ranked = sorted(tuning_scores, key=lambda name: -tuning_scores[name])
     turn = _TURNS[(number - len(_FAMILIES)) % len(_TURNS)]
-    tries = ((name, tuners[name].ask()) for name in standing[turn:] + standing[:turn])
+    tries = ((name, tuners[name].ask()) for name in ranked[turn:] + ranked[:turn])
     return next((name, settings) for name, settings in tries if settings is not None)
 
 
 def _with_refits(task: TuningTask) -> float:
-    """A refit takes a little longer than one fold, and only some of the models are refitted."""
+    """Return the whole time as a multiple of the search's time, allowing for the models that are refitted."""
     return 1.05 + 0.5 / (len(task.folds) - task.repeats)
 
 
@@ -121,7 +121,7 @@ def _refitted_once(tuned: Tuned) -> Tuned:
     return tuned._replace(refit=cache(tuned.refit))
 
 
-def _leaders(found: list[Tuned]) -> list[Tuned]:
+def _best_of_each_family(found: list[Tuned]) -> list[Tuned]:
     by_tuning_score = sorted(found, key=lambda tuned: tuned.best.tuning_score)
     return list({tuned.best.settings["family"]: tuned for tuned in by_tuning_score}.values())
 

@@ -29,7 +29,7 @@ class Learner(Step):
 
     @property
     def takes_censoring_weights(self) -> bool:
-        """Whether it is fitted with weights that allow for the people who left early."""
+        """Return whether it is fitted with weights that allow for the people who left early."""
         return self.scores != "log_hazards"
 
     @property

@@ -30,7 +30,8 @@ class NaiveBayes(GridLearner):
         return [SecondOrder(logit(prepared.event_rate) + float(constant.sum()), slope, curve, summary.differences)]
 
     def smallest_part(self, predictor: Predictor, task: TuningTask, chosen: Candidate) -> int:
-        """Its terms can be solved for each class's counts."""
+        """Return the people in the smallest cell of a column and a class, since the terms can be solved for those
+        counts."""
         return people_in_the_smallest_cell(task.whole)
 
 
@@ -40,7 +41,7 @@ def _gaussian(summary: Summary) -> np.ndarray:
 
 
 def _bernoulli(summary: Summary) -> np.ndarray:
-    """With Laplace's smoothing."""
+    """Return each class's log-density as terms in 1, x and x squared, with Laplace's smoothing."""
     gap = np.where(summary.highest > summary.lowest, summary.highest - summary.lowest, 1)
     share = ((summary.means - summary.lowest) / gap * summary.sizes + 1) / (summary.sizes + 2)
     slope = np.log(share / (1 - share)) / gap

@@ -30,7 +30,7 @@ class Boosting:
 
         cells = sample.cells()
         self._width, self._event_rate = sample.width, sample.event_rate
-        self._columns = _worth_reading(cells, sample.weights, least_curvature)
+        self._columns = _splittable_columns(cells, sample.weights, least_curvature)
         matrix = cells.columns(self._columns).to_scipy(np.float32)
         self._matrix = xgboost.QuantileDMatrix(matrix, sample.labels, weight=sample.weights, nthread=1)
         # A row's curvature is at most a quarter of its weight.
@@ -85,43 +85,43 @@ class XGBoost(GridLearner):
         return [replace(trees, roots=trees.roots[: candidate["n_estimators"]]) for candidate in candidates]
 
     def shortlist(self, task: TuningTask, folds: list[PreparedFold]) -> list[Candidate]:
-        """How far boosting has gone depends mostly on trees times rate. So one pilot for each tree shape stands in
-        for all rates, and stops once its held-out score turns down."""
+        """Return the candidates that do best in pilot fits.
+
+        A fit depends mostly on the trees times the learning rate, so one pilot for each tree shape stands for all
+        rates. It stops once its held-out score falls.
+        """
         candidates = self.candidates()
         if len(candidates) <= _FINALISTS:
             return candidates
         best_of = dict.fromkeys(map(_shape, candidates), -np.inf)
-        promise: dict[tuple[Hashable, int], float] = {}
-        for reach in sorted(set(map(_reach, candidates))):
-            pilots = [{"n_estimators": reach, "learning_rate": _PILOT_RATE, **dict(shape)} for shape in best_of]
+        pilot_scores: dict[tuple[Hashable, int], float] = {}
+        for trees in sorted(set(map(_pilot_trees, candidates))):
+            pilots = [{"n_estimators": trees, "learning_rate": _PILOT_RATE, **dict(shape)} for shape in best_of]
             tuning_scores = [task.tuning_score(scores) for scores in self.held_out_scores(task, folds, pilots)]
-            promise |= {
-                (shape, reach): tuning_score for shape, tuning_score in zip(best_of, tuning_scores, strict=True)
-            }
+            pilot_scores |= {(shape, trees): score for shape, score in zip(best_of, tuning_scores, strict=True)}
             best_of = {
-                shape: tuning_score
-                for (shape, best), tuning_score in zip(best_of.items(), tuning_scores, strict=True)
-                if tuning_score >= max(best, max(tuning_scores) - task.near_tie)
+                shape: score
+                for (shape, best), score in zip(best_of.items(), tuning_scores, strict=True)
+                if score >= max(best, max(tuning_scores) - task.near_tie)
             }
             if not best_of:
                 break
-        ranked = [(promise.get((_shape(one), _reach(one)), -np.inf), one) for one in candidates]
+        ranked = [(pilot_scores.get((_shape(one), _pilot_trees(one)), -np.inf), one) for one in candidates]
         ranked.sort(key=lambda pair: (-pair[0], pair[1]["learning_rate"]))
-        return [one for tuning_score, one in ranked[:_FINALISTS] if tuning_score >= ranked[0][0] - task.near_tie]
+        return [one for score, one in ranked[:_FINALISTS] if score >= ranked[0][0] - task.near_tie]
 
 
 def _shape(candidate: Candidate) -> tuple[tuple[str, float], ...]:
     return tuple(pair for pair in candidate.items() if pair[0] not in ("n_estimators", "learning_rate"))
 
 
-def _reach(candidate: Candidate) -> int:
-    """The number of a pilot's trees that go as far."""
+def _pilot_trees(candidate: Candidate) -> int:
+    """Return how many trees of a pilot fit have the same product of trees and learning rate."""
     return max(round(candidate["n_estimators"] * candidate["learning_rate"] / _PILOT_RATE), 1)
 
 
-def _worth_reading(cells: SparseRows, weights: np.ndarray, least_curvature: float) -> np.ndarray:
-    """One side of a split has only rows with a value. So a column with too few is never split on, though each node
-    would try it. After undersampling, many columns are such."""
+def _splittable_columns(cells: SparseRows, weights: np.ndarray, least_curvature: float) -> np.ndarray:
+    """Return the columns that have enough rows to be split on. Leaving out the others saves time at every node."""
     most_curvature = weights @ replace(cells, values=NO_VALUES).to_scipy() / 4
     return np.flatnonzero(most_curvature >= min(0.99 * least_curvature, most_curvature.max(initial=0)))
 

@@ -54,7 +54,7 @@ class TreeCache:
         return self._grown[key]
 
     def _bag(self, weights: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
-        """Each node reads whole columns, so rows of no weight slow it. Only flags are cheap enough to copy without."""
+        """Return the matrix, labels and weights for one tree. A matrix of flags is copied without its undrawn rows."""
         if self._flags_by_column is None:
             return self.matrix, self._labels, weights
         drawn = np.flatnonzero(weights)
@@ -107,7 +107,8 @@ class RandomForest(GridLearner):
         return np.flatnonzero(np.bincount(_draw(sample.drawn, derive_seed(seed, number), _share_drawn(chosen))))
 
     def shortlist(self, task: TuningTask, folds: list[PreparedFold]) -> list[Candidate]:
-        """Small forests pick the tree shape, and the winner's trees are kept for the full ones."""
+        """Return the candidates with the tree shape that does best in small pilot forests, whose trees are then
+        reused."""
         candidates = self.candidates()
         shapes: dict[Hashable, Candidate] = {}
         for one in candidates:
@@ -141,7 +142,7 @@ def _draw(copies: np.ndarray, seed: int, share: float | None) -> np.ndarray:
 
 
 def sklearn_nodes(tree: Any, min_samples_split: int = 2) -> dict[str, np.ndarray]:
-    """A tree with a larger minimum split is the same tree, cut back at the nodes below that size."""
+    """Return a scikit-learn tree's nodes as arrays. Nodes with fewer than `min_samples_split` rows become leaves."""
     impurity = tree.impurity * tree.weighted_n_node_samples
     return {
         "column": tree.feature,

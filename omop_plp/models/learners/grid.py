@@ -33,18 +33,18 @@ class GridLearner(Learner):
         return sample
 
     def shared_fit(self, candidate: Candidate) -> Hashable:
-        """Candidates for which this is equal are passed to `fit` together."""
+        """Return a key. Candidates with equal keys are passed to `fit` together."""
         return None
 
     def fit(self, prepared: Any, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
         raise NotImplementedError
 
     def rows_of_tree(self, sample: Sample, seed: int, chosen: Candidate, number: int) -> np.ndarray:
-        """The rows of the sample that a tree was grown on."""
+        """Return the rows of the sample that a tree was grown on."""
         return np.arange(len(sample.labels))
 
     def shortlist(self, task: TuningTask, folds: list[PreparedFold]) -> list[Candidate]:
-        """The candidates that the fast search fits in full."""
+        """Return the candidates that the fast search fits in full."""
         return self.candidates()
 
     def tune(self, task: TuningTask) -> Tuned:
@@ -63,7 +63,7 @@ class GridLearner(Learner):
         return Fitted(predictor, self.smallest_part(predictor, task, chosen))
 
     def smallest_part(self, predictor: Predictor, task: TuningTask, chosen: Candidate) -> int | None:
-        """In people, if the model has parts that rest on fewer than its columns do."""
+        """Return the people behind the model's smallest part, or None if it has no part smaller than a column."""
         if not isinstance(predictor, Trees):
             return None
         rows_of_tree = partial(self.rows_of_tree, task.whole, task.seed, chosen)

@@ -150,7 +150,7 @@ class Coxnet(ElasticNet):
         return CoxLoss(sample.time, sample.labels, sample.weights)
 
     def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:
-        """Cox's loss leaves the intercept open. One rule for it puts all folds' scores on one scale."""
+        """Yield the solutions with an intercept that puts all folds' scores on one scale. Cox's loss has none."""
         level = logit(sample.event_rate)
         for solution in solver.path(penalties):
             yield solution._replace(intercept=level - solver.means[solution.columns] @ solution.coefficients)

@@ -26,7 +26,7 @@ class _Estimator(Predictor):
     is_dense: bool
 
     def matrix(self, cells: SparseRows) -> Any:
-        """Imputed and scaled. Only a dense one is centred."""
+        """Return the cells, imputed and scaled. Only a dense matrix is centred."""
         if self.is_dense:
             return (cells.to_dense() - self.summary.centres) / self.summary.scales
         return cells.scaled(self.summary.scales).to_scipy(np.float64)
@@ -51,7 +51,7 @@ class OwnLearner(Own, GridLearner):
 
     @property
     def takes_censoring_weights(self) -> bool:
-        """Otherwise it is fitted on the events that were seen, and only its calibration allows for censoring."""
+        """Return whether the estimator takes weights. If not, only its calibration allows for censoring."""
         from sklearn.utils.validation import has_fit_parameter
 
         return has_fit_parameter(self.object, "sample_weight")

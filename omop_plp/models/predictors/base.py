@@ -27,12 +27,12 @@ class Predictor:
         raise NotImplementedError
 
     def weights(self, spreads: np.ndarray) -> np.ndarray:
-        """Each column's share of what moves the risk, given how much each varies."""
+        """Return each column's share of what moves the risk, given how much each varies."""
         sizes = np.abs(self.importance) * (spreads if self.measure.endswith("coefficient") else 1)
         return sizes / max(sizes.sum(), 1e-300)
 
     def narrowed(self) -> tuple[Self, np.ndarray]:
-        """The same model on only the columns that it uses, and those columns."""
+        """Return the same model on only the columns that it uses, and those columns."""
         return self, np.arange(len(self.importance))
 
     def is_sound(self, width: int) -> bool:
@@ -44,6 +44,6 @@ def is_shaped(array: np.ndarray, *shape: int, dtype: type = np.float64) -> bool:
 
 
 def bounded_log_odds(risk: np.ndarray) -> np.ndarray:
-    """A risk of exactly 0 or 1 has none."""
+    """Return the log-odds of risks, which are first moved away from 0 and 1."""
     risk = np.clip(risk, _LEAST_RISK, 1 - _LEAST_RISK)
     return np.log(risk / (1 - risk))

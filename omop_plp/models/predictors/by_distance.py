@@ -43,7 +43,7 @@ class _ByDistance(Predictor):
         )
 
     def _score(self, products: np.ndarray, own_lengths: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """The lengths are squared."""
+        """Return the scores, from the products of rows and points and the squared length of each."""
         raise NotImplementedError
 
 
@@ -81,7 +81,7 @@ class KernelMachine(_ByDistance):
 
 @kernel
 def _nearest(products: np.ndarray, lengths: np.ndarray, count: int) -> np.ndarray:
-    """Of points equally near, the first."""
+    """Return each row's nearest points. Of points that are equally near, the first is taken."""
     nearest = np.zeros((len(products), count), np.int64)
     for row, found in enumerate(nearest):
         distances = np.full(count, np.inf)

@@ -45,7 +45,7 @@ class Hazards(Predictor):
 
 
 def incidence_log_odds(scores: np.ndarray, baselines: np.ndarray) -> np.ndarray:
-    """Within a stretch, the causes' hazards keep their proportion."""
+    """Return the log-odds of the outcome by the horizon. Within a stretch of time, the hazards are proportional."""
     relative = np.exp(np.clip(scores, -200, 200))
     outcome, competing, free = np.zeros(scores.shape[1]), np.zeros(scores.shape[1]), np.ones(scores.shape[1])
     for baseline in baselines.T:

@@ -25,7 +25,7 @@ class Network(Predictor):
 
     @property
     def importance(self) -> np.ndarray:
-        """The slope with half of the units on."""
+        """Return the size of each column's slope when half of the hidden units are active."""
         return np.abs(self.into_hidden @ self.out_of_hidden) / 2
 
     def is_sound(self, width: int) -> bool:

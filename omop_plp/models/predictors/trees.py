@@ -34,7 +34,7 @@ class Trees(Predictor):
 
     @classmethod
     def joined(cls, intercept: float, width: int, trees: Sequence[dict[str, np.ndarray]]) -> Self:
-        """From trees that each number their nodes from 0, with `absent_left` in place of `absent`."""
+        """Return one model from trees that each number their nodes from 0, and have `absent_left` for `absent`."""
         sizes = [len(tree["left"]) for tree in trees]
         roots = np.cumsum([0, *sizes[:-1]])
         nodes = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
@@ -60,7 +60,7 @@ class Trees(Predictor):
         return _walk(cells.starts, cells.indices, cells.values, self.width, self.roots, self.nodes, _NO_LEAVES)
 
     def leaves(self, cells: SparseRows, trees: slice) -> np.ndarray:
-        """For each of these trees, the leaf of each row."""
+        """Return the leaf of each row in each of these trees."""
         leaves = np.empty((len(self.roots[trees]), cells.height), np.int32)
         _walk(cells.starts, cells.indices, cells.values, self.width, self.roots[trees], self.nodes, leaves)
         return leaves
@@ -73,7 +73,7 @@ class Trees(Predictor):
 
     @property
     def importance(self) -> np.ndarray:
-        """Each column's share of the gain of all splits."""
+        """Return each column's share of the gain of all splits."""
         splits = self.column != LEAF
         return np.bincount(self.column[splits], self.gain[splits], self.width) / max(self.gain[splits].sum(), 1e-300)
 
@@ -83,7 +83,7 @@ class Trees(Predictor):
         return replace(self, column=column, width=len(used)), used
 
     def is_sound(self, width: int) -> bool:
-        """Scoring does not check bounds, so every index must stay inside and lead on towards a leaf."""
+        """Return whether every index is in bounds and leads towards a leaf. Scoring does not check that."""
         size, children = self.column.size, (self.left, self.right, self.absent)
         if not (
             isinstance(self.width, int)

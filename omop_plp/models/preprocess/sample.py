@@ -36,7 +36,7 @@ class Sample:
         return real.above(self.synthetic) if self.synthetic else real
 
     def for_trees(self) -> Any:
-        """As scikit-learn's trees read it fastest."""
+        """Return the cells in the layout that scikit-learn's trees read fastest."""
         cells = self.cells()
         if cells.is_dense:
             return np.asfortranarray(cells.to_dense(), np.float32)
@@ -50,7 +50,7 @@ class Sample:
         return replace(self, inputs=self.inputs.only(kept), synthetic=self.synthetic and self.synthetic.columns(kept))
 
     def only_rows(self, kept: np.ndarray) -> Self:
-        """`kept` ascends."""
+        """Return the sample with only these rows, which must be in ascending order."""
         real, made = np.split(kept, [np.searchsorted(kept, len(self.rows))])
         return replace(
             self,
@@ -67,7 +67,7 @@ class Sample:
         return replace(self, copies=self.copies * times, weights=self.weights * times)
 
     def with_synthetic(self, cells: SparseRows, labels: np.ndarray) -> Self:
-        """Each counts as much as a real row of its class does on average."""
+        """Return the sample with synthetic rows. Each has the mean weight of the real rows of its class."""
         usual = np.bincount(self.labels, self.weights) / np.bincount(self.labels)
         return replace(
             self,
@@ -83,7 +83,7 @@ class Sample:
 
     @property
     def drawn(self) -> np.ndarray:
-        """Each row's place, once for each copy."""
+        """Return each row's place, once for each copy."""
         return np.repeat(np.arange(len(self.labels)), self.copies)
 
     @property
@@ -91,7 +91,7 @@ class Sample:
         return int(self.most_in_a_small_leaf(np.ones(len(self.rows)))) + 1
 
     def most_in_a_small_leaf(self, amounts: np.ndarray) -> float:
-        """The largest total of an amount for each row that too few persons for a leaf could have between them."""
+        """Return the largest sum of `amounts` over any `min_leaf_persons - 1` people."""
         by_person = np.add.reduceat(amounts[: len(self.rows)], np.flatnonzero(changes(self.subject_ids)))
         return float(np.sort(by_person)[::-1][: self.min_leaf_persons - 1].sum())
 
@@ -102,7 +102,7 @@ class Fold(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """Of each column. The first three have a row for the non-events and one for the events, and are weighted."""
+    """Statistics of each column. The first three are weighted, and have a row for each class."""
 
     sizes: np.ndarray
     means: np.ndarray
@@ -128,13 +128,13 @@ class Summary(NamedTuple):
 
     @property
     def spreads(self) -> np.ndarray:
-        """1 for a column that never varies."""
+        """Return each column's standard deviation, or 1 for a column that never varies."""
         squares = (self.sizes * (self.variances + (self.means - self.centres) ** 2)).sum(axis=0)
         return np.where((self.highest > self.lowest) & (squares > 0), np.sqrt(squares / self.sizes.sum()), 1)
 
     @property
     def scales(self) -> np.ndarray:
-        """For distances. A flag counts as 0 or 1: standardised, a rare one would outweigh everything else."""
+        """Return the scales for distances. A flag is not standardised, since a rare one would outweigh the rest."""
         return np.where(self.is_flag & (self.highest > self.lowest), self.highest - self.lowest, self.spreads)
 
     @property

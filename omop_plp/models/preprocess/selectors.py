@@ -34,7 +34,7 @@ class Ranker(Selector):
         return max(*self.keep, _LEAST_DEPTH)
 
     def ranking(self, sample: Sample, seed: int) -> np.ndarray:
-        """The first `depth` columns, best first."""
+        """Return the first `depth` columns, best first."""
         return np.argsort(-self.scores(sample, seed), kind="stable")[: self.depth]
 
     def scores(self, sample: Sample, seed: int) -> np.ndarray:

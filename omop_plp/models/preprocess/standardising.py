@@ -39,7 +39,7 @@ class Standardising(NamedTuple):
         return is_whole and self.unit in MONTHS_IN and isinstance(self.first_period, int)
 
     def applied(self, design: DesignMatrix, days: np.ndarray, columns: np.ndarray) -> DesignMatrix:
-        """With the values of later periods moved to the training rows' mean and spread."""
+        """Return the design with later periods' values moved to the training rows' mean and spread."""
         cells, periods = design.cells, period_of(days, self.unit)
         wanted = np.zeros((2, cells.width + 1))
         wanted[:, columns] = self.means, self.spreads

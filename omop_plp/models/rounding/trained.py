@@ -134,7 +134,7 @@ class _Rounding:
         return replace(moved, intercept=(intercept - correction.intercept) / correction.slope)
 
     def hazards(self, predictor: Hazards, causes: list[_Rows], correction: Correction) -> Hazards:
-        """The intercepts take in the baselines' totals, and the baselines keep each stretch's share."""
+        """Return the rounded model. Each baseline's total moves into its intercept, and only its shares are kept."""
         pairs = zip(predictor.coefficients, causes, strict=True)
         coefficients = np.array([self._coefficients(own, rows, 1.0) for own, rows in pairs])
         totals = np.maximum(predictor.baselines.sum(axis=1), 1e-100)

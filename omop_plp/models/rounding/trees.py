@@ -63,8 +63,11 @@ def _leaves_in_batches(trees: Trees, cells: SparseRows) -> Iterator[np.ndarray]:
 
 
 def _boosted_leaves(trees: Trees, cells: SparseRows, information: np.ndarray, is_reached: np.ndarray) -> np.ndarray:
-    """One event moves a leaf by the learning rate over its information. A typical leaf is one standard error from 0,
-    which gives the learning rate whichever library grew the trees."""
+    """Return rounded leaves.
+
+    One event moves a leaf by the learning rate over its information. A typical leaf is one standard error from 0, which
+    gives the learning rate whichever library grew the trees.
+    """
     learning_rate = np.median((np.abs(trees.value) * np.sqrt(information))[is_reached])
     steps = learning_rate * np.maximum(EVENTS_IN_A_STEP / information, SHARE_OF_ERROR / np.sqrt(information))
     values, errors = on_grid(trees.value, steps), np.zeros(cells.height)
@@ -124,7 +127,7 @@ def _gains_of_leaves(tree: Trees, risks: np.ndarray, sizes: np.ndarray) -> np.nd
 
 
 def _pooled_gains(trees: Trees) -> np.ndarray:
-    """A split's own gain is a function of its counts. Each column's rounded share is spread over its splits."""
+    """Return each column's rounded gain, spread evenly over its splits. A split's own gain would reveal its counts."""
     splits, gains = trees.column != LEAF, np.zeros(len(trees.column))
     column = trees.column[splits]
     shares = significant(trees.importance, 2)

@@ -18,7 +18,7 @@ def glmnet_path(
     l1_ratio: float,
     penalties: np.ndarray,
 ) -> Iterator[Solution]:
-    """glmnet cannot resume a path, so it is refitted on ever longer stretches for as long as it is read."""
+    """Yield glmnet's solutions. It cannot resume a path, so it is refitted on a longer one whenever more is read."""
     from glmnet import LogitNet
 
     # Columns that are divided by their scales have our penalty, if glmnet does not standardise them again.

@@ -79,7 +79,7 @@ def combine(
 
 @kernel
 def moments(design: Compressed, columns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's weighted mean, and its weighted sum of squares about that mean."""
+    """Return each column's weighted mean, and its weighted sum of squares about that mean."""
     starts, rows, values, is_binary = design
     total_weight = weights.sum()
     means, squares = np.empty(len(columns)), np.empty(len(columns))
@@ -111,7 +111,7 @@ def extremes(design: Compressed, height: int) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def restrict(design: Compressed, columns: np.ndarray, kept_rows: np.ndarray) -> Compressed:
-    """A compact copy of some columns, on the rows that are marked."""
+    """Return a compact copy of some columns, on the rows that are marked."""
     starts, rows, values, is_binary = design
     new_row = (np.cumsum(kept_rows) * kept_rows - 1).astype(np.int32)
     most = (starts[columns + 1] - starts[columns]).sum()
@@ -144,7 +144,7 @@ def descend(
     precision: float,
     max_sweeps: int,
 ) -> np.ndarray:
-    """Coordinate descent on a quadratic model, with columns centred implicitly. Gives the coefficients' change."""
+    """Return the coefficients' change, by coordinate descent on a quadratic model with implicitly centred columns."""
     coefficients = start.copy()
     # Side by side, so that one cache line serves both.
     state = np.zeros((len(curvature), 2))
@@ -176,7 +176,7 @@ def descend(
 def whiten(
     dense: np.ndarray, columns: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fills `out` with columns that are centred, weighted and of size about 1. Gives their means and former sizes."""
+    """Fill `out` with centred and weighted columns of size about 1, and return their means and former sizes."""
     means, sizes = np.empty(len(columns)), np.empty(len(columns))
     roots, total_weight = np.sqrt(weights), weights.sum()
     for place in range(len(columns)):
@@ -195,7 +195,7 @@ def whiten(
 def descend_on_hessian(
     hessian: np.ndarray, start: np.ndarray, gradient: np.ndarray, l1: np.ndarray, l2: np.ndarray, precision: float
 ) -> np.ndarray:
-    """Until moving each coordinate alone would gain less than `precision` in all."""
+    """Return the coefficients' change, once moving each coordinate alone would gain less than `precision` in all."""
     coefficients, slopes, steepness = start.copy(), gradient.copy(), np.diag(hessian) + l2 + 1e-300
     order, random = np.arange(len(start)), 1
 
@@ -220,7 +220,7 @@ def descend_on_hessian(
 
 @kernel
 def _shuffle(order: np.ndarray, random: int) -> int:
-    """In a fixed order, correlated columns take very many sweeps. The shuffles are the same on every run."""
+    """Shuffle the order, the same way on every run. In a fixed order, correlated columns take very many sweeps."""
     for place in range(1, len(order)):
         random = random * 48271 % 2147483647
         other = random % (place + 1)

@@ -21,7 +21,7 @@ class Loss(Protocol):
     def null_intercept(self) -> float: ...
 
     def expand(self, predictor: np.ndarray) -> Expansion:
-        """It may overwrite the predictor."""
+        """Return the loss and its derivatives. The predictor may be overwritten."""
 
 
 class LogisticLoss:
@@ -90,7 +90,7 @@ def _risk_sets(
 
 @kernel
 def _derivatives(odds: np.ndarray, weights: np.ndarray, event_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In one pass, which also adds 1 to the odds."""
+    """Return each row's gradient and curvature, and add 1 to the odds in the same pass."""
     gradient, curvature = np.empty(len(odds)), np.empty(len(odds))
     for row in range(len(odds)):
         no_risk = 1 / (odds[row] + 1)

@@ -90,7 +90,8 @@ class PathSolver:
         self._penalties = [self.largest_penalty] * 2
 
     def penalties(self, count: int, min_ratio: float | None = None) -> np.ndarray:
-        """glmnet's sequence: evenly spaced in the logarithm, down from the least that keeps every coefficient 0."""
+        """Return glmnet's sequence: evenly spaced in the logarithm, down from the least that keeps every coefficient
+        0."""
         min_ratio = min_ratio or (1e-2 if self.matrix.height < self.matrix.width else 1e-4)
         return max(self.largest_penalty, 1e-12) * np.geomspace(1, min_ratio, count)
 
@@ -98,12 +99,12 @@ class PathSolver:
         return map(self.solve, penalties)
 
     def approach(self, penalty: float) -> None:
-        """Walks down to just above a penalty, through ones that share most of their solution."""
+        """Move along the path to just above a penalty, in steps that share most of their solution."""
         while self.l1_ratio and (nearer := self._penalties[-1] * _STEP) > penalty:
             self.solve(nearer)
 
     def solve(self, penalty: float) -> Solution:
-        """Fastest when called with penalties that fall in small steps."""
+        """Return the solution at a penalty. It is fastest when the penalties fall in small steps."""
         last = self._point
         bar = self.l1_ratio * min(penalty, 2 * penalty - self._penalties[-1])
         working = (last.coefficients != 0) | (self._pull > max(bar, 0))
@@ -120,7 +121,7 @@ class PathSolver:
         return Solution(self._point.intercept, columns, self._point.coefficients[columns], optimality)
 
     def _root_flags(self, variances: np.ndarray) -> np.ndarray:
-        """Standardised like a measured value, a rare flag would be penalised too little for how little it rests on."""
+        """Return the penalty's scales. A flag's is the square root of its spread, which penalises rare flags more."""
         lowest, highest = kernels.extremes(self.matrix.design, self.matrix.height)
         # Only a column with two values has as much variance as its mean and its extremes allow.
         is_flag = variances >= (self.means - lowest) * (highest - self.means) * (1 - 1e-9)
@@ -185,4 +186,4 @@ class PathSolver:
             if self._objective(trial, penalty) <= objective * (1 + 1e-13):
                 self._point = trial
                 return
-        raise NotConverged(f"the solver found no way down at penalty {penalty:.3g}")
+        raise NotConverged(f"the solver could not lower the loss at penalty {penalty:.3g}")

@@ -26,7 +26,7 @@ class Quadratic:
             self._sketch = design, columns, curvature[curved], kernels.moments(design, columns, curvature[curved])[0]
 
     def gain(self, start: np.ndarray, gradient: np.ndarray, intercept_gradient: float) -> float:
-        """What moving each coordinate alone would gain, summed. It is 0 exactly at the optimum."""
+        """Return what moving each coordinate alone would gain, summed. It is 0 exactly at the optimum."""
         pull = self._squares * start - (gradient - self._means * intercept_gradient)
         alone = np.sign(pull) * np.maximum(np.abs(pull) - self._l1, 0) / (self._squares + self._l2) - start
         return float((self._squares + self._l2) @ alone**2 + intercept_gradient**2 / self._total_curvature) / 2
@@ -34,7 +34,7 @@ class Quadratic:
     def step(
         self, start: np.ndarray, gradient: np.ndarray, intercept_gradient: float, precision: float
     ) -> tuple[float, np.ndarray]:
-        """The changes of the intercept and the coefficients that lead to the model's minimum."""
+        """Return the changes of the intercept and the coefficients that lead to the model's minimum."""
         centred = gradient - self._means * intercept_gradient
         change = self._change(start, centred, precision)
         return float(-intercept_gradient / self._total_curvature - self._means @ change), change

@@ -32,7 +32,10 @@ class Screen:
         self._centred, self._whitened = np.empty((2, len(weights)))
 
     def pulls(self, gradient: np.ndarray, bar: float, unwanted: np.ndarray) -> np.ndarray:
-        """Exact wherever it might exceed the bar, but for `unwanted` columns; elsewhere an estimate."""
+        """Return each column's pull.
+
+        It is exact for a wanted column that might exceed the bar, and else an estimate.
+        """
         centred, whitened = self._centred, self._whitened
         overlaps = _centre(gradient, self._weights, self._whitening, self._gradients, centred, whitened)
         shares = self._inverse @ overlaps
@@ -60,7 +63,7 @@ def _centre(
     centred: np.ndarray,
     whitened: np.ndarray,
 ) -> np.ndarray:
-    """Fills the last two, and gives the whitened gradient's product with each earlier one."""
+    """Fill `centred` and `whitened`, and return the whitened gradient's product with each earlier one."""
     total, overlaps = 0.0, np.zeros(_REMEMBERED)
     for row in range(len(gradient)):
         total += gradient[row]

@@ -41,7 +41,7 @@ class Recipe(NamedTuple):
         return self._replace(**pinned)
 
     def effective(self, events: int, rows: int) -> Self:
-        """Without the steps that would change nothing."""
+        """Return the recipe without the steps that would change nothing."""
         return self._replace(
             sampler=self.sampler if self.sampler.is_needed(events, rows) else NO_SAMPLING,
             remedy=self.remedy if self.remedy.is_needed else NO_REMEDY,

@@ -1,4 +1,4 @@
-"""What may keep a model from going stale: Kagerbauer et al.'s three remedies, and recalibration."""
+"""Remedies for drift: Kagerbauer et al.'s three remedies, and recalibration."""
 
 from typing import ClassVar, Literal
 
@@ -9,7 +9,7 @@ from omop_plp.study.base import ListedStep, Registry
 
 
 class Remedy(ListedStep):
-    """None. Each method takes the index days of the training rows."""
+    """The remedy that changes nothing. Each method takes the index days of the training rows."""
 
     @property
     def label(self) -> str:
@@ -20,7 +20,7 @@ class Remedy(ListedStep):
         return self.name != "none"
 
     def weights(self, days: np.ndarray) -> np.ndarray:
-        """How much each row counts; a row of weight 0 is left out."""
+        """Return each row's weight. A row of weight 0 is left out."""
         return np.ones(len(days))
 
     def recalibrated_on(self, days: np.ndarray) -> np.ndarray | None:
@@ -35,7 +35,7 @@ class RecentWeights(Remedy):
     wording: ClassVar[str] = "higher weights for recent rows"
 
     def weights(self, days: np.ndarray) -> np.ndarray:
-        """Day n counts n times as much as the first."""
+        """Return weights in which day n counts n times as much as the first day."""
         weights = days - days.min() + 1.0
         return weights / weights.mean()
 
@@ -71,7 +71,7 @@ class Standardise(Remedy):
 
     @property
     def is_needed(self) -> bool:
-        """Every learner that minds about scale already standardises by its training rows."""
+        """Return whether this changes anything. Learners already standardise by their training rows."""
         return self.by != "training"
 
     @property

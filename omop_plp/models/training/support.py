@@ -13,7 +13,7 @@ _TREES_AT_ONCE = 25
 
 
 def people_per_column(sample: Sample) -> np.ndarray:
-    """Those whose value is not 0 or, if they are fewer, those whose value is not 1, or not the usual one."""
+    """Return the people whose value is not 0 or, if they are fewer, whose value is not 1 or not the usual one."""
     counts = column_counts(sample.source, sample.rows, sample.subject_ids)
     having, persons, not_ones = counts[:, sample.inputs.columns]
     most_entries = np.unique(sample.subject_ids, return_counts=True)[1].max()
@@ -27,7 +27,7 @@ def people_per_column(sample: Sample) -> np.ndarray:
 
 
 def people_in_the_smallest_cell(sample: Sample) -> int:
-    """Of any column within either class. A cell of nobody gives nobody away."""
+    """Return the fewest people behind any column within either class, ignoring empty cells."""
     real = np.arange(len(sample.rows))
     cells = np.array(
         [people_per_column(sample.only_rows(real[sample.labels[real] == label])) for label in (False, True)]
@@ -43,7 +43,7 @@ def people_in_the_rarer_class(sample: Sample) -> int:
 def people_in_the_smallest_leaf(
     trees: Trees, sample: Sample, rows_of_tree: Callable[[int], np.ndarray], cores: Cores
 ) -> int:
-    """Synthetic rows are no people, but each is drawn from one or two."""
+    """Return the fewest people in any leaf. A leaf of only synthetic rows counts as one person."""
     cells, person = sample.cells(), np.unique(sample.subject_ids, return_inverse=True)[1]
     persons = int(person[-1]) + 1
 

@@ -23,7 +23,7 @@ class Tuner:
         return next(self._waiting, None)
 
     def tell(self, tuning_score: float) -> None:
-        """Of what was last asked for."""
+        """Record the tuning score of the candidate that was last asked for."""
 
     def _plan(self, space: Space, seed: int, trials: int) -> Any:
         return combinations_of(space)
@@ -31,7 +31,7 @@ class Tuner:
 
 class RandomTuner(Tuner):
     def _plan(self, space: Space, seed: int, trials: int) -> Any:
-        """Without repeats. A longer search starts as a shorter one does."""
+        """Yield random candidates without repeats. A longer search starts as a shorter one does."""
         rng, seen = np.random.default_rng(seed), set[tuple]()
         for _ in range(100 * trials):
             candidate = {name: _drawn(values, rng) for name, values in space.items()}
@@ -67,7 +67,7 @@ class BayesianTuner(Tuner):
 
 
 def tuner_for(kind: str, space: Space, seed: int, trials: int) -> Tuner:
-    """A search with trials enough for the whole grid is the grid."""
+    """Return the tuner. If there are enough trials for the whole grid, it goes through the grid."""
     is_finite = not any(isinstance(values, Range) for values in space.values())
     if kind == "grid" or (is_finite and prod(map(len, space.values())) <= trials):
         return Tuner(space, seed, trials)
@@ -84,5 +84,5 @@ def _drawn(values: tuple, rng: np.random.Generator) -> Any:
 
 
 def _short(value: Any, within: tuple) -> Any:
-    """Three digits are what results record, so a setting can be copied from them."""
+    """Return the value to three digits, as results record it, so that a setting can be copied from them."""
     return value if isinstance(value, int) else min(max(float(f"{value:.3g}"), within[0]), within[1])

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def tune(recipe: "Recipe", search: Callable[["Recipe"], Tuned], rules: Training, seed: int) -> Tuned:
-    """On a grid, a learner goes through its own settings, since it knows which fits they can share."""
+    """Return the best of all settings tried. On a grid, a learner tries its own, since it can share fits."""
     steps = (recipe.sampler, recipe.selector, *[recipe.learner] * (rules.tuner != "grid"))
     space = {name: values for step in steps for name, values in step.space.items() if len(values) > 1}
     tuner = tuner_for(rules.tuner, space, seed, rules.trials)
@@ -36,7 +36,7 @@ def labelled(tuned: Tuned, settings: Candidate) -> Tuned:
 
 
 def best_of(searches: Iterable[Tuned]) -> Tuned:
-    """With the trials of them all. The first wins a tie."""
+    """Return the best search, with the trials of them all. The first wins a tie."""
     trials, best = [], None
     for tuned in searches:
         trials += tuned.trials

@@ -72,7 +72,7 @@ class TuningTask:
 
     @cached_property
     def shift(self) -> float:
-        """Takes log-odds from the sampled event rate back to the true one."""
+        """Return the shift that takes log-odds from the sampled event rate back to the true one."""
         shift = logit(self.event_rate) - logit(self.whole.event_rate)
         return shift if abs(shift) > 1e-12 else 0.0
 
@@ -82,7 +82,7 @@ class TuningTask:
 
     @property
     def near_tie(self) -> float:
-        """The gap between two candidates' scores that is too small to drop either early."""
+        """Return the gap between two candidates' scores that is too small to drop either early."""
         if self.rules.metric != "log_loss":
             return 0.005
         rate = self.event_rate

@@ -9,7 +9,7 @@ from omop_plp.study.base import Step, Text
 
 
 class Own(Step):
-    """A resolved study holds only its name and a checksum, so the step can be read there but not fitted."""
+    """A step that is a user's object. A resolved study holds only its name and checksum, so it cannot be fitted."""
 
     shorthand: ClassVar[str | None] = "object"
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.base",)
@@ -42,7 +42,7 @@ class Own(Step):
             )
 
     def fresh(self, seed: int) -> Any:
-        """A copy to fit, seeded wherever the user left a seed open."""
+        """Return a copy to fit, seeded wherever the user left a seed open."""
         from sklearn.base import clone
 
         open_seeds = [

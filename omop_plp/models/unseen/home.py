@@ -105,7 +105,7 @@ def closeness_to_training_means(
 
 
 def _event_rate(model: Model, labels: np.ndarray, sample: np.ndarray, others: int) -> list[Summary]:
-    """Outcomes can be revised or defined anew, so they are compared only where little else can be."""
+    """Return the event rate's summary if there are few others. Outcomes can be revised, so it is a last resort."""
     rows, events = model.development.training_rows, model.development.training_events
     if (
         others >= _FEW_SUMMARIES
@@ -141,12 +141,12 @@ def _closeness(summaries: list[Summary], inverse_sizes: float) -> Closeness:
 
 
 def _size(stated: int, here: int, most_error: float = DEFAULT_MINIMUM / 2) -> int:
-    """The stated number of rows is rounded, and the number here is the exact one if these are the rows."""
+    """Return the number of rows here if the stated number could be its rounded value, and else the stated one."""
     return here if abs(stated - here) <= most_error else max(stated, 1)
 
 
 def _most_summaries(rows: int) -> int:
-    """Their covariance can be estimated only from many more rows."""
+    """Return how many summaries to compare. Their covariance can be estimated only from many more rows."""
     return min(_MOST_SUMMARIES, max(rows // 10, 1))
 
 

@@ -157,7 +157,7 @@ def _counts(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _share_rare_marks(old: np.ndarray, new: np.ndarray) -> bool:
-    """Whether more rare marks are on both sides than the repeats within each side can account for."""
+    """Return whether more rare marks are on both sides than the repeats within each side can account for."""
     from scipy.special import pdtrc
 
     in_old, in_new = _counts(old, new)
@@ -176,7 +176,8 @@ def _share_rare_marks(old: np.ndarray, new: np.ndarray) -> bool:
 
 
 def _have_like_counts(old: np.ndarray, new: np.ndarray) -> bool:
-    """Whether the marks are more equally frequent than in two independent samples: the lower tail of chi-square."""
+    """Return whether the marks are more equally frequent than in two independent samples: the lower tail of chi-
+    square."""
     from scipy.special import chdtr
 
     in_old, in_new = _counts(old, new)

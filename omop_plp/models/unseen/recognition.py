@@ -98,7 +98,10 @@ def part_of(population: Population, is_kept: np.ndarray) -> Population:
 
 
 def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, has_its_name: bool) -> Recognition:
-    """At a model's home, every row of the development months counts as fitted, unless the split can be made again."""
+    """Return the roles by the model's summaries.
+
+    At its home, every row of the development months counts as fitted, unless the split can be made again.
+    """
     population, nothing = data.select(outcome), np.full(len(data.entries), NEW, np.int8)
     is_early = _could_be_its_own(model, data, by_profile)
     early = is_early[population.rows]
@@ -149,7 +152,7 @@ def _is_split_by_time(model: Model) -> bool:
 
 
 def _fits_exactly(model: Model, tests: list[Closeness], by_profile: bool) -> bool:
-    """The first test is of the rows that a profile describes, unless it is of the training rows alone."""
+    """Return whether the rows that the model describes agree with its summary to within rounding."""
     is_first = by_profile and (not _is_split_by_time(model) or model.development.updated_on is not None)
     return tests[0 if is_first else -1].is_within_rounding
 
@@ -166,7 +169,10 @@ def _split_again(model: Model, population: Population, is_early: np.ndarray) -> 
 
 
 def _is_its_own_split(model: Model, data: Dataset, rows: np.ndarray, labels: np.ndarray, drawn_from: int) -> bool:
-    """Whether rows that have the means of the training rows are those rows. Other ids would have drawn others."""
+    """Return whether rows that have the means of the training rows are those rows.
+
+    Other ids would have drawn others.
+    """
     if abs(len(rows) - (model.development.training_rows or 0)) > DEFAULT_MINIMUM:
         return False
     # A linear model with too few columns to tell two draws apart has too few to remember a row.

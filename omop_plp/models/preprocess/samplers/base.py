@@ -20,7 +20,7 @@ class Sampler(ListedStep):
 
     @property
     def label(self) -> str:
-        """With the settings that are not its defaults."""
+        """Return the name, with the settings that are not the defaults."""
         changed = [name for name, values in self.space.items() if self._is_shown(name, values)]
         parts = [("" if name == "ratio" else f"{name[0]}=") + label_of(self.space[name]) for name in changed]
         return ":".join([self.name, *parts])
@@ -29,11 +29,11 @@ class Sampler(ListedStep):
         return False
 
     def copies(self, labels: np.ndarray, minority: bool, seed: int) -> np.ndarray:
-        """How often each row of one fold is drawn."""
+        """Return how often each row of one fold is drawn."""
         return np.ones(len(labels), np.int64)
 
     def resample(self, sample: Sample, minority: bool, seed: int) -> Sample:
-        """What it does to a whole training set."""
+        """Return a whole training set, resampled."""
         return sample
 
     def _is_shown(self, name: str, values: tuple) -> bool:
@@ -50,7 +50,7 @@ class RatioSampler(Sampler):
         return many > min(self.ratio) * few
 
     def majority_kept(self, is_minority: np.ndarray) -> dict[int, int]:
-        """As imbalanced-learn takes it, for labels in which 1 is the minority."""
+        """Return the majority rows to keep, in imbalanced-learn's form, for labels in which 1 is the minority."""
         return {0: min(int((~is_minority).sum()), int(is_minority.sum() * self.ratio[0]))}
 
     def minority_wanted(self, is_minority: np.ndarray) -> dict[int, int]:

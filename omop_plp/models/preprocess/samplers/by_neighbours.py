@@ -31,7 +31,7 @@ class ByNeighbours(Sampler):
         return resampling.sample
 
     def steps(self, is_minority: np.ndarray, seed: int) -> list[Any]:
-        """imbalanced-learn's samplers, for labels in which 1 is the minority. Only the first may make rows."""
+        """Return imbalanced-learn's samplers, for labels in which 1 is the minority. Only the first may make rows."""
         raise NotImplementedError
 
 
@@ -162,8 +162,10 @@ class _Resampling:
         self.sample = sample.only_rows(np.r_[kept, made]).drawn_again(np.r_[copies, np.ones_like(made)])
 
     def _with_whole_flags(self, made: Any) -> SparseRows:
-        """Back on the columns' own scale. Each flag goes to the nearer of its two values. One step along the line
-        serves all of a row's columns, so the row takes every flag and category from the nearer of its two parents."""
+        """Return synthetic rows on the columns' own scale, with each flag at the nearer of its two values.
+
+        So a row takes every flag and category from the nearer of its two parents.
+        """
         cells = SparseRows.from_dense(made, self._usually_stored) if self._is_dense else SparseRows.from_scipy(made)
         summary, column = self.summary, cells.indices
         values, lowest, highest = cells.stored * summary.scales[column], summary.lowest[column], summary.highest[column]
@@ -174,7 +176,7 @@ class _Resampling:
 
 
 def _origins(resampled: Any, labels: np.ndarray, matrix: Any, given_labels: np.ndarray) -> np.ndarray:
-    """For each resampled row, the real row that it is, or -1. An oversampler puts the real ones first."""
+    """Return the real row that each resampled row is, or -1. An oversampler puts the real rows first."""
     if (extra := len(labels) - len(given_labels)) >= 0 and not (resampled[: len(given_labels)] != matrix).sum():
         return np.r_[np.arange(len(given_labels)), np.full(extra, -1)]
 

@@ -50,7 +50,7 @@ class ClassWeights(RatioSampler):
     wording: ClassVar[str] = "class weights"
 
     def resample(self, sample: Sample, minority: bool, seed: int) -> Sample:
-        """The total weight stays, so that a penalty means the same."""
+        """Return the sample with its total weight unchanged, so that a penalty means the same."""
         is_minority = sample.labels == minority
         boost = sample.weights[~is_minority].sum() / sample.weights[is_minority].sum() / self.ratio[0]
         weights = sample.weights * np.where(is_minority, max(boost, 1), 1)

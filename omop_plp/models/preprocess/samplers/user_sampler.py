@@ -22,7 +22,10 @@ class OwnSampler(Own, ByNeighbours):
         return True
 
     def resample(self, sample: Sample, minority: bool, seed: int) -> Sample:
-        """Its settings may name the classes, so 1 stays the event."""
+        """Return the sample as the user's object resamples it.
+
+        Its settings may name the classes, so 1 stays the event.
+        """
         return super().resample(sample, True, seed)
 
     def steps(self, is_minority: np.ndarray, seed: int) -> list[Any]:
