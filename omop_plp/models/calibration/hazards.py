@@ -21,17 +21,23 @@ _EVENTS_IN_A_STRETCH, _MOST_STRETCHES = 30, 12
 
 
 def absolute_risks(
-    split: Split, source: SparseRows, weights: np.ndarray, causes: list[Cause]
+    split: Split, source: SparseRows, weights: np.ndarray, causes: list[Cause], is_sampled: bool
 ) -> tuple[Hazards, Inputs, np.ndarray]:
     """Return the model of absolute risk, its inputs, and each fold's log-odds by the other folds' baselines."""
     follow_up, order = split.population.follow_up, split.held_out_order
     assert follow_up
     held_out = np.array([scores for *_, scores in causes])
 
+    # Sampling on the outcome flattens Cox's coefficients, so that cause's slope may rightly be steep.
+    limit = STEEPEST_FOR_LOG_ODDS if split.method.training.metric == "log_loss" else np.inf
+    steepest = {1: np.inf if is_sampled else limit, 2: limit}
+
     def slopes_of(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
         if split.method.training.correction == "formula":
             return np.ones((len(causes), 1))
-        return np.array([[_slope(split, rows, cause, one, weights[rows])] for cause, one in enumerate(scores, 1)])
+        return np.array(
+            [[_slope(split, rows, cause, one, weights[rows], steepest[cause])] for cause, one in enumerate(scores, 1)]
+        )
 
     log_odds = np.empty(order.shape)
     for repeat, own in split.held_out_parts():
@@ -63,7 +69,9 @@ def baselines(follow_up: FollowUp, scores: np.ndarray, weights: np.ndarray) -> n
     return np.array(found)
 
 
-def _slope(split: Split, rows: np.ndarray, cause: int, scores: np.ndarray, weights: np.ndarray) -> float:
+def _slope(
+    split: Split, rows: np.ndarray, cause: int, scores: np.ndarray, weights: np.ndarray, steepest: float
+) -> float:
     assert split.population.follow_up
     follow_up = split.population.follow_up[rows]
     if np.ptp(scores) < 1e-9 or not (is_event := follow_up.status == cause).any():
@@ -75,7 +83,6 @@ def _slope(split: Split, rows: np.ndarray, cause: int, scores: np.ndarray, weigh
     if split.calibrates:
         # The standard error that the slope has if the scores say nothing.
         error = 1 / (scores.std() * np.sqrt(len(np.unique(split.person_numbers[rows][is_event]))))
-        steepest = STEEPEST_FOR_LOG_ODDS if split.method.training.metric == "log_loss" else np.inf
         return max(min(shrunk(slope, error), steepest), nearly_flat(scores))
     return float(slope) if slope > 0 else nearly_flat(scores)
 

@@ -68,7 +68,9 @@ class Trainer:
         scores, inputs = tuned.held_out_scores.reshape(split.held_out_order.shape), whole.inputs
         if recipe.learner.scores == "log_hazards":
             causes = [(predictor, inputs, scores), *self._competing(recipe, cores)]
-            predictor, inputs, scores = hazards.absolute_risks(split, self.design.cells, weights, causes)
+            predictor, inputs, scores = hazards.absolute_risks(
+                split, self.design.cells, weights, causes, bool(task.shift)
+            )
             correction, corrected = Correction(), scores
             if len(causes) > 1:
                 people = split.population.subject_id[split.is_training & self._has_competing_event]
