@@ -159,9 +159,9 @@ def test_a_wide_sparse_matrix_stays_sparse_or_is_refused(simulated, monkeypatch)
 
 def test_a_sampler_that_wipes_out_a_class_fails_alone_and_says_so(tmp_path):
     study = TABLE | {"samplers": ["none", {"edited_neighbours": 60}]}
-    results = plp.run(study, {"a": mixed_table(0, signal=0, intercept=-0.4)}, tmp_path, quiet=True)
+    results = plp.run(study, {"a": mixed_table(0, signal=0, intercept=-0.4)}, tmp_path, report=False, quiet=True)
     assert (results.failures, results.table("models").sampler.tolist()) == (1, ["none"])
-    assert "removed every row of one class" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "removed every row of one class" in results.table("skipped").reason.item()
 
 
 @pytest.mark.parametrize(
