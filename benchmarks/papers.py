@@ -9,7 +9,7 @@ import yaml
 import omop_plp as plp
 from benchmarks.harness import RADIOMICS, Bench, fresh_folder, run, show
 from omop_plp._utils import bundled
-from omop_plp.results.report.sampling import choice_of
+from omop_plp.evaluation.across_models.sampling import choice_of
 
 
 def yang(bench: Bench) -> None:

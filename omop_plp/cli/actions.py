@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from itertools import groupby
 
 import omop_plp as plp
 from omop_plp._utils.errors import InputError
@@ -33,11 +32,11 @@ def init(options: Namespace) -> None:
 
 
 def check(options: Namespace) -> int:
+    from omop_plp._utils.terminal import print_table
+
     findings = plp.check(_study(options), _databases(options.db))
-    for database, own in groupby(findings, lambda finding: finding.database):
-        print(database)
-        for finding in own:
-            print(f"  {finding.level:<8}{finding.topic}: {finding.text}")
+    rows = ([one.database, one.level, f"{one.topic}: {one.text}"] for one in findings)
+    print_table(["database", "level", "finding"], rows)
     errors, warnings = (sum(finding.level == level for finding in findings) for level in ("error", "warning"))
     print(f"{'The study cannot run yet' if errors else 'The study can run'}. Errors: {errors}. Warnings: {warnings}.")
     return 2 if errors else 0
@@ -98,11 +97,11 @@ def predict(options: Namespace) -> int:
 
 
 def monitor(options: Namespace) -> int:
-    from omop_plp.results.report.summary import history
+    from omop_plp.cli.summaries import print_periods
 
     settings = _given(options, "name", "by", "since", "until", "study", "allow_sql")
     results = plp.monitor(options.model, _databases(options.db), options.out, report=not options.no_report, **settings)
-    print(history(results))
+    print_periods(results)
     return 3 if any(row["alerts"] for row in results.records("periods")) else 0
 
 
@@ -139,7 +138,7 @@ def _one_database(arguments: list[str]) -> str:
 
 
 def _finish(results: "plp.Results") -> int:
-    from omop_plp.results.report.summary import summary
+    from omop_plp.cli.summaries import print_models
 
-    print(summary(results))
+    print_models(results)
     return 1 if results.failures else 0

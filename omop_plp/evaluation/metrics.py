@@ -15,7 +15,7 @@ from omop_plp.evaluation.predictions import Predictions
 
 # The tables other than `metrics` that can show a metric. `compared` is that of `plp.compare`.
 Table = Literal["subgroups", "periods", "updates", "pairs", "compared"]
-# The cases that a disclosure rule can name. They are columns of the tables in `results/sharing/estimates.py`.
+# The cases that a disclosure rule can name. They are columns of the tables in `results/sharing/disclosure/`.
 When = Literal["never", "always", "is_solvable", "has_few_risks", "is_expected_known", "not is_expected_known"]
 
 

@@ -17,6 +17,7 @@ from omop_plp._utils.hashing import digest
 from omop_plp._utils.rounding import checked_minimum
 from omop_plp._utils.spreadsheets import frame_to_csv, read_frame
 from omop_plp.evaluation.metrics import metrics_in
+from omop_plp.results.about import About
 from omop_plp.results.tables import EVALUATION, TABLES
 from omop_plp.study import stored_formats
 from omop_plp.study.reading import read_stored_study
@@ -26,18 +27,16 @@ from omop_plp.study.study import Study
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = "omop-plp results"
-
 
 def checksum(content: bytes) -> str:
-    """Whatever the line ends, which git changes on Windows."""
+    """Return a checksum that ignores the kind of line ends, which git changes on Windows."""
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
 
 
 def read_table(
     name: str, columns: Mapping[str, Any], version: int, read: Callable[[], bytes], source: str
 ) -> "pd.DataFrame":
-    """A table of a results folder or an export, of any format, in today's form."""
+    """Return a table of a results folder or an export, of any format, with today's columns."""
     if not stored_formats.has_table(version, name):
         return read_frame(",".join(columns).encode(), columns, source)
     gained = {key: value for key, value in stored_formats.columns_gained_after(version, name).items() if key in columns}
@@ -78,11 +77,14 @@ class Results:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         try:
-            self.run: dict[str, Any] = json.loads((self.folder / "run.json").read_bytes())
-            is_newer = self.run["version"] > FORMAT_VERSION
-            is_whole = self.run.pop("checksum", None) == (
-                digest(self.run) if self.run["version"] > 1 or "checksums" in self.run else None
+            written = json.loads((self.folder / "run.json").read_bytes())
+            is_newer, has_checksum = (
+                written["version"] > FORMAT_VERSION,
+                written["version"] > 1 or "checksums" in written,
             )
+            is_whole = written.pop("checksum", None) == (digest(written) if has_checksum else None)
+            if is_whole and not is_newer:
+                self.about = About.model_validate(written)
         except (OSError, ValueError, LookupError, TypeError):
             raise InputError(f"{self.folder} holds no finished results. Run the study into it first.") from None
         if is_newer:
@@ -91,10 +93,10 @@ class Results:
             raise InputError(f"{self.folder / 'run.json'} was changed. Run the command that wrote it again.")
 
     def __repr__(self) -> str:
-        return f"Results({str(self.folder)!r}, command={self.run['command']!r}, models={len(self.records('models'))})"
+        return f"Results({str(self.folder)!r}, command={self.about.command!r}, models={len(self.records('models'))})"
 
     def _repr_html_(self) -> str:
-        if self.run["command"] == "monitor":
+        if self.about.command == "monitor":
             return self.table("periods")[
                 ["period", "state", "rows", "mean_risk", *metrics_in("periods"), "alerts"]
             ].to_html()
@@ -108,13 +110,13 @@ class Results:
         file, content = self.folder / "resolved_study.yaml", self.read("resolved_study.yaml")
         try:
             # With ATLAS cohorts it runs to megabytes, which only the C parser reads quickly.
-            return read_stored_study(yaml.load(content, yaml.CSafeLoader), self.run["version"], str(file))
+            return read_stored_study(yaml.load(content, yaml.CSafeLoader), self.about.version, str(file))
         except (TypeError, ValueError, LookupError, AttributeError, yaml.YAMLError):
             raise InputError(f"{file} is damaged. Make it again with the command that wrote it.") from None
 
     def minimum(self, given: int | None = None) -> int:
-        """The minimum cell count: the one given, or else the largest that these results' sites set."""
-        return checked_minimum(given, self.run["min_cell_count"])
+        """Return the minimum cell count: the one given, or else the largest that these results' sites set."""
+        return checked_minimum(given, self.about.min_cell_count)
 
     @cached_property
     def metrics(self) -> "pd.DataFrame":
@@ -123,7 +125,7 @@ class Results:
     @property
     def failures(self) -> int:
         """How many tasks failed; the table `skipped` says why."""
-        return self.run["failures"]
+        return self.about.failures
 
     @property
     def alerts(self) -> "pd.DataFrame":
@@ -133,7 +135,7 @@ class Results:
     @property
     def model_files(self) -> list[Path]:
         """The models that were written here, without any other file in `models/`."""
-        if self.run["command"] != "run":  # models.csv does not list the files of updated models
+        if self.about.command != "run":  # models.csv does not list the files of updated models
             return sorted((self.folder / "models").glob("*.zip"))
         return sorted(self.folder / row["file"] for row in self.records("models") if row["file"])
 
@@ -151,21 +153,21 @@ class Results:
             The table.
         """
         file = f"{self._known(name)}.csv"
-        return read_table(name, TABLES[name], self.run["version"], partial(self.read, file), str(self.folder / file))
+        return read_table(name, TABLES[name], self.about.version, partial(self.read, file), str(self.folder / file))
 
     def read(self, name: str) -> bytes:
-        """A file as the run wrote it. Cut short or edited, a table would give wrong figures, or slip past the gate."""
+        """Return a file as the run wrote it. An edited table could give wrong figures, or reveal a small count."""
         try:
             content = (self.folder / name).read_bytes()
-            if self.run["version"] == 1 or checksum(content) == self.run["checksums"][name]:
+            if self.about.version == 1 or checksum(content) == self.about.checksums[name]:
                 return content
         except (OSError, LookupError, TypeError):
             pass
         raise InputError(f"{self.folder / name} is missing, or was changed. Run the command that wrote it again.")
 
     def records(self, name: str) -> list[dict[str, str]]:
-        """A table as text, without the cost of importing pandas."""
-        is_old = self.run["version"] < FORMAT_VERSION
+        """Return a table as text, without the cost of importing pandas."""
+        is_old = self.about.version < FORMAT_VERSION
         content = frame_to_csv(self.table(name)) if is_old else self.read(f"{self._known(name)}.csv")
         rows = csv.DictReader(io.StringIO(content.decode(), newline=""))
         return [{key: cell.removeprefix("'") for key, cell in row.items()} for row in rows]

@@ -9,8 +9,6 @@ from omop_plp.study.stored_formats import first_format_with
 
 EVALUATION = {"developed_on": str, "evaluated_on": str, **MODEL, "split": str}
 POPULATION = {"database": str, **PROBLEM}
-# A problem at the database where its models were developed.
-DEVELOPMENT = {"developed_on": str, **PROBLEM}
 ESTIMATE = {"value": float, "lower": float, "upper": float}
 _SPLIT_SIZES = dict.fromkeys(("training_rows", "training_events", "test_rows", "test_events"), "Int64")
 RATES = ("flagged", "sensitivity", "specificity", "ppv", "npv", "f1", "g_mean", "net_benefit", "net_benefit_all")
@@ -58,7 +56,7 @@ TABLES: dict[str, dict[str, Any]] = {
     | _of(str, "file", "fit", "sampling", "settings")
     | _of("Int64", "covariates", "training_rows", "training_events", "rarest_covariate", "fewest_people")
     | _of(float, "correction_intercept", "correction_slope", "seconds")
-    | {"note": str},
+    | {"note": str, "rounded": "boolean"},
     "importance": MODEL
     | _of(int, "rank", "covariate_id")
     | _of(str, "name", "measure")

@@ -66,6 +66,10 @@ _MODEL_IN_WORDS = ("developed_on", *_PROBLEM_IN_WORDS, "learner", "sampler", "se
 # The columns by which tables name a problem and a model.
 PROBLEM = dict.fromkeys(ProblemKey._fields, str)
 MODEL = dict.fromkeys(ModelKey._fields, str)
+# A problem at the database where its models were developed.
+DEVELOPMENT = {"developed_on": str, **PROBLEM}
+# What sets two models of one problem and sampler apart.
+METHOD = ("learner", "selector", "remedy")
 
 
 def described(names: Mapping[str, object], parts: Iterable[str] = MODEL) -> str:

@@ -14,7 +14,7 @@ _NAN = float("nan")
 _TABLES_SINCE = {
     **dict.fromkeys(("cutoffs", "survival_curves", "permutation", "overlap", "pairs", "agreement"), 2),
     **dict.fromkeys(("periods", "shifts"), 2),
-    "broken_rows": 3,
+    **dict.fromkeys(("broken_rows", "rounding"), 3),
 }
 # Formats 1 and 2 stored only a sentence for a task that was not done.
 _CAUSE_BY_OPENING: dict[str, Cause] = {
@@ -49,9 +49,10 @@ _GAINED_COLUMNS: dict[int, dict[str, dict[str, Any]]] = {
     3: {
         "*": dict.fromkeys(("target", "population", "covariate_set"), DEFAULT_NAME),
         "pairs": {"differs_in": "sampler"},
+        "pooled": {"note": ""},
         "skipped": {"cause": lambda table: table.reason.map(_cause_of)},
         "populations": {"leaving": "", "event_rate_censored": _NAN, "event_rate_no_event": _NAN},
-        "models": {"note": ""},
+        "models": {"note": "", "rounded": False},
         "importance": {"value_if_missing": _NAN},
     },
 }

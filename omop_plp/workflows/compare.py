@@ -7,7 +7,6 @@ import numpy as np
 
 from omop_plp._utils.errors import InputError
 from omop_plp.data.dataset import Dataset
-from omop_plp.evaluation import comparisons, metrics
 from omop_plp.evaluation.estimate import NotEstimable
 from omop_plp.evaluation.predictions import Predictions, person_numbers
 from omop_plp.models.assessment.description import model_row
@@ -55,7 +54,7 @@ def compare(one: ModelLike, other: ModelLike, data: Dataset, outcome: str, split
     >>> "auroc" in differences["metric"].tolist()
     True
     """
-    import pandas as pd
+    from omop_plp.evaluation.across_models.paired import differences_table
 
     models, population = (as_model(one), as_model(other)), data.select(outcome)
     if split not in ("test", "external"):
@@ -73,15 +72,9 @@ def compare(one: ModelLike, other: ModelLike, data: Dataset, outcome: str, split
         for model in models
     ]
     try:
-        differences = comparisons.compare(*scored)
+        return differences_table(scored[0], scored[1], are_risks=all(model.gives_risks for model in models))
     except NotEstimable as reason:
         raise InputError(f"The models cannot be compared on these rows: {reason}.") from None
-    names = [
-        name
-        for name in differences
-        if all(model.gives_risks for model in models) or not metrics.METRICS[name].needs_risks
-    ]
-    return pd.DataFrame([{"metric": name, **differences[name]._asdict()} for name in names]).drop(columns="note")
 
 
 def _roles(given: ModelLike, model: Model, data: Dataset, outcome: str, split: str) -> np.ndarray:

@@ -33,4 +33,4 @@ def export(results: Source | Sequence[Source], to: PathLike, *, min_cell_count: 
     require_ending(Path(to), (".zip", ""), "Give FILE.zip.")
     require_replaceable(Path(to), results if isinstance(results, list | tuple) else [results])
     write_export(shared := gathered(results, min_cell_count), Path(to))
-    return shared.about["withheld"]
+    return shared.about.withheld

@@ -27,6 +27,6 @@ def gathered(sources: Source | Sequence[Source], minimum: int | None) -> Aggrega
         raise InputError("Name at least one results folder or export.")
     parts = [release(Results(path), minimum) if path.is_dir() else read_export(path) for path in paths]
     for path, part in zip(paths, parts, strict=True):
-        if minimum and min(part.about["min_cell_count"].values()) < minimum:
+        if minimum and min(part.about.min_cell_count.values()) < minimum:
             raise InputError(f"{path} was exported with a lower minimum cell count. Ask its site to export it again.")
     return combine(parts, list(map(str, paths)))

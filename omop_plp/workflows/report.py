@@ -44,11 +44,12 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
     from omop_plp.results.report.page import OPENING, render, report_tables
 
     shared, folder = gathered(sources, min_cell_count), Path(out)
-    files = {"report.html": render(shared).encode()}
+    tables = report_tables(shared)
+    files = {"report.html": render(shared, tables).encode()}
     # A results folder keeps its own exact tables.
     if not (folder / "run.json").exists():
-        files |= {f"{name}.csv": frame_to_csv(table) for name, table in report_tables(shared).items()}
-        about = {"format": "omop-plp report", "version": _REPORT_VERSION, **shared.about}
+        files |= {f"{name}.csv": frame_to_csv(table) for name, table in tables.items()}
+        about = {"format": "omop-plp report", "version": _REPORT_VERSION, **shared.about.model_dump()}
         files = {_REPORT_MARK: json.dumps(about, indent=1).encode()} | files
     files = {name: content for name, content in files.items() if not _holds(folder / name, content)}
     if "report.html" in files and _is_the_runs(folder / "report.html"):

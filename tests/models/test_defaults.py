@@ -7,10 +7,10 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import omop_plp as plp
+from omop_plp.cli.summaries import print_models
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.solvers.losses import LogisticLoss
 from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
-from omop_plp.results.report.summary import summary
 from tests.helpers import SMALL_TREES, TABLE, risky_matrix, train, trainer_for
 
 
@@ -47,7 +47,7 @@ def test_a_flags_penalty_goes_by_the_root_of_its_standard_deviation():
 
 
 @pytest.mark.parametrize(("flagged", "note"), [(20, ""), (8, "no covariate is common enough")])
-def test_a_rare_strong_flag_is_used_or_the_run_says_why_not(tmp_path, flagged, note):
+def test_a_rare_strong_flag_is_used_or_the_run_says_why_not(tmp_path, capsys, flagged, note):
     rows = np.arange(2000)
     table = pd.DataFrame(
         {"id": rows, "flag": 1 * (rows < flagged), "y": 1 * np.where(rows < flagged, rows % 2, rows % 25 == 0)}
@@ -55,7 +55,8 @@ def test_a_rare_strong_flag_is_used_or_the_run_says_why_not(tmp_path, flagged, n
     results = plp.run(TABLE, {"a": table}, tmp_path, report=False, quiet=True)
     (model,) = results.table("models").itertuples()
     assert (model.covariates, bool(model.note)) == (0 if note else 1, bool(note))
-    assert note in summary(results)
+    print_models(results)
+    assert note in capsys.readouterr().out
     risks = plp.load_model(tmp_path).predict(plp.extract(TABLE, table))
     assert risks[0] == pytest.approx(table.y.mean(), rel=0.1) if note else risks[0] > 0.2
 

@@ -13,6 +13,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from omop_plp.study.model_key import MODEL
+
 STEPS = np.array([step * 10.0**power for power in range(0, -13, -1) for step in (5, 2, 1)])
 
 
@@ -46,35 +48,42 @@ def ends(figure):
 
 
 def fits_rate(figures, rows, events):
-    """Whether these sizes fit each way in which one evaluation's metrics give its event rate."""
+    """Return which of these sizes fit each way in which one evaluation's metrics give its event rate.
+
+    The figures have a column `exact_mean_risk` if the recipient is taken to have worked that out.
+    """
     of = {one.metric: one for one in figures.dropna(subset="value").itertuples()}
     fits = np.ones(len(rows), bool)
     if "event_rate" not in of:
         return fits
-    rate, shown_rate = events / rows, of["event_rate"].events / of["event_rate"].rows
+    # A validation's observed/expected may come from the middle of either half of the events' rounding step.
+    halves = [-3, 2] if of["event_rate"].split == "external" and of["event_rate"].events >= 50 else []
+    rate, shown_rates = events / rows, (of["event_rate"].events + np.array([0, *halves])) / of["event_rate"].rows
     ranges = [(lambda p: p, ends(of["event_rate"]))]
+    if "exact_mean_risk" in figures and "observed_expected" in of and of["event_rate"].split != "cv":
+        ranges.append((lambda p: p, ends(of["observed_expected"]) * of["event_rate"].exact_mean_risk))
     for end in ("", "_uncorrected"):
         if {f"observed_expected{end}", f"mean_risk{end}"} <= of.keys():
             ranges.append((lambda p: p, ends(of[f"observed_expected{end}"]) * ends(of[f"mean_risk{end}"])))
         if {f"brier{end}", f"brier_scaled{end}"} <= of.keys():
             ranges.append((lambda p: p * (1 - p), ends(of[f"brier{end}"]) / (1 - ends(of[f"brier_scaled{end}"]))))
     for of_rate, (low, high) in ranges:
-        if not low <= of_rate(shown_rate) <= high:
+        if not ((low <= of_rate(shown_rates)) & (of_rate(shown_rates) <= high)).any():
             fits &= (low <= of_rate(rate)) & (of_rate(rate) <= high)
     return fits
 
 
 class Recipient:
-    """Of one population, whose test set is a quarter of it."""
+    """Reads the figures of one population, whose test set is a quarter of it. `problem` is a query that picks it."""
 
-    def __init__(self, tables, database, outcome, by_time):
+    def __init__(self, tables, database, problem, by_time):
         self.tables, self.by_time = tables, by_time
-        self._own = f"outcome == '{outcome}' and database == '{database}'"
+        self._own = f"{problem} and database == '{database}'"
         self.shown = tables["populations"].query(self._own).iloc[0]
-        self._metrics = tables["metrics"].query("outcome == @outcome and evaluated_on == @database")
+        self._metrics = tables["metrics"].query(f"{problem} and evaluated_on == @database")
         # A validation that left rows out is not of the whole population.
         self._metrics = self._metrics[(self._metrics.split != "external") | (self._metrics.rows == self.shown.rows)]
-        self._models = tables["models"].query("outcome == @outcome and developed_on == @database")
+        self._models = tables["models"].query(f"{problem} and developed_on == @database")
 
     def splits(self):
         """Every table of the whole population and its two sides that fits, one to a row."""
@@ -151,6 +160,6 @@ class Recipient:
         return table
 
     def _fitting(self, table, side, which):
-        for _, figures in self._metrics.query(which).groupby(["developed_on", "learner", "sampler", "remedy"]):
+        for _, figures in self._metrics.query(which).groupby(list(MODEL)):
             table = table[fits_rate(figures, table[f"{side}rows"].to_numpy(), table[f"{side}events"].to_numpy())]
         return table

@@ -1,4 +1,4 @@
-"""Attacks on the written files: each tries to read or recover a count from 1 to 9."""
+"""Reads the written files as a recipient would, looking for a count from 1 to 9."""
 
 import base64
 import gzip
@@ -190,13 +190,10 @@ def test_the_report_holds_only_what_the_export_does(tmp_path):
     assert (results.table("attrition").entries % 25 != 0).any()
 
 
-def test_a_model_of_one_covariate_does_not_give_its_cells_away(gibleed, tmp_path):
-    def marker(rows, query):
-        ill = query("SELECT subject_id FROM @cohort_database_schema.cohort WHERE cohort_definition_id = 3").subject_id
-        marked = pd.concat([rows[rows.subject_id.isin(ill)][:20], rows[~rows.subject_id.isin(ill)][:4]])
-        return marked.assign(covariate_id=5, covariate_value=1)
-
-    results = plp.run(GI_BLEED | {"covariates": {"function": marker}}, {"g": gibleed}, tmp_path / "out", report=False)
+def test_a_model_of_one_covariate_does_not_give_its_cells_away(tmp_path):
+    person = np.arange(2000)
+    rows = pd.DataFrame({"id": person, "y": 1 * (person < 300), "marker": 1 * ((person < 20) | (person >= 1996))})
+    results = plp.run(TABLE, {"a": rows}, tmp_path / "out", report=False, quiet=True)
     assert results.metrics.query("split == 'test' and metric == 'auroc'").value.item() > 0.5
     assert "are withheld (test)" in plp.export(results, tmp_path / "export.zip")[0]
     with zipfile.ZipFile(tmp_path / "export.zip") as archive:
@@ -204,12 +201,12 @@ def test_a_model_of_one_covariate_does_not_give_its_cells_away(gibleed, tmp_path
         assert pd.read_csv(archive.open("covariates.csv")).empty
 
 
-def test_a_failures_message_stays_at_the_site(gibleed, tmp_path, monkeypatch):
+def test_a_failures_message_stays_at_the_site(tmp_path, monkeypatch):
     def fail(*_):
         raise ValueError("person 4711 in /home/me")
 
     monkeypatch.setattr("omop_plp.models.learners.penalised.Lasso.tune", fail)
-    results = plp.run(GI_BLEED, {"g": gibleed}, tmp_path / "out", quiet=True)
+    results = plp.run(TABLE, {"a": mixed_table(0)}, tmp_path / "out", quiet=True)
     plp.export(results, tmp_path / "export.zip")
     with zipfile.ZipFile(tmp_path / "export.zip") as archive:
         assert (
@@ -290,12 +287,10 @@ def one_model(tmp_path_factory):
     return plp.run(TABLE, {"a": mixed_table(0)}, tmp_path_factory.mktemp("one"), report=False, quiet=True)
 
 
-def shared_with(results, rounding=True, **changes):
+def shared_with(results, **changes):
     """The shared tables of results whose tables have these columns changed."""
 
     class Changed(plp.Results):
-        study = results.study | {"training": results.study["training"] | {"rounding": rounding}}
-
         def table(self, name):
             return super().table(name).assign(**changes.get(name, {}))
 
@@ -308,7 +303,7 @@ def test_parameters_are_unaltered_only_if_they_were_rounded_in_training(one_mode
 
     columns = {"rank": lambda table: np.arange(len(table)), "importance": importance, "value_if_missing": 51.25}
     for rounding, expected in ((True, [[-2.718, 51.25], [0.1234, 51.25]]), (False, [[-2.5, 51], [0.1, 51]])):
-        tables = shared_with(one_model, rounding, importance=columns)
+        tables = shared_with(one_model, models={"rounded": rounding}, importance=columns)
         assert tables["importance"][["importance", "value_if_missing"]][:2].to_numpy().tolist() == expected
         assert len(tables["models"].fit[0]) == (12 if rounding else 2)
     for column in ("rarest_covariate", "fewest_people"):

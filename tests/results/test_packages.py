@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import re
+import shutil
 import zipfile
 from dataclasses import replace
 
@@ -18,6 +19,8 @@ from scipy.special import logit
 import omop_plp as plp
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.predictors.trees import LEAF
+from omop_plp.study.cohort import TableCohort
+from omop_plp.study.settings import Entries
 from tests.helpers import (
     GI_BLEED,
     SMALL_TREES,
@@ -32,22 +35,28 @@ from tests.helpers import (
 )
 from tests.models.test_models import saved
 
+STUDY = {"target": GI_BLEED["target"], "outcomes": {"nausea": {"table": "cohort", "id": 114}}}
 SQL = (
     "SELECT subject_id, cohort_start_date FROM @cohort_database_schema.cohort WHERE cohort_definition_id = 4 --\x1b[2K"
 )
 
 
 @pytest.fixture(scope="module")
-def results(gibleed, tmp_path_factory):
+def site(sites):
+    return sites["site1"]
+
+
+@pytest.fixture(scope="module")
+def results(site, tmp_path_factory):
     learners = ["lasso", {"random_forest": {"n_estimators": 5, "min_samples_leaf": 1}}]
-    study = GI_BLEED | {"learners": learners, "samplers": ["none", {"undersample": 1}]}
-    return plp.run(study, {"g": gibleed}, tmp_path_factory.mktemp("results"), report=False)
+    study = STUDY | {"learners": learners, "samplers": ["none", {"undersample": 1}]}
+    return plp.run(study, {"g": site}, tmp_path_factory.mktemp("results"), report=False)
 
 
 @pytest.fixture(scope="module")
 def package(results, tmp_path_factory):
     file = tmp_path_factory.mktemp("package") / "models.zip"
-    return plp.package(results, file, approve=["g.gi_bleed.random_forest.none.zip"]).path
+    return plp.package(results, file, approve=["g.nausea.random_forest.none.zip"]).path
 
 
 def test_models_go_unchanged_or_are_withheld_and_listed(results, package, tmp_path):
@@ -93,35 +102,35 @@ def test_with_the_setting_every_part_rests_on_enough_people(learner, sampler, en
     assert 10 <= trained.fewest_people <= min(len(set(who[part])) for part in parts)
 
 
-def test_files_of_persons_and_functions_do_not_travel(gibleed, tmp_path):
+def test_files_of_persons_and_functions_do_not_travel(site, tmp_path):
     (rows := tmp_path / "rows.csv").write_text("subject_id,cohort_start_date\n1,2000-01-01\n")
     with pytest.raises(plp.InputError, match="is a file of persons"):
-        plp.package(plp.load_study(GI_BLEED | {"target": str(rows)}), tmp_path / "p.zip")
+        plp.package(plp.load_study(STUDY | {"target": str(rows)}), tmp_path / "p.zip")
 
     def parity(rows, _):
         return rows.assign(covariate_id=5, covariate_value=rows.row_id % 2)
 
-    results = plp.run(GI_BLEED | {"covariates": [{"function": parity}]}, {"g": gibleed}, tmp_path / "out", report=False)
-    with pytest.raises(plp.InputError, match=r"'parity' cannot be sent, and is needed by g\.gi_bleed\.lasso"):
+    results = plp.run(STUDY | {"covariates": [{"function": parity}]}, {"g": site}, tmp_path / "out", report=False)
+    with pytest.raises(plp.InputError, match=r"'parity' cannot be sent, and is needed by g\.nausea\.lasso"):
         plp.package(results, tmp_path / "p.zip")
 
 
-def test_sql_runs_only_once_it_is_shown_and_agreed_to(gibleed, tmp_path):
-    results = plp.run(GI_BLEED | {"target": {"sql": SQL}}, {"g": gibleed}, tmp_path / "out", report=False)
-    package, site = plp.package(results, tmp_path / "p.zip").path, ("--db", f"h={gibleed}")
-    refused = command("validate", package, *site, "--out", tmp_path / "there")
+def test_sql_runs_only_once_it_is_shown_and_agreed_to(site, sites, tmp_path):
+    results = plp.run(STUDY | {"target": {"sql": SQL}}, {"g": site}, tmp_path / "out", report=False)
+    package = plp.package(results, tmp_path / "p.zip").path
+    refused = command("validate", package, "--db", f"h={site}", "--out", tmp_path / "there")
     assert refused.returncode == 2
     assert SQL.replace("\x1b", r"\x1b") in refused.stderr
     assert not (tmp_path / "there").exists()
     code = re.search(r"--allow-sql (\w+)", refused.stderr)[1]
     for attempt in (
-        lambda: plp.run(package, {"h": gibleed}, tmp_path / "there"),
-        lambda: plp.predict(package, gibleed, allow_sql="yes"),
-        lambda: plp.extract(plp.load_model(package).study, gibleed),
+        lambda: plp.run(package, {"h": site}, tmp_path / "there"),
+        lambda: plp.predict(package, site, allow_sql="yes"),
+        lambda: plp.extract(plp.load_model(package).study, site),
     ):
         with pytest.raises(plp.InputError, match=code):
             attempt()
-    assert len(plp.validate(package, {"h": gibleed}, tmp_path / "there", allow_sql=code, report=False).metrics)
+    assert len(plp.validate(package, {"h": sites["site2"]}, tmp_path / "there", allow_sql=code, report=False).metrics)
 
 
 def rewritten(package, path, checksums=True, **changes):
@@ -158,13 +167,13 @@ def with_a_wild_tree(model):
         ({"study.json": lambda _: b" " * 60_000_000}, "unpacks to more than 50 MB"),
         ({"study.json": lambda _: b"[1"}, "damaged"),
         ({"study.json": with_settings(target={"table": "cohort", "id": 5})}, "differ in 'target'"),
-        ({"models/g.gi_bleed.random_forest.none.zip": with_a_wild_tree}, "damaged"),
+        ({"models/g.nausea.random_forest.none.zip": with_a_wild_tree}, "damaged"),
     ],
 )
-def test_an_altered_package_is_refused(package, gibleed, tmp_path, changes, message):
+def test_an_altered_package_is_refused(package, site, tmp_path, changes, message):
     altered = rewritten(package, tmp_path / "p.zip", **changes)
     with pytest.raises(plp.InputError, match=message):
-        plp.validate(altered, {"h": gibleed}, tmp_path / "out")
+        plp.validate(altered, {"h": site}, tmp_path / "out")
     assert list(tmp_path.iterdir()) == [altered]
 
 
@@ -174,23 +183,76 @@ def test_a_package_cannot_name_a_local_file(package, tmp_path, settings):
         plp.load_study(rewritten(package, tmp_path / "p.zip", **{"study.json": with_settings(**settings)}))
 
 
-def test_a_package_cut_short_anywhere_is_refused(package, gibleed, tmp_path):
+def test_a_package_cut_short_anywhere_is_refused(package, site, tmp_path):
     whole = package.read_bytes()
     for size in np.linspace(0, len(whole) - 1, 12, dtype=int):
         (tmp_path / "p.zip").write_bytes(whole[:size])
         with pytest.raises(plp.InputError, match="damaged"):
-            plp.validate(tmp_path / "p.zip", {"h": gibleed}, tmp_path / "out")
+            plp.validate(tmp_path / "p.zip", {"h": site}, tmp_path / "out")
 
 
-def other_site(gibleed, folder, half=0, lacking=0):
-    """Return a site with half of GiBleed's people, four years later, and without one condition."""
+def test_a_site_is_told_what_it_lacks(results, sites, tmp_path):
+    model = plp.load_model(path := results.folder / "models/g.nausea.lasso.none.zip")
+    strongest = results.table("importance").query("learner == 'lasso' and sampler == 'none'")
+    lost = strongest[strongest.covariate_id % 1000 == 102].iloc[0]
+    with duckdb.connect(cdm := shutil.copy(sites["site2"], tmp_path / "cdm.duckdb")) as db:
+        db.execute(f"DELETE FROM condition_occurrence WHERE condition_concept_id = {lost.covariate_id // 1000}")
+    done = command("validate", path, "--db", f"h={cdm}", "--out", tmp_path / "out", "--no-report")
+    assert f"carry up to {lost.weight:.1%} of a model's weight" in done.stdout
+    there = plp.Results(tmp_path / "out")
+    assert there.table("absent").name.tolist() == [f"all 1 of {len(model.covariate_ids)}", lost["name"]]
+    mix = there.table("differences").set_index("item")
+    assert mix.here["event rate"] == pytest.approx(plp.extract(STUDY, cdm).population("nausea").outcome_count.mean())
+    sizes = results.table("models").iloc[0]
+    rate = round(sizes.training_events + 0.1, -1) / round(sizes.training_rows + 0.1, -1)
+    assert mix.development["event rate"] == pytest.approx(rate, abs=1e-3)
+
+
+def test_nothing_of_the_users_is_replaced(results, package, site, tmp_path):
+    for name in ("thesis.zip", "risks.csv", "metrics.csv"):
+        (tmp_path / name).write_text("mine")
+    before = contents(tmp_path), contents(results.folder)
+    for attempt in (
+        lambda: plp.package(results, tmp_path / "thesis.zip"),
+        lambda: plp.export(results, tmp_path / "thesis.zip"),
+        lambda: plp.predict(results.folder / "models/g.nausea.lasso.none.zip", site, tmp_path / "risks.csv"),
+        lambda: plp.write_report(results, tmp_path),
+        lambda: plp.validate(package, {"h": site}, results.folder),
+    ):
+        with pytest.raises(plp.InputError, match="Give another"):
+            attempt()
+    assert (contents(tmp_path), contents(results.folder)) == before
+    with pytest.raises(plp.InputError, match="was developed"):
+        plp.validate(package, {"g": site}, tmp_path / "own")
+
+
+@pytest.mark.parametrize("learner", ["lasso", "random_forest"])
+def test_predict_needs_no_outcome_and_explains_by_leaving_out(results, site, tmp_path, learner):
+    model = plp.load_model(results.folder / f"models/g.nausea.{learner}.undersample-1.zip")
+    changes = {"outcome_cohort": TableCohort(table="absent", id=3), "entries": Entries(sample_persons=5)}
+    problem = model.design.problem.model_copy(update=changes)
+    model = replace(model, design=model.design.model_copy(update={"problem": problem}))
+    table, data = plp.predict(model, site, explain=2), plp.extract(STUDY, site)
+    assert len(table) == len(data.rows) < 2 * table.risk.count()
+    np.testing.assert_array_equal(table.risk.dropna(), model.predict(data)[table.risk.notna()])
+    explained = table.dropna(subset="contribution_1")
+    assert len(explained) >= 20
+    for row in explained.head(20).itertuples():
+        without = data.matrix[row.Index].toarray()
+        without[0, data.column_of[model.covariate_ids[model.covariate_names.index(row.covariate_1)]]] = 0
+        lower = model.linear_predictor(
+            replace(data, cells=SparseRows.from_scipy(sparse.csr_matrix(without)), entries=data.entries[[row.Index]])
+        )
+        assert row.contribution_1 == pytest.approx(logit(row.risk) - lower[0])
+
+
+def later_half(gibleed, folder):
+    """Return a site with half of GiBleed's people, four years later. The stored models were developed on GiBleed."""
     folder.mkdir()
     for file in gibleed.glob("*.parquet"):
         table = duckdb.read_parquet(str(file))
         if file.stem == "cohort":
-            table = table.filter(f"subject_id % 2 = {half}")
-        if file.stem == "condition_occurrence":
-            table = table.filter(f"condition_concept_id <> {lacking}")
+            table = table.filter("subject_id % 2 = 0")
         later = {
             name: f"({name} + INTERVAL 1461 DAY)::DATE AS {name}" for name in table.columns if name.endswith("_date")
         }
@@ -200,64 +262,8 @@ def other_site(gibleed, folder, half=0, lacking=0):
     return folder
 
 
-def test_a_site_is_told_what_it_lacks(gibleed, tmp_path):
-    results = plp.run(GI_BLEED, {"g": other_site(gibleed, tmp_path / "own")}, tmp_path / "results", report=False)
-    model = plp.load_model(path := results.folder / "models/g.gi_bleed.lasso.none.zip")
-    strongest = results.table("importance").query("learner == 'lasso' and sampler == 'none'")
-    lost = strongest[strongest.covariate_id % 1000 == 102].iloc[0]
-    cdm = other_site(gibleed, tmp_path / "cdm", 1, lost.covariate_id // 1000)
-    done = command("validate", path, "--db", f"h={cdm}", "--out", tmp_path / "out", "--no-report")
-    assert f"carry up to {lost.weight:.1%} of a model's weight" in done.stdout
-    there = plp.Results(tmp_path / "out")
-    assert there.table("absent").name.tolist() == [f"all 1 of {len(model.covariate_ids)}", lost["name"]]
-    mix = there.table("differences").set_index("item")
-    assert mix.here["event rate"] == pytest.approx(
-        plp.extract(GI_BLEED, cdm).population("gi_bleed").outcome_count.mean()
-    )
-    sizes = results.table("models").iloc[0]
-    rate = round(sizes.training_events + 0.1, -1) / round(sizes.training_rows + 0.1, -1)
-    assert mix.development["event rate"] == pytest.approx(rate, abs=1e-3)
-
-
-def test_nothing_of_the_users_is_replaced(results, package, gibleed, tmp_path):
-    for name in ("thesis.zip", "risks.csv", "metrics.csv"):
-        (tmp_path / name).write_text("mine")
-    before = contents(tmp_path), contents(results.folder)
-    for attempt in (
-        lambda: plp.package(results, tmp_path / "thesis.zip"),
-        lambda: plp.export(results, tmp_path / "thesis.zip"),
-        lambda: plp.predict(results.folder / "models/g.gi_bleed.lasso.none.zip", gibleed, tmp_path / "risks.csv"),
-        lambda: plp.write_report(results, tmp_path),
-        lambda: plp.validate(package, {"h": gibleed}, results.folder),
-    ):
-        with pytest.raises(plp.InputError, match="Give another"):
-            attempt()
-    assert (contents(tmp_path), contents(results.folder)) == before
-    with pytest.raises(plp.InputError, match="was developed"):
-        plp.validate(package, {"g": gibleed}, tmp_path / "own")
-
-
-@pytest.mark.parametrize("learner", ["lasso", "random_forest"])
-def test_predict_needs_no_outcome_and_explains_by_leaving_out(results, gibleed, tmp_path, learner):
-    model = plp.load_model(results.folder / f"models/g.gi_bleed.{learner}.undersample-1.zip")
-    model.study.update(outcomes={"gi_bleed": {"table": "absent", "id": 3}}, entries={"sample_persons": 5})
-    table, data = plp.predict(model, gibleed, explain=2), plp.extract(GI_BLEED, gibleed)
-    table = table.dropna(subset="risk").reset_index(drop=True)  # entries outside observation are no rows of the data
-    np.testing.assert_array_equal(table.risk, model.predict(data))
-    explained = table.dropna(subset="contribution_1")
-    assert len(explained) >= 20
-    for row in explained.head(20).itertuples():
-        without = data.matrix[row.Index].toarray()
-        without[0, data.column_of[model.covariate_ids[model.covariate_names.index(row.covariate_1)]]] = 0
-        lower = model.linear_predictor(
-            replace(data, cells=SparseRows.from_scipy(sparse.csr_matrix(without)), entries=data.entries[[row.Index]])
-        )
-        if not row.covariate_1.startswith("gender"):  # GiBleed gives both the same name
-            assert row.contribution_1 == pytest.approx(logit(row.risk) - lower[0])
-
-
 def test_a_package_an_export_and_a_snapshot_of_format_1_open_whole(gibleed, tmp_path):
-    site = other_site(gibleed, tmp_path / "cdm")
+    site = later_half(gibleed, tmp_path / "cdm")
     there = plp.validate(STORED / "package_v1.zip", {"there": site}, tmp_path / "there", report=False)
     plp.write_report([STORED / "export_v1.zip", there], tmp_path / "report")
     aurocs = pd.read_csv(tmp_path / "report/metrics.csv").query("metric == 'auroc'").dropna(subset="value")

@@ -1,5 +1,7 @@
 """What a recipient can and cannot get from the written files: no small count, and the pooled estimates."""
 
+from itertools import permutations
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -8,7 +10,8 @@ from scipy.special import expit, logit
 
 import omop_plp as plp
 from omop_plp.evaluation.pooling import pool
-from omop_plp.results.sharing.counts import least_to_split
+from omop_plp.results.sharing.disclosure.counts import least_to_split
+from omop_plp.results.tables import EVALUATION
 from omop_plp.workflows.gathering import gathered
 from tests.helpers import TABLE, mixed_table
 from tests.results.recipient import Recipient, tables_of_export, tables_of_report
@@ -25,15 +28,19 @@ STUDIES = [
 ]
 
 
-def write_site(folder, seed, size, intercept):
-    """One entry a day. The outcome `mild` is `any` but for a few events, and a few people are excluded."""
+def write_site(folder, seed, size, intercept, men=0.1):
+    """One entry a day. The outcome `mild` is `any` but for a few events, and a few people are excluded.
+
+    A few more people have `any` after 45 days.
+    """
     rng, person = np.random.default_rng(seed), np.arange(size)
     day = person + rng.integers(3000)  # or two sites with one flag would hold many of the same rows
-    has = rng.random((6, size)) < np.array([[0.1], *[[0.3]] * 5])
+    has = rng.random((6, size)) < np.array([[men], *[[0.3]] * 5])
     ill = person[rng.random(size) < expit(intercept + [1.6, 0.6, -0.6, 0.5, 0.4, -0.5] @ has)]
     mild = rng.permutation(ill)[rng.integers(1, 5) :]
     cohort = [(4, one, day[one]) for one in person] + [(1, one, day[one] + 9) for one in ill]
     cohort += [(2, one, day[one] + 9) for one in mild]
+    cohort += [(1, one, day[one] + 45) for one in rng.permutation(np.setdiff1d(person, ill))[: rng.integers(1, 4)]]
     concept, holder = has.nonzero()
     tables = {
         "person": {"person_id": person, "year_of_birth": rng.integers(1930, 1980, size)}
@@ -82,8 +89,10 @@ def small_counts(folder, seed, by_time, covariates, size, intercept, with_report
 def counts_of_site(results, tables, site, by_time, has_one_flag):
     exact, events = results.table("populations").query("database == @site").set_index("outcome"), {}
     for outcome, true in exact.iterrows():
-        recipient = Recipient(tables, site, outcome, by_time)
-        splits, own = recipient.splits(), f"outcome == '{outcome}'"
+        recipient = Recipient(tables, site, own := f"outcome == '{outcome}'", by_time)
+        splits = recipient.splits()
+        if true.events >= 45:  # A validation may give this away, so the recipient is told it.
+            splits = splits[splits.events // 5 == true.events // 5]
         for kind in ("rows", "events"):
             true[f"dropped_{kind}"] = true[kind] - true[f"training_{kind}"] - true[f"test_{kind}"]
         yield from ((f"{name} of {outcome}", true[name], set(splits[name])) for name in splits)
@@ -103,7 +112,7 @@ def counts_of_site(results, tables, site, by_time, has_one_flag):
                 for name, table in tables.items()
                 if name == "covariates"
             }
-            cells = Recipient(tables | one, site, outcome, by_time).flagged_events(splits)
+            cells = Recipient(tables | one, site, own, by_time).flagged_events(splits)
             yield f"flagged events of {outcome}", flag.having_with, set(cells.ill)
             splits = splits.merge(cells[["rows", "events"]].drop_duplicates())
         events[outcome] = splits
@@ -123,6 +132,67 @@ def test_no_small_count_or_difference_is_pinned_to_fewer_than_three_values(tmp_p
     assert [one for one in found if len(one[2]) < 3] == []
 
 
+@pytest.mark.parametrize(("seed", "size", "intercept"), [(0, 500, -3.0), (1, 700, -2.2)])
+def test_nested_targets_windows_and_covariate_sets_pin_no_difference(tmp_path, seed, size, intercept):
+    """The recipient is even told every model's exact mean risk, which near-equal models all but give away."""
+    everyone = {"table": "cohort", "id": 4}
+    study = {
+        "targets": {"all": everyone, "women": {"cohort": everyone, "gender": [8532]}},
+        "outcomes": {"any": {"table": "cohort", "id": 1}},
+        "populations": {"30d": {"risk_window": [1, 30]}, "60d": {"risk_window": [1, 60]}},
+        "covariate_sets": {"full": ["age", "condition_occurrence"], "age": ["age_group"]},
+        "learners": [{"ridge": {"n_lambdas": 4}}],
+    }
+    sites = {name: write_site(tmp_path / name, [seed, n], size, intercept, men=0.01) for n, name in enumerate("ab")}
+    results = plp.run(study, sites, tmp_path / "out", report=False, quiet=True)
+    plp.export(results, tmp_path / "export.zip")
+    tables = tables_of_export(tmp_path / "export.zip")
+    risks = results.metrics.query("metric == 'mean_risk'").rename(columns={"value": "exact_mean_risk"})
+    tables["metrics"] = tables["metrics"].merge(risks[[*EVALUATION, "exact_mean_risk"]])
+    assert tables["metrics"].query("metric == 'observed_expected' and split == 'external'").value.count() == 16
+    found = []
+    for site, exact in results.table("populations").query("covariate_set == 'full'").groupby("database"):
+        fitting = [
+            (
+                row,
+                Recipient(
+                    tables, site, f"target == '{row.target}' and population == '{row.population}'", False
+                ).splits(),
+            )
+            for row in exact.itertuples()
+        ]
+        for name in ("rows", "events", "training_events", "test_events"):
+            found += [(name, getattr(row, name), set(splits[name])) for row, splits in fitting]
+            for (row, splits), (other, other_splits) in permutations(fitting, 2):
+                gaps = np.subtract.outer(splits[name].unique(), other_splits[name].unique())
+                is_nested = row.target in ("all", other.target) and row.population >= other.population
+                true = getattr(row, name) - getattr(other, name)
+                found.append((f"difference in {name}", true, set(gaps[gaps >= 0] if is_nested else gaps.ravel())))
+    assert [one for one in found if one[1] not in one[2]] == []
+    small = [one for one in found if 1 <= one[1] <= 9]
+    assert len(small) >= 20
+    assert [one for one in small if len(one[2]) < 3] == []
+
+
+def test_a_validation_does_not_narrow_the_events_of_a_site_that_also_develops(tmp_path):
+    """A model needs 13 events, so a count that is shown as 10 would leave 3 for the test set."""
+    study, options = TABLE | {"learners": {"ridge": {"n_lambdas": 4}}}, {"report": False, "quiet": True}
+    theirs, shown = plp.run(study, {"a": mixed_table(0)}, tmp_path / "a", **options), []
+    for events in (13, 24):
+        site = {"b": mixed_table(1).assign(y=1 * (np.arange(600) < events))}
+        own = plp.run(study, site, tmp_path / f"run{events}", **options)
+        validated = plp.validate(theirs.folder, site, tmp_path / f"validated{events}", **options)
+        assert (len(own.table("models")), len(validated.table("evaluations"))) == (1, 1)
+        for number, folders in enumerate(([own, validated], [validated])):
+            plp.export(folders, export := tmp_path / f"{events}-{number}.zip")
+            tables = tables_of_export(export)
+            assert tables["metrics"].value.isna().all()
+            shown.append(
+                {name: table.filter(like="events").to_csv() for name, table in tables.items() if "events" in table}
+            )
+    assert shown[:2] == shown[2:]
+
+
 @pytest.mark.parametrize("fraction", [0.1, 0.2, 0.25, 0.3, 0.5])
 def test_a_shown_total_leaves_three_values_for_the_test_sets_share(fraction):
     least = least_to_split(fraction, 10)
@@ -133,26 +203,37 @@ def test_a_shown_total_leaves_three_values_for_the_test_sets_share(fraction):
         assert fitting.nunique() >= 3 or fitting.min() >= 10
 
 
-def pooling_errors(folder, seed, rows, study=TABLE):
-    """Yield, for each model and metric, how many standard errors the pooling of an export is from the exact one."""
+def pooling_errors(folder, seed, rows):
+    """Return an export's pooled figures, with how many standard errors each is from the pooling of the exact ones.
+
+    The models have many distinct risks, at most six, or two.
+    """
     sites = {name: mixed_table([seed, number], rows + 37 * number) for number, name in enumerate("abcd")}
-    results = plp.run(
-        study | {"learners": {"ridge": {"n_lambdas": 4}}}, sites, folder / "out", report=False, quiet=True
-    )
+    sites = {name: table.assign(is_b=1 * (table.kind == "b")) for name, table in sites.items()}
+    sets = {"many": "*", "six": ["kind", "flag"], "two": ["is_b"]}
+    study = TABLE | {"learners": {"ridge": {"n_lambdas": 4}}, "covariate_sets": sets}
+    results = plp.run(study, sites, folder / "out", report=False, quiet=True)
     plp.export(results, folder / "export.zip")
+    shared, keys = gathered(folder / "export.zip", None).tables, ["developed_on", "covariate_set", "metric"]
+    shown = shared["metrics"].query("split == 'external' and standard_error > 0")
+    by_model = results.metrics.merge(shown[[*EVALUATION, "metric"]]).groupby(keys)
     scales = {"auroc": (logit, lambda x: x * (1 - x)), "observed_expected": (np.log, np.abs)}
-    for row in gathered(folder / "export.zip", None).tables["pooled"].itertuples():
-        exact = results.metrics.query(
-            "split == 'external' and developed_on == @row.developed_on and metric == @row.metric"
-        )
+
+    def error(row):
+        exact = by_model.get_group(tuple(row[keys]))
         onto, unit = scales.get(row.metric, (np.asarray, np.ones_like))
         variances = (exact.standard_error / unit(exact.value)).to_numpy() ** 2
         pooled = pool(np.asarray(onto(exact.value)), variances)
-        yield row.metric, abs(onto(row.value) - pooled.value) * np.sqrt((1 / (variances + pooled.tau**2)).sum())
+        return abs(onto(row.value) - pooled.value) * np.sqrt((1 / (variances + pooled.tau**2)).sum())
+
+    return shared["pooled"].assign(error=shared["pooled"].apply(error, axis=1))
 
 
-@pytest.mark.parametrize(("seed", "rows"), [(0, 500), (1, 1000), (2, 4000)])
-def test_pooling_of_exports_is_within_a_tenth_of_a_standard_error(tmp_path, seed, rows):
-    errors = [error for _, error in pooling_errors(tmp_path, seed, rows)]
-    assert len(errors) == 4 * 3
-    assert 0 < max(errors) < 0.1
+# The smallest site has about 35, 110, 900 and 9,000 events.
+@pytest.mark.parametrize(("rows", "kept"), [(150, {}), (500, {"many"}), (4000, {"many"}), (40_000, {"many", "six"})])
+def test_pooling_of_exports_is_within_a_tenth_of_a_standard_error_or_is_withheld(tmp_path, rows, kept):
+    pooled = pooling_errors(tmp_path, 0, rows)
+    assert len(pooled.query("covariate_set == 'many'")) >= 4 * 2
+    assert 0 < pooled.error.max() < 0.1
+    assert pooled[pooled.covariate_set.isin(kept)].value.notna().all()
+    assert pooled[pooled.value.isna()].note.str.contains("withheld: the sites' rounding").all()

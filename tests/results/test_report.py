@@ -8,48 +8,57 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from playwright.sync_api import sync_playwright
 from scipy.stats import wilcoxon
 
 import omop_plp as plp
-from omop_plp.results.report import sampling, wording
+from omop_plp.evaluation.across_models import sampling
+from omop_plp.results.report import verdicts, wording
+from omop_plp.results.report.page import render
 from omop_plp.results.report.plots import PLOTS
 from omop_plp.simulate.drift import Drift
 from omop_plp.simulate.plain_tables import surgery
+from omop_plp.study.model_key import ModelKey
 from omop_plp.workflows.gathering import gathered
 from tests.conftest import unavailable
-from tests.helpers import GI_BLEED, mixed_table
+from tests.helpers import TABLE, mixed_table
+from tests.results.recipient import tables_of_report
 
 pytestmark = pytest.mark.xdist_group("report")
 
 ODD = "=</script><script>document.title='x'</script> \"$x$\", & <b>"
 HOME = f"home {ODD}"
+EVERYONE, NAUSEA = {"table": "cohort", "id": 4}, {"table": "cohort", "id": 114}
+# A lasso could be left with too few distinct risks for every figure to be shown.
+RIDGE = {"learners": {"ridge": {"n_lambdas": 4}}, "training": {"calibrate": False}}
+RIDGE |= {"covariates": ["gender", "age", "condition_occurrence"]}
+QUIETLY = {"report": False, "quiet": True}
 
 
 @pytest.fixture(scope="module")
-def network(shared, gibleed, tmp_path_factory):
+def network(sites, tmp_path_factory):
     """Three sites that develop models, one without events and one whose population is empty."""
     folder = tmp_path_factory.mktemp("network")
 
-    def site(name, cohort):
-        copy = shutil.copytree(gibleed, folder / name, copy_function=shutil.copyfile)
-        duckdb.sql(cohort.replace("COHORT", f"'{gibleed}/cohort.parquet'")).write_parquet(str(copy / "cohort.parquet"))
+    def site(name, change):
+        with duckdb.connect(copy := shutil.copy(sites["site1"], folder / f"{name}.duckdb")) as db:
+            db.execute(change)
         return copy
 
-    earlier_outcome = "3 AS cohort_definition_id, cohort_start_date - 1 AS cohort_start_date"
-    targets = "FROM COHORT WHERE cohort_definition_id = 4"
+    earlier_outcome = "114 AS cohort_definition_id, cohort_start_date - 1 AS cohort_start_date"
     databases = {
-        HOME: gibleed,
-        "part": site("part", "FROM COHORT WHERE subject_id % 3 > 0"),
-        "rest": site("rest", "FROM COHORT WHERE subject_id % 4 > 0"),
-        "eventless": site("eventless", f"SELECT * {targets}"),
-        "empty": site("empty", f"SELECT * {targets} UNION ALL SELECT * REPLACE ({earlier_outcome}) {targets}"),
+        HOME: sites["site1"],
+        "part": site("part", "DELETE FROM cohort WHERE subject_id % 3 = 0"),
+        "rest": site("rest", "DELETE FROM cohort WHERE subject_id % 4 = 0"),
+        "eventless": site("eventless", "DELETE FROM cohort WHERE cohort_definition_id <> 4"),
+        "empty": site(
+            "empty",
+            f"INSERT INTO cohort SELECT * REPLACE ({earlier_outcome}) FROM cohort WHERE cohort_definition_id = 4",
+        ),
     }
-    study = yaml.safe_load((shared / "studies/gibleed.yaml").read_text())
-    study |= {"name": ODD, "outcomes": {ODD: study["outcomes"]["gi_bleed"]}, "learners": ["lasso"]}
-    study |= {"covariates": [*study["covariates"], "age", {"procedure_occurrence": ["any", 0]}]}
-    study |= {"samplers": ["none", {"undersample": [20, 1]}], "evaluation": {"learning_curve": [0.5]}}
+    study = {"name": ODD, "target": EVERYONE, "outcomes": {ODD: NAUSEA}}
+    study |= RIDGE | {"population": {"leaving": "no_event"}}
+    study |= {"samplers": ["none", {"undersample": [100, 1]}], "evaluation": {"learning_curve": [0.5]}}
     return plp.run(study, databases, folder / "out", quiet=True)
 
 
@@ -107,7 +116,7 @@ def listed(page):
 
 def open_model(page, database, sampler):
     page.get_by_label("Developed on").select_option(database)
-    page.locator(".filters").get_by_label("Sampler").select_option(sampler)
+    page.locator("#model-filter").get_by_label("Sampler").select_option(sampler)
     assert listed(page).count() == 1
     listed(page).get_by_role("link").press("Enter")
     page.wait_for_selector("#one-model h1")
@@ -173,7 +182,7 @@ def test_odd_names_stay_text(page):
     assert page.title() == f"{ODD}: prediction report"
     assert page.locator("#summary h1").inner_text() == ODD
     model = open_model(page, HOME, "none")
-    assert model.locator("h1").inner_text() == f"{ODD}: lasso"
+    assert model.locator("h1").inner_text() == f"{ODD}: ridge"
     assert any(text.startswith("home =</script>") for text in model.locator("svg text").all_text_contents())
     assert page.locator("main script, b").count() == 0
 
@@ -187,7 +196,7 @@ def test_tables_and_figures_can_be_saved(page, network):
     whole = pd.read_csv(saved(page.get_by_role("button", name="metrics.csv")))
     assert list(whole) == list(network.metrics)
     assert len(whole) == len(network.metrics)
-    page.locator(".filters").get_by_label("Sampler").select_option("none")
+    page.locator("#model-filter").get_by_label("Sampler").select_option("none")
     shown = pd.read_csv(saved(page.locator("#models").get_by_role("button", name="Save as CSV")))
     assert shown.Outcome.tolist() == [f"'{ODD}"] * 3
     assert saved(page.get_by_role("button", name="Save as SVG").first).read_text().startswith("<svg")
@@ -200,13 +209,16 @@ def test_a_narrow_screen_does_not_scroll_sideways(page):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_a_single_model(opened, gibleed, tmp_path):
-    results = plp.run(GI_BLEED, {"g": gibleed}, tmp_path)
+def test_a_single_model(opened, sites, tmp_path):
+    results = plp.run({"target": EVERYONE, "outcomes": {"nausea": NAUSEA}} | RIDGE, {"a": sites["site1"]}, tmp_path)
+    entries = [f"{(count + 5) // 10 * 10:,}" for count in results.table("attrition").entries]
     with opened(results.folder / "report.html") as page:
         assert "no sampled model to compare" in page.locator("#verdict").inner_text()
         assert page.locator("#sites, .problem").count() == 0
-        assert page.locator(".attrition td:nth-child(2)").all_inner_texts()[:2] == ["2,690", "2,630"]
-        assert "Diverticular disease" in page.locator("#participants [data-table] tbody").inner_text()
+        assert page.locator(".attrition td:nth-child(2)").all_inner_texts() == entries
+        strongest = results.table("covariates").name[0].split(" relative to index: ")[-1]
+        assert strongest in page.locator("#participants [data-table] tbody").inner_text()
+        assert not page.locator("#problem-filter").is_visible()
         assert "held out 25% of persons" in page.locator("#paragraph").inner_text()
         assert page.locator("#tripod .flag").count() > 8
         assert "performance by sex" in page.locator("#tripod").text_content()
@@ -221,7 +233,7 @@ def test_a_tables_report_claims_only_what_was_done(opened, tmp_path):
     table = {"outcome": "y", "predictors": {"x0": "numbers", "kind": "categories"}}
     results = plp.run({"table": table}, {"a": mixed_table(0)}, tmp_path, quiet=True)
     with opened(results.folder / "report.html") as page:
-        assert "from 2 named columns" in page.locator("#paragraph").inner_text()
+        assert "were 2 named columns" in page.locator("#paragraph").inner_text()
         assert "by sex" not in page.locator("#tripod").text_content()
         probast = page.locator("#probast").text_content()
     assert "No person is on both sides" not in probast
@@ -251,13 +263,14 @@ def test_the_verdict_follows_the_results(gain, sentence):
         [list("abcdefghijkl"), ["none", "undersample:1"], ["cv", "test"]], names=["outcome", "sampler", "split"]
     )
     metrics = keys.to_frame(index=False).assign(developed_on="a", evaluated_on="a", learner="lasso", metric="auroc")
-    metrics[["selector", "remedy"]] = "none"
+    metrics = metrics.assign(**ModelKey._field_defaults)
     metrics["value"] = 0.7 + gain * (metrics.sampler != "none") + rng.normal(0, 0.01, len(metrics))
     models = metrics.query("split == 'cv'").assign(sampling="applied")
     populations = pd.DataFrame({"database": "a", "outcome": list("abcdefghijkl"), "rows": 1000, "events": 100})
+    populations = populations.assign(**ModelKey._field_defaults)
     tables = sampling.sampling_tables({"metrics": metrics, "models": models, "populations": populations})
     choice = sampling.choice_of(tables["sampler_choices"])
-    assert sampling.verdict(tables["sampling_changes"], choice, False).startswith(sentence)
+    assert verdicts.sampling(tables["sampling_changes"], choice, False).startswith(sentence)
     cv_none, test_none, cv_sampled, test_sampled = metrics.value.to_numpy().reshape(12, 4).T
     changes = np.where(cv_sampled > cv_none, test_sampled - test_none, 0)
     assert choice.median == pytest.approx(np.median(changes))
@@ -313,6 +326,79 @@ def test_the_lab_survival_and_time_have_their_figures(opened, tmp_path):
         page.wait_for_selector("#one-model h1")
         assert "Uno\N{RIGHT SINGLE QUOTATION MARK}s C" in page.locator("#one-model").inner_text()
         look(page)
-    assert PLOTS.keys() - drawn == {"learning", "calibration_uncorrected"}
+    assert PLOTS.keys() - drawn == {"learning", "calibration_uncorrected", "covariate_sets"}
     for name in ("sampling_wins", "remedies_auprc"):
         assert plp.plot(results, name)._repr_svg_().count("<path") > 5
+
+
+def test_many_problems_are_named_filtered_and_compared(opened, sites, tmp_path):
+    study = {
+        "targets": {"all": EVERYONE, "women": {"cohort": EVERYONE, "gender": [8532], "age": [18, 120]}},
+        "outcomes": {"nausea": NAUSEA},
+        "populations": {"half": {"risk_window": [1, 180]}, "year": None},
+        "covariate_sets": {"age_sex": ["gender", "age"], "full": ["gender", "age", "condition_occurrence"]},
+    }
+    results = plp.run(study, {"a": sites["site1"]}, tmp_path, quiet=True)
+    exact = results.metrics.query("metric == 'auroc' and split == 'test'")
+    exact = exact.pivot(index=["target", "population"], columns="covariate_set", values="value").eval("full - age_sex")
+    with opened(results.folder / "report.html") as page:
+        assert "(female; aged 18 to 120)" in page.locator("#definitions").inner_text()
+        methods = page.locator("#paragraph").inner_text()
+        assert "For the covariate set age_sex, candidate predictors were gender and age." in methods
+        assert "from day 1 to day 180 after cohort entry and from day 1 to day 365" in methods
+        assert page.locator("#compared").inner_text().startswith("full against age_sex")
+        assert page.locator("#comparisons figure svg").count() == 1
+        assert page.locator("#leaders tbody tr:visible").count() == 8
+        for title, name in (("Target", "women"), ("Population", "year")):
+            page.locator("#problem-filter").get_by_label(title).select_option(name)
+        assert page.locator("#problem-filter output").inner_text() == "2 of 8 problems"
+        for items in ("#leaders tbody tr", "#model-list tbody tr", "#participants details[data-part]"):
+            assert page.locator(f"{items}:visible").count() == 2
+        value, lower, upper = numbers(
+            page.locator("#covariate_set-tests [data-metric=difference]:visible").inner_text()
+        )
+        assert value == pytest.approx(exact["women", "year"], abs=(upper - lower) / 15)
+        page.get_by_label("Covariate set").first.select_option("age_sex")
+        listed(page).get_by_role("link").click()
+        assert page.locator("#one-model h1").inner_text() == "nausea, women, year, age_sex: lasso"
+        assert (
+            "(female; aged 18 to 120), who has nausea from day 1 to day 365" in page.locator("#one-model").inner_text()
+        )
+        assert "covariate set\tfull\tAUROC" in page.locator("[data-table=paired_tests]").inner_text()
+
+
+def test_studies_and_validations_of_different_designs_are_side_by_side(tmp_path):
+    def run(name, **settings):
+        return plp.run(
+            TABLE | {"name": name, "learners": RIDGE["learners"]} | settings,
+            {"a": mixed_table(0)},
+            tmp_path / str(settings),
+            **QUIETLY,
+        )
+
+    def populations(*sources):
+        report = plp.write_report(sources, tmp_path / f"report{len(list(tmp_path.iterdir()))}")
+        rows = pd.read_csv(report.with_name("metrics.csv")).query("metric == 'auroc' and split != 'cv'")
+        return rows.groupby("population").split.agg(sorted).to_dict()
+
+    first, reseeded = run("first"), run("second", seed=1)
+    narrow = run("narrow", table=TABLE["table"] | {"ignore": "x0"})
+    apart = [
+        plp.validate(one.model_files[0], {"b": mixed_table(1)}, tmp_path / f"apart{number}", **QUIETLY)
+        for number, one in enumerate((first, reseeded, narrow))
+    ]
+    together = plp.validate([first.folder, narrow.folder], {"c": mixed_table(2)}, tmp_path / "together", **QUIETLY)
+    both = ["external", "test"]
+    assert populations(first, reseeded, *apart[:2]) == {"first": both, "second": both}
+    assert populations(first, narrow, together) == {"first": both, "narrow": both}
+    assert list(populations(apart[0], apart[2], together).values()) == [["external"] * 2] * 2
+    with pytest.raises(plp.InputError, match="have one name but are of different studies: their 'seed' differ"):
+        populations(first, run("first", seed=2))
+
+
+def test_the_page_holds_every_digit_of_a_coefficient(tmp_path):
+    results = plp.run(TABLE, {"a": mixed_table(0)}, tmp_path, **QUIETLY)
+    shared = gathered(results, None)
+    shared.tables["importance"]["importance"] = -12.3456789
+    (tmp_path / "page.html").write_text(render(shared), encoding="utf-8")
+    assert set(tables_of_report(tmp_path / "page.html")["importance"].importance) == {-12.3456789}

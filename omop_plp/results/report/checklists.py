@@ -1,12 +1,17 @@
-"""The evidence for each item of the reporting checklists, and the sample sizes that they ask about."""
+"""Gives the evidence for each item of the reporting checklists, and the sample sizes that they ask about."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
+from omop_plp._utils.grouping import grouped
+from omop_plp._utils.records import Records
 from omop_plp.evaluation import sample_size
 from omop_plp.results.report.overview import ModelSummary
 from omop_plp.results.report.wording import listed
+from omop_plp.study.model_key import PROBLEM, ProblemKey
+from omop_plp.study.problem import TableProblem
+from omop_plp.study.study import Study
 
 
 class Item(NamedTuple):
@@ -57,7 +62,7 @@ def tripod_items(said: dict[str, str], tables: dict[str, pd.DataFrame]) -> list[
         ),
         Item("16", "Development against evaluation data", "Each model's page compares the case mix.", "models"),
         Item("17-19", "Ethics, open science, and patient involvement", of("software"), open="All but the software."),
-        Item("20-21", "Participant flow, characteristics and events", "For each outcome and database.", "participants"),
+        Item("20-21", "Participant flow, characteristics and events", "For each problem and database.", "participants"),
         Item(
             "22",
             "Model specification",
@@ -75,9 +80,11 @@ def tripod_items(said: dict[str, str], tables: dict[str, pd.DataFrame]) -> list[
     ]
 
 
-def probast_items(said: dict[str, str], study: dict[str, Any]) -> list[Item]:
-    ours, is_omop = "split" in said, "table" not in study
-    knows_persons = is_omop or bool(study["table"]["id"])
+def probast_items(said: dict[str, str], study: Study) -> list[Item]:
+    is_ours = "split" in said
+    knows_persons = all(one.table.id for one in study.problems if isinstance(one, TableProblem))
+    predictors = "Every database had the same definitions."
+    predictors += " No window of records reaches into the risk window." if is_ours else ""
     return [
         Item(
             "1",
@@ -89,8 +96,7 @@ def probast_items(said: dict[str, str], study: dict[str, Any]) -> list[Item]:
         Item(
             "2",
             "Predictors",
-            ("Every database had the same definitions. " + "No window of records reaches into the risk window." * ours)
-            * is_omop,
+            predictors if study.cohort_problems else "",
             open="Whether they are recorded by the time of use.",
         ),
         Item("3", "Outcome", said["outcome"], open="Whether it is recorded alike for everyone."),
@@ -106,22 +112,25 @@ def probast_items(said: dict[str, str], study: dict[str, Any]) -> list[Item]:
         Item(
             "4.5",
             "Leakage",
-            "No person is on both sides of a split." * (ours and knows_persons),
+            "No person is on both sides of a split." if is_ours and knows_persons else "",
             open="Whether the databases share persons."
-            + " The table names no id, so also whether a person has several rows." * (not knows_persons),
+            + ("" if knows_persons else " The table names no id, so also whether a person has several rows."),
         ),
         Item("4.6", "Every step within resampling", said.get("tuning", ""), "methods"),
         Item("4.7", "Calibration, discrimination and net benefit", "All three are on each model's page.", "models"),
     ]
 
 
-def sample_sizes(populations: pd.DataFrame, leaders: list[ModelSummary]) -> list[dict[str, Any]]:
-    leader_of, rows = {(one.developed_on, one.outcome): one for one in leaders}, []
+def sample_sizes(populations: pd.DataFrame, leaders: list[ModelSummary]) -> Records:
+    """Return each population's sizes, with the rows that a development and a validation there would need."""
+    by_problem, rows = grouped(leaders, lambda one: one.key.problem), []
     for row in populations.dropna(subset=["rows", "events"]).query("0 < events < rows").to_dict("records"):
-        rate, leader = row["events"] / row["rows"], leader_of.get((row["database"], row["outcome"]))
-        aurocs = (one.at(row["database"], "auroc") for one in leaders if one.outcome == row["outcome"])
+        key, rate = ProblemKey(*(row[part] for part in PROBLEM)), row["events"] / row["rows"]
+        leader = next((one for one in by_problem.get(key, []) if one.key.developed_on == row["database"]), None)
+        aurocs = (one.at(row["database"], "auroc") for one in by_problem.get(key, []))
         auroc = next((score.value for score in aurocs if score.is_known), 0.7)
         needed = {
+            "key": key,
             "parameters": leader and leader.covariates,
             "to_develop": leader and sample_size.rows_to_develop(rate, max(leader.covariates, 1)),
             "for_auroc": sample_size.rows_for_auroc(rate, auroc),

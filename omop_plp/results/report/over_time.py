@@ -1,27 +1,24 @@
-"""Calendar time: monitored models, and the remedies on each side of a date."""
+"""Shows results by calendar time: monitored models, and the remedies on each side of a date."""
 
 from typing import NamedTuple
 
 import pandas as pd
 
 from omop_plp.results.report.overview import ModelSummary
-from omop_plp.results.report.wording import count, listed, method_of
-from omop_plp.study.model_key import MODEL, described
+from omop_plp.results.report.wording import count, listed
+from omop_plp.study.model_key import MODEL, ModelKey, described
 
 
-class Watched(NamedTuple):
+class Monitored(NamedTuple):
     model: ModelSummary
     verdict: str
 
 
-def watched(periods: pd.DataFrame, models: list[ModelSummary]) -> list[Watched]:
-    by_name = {(one.developed_on, one.outcome, one.learner, one.sampler): one for one in models}
-    found = []
-    for _, own in periods[periods.state != "baseline"].groupby(list(MODEL), sort=False):
-        first = own.iloc[0]
-        model = by_name[first.developed_on, first.outcome, method_of(first), first.sampler]
-        found.append(Watched(model, " ".join(_verdict(*site) for site in own.groupby("evaluated_on", sort=False))))
-    return found
+def monitored(periods: pd.DataFrame, models: dict[ModelKey, ModelSummary]) -> list[Monitored]:
+    return [
+        Monitored(models[key], " ".join(_verdict(*site) for site in own.groupby("evaluated_on", sort=False)))
+        for key, own in periods[periods.state != "baseline"].groupby(list(MODEL), sort=False)
+    ]
 
 
 def remedy_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:

@@ -1,29 +1,27 @@
-"""The results regrouped as they are read: models, the best of each question, and how far to trust them."""
+"""Regroups the results as the report shows them: by model, with a leading model for each problem."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass, field
 from operator import attrgetter
-from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
+from omop_plp._utils.grouping import grouped
+from omop_plp.evaluation.across_models.sampling import UNSAMPLED
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
-from omop_plp.results.report.sampling import UNSAMPLED
-from omop_plp.results.report.wording import count, fixed, listed, method_of
-from omop_plp.study.model_key import MODEL
+from omop_plp.study.model_key import METHOD, MODEL, ModelKey, described
 
-_CALIBRATED, _SLOPES = (0.8, 1.25), (0.67, 1.5)
+CALIBRATED, _SLOPES = (0.8, 1.25), (0.67, 1.5)
 _SHOWN = ("auroc", "auprc", "observed_expected", "calibration_slope")
-_names = attrgetter(*MODEL)
+_names_of = attrgetter(*MODEL)
 
 
 class Score(NamedTuple):
     value: float = math.nan
     lower: float = math.nan
     upper: float = math.nan
-    events: Any = None
+    events: int | None = None
     note: str = ""
 
     @property
@@ -34,17 +32,18 @@ class Score(NamedTuple):
 @dataclass
 class ModelSummary:
     number: int
-    developed_on: str
-    outcome: str
-    learner: str  # with its selector and remedy
-    sampler: str
-    is_repeat: bool  # its sampler changed nothing, so it is the unsampled model under another name
-    covariates: Any
+    key: ModelKey
+    is_repeat: bool  # Its sampler changed nothing, so it is the unsampled model under another name.
+    covariates: int
     scores: dict[tuple[str, str, str], Score] = field(default_factory=dict)  # by metric, split and database
     pooled: dict[str, Score] = field(default_factory=dict)
 
+    @property
+    def method(self) -> str:
+        return described(self.key._asdict(), METHOD)
+
     def own(self, metric: str, split: str = "test") -> Score:
-        return self.scores.get((metric, split, self.developed_on), Score())
+        return self.scores.get((metric, split, self.key.developed_on), Score())
 
     def at(self, database: str, metric: str) -> Score:
         return self.scores.get((metric, "external", database)) or self.scores.get((metric, "test", database), Score())
@@ -57,12 +56,17 @@ class ModelSummary:
         ]
 
     def elsewhere(self, metric: str) -> Score:
-        """Pooled, if several sites validated it."""
+        """Return the pooled estimate, or that of the only validation."""
         return self.pooled.get(metric) or next(iter(self.external(metric)), Score())
 
     def headline(self, metric: str) -> Score:
-        """On the test set, if these results have it."""
-        return self.own(metric) if ("auroc", "test", self.developed_on) in self.scores else self.elsewhere(metric)
+        """Return the first that there is of the test estimate, the pooled one and that of the largest validation."""
+        if ("auroc", "test", self.key.developed_on) in self.scores:
+            return self.own(metric)
+        pooled = self.pooled.get(metric, Score())
+        return (
+            pooled if pooled.is_known else max(self.external(metric), key=lambda one: one.events or 0, default=pooled)
+        )
 
     @property
     def is_untested(self) -> bool:
@@ -76,95 +80,69 @@ class ModelSummary:
         found = {
             "few events": auroc.events is not None and auroc.events < ENOUGH_EVENTS,
             "may be chance": auroc.lower <= 0.5,
-            "risks too high": ratio.value < _CALIBRATED[0] and ratio.upper < 1,
-            "risks too low": ratio.value > _CALIBRATED[1] and ratio.lower > 1,
+            "risks too high": ratio.value < CALIBRATED[0] and ratio.upper < 1,
+            "risks too low": ratio.value > CALIBRATED[1] and ratio.lower > 1,
             "risks too extreme": slope.value < _SLOPES[0] and slope.upper < 1,
             "risks too flat": slope.value > _SLOPES[1] and slope.lower > 1,
         }
         return [doubt for doubt, applies in found.items() if applies]
 
 
-def models_of(tables: dict[str, pd.DataFrame]) -> list[ModelSummary]:
+class Comparison(NamedTuple):
+    """A paired test of two models' AUROCs."""
+
+    model: ModelSummary
+    other: ModelSummary
+    difference: Score
+    q_value: float
+
+
+def models_of(tables: dict[str, pd.DataFrame]) -> dict[ModelKey, ModelSummary]:
     models = {
-        tuple(row[key] for key in MODEL): ModelSummary(
-            number,
-            row["developed_on"],
-            row["outcome"],
-            method_of(row),
-            row["sampler"],
-            is_repeat=row["sampling"] == "not needed",
-            covariates=row["covariates"],
-        )
+        (key := ModelKey.of(row)): ModelSummary(number, key, row["sampling"] == "not needed", row["covariates"])
         for number, row in enumerate(tables["models"].to_dict("records"))
     }
     for row in tables["metrics"][tables["metrics"].metric.isin(_SHOWN)].itertuples():
-        events = None if pd.isna(row.events) else row.events
-        score = Score(row.value, row.lower, row.upper, events, row.note)
-        models[_names(row)].scores[row.metric, row.split, row.evaluated_on] = score
+        score = Score(row.value, row.lower, row.upper, None if pd.isna(row.events) else row.events, row.note)
+        models[ModelKey(*_names_of(row))].scores[row.metric, row.split, row.evaluated_on] = score
     for row in tables["pooled"].itertuples():
-        models[_names(row)].pooled[row.metric] = Score(row.value, row.lower, row.upper)
-    return list(models.values())
+        models[ModelKey(*_names_of(row))].pooled[row.metric] = Score(row.value, row.lower, row.upper, note=row.note)
+    return models
 
 
 def leaders_of(models: list[ModelSummary]) -> list[ModelSummary]:
-    """One for each outcome and database, chosen by cross-validation: choosing by the test set would flatter it."""
-    groups = defaultdict(list)
-    for model in models:
-        groups[model.outcome, model.developed_on].append(model)
-    outcomes = list(dict.fromkeys(outcome for outcome, _ in groups))
+    """Return the best model of each problem and database in cross-validation. The test set would flatter its pick."""
 
-    def merit(model: ModelSummary) -> tuple[float, bool]:
+    def score(model: ModelSummary) -> tuple[float, bool]:
         tuned = model.own("auroc", "cv")
-        return tuned.value if tuned.is_known else 0, model.sampler == UNSAMPLED
+        return tuned.value if tuned.is_known else 0, model.key.sampler == UNSAMPLED
 
-    return sorted((max(group, key=merit) for group in groups.values()), key=lambda model: outcomes.index(model.outcome))
+    return [
+        max(group, key=score)
+        for of_problem in grouped(models, lambda one: one.key.problem).values()
+        for group in grouped(of_problem, lambda one: one.key.developed_on).values()
+    ]
 
 
 def grids_of(models: list[ModelSummary]) -> dict[str, list[ModelSummary]]:
-    """For each outcome, one model for each database and learner: the unsampled one, or else the first."""
-    chosen: dict[str, dict[tuple[str, str], ModelSummary]] = defaultdict(dict)
-    for model in models:
-        key = model.developed_on, model.learner
-        if model.sampler == UNSAMPLED or key not in chosen[model.outcome]:
-            chosen[model.outcome][key] = model
-    return {outcome: list(own.values()) for outcome, own in chosen.items()}
+    """Return each outcome's models. Of those that differ only by sampler, it keeps the unsampled or the first."""
+    groups = grouped(models, lambda one: one.key._replace(sampler="")).values()
+    return grouped(
+        (min(own, key=lambda one: one.key.sampler != UNSAMPLED) for own in groups), lambda one: one.key.outcome
+    )
 
 
-def trust(leaders: list[ModelSummary]) -> str:
-    if not (aurocs := [one.headline("auroc").value for one in leaders if one.headline("auroc").is_known]):
-        if any(one.is_untested for one in leaders):
-            return (
-                "These results do not say. The study kept no test rows, and the best of many cross-validated scores "
-                "flatters. For an honest estimate, set 'outer_folds' in the split."
+def comparisons_of(tests: pd.DataFrame, models: dict[ModelKey, ModelSummary]) -> dict[str, list[Comparison]]:
+    """Return the paired tests, by the part of the key in which their models differ."""
+    return {
+        part: [
+            Comparison(
+                model := models[ModelKey(*_names_of(row))],
+                models[model.key._replace(**{part: row.against})],
+                Score(row.value, row.lower, row.upper),
+                row.q_value,
             )
-        return "These results do not say: no model has an estimate that may be shown."
-    doubts = list(dict.fromkeys(doubt for one in leaders for doubt in one.doubts))
-    if len(leaders) == 1:
-        auroc, ratio = (leaders[0].headline(metric) for metric in ("auroc", "observed_expected"))
-        interval = "" if math.isnan(auroc.lower) else f" ({fixed(auroc.lower, 2)} to {fixed(auroc.upper, 2)})"
-        calibration = f", and observed over expected events is {fixed(ratio.value, 2)}" if ratio.is_known else ""
-        return f"On rows that it did not see, its AUROC is {fixed(auroc.value, 2)}{interval}{calibration}." + (
-            f" Take care: {listed(doubts)}." if doubts else ""
-        )
-    doubtful = sum(bool(one.doubts) for one in leaders)
-    return (
-        f"On rows that they did not see, the {len(leaders)} leading models have AUROCs from {fixed(min(aurocs), 2)} to "
-        f"{fixed(max(aurocs), 2)}. "
-        + (f"Take care with {doubtful} of them, as flagged below." if doubts else "None is flagged.")
-    )
-
-
-def reach(leaders: list[ModelSummary]) -> str:
-    pairs = [(one.own("auroc").value, score.value) for one in leaders for score in one.external("auroc")]
-    if not pairs:
-        return "Only in the database where it was developed, so far: no other has given an estimate."
-    ratios = [score.value for one in leaders for score in one.external("observed_expected")]
-    tested = [own for own, _ in pairs if not math.isnan(own)]
-    calibrated = sum(_CALIBRATED[0] <= ratio <= _CALIBRATED[1] for ratio in ratios)
-    return (
-        f"In {count(len(pairs), 'validation')} on other databases, the median AUROC is "
-        f"{fixed(median(there for _, there in pairs), 2)}"
-        + (f", against {fixed(median(tested), 2)} at home." if tested else ".")
-        + f" Observed over expected events is from {_CALIBRATED[0]} to {_CALIBRATED[1]} in {calibrated} of them."
-        * bool(ratios)
-    )
+            for row in own.itertuples()
+        ]
+        for part, own in tests.groupby("differs_in")
+    }

@@ -1,23 +1,27 @@
-"""report.html: one file that needs no network. It is made from aggregates alone, so it may leave a site."""
+"""Writes report.html: one file that needs no network. It is made from aggregates alone, so it may leave a site."""
 
 import base64
 import gzip
 from concurrent.futures import ThreadPoolExecutor
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from omop_plp._utils.grouping import grouped
 from omop_plp._utils.rounding import significant
 from omop_plp._utils.spreadsheets import frame_to_csv
-from omop_plp.results.report import checklists, methods, over_time, overview, ranking, sampling, wording
+from omop_plp.evaluation.across_models.paired import CLEAR_Q, paired_tables
+from omop_plp.evaluation.across_models.ranking import ranking_tables
+from omop_plp.evaluation.across_models.sampling import choice_of, sampling_tables
+from omop_plp.results.report import checklists, methods, over_time, overview, problems, verdicts, wording
 from omop_plp.results.report.plots import PLOTS, tables_of
 from omop_plp.results.report.plots.drawing import drawing_script
-from omop_plp.results.report.problems import problems_of
+from omop_plp.results.report.skipped import skipped_tasks
 from omop_plp.results.sharing.aggregates import Aggregates
 from omop_plp.results.tables import POPULATION
 from omop_plp.study.model_key import MODEL
@@ -25,62 +29,81 @@ from omop_plp.study.model_key import MODEL
 OPENING = "<!DOCTYPE html>\n<!-- Written by omop-plp. -->"
 
 
+class _Packed(NamedTuple):
+    numbers: list[str]  # the columns that hold numbers
+    content: str
+
+
 def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
+    """Return the shared tables, and those that the report works out from them."""
     tables = shared.tables
-    return tables | sampling.sampling_tables(tables) | ranking.ranking_tables(tables) | over_time.remedy_tables(tables)
+    derived = sampling_tables(tables) | ranking_tables(tables) | paired_tables(tables["pairs"])
+    return tables | derived | over_time.remedy_tables(tables)
 
 
-def render(shared: Aggregates) -> str:
+def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) -> str:
+    """Return the page. A caller that already has the `report_tables` can give them."""
     with ThreadPoolExecutor(1) as helper:
         library = helper.submit(drawing_script)
-        tables = report_tables(shared)
-        models, said = overview.models_of(tables), methods.sentences_of(shared)
-        leaders, choice = overview.leaders_of(models), sampling.choice_of(tables["sampler_choices"])
+        study, tables = shared.study, tables or report_tables(shared)
+        names, by_key = wording.ProblemNames([one.key for one in study.problems]), overview.models_of(tables)
+        models = sorted(by_key.values(), key=lambda one: names.number(one.key))
+        leaders, choice = overview.leaders_of(models), choice_of(tables["sampler_choices"])
+        said, population_of = methods.sentences_of(shared), attrgetter(*POPULATION)
+        steps = grouped(tables["attrition"].itertuples(), population_of)
         context = {
             "about": shared.about,
-            "study": (study := methods.as_written(shared.study)),
+            "study": study,
+            "problems": problems,
             "tables": tables,
-            "population_key": list(POPULATION),
-            "key_of": attrgetter(*POPULATION),
             "models": models,
             "leaders": leaders,
             "grids": overview.grids_of(models),
-            "trust": overview.trust(leaders),
-            "reach": overview.reach(leaders),
-            "verdict": sampling.verdict(tables["sampling_changes"], choice, len(tables["sampling_ranks"]) > 0),
+            "comparisons": overview.comparisons_of(tables["comparisons"], by_key),
+            "clear_q": CLEAR_Q,
+            "populations": [(row, steps[population_of(row)]) for row in tables["populations"].itertuples()],
+            "verdicts": verdicts,
+            "verdict": verdicts.sampling(tables["sampling_changes"], choice, len(tables["sampling_ranks"]) > 0),
             "choice": choice,
-            "ranking": ranking.verdict(tables["sampling_ranks"]),
-            "watched": over_time.watched(tables["periods"], models),
-            "problems": problems_of(tables["skipped"]),
-            "has_external": bool((tables["metrics"].split == "external").any()),
+            "monitored": over_time.monitored(tables["periods"], by_key),
+            "skipped": skipped_tasks(tables["skipped"], names),
+            "has_external": shared.has_external,
             "is_evaluated": len(tables["metrics"]) > 0 or not len(tables["periods"]),
             "said": said,
             "tripod": checklists.tripod_items(said, tables),
             "probast": checklists.probast_items(said, study),
             "sizes": checklists.sample_sizes(tables["populations"], leaders),
             "plots": {name: {"spec": spec, "tables": tables_of(spec)} for name, spec in PLOTS.items()},
-            "packed": {name: _packed(name, tables, name not in shared.tables) for name in tables},
+            "problem_list": {
+                "parts": names.parts,
+                "problems": [one.key._asdict() | {"question": problems.question(one)} for one in study.problems],
+            },
+            "packed": {name: _packed(name, tables, name in (*shared.tables, "paired_tests")) for name in tables},
         }
-        page = _environment().get_template("page.html")
-        return OPENING + page.render(context, library=Markup(library.result()))
+        environment = _environment()
+        environment.globals["names"] = names
+        return OPENING + environment.get_template("page.html").render(context, library=Markup(library.result()))
 
 
-def _packed(name: str, tables: dict[str, pd.DataFrame], is_of_all: bool) -> dict[str, Any]:
-    """A table as compressed CSV. Each line starts with the number of its model or population, and those of one number
-    are adjacent, so that the page can read one model's rows without parsing the rest."""
+def _packed(name: str, tables: dict[str, pd.DataFrame], is_read_in_parts: bool) -> _Packed:
+    """Return a table as compressed CSV.
+
+    Each line starts with the number of its model or population, and the lines of one number are adjacent, so that the
+    page can read one model's rows without parsing the rest.
+    """
     table, part = tables[name], np.zeros(len(tables[name]), int)
     for owner, keys in (("models", list(MODEL)), ("populations", list(POPULATION))):
-        if set(keys) <= set(table) and not is_of_all:
+        if set(keys) <= set(table) and is_read_in_parts:
             part = pd.MultiIndex.from_frame(tables[owner][keys]).get_indexer(pd.MultiIndex.from_frame(table[keys]))
-    floats = table.select_dtypes(float)
-    # Short numbers are quicker to write and to pack.
+    # Short numbers are quicker to write and to pack, but a model's coefficients must give its risks.
+    floats = {} if name == "importance" else table.select_dtypes(float)
     short = table.assign(**{column: significant(floats[column], 6) for column in floats})
     if "name" in table or "item" in table:
         short = short.replace({"name": r"[\r\n]", "item": r"[\r\n]"}, " ", regex=True)
     short.insert(0, "part", part)
     text = frame_to_csv(short.sort_values("part", kind="stable"))
     numbers = [column for column in table.select_dtypes("number") if column != "covariate_id"]
-    return {"numbers": numbers, "content": base64.b64encode(gzip.compress(text, 3, mtime=0)).decode()}
+    return _Packed(numbers, base64.b64encode(gzip.compress(text, 3, mtime=0)).decode())
 
 
 def _environment() -> Environment:

@@ -1,14 +1,13 @@
-"""Numbers and settings as a reader would say them."""
+"""Writes numbers, lists and names for the reader."""
 
 import math
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any
 
-import pandas as pd
+from omop_plp.study.model_key import PROBLEM, ProblemKey, varying_parts
 
-from omop_plp.study.model_key import described
-
-_ANCHORS = {"cohort_start": "cohort entry", "cohort_end": "cohort exit"}
+_problem_of = attrgetter(*PROBLEM)
 
 
 def count(number: int, noun: str = "") -> str:
@@ -24,56 +23,52 @@ def signed(value: float) -> str:
 
 
 def significant(value: float, digits: int = 3) -> str:
-    """For what calibrates with the event rate, where fixed places would print only zeros."""
+    """Return a number with this many significant digits. With fixed places, a rare event's rate would read as 0."""
     if not value or not math.isfinite(value):
         return f"{value:g}"
     return fixed(value, min(max(digits - 1 - math.floor(math.log10(abs(value))), 0), 8))
 
 
-def share(part: float, whole: float = 1) -> str:
-    if not whole:
-        return "\N{EN DASH}"
-    percent = 100 * part / whole
+def share(part: float) -> str:
+    percent = 100 * part
     return f"{fixed(percent, 1) if percent >= 1 else significant(percent, 2)}%"
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], conjunction: str = "and") -> str:
     *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
-def method_of(model: dict[str, Any]) -> str:
-    """All of a recipe but its sampler."""
-    return described(model, ("learner", "selector", "remedy"))
+def in_words(name: str) -> str:
+    return name.replace("_", " ")
 
 
-def methods_of(models: pd.DataFrame) -> pd.Series:
-    return pd.Series(map(method_of, models.to_dict("records")), models.index, dtype=str)
+class ProblemNames:
+    """Names a report's problems by their outcome, and by whichever other parts differ between them.
 
+    Its methods take a key, or any row that has a key's columns as attributes.
+    """
 
-def risk_window(study: dict[str, Any]) -> str:
-    if table := study.get("table"):
-        return f"by {study['survival']['horizon']:g} in '{table['time']}'" if study["survival"] else "as recorded"
-    population = study["population"]
-    first, last = population["risk_window"]
-    start, end = _ANCHORS[population["start_anchor"]], _ANCHORS[population["end_anchor"]]
-    since = "" if start == end else f" after {start}"
-    cut = " (or cohort exit, if sooner)" * population["restrict_to_cohort_end"]
-    return f"from day {first}{since} to day {last} after {end}{cut}"
+    def __init__(self, keys: list[ProblemKey]) -> None:
+        self.keys, self.varying = keys, varying_parts(keys)
+        self.parts = [part for part in PROBLEM if part == "outcome" or part in self.varying]
+        self._numbers = {key: number for number, key in enumerate(keys)}
 
+    def cells(self, row: object) -> list[str]:
+        return [getattr(row, part) for part in self.parts]
 
-def covariate_families(covariates: list[dict[str, dict[str, Any]]]) -> str:
-    names = []
-    for entry in covariates:
-        for family, settings in entry.items():
-            window = settings.get("window")
-            first, last = (day if day is None else fixed(day, 0) for day in window or (None, None))
-            days = f" (days {first} to {last})" if first else f" (up to day {last})" if last else ""
-            names.append(settings.get("called", family.replace("_", " ")) + days)
-    return listed(names or ["no covariates"])
+    def name(self, row: object) -> str:
+        return ", ".join(self.cells(row))
+
+    def number(self, row: object) -> int:
+        """Return the problem's place in the list, by which the page filters."""
+        return self._numbers.get(ProblemKey(*_problem_of(row)), -1)
+
+    def choices(self, part: str) -> list[str]:
+        return list(dict.fromkeys(getattr(key, part) for key in self.keys))
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "counted": count,
-    **{function.__name__: function for function in (fixed, signed, significant, share, listed, risk_window)},
+    **{function.__name__: function for function in (fixed, signed, significant, share, listed, in_words)},
 }

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from omop_plp.results.tables import ESTIMATE, EVALUATION, RATES, TABLES, in_file_order
-from omop_plp.study.model_key import MODEL
+from omop_plp.results.about import SharedAbout
+from omop_plp.results.tables import EVALUATION, RATES, TABLES, in_file_order
 from omop_plp.study.study import Study
 
 if TYPE_CHECKING:
@@ -19,6 +19,10 @@ _CURVE = ("risk_from", "predicted", "predicted_uncorrected", "observed", "lower"
 # Each table's columns, and what it holds. A column that is not named here cannot leave.
 SHARED: dict[str, tuple[dict[str, Any], str]] = {
     "metrics": (TABLES["metrics"], "each model's performance, with intervals"),
+    "rounding": (
+        EVALUATION | {"metric": str, "value_margin": float, "error_margin": float},
+        "how far rounding may have moved each estimate that is pooled, and its standard error as a share",
+    ),
     "curves": (
         EVALUATION | {"rows": "Int64", "events": "Int64"} | dict.fromkeys(_CURVE, float),
         "groups of predicted risk, and the result of flagging each group and those above it",
@@ -36,12 +40,12 @@ SHARED: dict[str, tuple[dict[str, Any], str]] = {
     ),
     "absent": (TABLES["absent"], "a model's covariates that nobody at a validation site has, and their weight"),
     "updates": (TABLES["updates"], "performance after a model was recalibrated to a site"),
-    "models": (_without("models", "file", "rarest_covariate", "fewest_people"), "one row for each model"),
-    "importance": (TABLES["importance"], "each model's strongest covariates"),
+    "models": (_without("models", "file", "rarest_covariate", "fewest_people", "rounded"), "one row for each model"),
+    "importance": (TABLES["importance"], "each linear model's coefficients, or else its strongest covariates"),
     "tuning": (TABLES["tuning"], "the settings that were tried"),
     "permutation": (TABLES["permutation"], "what an automatic search's model loses when a covariate is shuffled"),
     "overlap": (TABLES["overlap"], "how many of their strongest covariates two families of models share"),
-    "pairs": (TABLES["pairs"], "paired tests between samplers"),
+    "pairs": (TABLES["pairs"], "paired tests between covariate sets, learners and samplers"),
     "agreement": (TABLES["agreement"], "how alike the covariates are that were selected under two samplers"),
     "periods": (_without("periods", "persons"), "a monitored model's risks and performance in each period"),
     "shifts": (_without("shifts", "having"), "how its covariates differ from the development data in each period"),
@@ -57,13 +61,16 @@ SHARED: dict[str, tuple[dict[str, Any], str]] = {
     "skipped": (TABLES["skipped"], "the tasks that were skipped or failed"),
 }
 SHARED = {name: (in_file_order(name, columns), about) for name, (columns, about) in SHARED.items()}
-POOLED = MODEL | {"metric": str, "sites": int} | ESTIMATE
-POOLED |= dict.fromkeys(("prediction_lower", "prediction_upper", "tau", "i_squared"), float)
+# The start of the note on an estimate that may not be shown.
+WITHHELD = "withheld"
 
 
 @dataclass(frozen=True)
 class Aggregates:
     study: Study
-    # The study's name, the databases, each one's minimum cell count, the versions, and what was withheld.
-    about: dict[str, Any]
+    about: SharedAbout
     tables: dict[str, "pd.DataFrame"]
+
+    @property
+    def has_external(self) -> bool:
+        return bool((self.tables["metrics"].split == "external").any())

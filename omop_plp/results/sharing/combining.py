@@ -1,18 +1,18 @@
-"""Several sites' aggregates as one set, with each model pooled over its validations."""
+"""Joins several sites' aggregates into one set, and pools each model over its validations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
-import numpy as np
 import pandas as pd
 
 from omop_plp._utils.errors import InputError
+from omop_plp.evaluation.across_models.pooled import POOLED, pooled_table
 from omop_plp.evaluation.metrics import METRICS
-from omop_plp.evaluation.pooling import pool
-from omop_plp.results.sharing.aggregates import POOLED, SHARED, Aggregates
-from omop_plp.results.sharing.estimates import POOLED_STEP, USUAL_STEP
+from omop_plp.results.sharing.aggregates import SHARED, WITHHELD, Aggregates
+from omop_plp.results.sharing.disclosure.estimates import POOLED_STEP, USUAL_STEP
+from omop_plp.results.sharing.side_by_side import have_one_fit, with_distinct_problems
 from omop_plp.results.tables import EVALUATION, POPULATION, in_file_order
-from omop_plp.study.comparison import differing_part, first_difference
+from omop_plp.study.comparison import first_difference
 from omop_plp.study.model_key import MODEL, described
 
 # The metrics that tell two sites apart, with their steps in standard errors. Two sites of one size could agree on
@@ -26,9 +26,10 @@ _ENOUGH_TO_TELL = 5
 
 
 def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregates:
-    for (label, one), (other_label, other) in combinations(zip(labels, parts, strict=False), 2):
-        if problem := _conflict(one, other):
-            raise InputError(f"{label} and {other_label} {problem}")
+    """Return the parts as one set of aggregates. Raise InputError, with their labels, if two contradict each other."""
+    _refuse(_different_studies, parts, labels)
+    parts = with_distinct_problems(parts)
+    _refuse(_conflict, parts, labels)
     # A site's own account of a model or a population comes before what a validation says of it.
     ordered = sorted(parts, key=lambda part: part.tables["populations"].training_rows.isna().all())
     tables = {name: pd.concat([part.tables[name] for part in parts], ignore_index=True) for name in SHARED}
@@ -37,37 +38,58 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     tables["notes"] = tables["notes"].drop_duplicates()
     # A site that is sent its own models skips them, which is no news to anyone.
     tables["skipped"] = tables["skipped"].query("cause != 'trained_here'")
-    tables["pooled"] = _pooled(tables["metrics"])
-    leading = max(parts, key=lambda part: part.about["is_whole_study"])
-    problems = {one.key: one for part in (*parts, leading) for one in part.study.problems}
-    about = leading.about | {
-        "databases": list(dict.fromkeys(name for part in parts for name in part.about["databases"])),
-        "min_cell_count": dict(
-            sorted((pair for part in parts for pair in part.about["min_cell_count"].items()), key=lambda pair: -pair[1])
-        ),
-        "withheld": list(dict.fromkeys(line for part in parts for line in part.about["withheld"])),
+    tables["pooled"] = _pooled(tables)
+    leading = max(parts, key=lambda part: part.about.is_whole_study)
+    problems = {one.key: one for part in (leading, *parts) for one in part.study.problems}
+    whole = [part for part in parts if part.about.is_whole_study]
+    is_one_study = not any(first_difference(part.study, leading.study) for part in whole[1:])
+    minimums = (pair for part in parts for pair in part.about.min_cell_count.items())
+    changes = {
+        "study": leading.about.study if is_one_study else "; ".join(dict.fromkeys(part.about.study for part in whole)),
+        "is_whole_study": leading.about.is_whole_study and is_one_study,
+        "databases": list(dict.fromkeys(name for part in parts for name in part.about.databases)),
+        "min_cell_count": dict(sorted(minimums, key=lambda pair: -pair[1])),
+        "withheld": list(dict.fromkeys(line for part in parts for line in part.about.withheld)),
     }
-    return Aggregates(leading.study.of_problems(list(problems.values())), about, tables)
+    study = leading.study.of_problems(list(problems.values()))
+    return Aggregates(study, leading.about.model_copy(update=changes), tables)
+
+
+def _refuse(
+    fault_of: Callable[[Aggregates, Aggregates], str | None], parts: Sequence[Aggregates], labels: Sequence[str]
+) -> None:
+    for (label, one), (other_label, other) in combinations(zip(labels, parts, strict=False), 2):
+        if fault := fault_of(one, other):
+            raise InputError(f"{label} and {other_label} {fault}")
+
+
+def _different_studies(one: Aggregates, other: Aggregates) -> str | None:
+    """Studies with different names are set side by side. One name for two studies is more likely a mistake."""
+    if bool(one.study.cohort_problems) != bool(other.study.cohort_problems):
+        return "are of a study on OMOP and a study on a plain table. Report on each alone."
+    have_one_name = one.about.is_whole_study and other.about.is_whole_study and one.about.study == other.about.study
+    if have_one_name and (setting := first_difference(one.study, other.study)):
+        return (
+            f"have one name but are of different studies: their '{setting}' differ. Run the same study at both, or "
+            "give each study its own name to set them side by side."
+        )
+    return None
 
 
 def _conflict(one: Aggregates, other: Aggregates) -> str | None:
-    theirs_by_key = {problem.key: problem for problem in other.study.problems}
-    differing = (differing_part(own, theirs_by_key[own.key]) for own in one.study.problems if own.key in theirs_by_key)
-    are_whole = one.about["is_whole_study"] and other.about["is_whole_study"]
-    if setting := first_difference(one.study, other.study) if are_whole else next(filter(None, differing), None):
-        return f"are of different studies: their '{setting}' differ. Report on each study alone."
     ours, theirs = (part.tables["metrics"].query("metric == 'brier'") for part in (one, other))
-    developers = [set(part.tables["populations"].dropna(subset="training_rows").database) for part in (one, other)]
-    if twice := {*ours.merge(theirs, on=list(EVALUATION)).evaluated_on, *set.intersection(*developers)}:
+    developed = (part.tables["populations"].dropna(subset="training_rows") for part in (one, other))
+    if twice := {
+        *ours.merge(theirs, on=list(EVALUATION)).evaluated_on,
+        *pd.merge(*developed, on=list(POPULATION)).database,
+    }:
         return f"both hold results of the site '{min(twice)}'. Keep the later one."
     if len(again := one.tables["periods"].merge(other.tables["periods"], on=[*MODEL, "evaluated_on"])):
         return f"both monitor one model at the site '{again.evaluated_on.iloc[0]}'. Keep the later one."
     if names := _twins(one.tables["metrics"], other.tables["metrics"]):
         return f"hold the same results, so '{names[0]}' and '{names[1]}' are one site under two names. Keep one."
     both = one.tables["models"].merge(other.tables["models"], on=list(MODEL))
-    # A site may send only the start of a model's checksum.
-    differs = [not (x.startswith(y) or y.startswith(x)) for x, y in zip(both.fit_x, both.fit_y, strict=True)]
-    if len(refitted := both.loc[differs]):
+    if len(refitted := both.loc[[not is_same for is_same in have_one_fit(both)]]):
         name = described(refitted.iloc[0])
         return f"describe different models called '{name}'. Validate the later one again."
     return None
@@ -94,18 +116,9 @@ def _first_accounts(tables: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame
     return joined[joined.part == joined.groupby(keys).part.transform("min")].drop(columns="part")
 
 
-def _pooled(metrics: pd.DataFrame) -> pd.DataFrame:
-    """A site where a metric cannot be estimated is left out of that metric."""
-    rows = []
-    scales = {name: one.pooled_on for name, one in METRICS.items() if one.pooled_on}
-    for metric, (onto, slope, back, _) in scales.items():
-        usable = metrics[(metrics.metric == metric) & (metrics.split == "external") & (metrics.standard_error > 0)]
-        with np.errstate(all="ignore"):
-            given = usable.value.to_numpy()
-            values, variances = onto(given), (slope(given) * usable.standard_error.to_numpy()) ** 2
-        for names, sites in usable.groupby(list(MODEL), sort=False).indices.items():
-            if len(sites := sites[np.isfinite(values[sites])]) > 1:
-                *on_scale, tau, i_squared = pool(values[sites], variances[sites])
-                with np.errstate(over="ignore"):
-                    rows.append([*names, metric, len(sites), *back(np.array(on_scale)), tau, i_squared])
-    return pd.DataFrame(rows, columns=list(POOLED)).astype(POOLED)[list(in_file_order("pooled", POOLED))]
+def _pooled(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    estimates = tables["metrics"].query("split == 'external'").merge(tables["rounding"], how="left")
+    # An export of an earlier format has exact estimates.
+    estimates = estimates.fillna({"value_margin": 0, "error_margin": 0})
+    pooled = pooled_table(estimates.assign(is_withheld=estimates.note.str.startswith(WITHHELD)))
+    return pooled[list(in_file_order("pooled", POOLED))]

@@ -1,12 +1,11 @@
-"""A site's aggregates as one file that its governance officer can read."""
+"""Writes and reads a site's aggregates as one file that its governance officer can read."""
 
 import json
 from functools import partial
 from pathlib import Path
 
-from pydantic import BaseModel, Field, PositiveInt
-
 from omop_plp._utils.spreadsheets import frame_to_csv
+from omop_plp.results.about import SharedAbout
 from omop_plp.results.folder import read_table
 from omop_plp.results.sharing.aggregates import SHARED, Aggregates
 from omop_plp.results.sharing.archive import Archive, write_archive
@@ -15,29 +14,19 @@ from omop_plp.study.stored_formats import FORMAT_VERSION
 KIND = "export"
 
 
-class _About(BaseModel):
-    study: str
-    seed: int
-    databases: list[str] = Field(min_length=1)
-    is_whole_study: bool
-    versions: dict[str, str]
-    min_cell_count: dict[str, PositiveInt] = Field(min_length=1)
-    withheld: list[str]
-
-
 def write_export(shared: Aggregates, to: Path) -> None:
     members = [
         ("README.txt", _readme(shared).encode()),
         ("study.json", json.dumps(shared.study.resolved(), indent=1).encode()),
         *((f"{name}.csv", frame_to_csv(shared.tables[name])) for name in SHARED),
     ]
-    write_archive(to, {"format": f"omop-plp {KIND}", "version": FORMAT_VERSION, **shared.about}, members)
+    write_archive(to, {"format": f"omop-plp {KIND}", "version": FORMAT_VERSION, **shared.about.model_dump()}, members)
 
 
 def read_export(path: Path) -> Aggregates:
     archive = Archive(path, KIND, FORMAT_VERSION)
     with archive.faults():
-        about = _About.model_validate(archive.manifest).model_dump()
+        about = SharedAbout.model_validate(archive.manifest)
     version = archive.manifest["version"]
     tables = {
         name: read_table(name, columns, version, partial(archive.read, f"{name}.csv"), f"{name}.csv in {path}")
@@ -49,12 +38,12 @@ def read_export(path: Path) -> Aggregates:
 def _readme(shared: Aggregates) -> str:
     about = shared.about
     lines = [
-        f"Results of the study '{about['study']}' from: {', '.join(about['databases'])}",
+        f"Results of the study '{about.study}' from: {', '.join(about.databases)}",
         "",
         "This file holds aggregates only. It has no person's id, date, record or risk, no model, and no address,",
         "password or path. Its tables are plain CSV.",
         "",
-        *(f"The minimum cell count of {database} is {count}." for database, count in about["min_cell_count"].items()),
+        *(f"The minimum cell count of {database} is {count}." for database, count in about.min_cell_count.items()),
         "- Every count of people or entries is rounded to a multiple of the minimum. One that may be smaller is blank.",
         "- The sizes of a split, event rates, shares and curves are worked out from the rounded counts.",
         "- Every other figure has only the digits that its standard error warrants.",
@@ -67,7 +56,7 @@ def _readme(shared: Aggregates) -> str:
         "  manifest.json: versions and checksums",
         *(f"  {name}.csv: {about_table}" for name, (_, about_table) in SHARED.items()),
         "",
-        "Also withheld:" if about["withheld"] else "Nothing else was withheld.",
-        *(f"  {line}" for line in about["withheld"]),
+        "Also withheld:" if about.withheld else "Nothing else was withheld.",
+        *(f"  {line}" for line in about.withheld),
     ]
     return "\n".join([*lines, ""])

@@ -139,6 +139,6 @@ def _checksum_of(file: Path) -> str:
 
 def _command_of(path: Path) -> str | None:
     try:
-        return Results(path).run.get("command")
+        return Results(path).about.command
     except InputError:  # nothing finished there, or a damaged file that this run will write again
         return None

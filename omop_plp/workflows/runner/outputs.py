@@ -15,6 +15,7 @@ from omop_plp._utils.records import Records, Row
 from omop_plp._utils.spreadsheets import rows_to_csv
 from omop_plp.models.assessment.results import ValidationResult
 from omop_plp.results import folder as results
+from omop_plp.results.about import About
 from omop_plp.results.tables import TABLES
 from omop_plp.study.model_key import ModelKey, varying_parts
 from omop_plp.study.skipping import Skip
@@ -110,7 +111,6 @@ class Outputs:
 
     def _run(self, contents: Mapping[str, Callable[[], bytes]]) -> bytes:
         run = {
-            "format": results.FORMAT,
             "version": FORMAT_VERSION,
             "study": self.study.name,
             "seed": self.study.seed,
@@ -120,6 +120,7 @@ class Outputs:
             "versions": versions(),
             "checksums": {name: results.checksum(content()) for name, content in contents.items()},
         }
+        run = About.model_validate(run).model_dump(exclude_none=True)
         return json.dumps(run | {"checksum": digest(run)}, indent=2).encode()
 
     @cached_property

@@ -75,7 +75,20 @@ def _remedies(metric: str, title: str) -> Spec:
     return plot(intervals("remedies", x, ends, **rows, **by("remedies", "group", "shape")), **ROWS)
 
 
+def _comparisons(part: str) -> Spec:
+    steps: list[Spec] = [
+        {"filter": f"datum.differs_in == '{part}'"},
+        {"calculate": "datum.compared + ' against ' + datum.against", "as": "pair"},
+    ]
+    pair = {"field": "pair", "type": "nominal", "legend": {"columns": 1, "labelLimit": 300}}
+    x, y = axis("value", "Difference in test AUROC"), _SAMPLER_ROWS["y"] | {"field": "outcome"}
+    points = layer("comparisons", {"type": "point", "size": 25}, *steps, x=x, y=y, color=pair, shape=pair)
+    return plot([guide("x", 0), points])
+
+
 PLOTS = {
+    "covariate_sets": _comparisons("covariate_set"),
+    "learners": _comparisons("learner"),
     "sampling_test": plot(_changes("auroc", "Change in test AUROC", "test"), **ROWS),
     "sampling_external": plot(_changes("auroc", "Change in external AUROC", "external"), **ROWS),
     "sampling_max_f1": plot(_changes("max_f1", "Change in test maximum F1", "test"), **ROWS),

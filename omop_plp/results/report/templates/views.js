@@ -1,4 +1,4 @@
-// Filling tables and plots, the list of models, and moving between the report and one model's page.
+// Filling tables and plots, and moving between the report and one model's page.
 const PLOTS = JSON.parse(document.getElementById("plots").textContent);
 const METRICS = {
   auroc: "AUROC", harrell_c: "Harrell’s C", uno_c: "Uno’s C", auprc: "AUPRC", event_rate: "Event rate", max_f1: "Maximum F1", observed_expected: "Observed/expected",
@@ -7,7 +7,7 @@ const METRICS = {
   brier_scaled: "Scaled Brier score", observed_expected_uncorrected: "Observed/expected before the correction",
   calibration_slope_uncorrected: "Slope before the correction", brier_uncorrected: "Brier score before the correction",
 };
-const FIRST_ROWS = 15, LIST_STEP = 50, ERRORS_ONLY = 1;
+const FIRST_ROWS = 15, ERRORS_ONLY = 1;
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -84,7 +84,7 @@ async function fillTable(place, part, isSampled) {
   if (place.dataset.table === "tuning") rows.sort((a, b) => (b.chosen === "True") - (a.chosen === "True") || b.cv_auroc - a.cv_auroc);
   const columns = JSON.parse(place.dataset.columns);
   const build = (own, shown) => tableOf(columns, own.map((row) => columns.map((column) => cellOf(row, column))), shown);
-  if (!place.dataset.by) return place.append(...build(rows, place.closest("#sampling, #remedies") ? rows.length : FIRST_ROWS));
+  if (!place.dataset.by) return place.append(...build(rows, place.closest("#sampling, #remedies") && place.dataset.table !== "imbalance" ? rows.length : FIRST_ROWS));
   place.append(...groupsOf(rows, place.dataset.by).map(([where, own], number) => make("details", { open: !number }, make("summary", {}, where), ...build(own, place.dataset.table === "periods" ? own.length : place.dataset.by === "period" ? FIRST_ROWS : 2 * FIRST_ROWS))));
 }
 
@@ -115,10 +115,11 @@ async function modelPage(number) {
   if (!model) return null;
   const page = make("div", {}, document.getElementById("model-page").content.cloneNode(true));
   const isSampled = model.sampling === "applied";
-  page.querySelector("h1").append(`${model.outcome}: ${[model.learner, model.selector, model.remedy, model.sampler].filter((step) => step !== "none").join(", ")}`);
+  page.querySelector("h1").append(`${PARTS.map((part) => model[part]).join(", ")}: ${[model.learner, model.selector, model.remedy, model.sampler].filter((step) => step !== "none").join(", ")}`);
   const size = model.training_rows == null ? "" : `, from ${NUMBERS.count(model.training_rows)} rows with ${model.training_events?.toLocaleString("en") ?? "few"} events`;
   const sampling = { applied: " Its risks are corrected for the sampling.", "not needed": " The data already met the ratio, so it is the unsampled model." };
-  page.querySelector(".question").append(`Developed on ${model.developed_on}${size}. Covariates used: ${NUMBERS.count(model.covariates)}.${sampling[model.sampling] ?? ""}`);
+  page.querySelector(".question").append(PROBLEMS.find((problem) => PARTS.every((part) => problem[part] === model[part]))?.question ?? "");
+  page.querySelector(".development").append(`Developed on ${model.developed_on}${size}. Covariates used: ${NUMBERS.count(model.covariates)}.${sampling[model.sampling] ?? ""}`);
   if (!isSampled) page.querySelector("[data-plot=calibration_uncorrected]").remove();
   if (!(await rowsOf("metrics", number)).some((row) => row.split === "external")) page.querySelector("[data-needs-external]").remove();
   await fill(page, number, isSampled);
@@ -134,6 +135,7 @@ async function route() {
   const whole = document.getElementById("whole"), one = document.getElementById("one-model"), wasOnModel = whole.hidden;
   if (page && !wasOnModel) opener = document.activeElement;
   one.replaceChildren(page || "");
+  document.body.classList.toggle("on-model", Boolean(page));
   [whole.hidden, one.hidden] = [Boolean(page), !page];
   if (page) {
     page.querySelector("h1").focus();
@@ -145,37 +147,6 @@ async function route() {
   else if (wasOnModel) target?.scrollIntoView();
 }
 
-function manageList() {
-  const table = document.getElementById("model-list"), form = document.querySelector(".filters"), more = document.getElementById("more");
-  let rows = [...table.tBodies[0].rows], limit = LIST_STEP;
-  function show() {
-    const choices = [...form.querySelectorAll("select")].filter((select) => select.value);
-    let matches = 0;
-    for (const row of rows) {
-      const isOut = row.classList.toggle("filtered", choices.some((select) => row.cells[select.dataset.column].textContent !== select.value));
-      row.hidden = isOut || ++matches > limit;
-    }
-    form.querySelector("output").value = `${Math.min(matches, limit).toLocaleString("en")} of ${matches.toLocaleString("en")} shown`;
-    more.hidden = matches <= limit;
-  }
-  form.onchange = show;
-  more.onclick = () => { limit += 4 * LIST_STEP; show(); };
-  for (const head of table.tHead.rows[0].cells) {
-    head.firstChild.onclick = () => {
-      const isText = head.classList.contains("text");
-      const sign = head.ariaSort ? (head.ariaSort === "ascending" ? -1 : 1) : isText ? 1 : -1;
-      for (const other of head.parentNode.cells) other.removeAttribute("aria-sort");
-      head.ariaSort = sign > 0 ? "ascending" : "descending";
-      const key = (row) => (isText ? row.cells[head.cellIndex].textContent : Number(row.cells[head.cellIndex].dataset.value ?? sign * 1e300));
-      const order = isText ? new Intl.Collator("en", { numeric: true }).compare : (a, b) => a - b;
-      rows = rows.map((row) => [key(row), row]).sort(([a], [b]) => sign * order(a, b)).map(([, row]) => row);
-      table.tBodies[0].append(...rows);
-      show();
-    };
-  }
-  show();
-}
-
 for (const table of document.querySelectorAll("#whole table")) table.parentNode.after(toolsFor(table));
 for (const button of document.querySelectorAll("[data-download]")) {
   const name = button.dataset.download;
@@ -185,7 +156,7 @@ for (const details of document.querySelectorAll("details[data-part]")) {
   details.ontoggle = () => fill(details, details.dataset.part);
   if (details.open) details.ontoggle();
 }
-manageList();
+manageLists();
 addEventListener("hashchange", route);
 await route();
 for (const place of document.querySelectorAll("[data-drawn]")) await fill(place, place.dataset.drawn);

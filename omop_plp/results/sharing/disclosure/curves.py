@@ -7,8 +7,8 @@ import pandas as pd
 from omop_plp._utils.rounding import round_within, rounded, significant
 from omop_plp.evaluation.estimate import Z_95
 from omop_plp.evaluation.thresholds import confusion_rates
-from omop_plp.results.sharing.counts import is_small, rounded_like
-from omop_plp.results.sharing.estimates import USUAL_STEP, rate_ratio
+from omop_plp.results.sharing.disclosure.counts import is_small, rounded_like
+from omop_plp.results.sharing.disclosure.estimates import USUAL_STEP, rate_ratio
 from omop_plp.results.tables import EVALUATION
 
 _MOST_GROUPS = 14

@@ -20,6 +20,12 @@ def is_safe(part: pd.Series, whole: pd.Series, least: pd.Series) -> pd.Series:
     return ~is_small(part, least) & ~is_small(whole - part, least)
 
 
+def middle_of_half(counts: pd.Series, step: int) -> pd.Series:
+    """Return the middle of the lower or the upper half of the counts that round alike: 52 for 50 to 54."""
+    shown, below = rounded(counts, step), step // 2
+    return shown + np.where(counts < shown, -(below + 1) / 2, (step - below - 1) / 2)
+
+
 def rounded_like(counts: pd.Series, other: pd.Series, other_shown: pd.Series, step: int) -> pd.Series:
     """Return the rounded counts, but `other_shown` wherever a count is within half a step of `other`."""
     counts = counts.astype(float)

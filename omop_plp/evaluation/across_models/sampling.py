@@ -1,26 +1,24 @@
-"""The analyses of Yang et al. (2024): what sampling did, against the same learner without it."""
+"""The analyses of Yang et al. (2024): each sampled model against the same learner without sampling."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from omop_plp.results.report.wording import count, methods_of, signed
-from omop_plp.results.tables import DEVELOPMENT, EVALUATION, POPULATION
-from omop_plp.study.model_key import MODEL
+from omop_plp.study.model_key import DEVELOPMENT, METHOD, MODEL, described
 
 UNSAMPLED = "none"
 _TASK = [key for key in MODEL if key != "sampler"]
+_EVALUATION = [*MODEL, "evaluated_on", "split"]
 _COMPARED = ["auroc", "max_f1"]
 _CALIBRATION = [name + when for name in ("observed_expected", "calibration_slope") for when in ("_uncorrected", "")]
-# A smaller change in AUROC is of no use to anyone.
-_NEGLIGIBLE = 0.005
 # With fewer pairs, the signed-rank test cannot reach 0.05.
 _FEWEST_TO_TEST = 6
 
 
 class Choice(NamedTuple):
-    """Picking each task's sampler by cross-validation, against not sampling."""
+    """The change in test AUROC from letting cross-validation pick each task's sampler, against not sampling."""
 
     tasks: int
     sampled: int
@@ -30,20 +28,21 @@ class Choice(NamedTuple):
     p_value: float
 
 
-def sampling_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+def sampling_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Return the imbalance of each population, the changes that sampling made, and the samplers that were chosen."""
     wanted = tables["metrics"][tables["metrics"].metric.isin([*_COMPARED, *_CALIBRATION])]
-    scores = wanted.pivot(index=list(EVALUATION), columns="metric", values="value")
+    scores = wanted.pivot(index=_EVALUATION, columns="metric", values="value")
     scores = scores.reindex(columns=[*_COMPARED, *_CALIBRATION]).reset_index().rename_axis(columns=None)
     # A sampler that was not needed adds nothing: its zeros would pass for evidence.
     scores = tables["models"].query("sampling in ('none', 'applied')")[[*MODEL]].merge(scores)
     unsampled = scores[scores.sampler == UNSAMPLED][[*_TASK, "evaluated_on", "split", *_COMPARED]]
     paired = scores.merge(unsampled, on=[*_TASK, "evaluated_on", "split"], suffixes=("", "_unsampled"))
     paired = paired.assign(**{f"{name}_change": paired[name] - paired[f"{name}_unsampled"] for name in _COMPARED})
-    sizes = tables["populations"][[*POPULATION, "rows", "events"]].rename(columns={"database": "developed_on"})
+    sizes = tables["populations"].rename(columns={"database": "developed_on"})[[*DEVELOPMENT, "rows", "events"]]
     changes = paired.query("sampler != @UNSAMPLED and split != 'cv'").merge(sizes, how="left")
     return {
         "imbalance": _imbalance(sizes, unsampled),
-        "sampling_changes": changes[[*EVALUATION, "events", "auroc_change", "max_f1_change", *_CALIBRATION]],
+        "sampling_changes": changes[[*_EVALUATION, "events", "auroc_change", "max_f1_change", *_CALIBRATION]],
         "sampling_summary": _summary(changes, tables["models"].sampler.unique().tolist()),
         "sampler_choices": _choices(paired),
     }
@@ -61,31 +60,11 @@ def choice_of(choices: pd.DataFrame) -> Choice | None:
     return Choice(len(changes), int((choices.sampler != UNSAMPLED).sum()), median, lower, upper, float(p_value))
 
 
-def verdict(changes: pd.DataFrame, choice: Choice | None, is_ranked: bool) -> str:
-    usable = changes.dropna(subset="auroc_change")
-    if usable.empty and len(changes):
-        return "These results do not say: the AUROCs that would tell are withheld, or cannot be estimated."
-    if usable.empty and is_ranked:
-        return "Without a test set, this study can only rank the samplers by their best cross-validated scores."
-    if usable.empty:
-        return "This study does not say: it has no sampled model to compare with an unsampled one."
-    split = "test" if (usable.split == "test").any() else "external"
-    own = usable[usable.split == split].auroc_change
-    median, lower, upper = own.quantile([0.5, 0.25, 0.75])
-    spread = f" (interquartile range {signed(lower)} to {signed(upper)})" * (len(own) > 3)
-    figures = (
-        f"In {count(len(own), 'comparison')}, it changed the {split} AUROC by a median of {signed(median)}{spread}."
-    )
-    if choice and choice.median >= _NEGLIGIBLE and choice.p_value < 0.05:
-        return f"Sampling helped, by {signed(choice.median)}, if cross-validation chose the sampler. {figures}"
-    if median >= _NEGLIGIBLE or (choice and choice.median >= _NEGLIGIBLE):
-        return f"Sampling may have helped, but the gain could be chance. {figures}"
-    return f"Sampling did not help. {figures}"
-
-
 def _imbalance(sizes: pd.DataFrame, unsampled: pd.DataFrame) -> pd.DataFrame:
     tested = unsampled[unsampled.split == "test"]
-    tested = tested.assign(method=methods_of(tested)).pivot(index=list(DEVELOPMENT), columns="method", values="auroc")
+    tested = tested.assign(method=[described(row, METHOD) for row in tested.to_dict("records")]).pivot(
+        index=list(DEVELOPMENT), columns="method", values="auroc"
+    )
     ratios = sizes.assign(
         imbalance_ratio=((sizes.rows - sizes.events) / sizes.events.mask(sizes.events == 0)).astype(float)
     )
@@ -105,7 +84,7 @@ def _summary(changes: pd.DataFrame, samplers: list[str]) -> pd.DataFrame:
 
 
 def _choices(paired: pd.DataFrame) -> pd.DataFrame:
-    """Not sampling wins a tie."""
+    """Return the test changes of the samplers that did best in cross-validation. Not sampling wins a tie."""
     tuned = paired[paired.split == "cv"].dropna(subset="auroc")
     tuned = tuned[tuned.groupby(_TASK).sampler.transform("size") > 1].assign(
         is_sampled=lambda rows: rows.sampler != UNSAMPLED

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from omop_plp._utils.rounding import round_within
+from omop_plp._utils.rounding import round_within, significant
 from omop_plp.evaluation.estimate import Interval
 from omop_plp.evaluation.metrics import METRICS, Disclosure, Metric, When, metrics_where
+from omop_plp.models.rounding.steps import grid_step
 
 # The widest step to which a figure is rounded, in standard errors.
 USUAL_STEP, POOLED_STEP = 0.5, 0.1
@@ -45,8 +46,7 @@ def shown_estimates(table: pd.DataFrame, step: Any = USUAL_STEP) -> pd.DataFrame
         if (error := table.get("standard_error")) is None:
             error = _by_interval(metric, lambda interval: interval.error(table.value, table.lower, table.upper))
         value, error = _at_the_shown_rate(table, metric, error)
-        error_step = np.where(step < USUAL_STEP, _POOLED_ERROR_STEP, _ERROR_STEP)
-        error = pd.Series(round_within(error, error * error_step), table.index)
+        error = pd.Series(round_within(error, error * _error_step(step)), table.index)
         # Without errors of their own, these are at least as uncertain as the event rate.
         of_rate = relative_error(table.shown_rate, table.shown_rows)
         has_no_error = are_where(metric, lambda one: one.disclosure.hides_error == "always") & error.isna()
@@ -57,6 +57,20 @@ def shown_estimates(table: pd.DataFrame, step: Any = USUAL_STEP) -> pd.DataFrame
         lower = round_within(_by_interval(metric, lambda interval: interval.end(value, error, -1)), step * error)
         upper = round_within(_by_interval(metric, lambda interval: interval.end(value, error, 1)), step * error)
     return table.assign(value=value, lower=lower, upper=upper, standard_error=error)
+
+
+def rounding_margins(shown: pd.DataFrame) -> pd.DataFrame:
+    """Return pooled metrics with how far each value, and each standard error as a share, may be from the exact one.
+
+    The margins come from the shown figures and the rounded counts alone.
+    """
+    error, of_counts = shown.standard_error, shown.rate_margin
+    of_value = (shown.value * of_counts).where(applies(shown, lambda rule: rule.adjusted), 0)
+    of_error = (of_counts / 2).where(are_where(shown.metric, lambda one: one.disclosure.error_follows_events), 0)
+    return shown.assign(
+        value_margin=significant(of_value + grid_step(shown.fine_step * error) / 2, 2),
+        error_margin=significant(of_error + grid_step(_error_step(shown.fine_step) * error) / error / 2, 2),
+    )
 
 
 def with_shown_metrics(table: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
@@ -88,6 +102,10 @@ def _at_the_shown_rate(table: pd.DataFrame, metric: pd.Series, error: pd.Series)
     spread = _ratio(relative_error(table.shown_rate, table.shown_rows), relative_error(table.rate, table["size"]))
     error = error * factor * spread.where(are_where(metric, lambda one: one.disclosure.error_follows_events), 1.0)
     return _by_interval(metric, lambda interval: value.clip(upper=interval.highest)), error
+
+
+def _error_step(step: Any) -> np.ndarray:
+    return np.where(step < USUAL_STEP, _POOLED_ERROR_STEP, _ERROR_STEP)
 
 
 def _ratio(one: pd.Series, other: pd.Series) -> pd.Series:

@@ -1,0 +1,1 @@
+"""Statistics over many models. Each takes tables of results and returns tables."""

@@ -1,0 +1,62 @@
+"""Ranks the samplers as Demircioğlu (2024) does: each by its best model on each data set."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from omop_plp.evaluation.across_models.sampling import UNSAMPLED
+from omop_plp.evaluation.comparisons import rank_methods
+from omop_plp.study.model_key import DEVELOPMENT, MODEL
+
+_PAIR = ["sampler", "against"]
+
+
+def ranking_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Return the samplers' mean ranks, their wins over each other, and how alike their selected covariates are."""
+    scores, split = _best_scores(tables)
+    is_ranked = len(scores) > 0 and len(scores.columns) > 1
+    # Without two samplers to rank, the tables keep their columns and have no rows.
+    ranks, wins = _ranks_and_wins(scores if is_ranked else pd.DataFrame({"one": [0.0]}), split)
+    agreement = tables["agreement"]
+    mirrored = agreement.assign(sampler=agreement.against, against=agreement.sampler)
+    return {
+        "sampling_ranks": ranks if is_ranked else ranks[:0],
+        "sampling_wins": wins[wins.sampler != wins.against],
+        "sampling_agreement": pd.concat([agreement, mirrored])
+        .groupby(_PAIR, sort=False, as_index=False)
+        .mean(numeric_only=True),
+    }
+
+
+def _ranks_and_wins(scores: pd.DataFrame, split: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    found = rank_methods(scores.to_numpy())
+    gains, means = scores.sub(scores.get(UNSAMPLED, np.nan), axis=0), found.of_each.mean(axis=0)
+    ranks = pd.DataFrame({"sampler": scores.columns, "mean_rank": means}).assign(
+        lower=means - found.critical_difference / 2,
+        upper=means + found.critical_difference / 2,
+        gain=gains.mean().to_numpy(),
+        least_gain=gains.min().to_numpy(),
+        most_gain=gains.max().to_numpy(),
+        data_sets=len(scores),
+        friedman_p=found.friedman_p,
+        split=split,
+    )
+    ranks = ranks.sort_values("mean_rank", kind="stable", ignore_index=True)
+    every = pd.MultiIndex.from_product([scores.columns] * 2, names=_PAIR)
+    wins = pd.DataFrame({"wins": found.wins.ravel(), "nemenyi_p": found.nemenyi_p.ravel()}, every)
+    return ranks, wins.loc[pd.MultiIndex.from_product([ranks.sampler] * 2, names=_PAIR)].reset_index()
+
+
+def _best_scores(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, str]:
+    """Return a row for each data set and a column for each sampler, and the split that the scores are from.
+
+    Cross-validation picks each best model, and the test rows score it if there are any.
+    """
+    tuned = tables["tuning"].query("chosen").drop_duplicates(list(MODEL))
+    best = tuned.sort_values("cv_auroc", ascending=False, kind="stable").drop_duplicates([*DEVELOPMENT, "sampler"])
+    tested = tables["metrics"].query("metric == 'auroc' and split == 'test'")[[*MODEL, "value"]]
+    best, split = (best.merge(tested), "test") if len(tested) else (best.assign(value=best.cv_auroc), "cv")
+    scores = best.pivot(index=list(DEVELOPMENT), columns="sampler", values="value").dropna(how="all")
+    # The tests need every sampler on every data set, so one that failed anywhere is left out.
+    return scores[[name for name in tables["models"].sampler.unique() if name in scores]].dropna(axis=1), split

@@ -1,0 +1,43 @@
+// Filtering everything by problem, showing long lists in steps, and sorting the list of models.
+const { parts: PARTS, problems: PROBLEMS } = JSON.parse(document.getElementById("problems").textContent);
+const chosen = (form) => [...document.querySelectorAll(`#${form} select`)].filter((select) => select.value);
+
+function filter() {
+  const choices = chosen("problem-filter"), ofModels = chosen("model-filter");
+  const isWanted = PROBLEMS.map((problem) => choices.every((select) => problem[select.name] === select.value));
+  for (const item of document.querySelectorAll("#whole [data-problem]")) {
+    const isOtherModel = item.closest("#model-list") && ofModels.some((select) => item.cells[select.dataset.column].textContent !== select.value);
+    const isOtherProblem = item.dataset.problem.trim().split(" ").every((number) => isWanted[number] === false);
+    item.hidden = item.classList.toggle("filtered", Boolean(isOtherModel) || isOtherProblem);
+  }
+  document.querySelector("#problem-filter output").value = `${isWanted.filter(Boolean).length} of ${PROBLEMS.length} problems`;
+  for (const list of document.querySelectorAll("[data-list]")) {
+    const items = [...list.children].filter((item) => !item.hidden), rest = items.slice(Number(list.dataset.list));
+    for (const item of rest) item.hidden = true;
+    list.more.hidden = !rest.length;
+    list.more.firstChild.textContent = `Show more (${items.length - rest.length} of ${items.length.toLocaleString("en")} shown)`;
+  }
+}
+
+function sortBy(head) {
+  const body = head.closest("table").tBodies[0], isText = head.classList.contains("text");
+  const sign = head.ariaSort ? (head.ariaSort === "ascending" ? -1 : 1) : isText ? 1 : -1;
+  for (const other of head.parentNode.cells) other.removeAttribute("aria-sort");
+  head.ariaSort = sign > 0 ? "ascending" : "descending";
+  const key = (row) => (isText ? row.cells[head.cellIndex].textContent : Number(row.cells[head.cellIndex].dataset.value ?? sign * 1e300));
+  const order = isText ? new Intl.Collator("en", { numeric: true }).compare : (a, b) => a - b;
+  body.append(...[...body.rows].map((row) => [key(row), row]).sort(([a], [b]) => sign * order(a, b)).map(([, row]) => row));
+  filter();
+}
+
+function manageLists() {
+  for (const list of document.querySelectorAll("[data-list]")) {
+    const onclick = () => { list.dataset.list = Number(list.dataset.list) + 200; filter(); };
+    list.more = make("p", { className: "more" }, make("button", { onclick }));
+    (list.closest(".scroll") ?? list).after(list.more);
+  }
+  for (const form of document.querySelectorAll(".filters")) form.onchange = filter;
+  for (const head of document.querySelectorAll("#model-list thead th")) head.firstChild.onclick = () => sortBy(head);
+  filter();
+}
+

@@ -1,0 +1,104 @@
+"""Answers the summary's questions in a sentence or two."""
+
+import math
+from statistics import median
+
+import pandas as pd
+
+from omop_plp.evaluation.across_models.sampling import Choice
+from omop_plp.results.report.overview import CALIBRATED, ModelSummary
+from omop_plp.results.report.wording import count, fixed, listed, signed, significant
+
+# A smaller change in AUROC is of no use to anyone.
+_NEGLIGIBLE = 0.005
+
+
+def trust(leaders: list[ModelSummary]) -> str:
+    if not (aurocs := [one.headline("auroc").value for one in leaders if one.headline("auroc").is_known]):
+        if any(one.is_untested for one in leaders):
+            return (
+                "These results do not say. The study kept no test rows, and the best of many cross-validated scores "
+                "flatters. For an honest estimate, set 'outer_folds' in the split."
+            )
+        return "These results do not say: no model has an estimate that may be shown."
+    doubts = list(dict.fromkeys(doubt for one in leaders for doubt in one.doubts))
+    if len(leaders) == 1:
+        auroc, ratio = (leaders[0].headline(metric) for metric in ("auroc", "observed_expected"))
+        interval = "" if math.isnan(auroc.lower) else f" ({fixed(auroc.lower, 2)} to {fixed(auroc.upper, 2)})"
+        calibration = f", and observed over expected events is {fixed(ratio.value, 2)}" if ratio.is_known else ""
+        return f"On rows that it did not see, its AUROC is {fixed(auroc.value, 2)}{interval}{calibration}." + (
+            f" Take care: {listed(doubts)}." if doubts else ""
+        )
+    doubtful = sum(bool(one.doubts) for one in leaders)
+    return (
+        f"On rows that they did not see, the {len(leaders)} leading models have AUROCs from {fixed(min(aurocs), 2)} to "
+        f"{fixed(max(aurocs), 2)}. "
+        + (f"Take care with {doubtful} of them, as flagged below." if doubts else "None is flagged.")
+    )
+
+
+def reach(leaders: list[ModelSummary]) -> str:
+    pairs = [(one.own("auroc").value, score.value) for one in leaders for score in one.external("auroc")]
+    if not pairs:
+        return "Only in the database where it was developed, so far: no other has given an estimate."
+    ratios = [score.value for one in leaders for score in one.external("observed_expected")]
+    tested = [own for own, _ in pairs if not math.isnan(own)]
+    calibrated = sum(CALIBRATED[0] <= ratio <= CALIBRATED[1] for ratio in ratios)
+    calibration = f" Observed over expected events is from {CALIBRATED[0]} to {CALIBRATED[1]} in {calibrated} of them."
+    return (
+        f"In {count(len(pairs), 'validation')} on other databases, the median AUROC is "
+        f"{fixed(median(there for _, there in pairs), 2)}"
+        + (f", against {fixed(median(tested), 2)} at home." if tested else ".")
+        + (calibration if ratios else "")
+    )
+
+
+def comparisons(summary: pd.DataFrame) -> list[str]:
+    """Return a sentence on the two covariate sets that differ most, and one on the two learners."""
+    return [
+        f"{row.compared} against {row.against}: the test AUROC differs by "
+        + (
+            f"a median of {signed(row.median)}. It is clearly higher in {row.clearly_higher} "
+            f"of {row.tests} comparisons, and clearly lower in {row.clearly_lower}."
+            if row.tests > 1
+            else f"{signed(row.median)}, which {'is a clear gain' if row.clearly_higher else 'could be chance'}."
+        )
+        for row in summary.drop_duplicates("differs_in").itertuples()
+    ]
+
+
+def sampling(changes: pd.DataFrame, choice: Choice | None, is_ranked: bool) -> str:
+    usable = changes.dropna(subset="auroc_change")
+    if usable.empty and len(changes):
+        return "These results do not say: the AUROCs that would tell are withheld, or cannot be estimated."
+    if usable.empty and is_ranked:
+        return "Without a test set, this study can only rank the samplers by their best cross-validated scores."
+    if usable.empty:
+        return "This study does not say: it has no sampled model to compare with an unsampled one."
+    split = "test" if (usable.split == "test").any() else "external"
+    own = usable[usable.split == split].auroc_change
+    median, lower, upper = own.quantile([0.5, 0.25, 0.75])
+    spread = f" (interquartile range {signed(lower)} to {signed(upper)})" if len(own) > 3 else ""
+    figures = (
+        f"In {count(len(own), 'comparison')}, it changed the {split} AUROC by a median of {signed(median)}{spread}."
+    )
+    if choice and choice.median >= _NEGLIGIBLE and choice.p_value < 0.05:
+        return f"Sampling helped, by {signed(choice.median)}, if cross-validation chose the sampler. {figures}"
+    if median >= _NEGLIGIBLE or (choice and choice.median >= _NEGLIGIBLE):
+        return f"Sampling may have helped, but the gain could be chance. {figures}"
+    return f"Sampling did not help. {figures}"
+
+
+def ranking(ranks: pd.DataFrame) -> str:
+    if ranks.empty:
+        return ""
+    first = ranks.iloc[0]
+    basis = "AUROC on test rows" if first.split == "test" else "cross-validated AUROC, which flatters them all"
+    said = (
+        f"On {count(int(first.data_sets), 'data set')}, each sampler is ranked by its best model's {basis}. "
+        f"{first.sampler} comes first, with a mean rank of {fixed(first.mean_rank, 1)} of {len(ranks)}. "
+    )
+    if math.isnan(first.friedman_p):
+        return said + "Friedman's test needs two data sets and three samplers."
+    finding = "the samplers differ" if first.friedman_p < 0.05 else "the order could be chance"
+    return said + f"By Friedman's test, {finding} (p = {significant(first.friedman_p, 2)})."

@@ -1,0 +1,125 @@
+"""The shared tables that say how well the models do."""
+
+import numpy as np
+import pandas as pd
+
+from omop_plp._utils.rounding import round_within, significant
+from omop_plp.evaluation.metrics import metrics_in, metrics_where
+from omop_plp.evaluation.tables import SMOOTH_TRIM
+from omop_plp.results.sharing.aggregates import WITHHELD
+from omop_plp.results.sharing.disclosure.counts import is_safe, is_small, rounded_like
+from omop_plp.results.sharing.disclosure.curves import merged_curves, thinned_survival
+from omop_plp.results.sharing.disclosure.estimates import (
+    USUAL_STEP,
+    applies,
+    are_where,
+    relative_error,
+    rounding_margins,
+    shown_estimates,
+    with_shown_metrics,
+)
+from omop_plp.results.sharing.disclosure.gate import Gate
+from omop_plp.results.tables import ESTIMATE, EVALUATION
+from omop_plp.study.model_key import MODEL
+
+
+def metrics(gate: Gate) -> pd.DataFrame:
+    return _shown_metrics(gate, gate.exact_metrics)
+
+
+def rounding(gate: Gate) -> pd.DataFrame:
+    table = gate.exact_metrics
+    pooled = table[(table.split == "external") & table.metric.isin(metrics_where(lambda one: one.pooled_on))]
+    return rounding_margins(_shown_metrics(gate, pooled).query("standard_error > 0"))
+
+
+def _shown_metrics(gate: Gate, exact: pd.DataFrame) -> pd.DataFrame:
+    table = exact.merge(gate.evaluations.join(gate.pooled_rates), on=list(EVALUATION))
+    table["shown_rate"] = table.shown_rate.mask(are_where(table.metric, lambda one: one.pooled_on), table.pooled_rate)
+    is_fine = are_where(table.metric, lambda one: one.disclosure.is_fine)
+    step = table.fine_step.where(is_fine, table.fine_step.clip(lower=USUAL_STEP))
+    has_no_interval = are_where(table.metric, lambda one: one.disclosure.hides_error == "with_small_cell")
+    has_no_interval &= is_small(table.smallest_at_max_f1, table.least)
+    has_no_interval |= are_where(table.metric, lambda one: one.disclosure.hides_error == "always")
+    table = shown_estimates(table.assign(standard_error=table.standard_error.mask(has_no_interval)), step)
+    is_hidden = table.is_hidden | (applies(table, lambda rule: rule.withheld) & table.value.notna())
+    table.loc[is_hidden, [*ESTIMATE, "standard_error"]] = np.nan
+    note = table.note.mask(is_hidden, f"{WITHHELD}: it could reveal a count under {gate.minimum}")
+    return table.assign(note=note, rows=table.shown_rows, events=table.shown_events)
+
+
+def curves(gate: Gate) -> pd.DataFrame:
+    return merged_curves(gate.of_evaluations("risk_groups").query("0 < rate < 1"), gate.minimum)
+
+
+def smooth_calibration(gate: Gate) -> pd.DataFrame:
+    table = gate.of_evaluations("smooth_calibration").query("0 < rate < 1 and not has_few_risks")
+    table = table[np.maximum(table["size"] // 100, SMOOTH_TRIM) >= table.least]
+    # No point of the curve is more certain than it would be if it rested on all the rows.
+    width = USUAL_STEP * table.observed * relative_error(table.observed, table.shown_rows)
+    return table.assign(observed=round_within(table.observed, width))
+
+
+def subgroups(gate: Gate) -> pd.DataFrame:
+    table = gate.of_evaluations("subgroups")
+    # A subgroup has fewer risks still, and smaller cells.
+    table = table[~(table.is_solvable | (table.has_few_risks & is_small(table.smallest_at_a_level, table.least)))]
+    cells, keys = {"ill": table.events, "well": table.rows - table.events}, [table.evaluation, table.grouping]
+    is_hidden = (cells["ill"] < table.least) | (cells["well"] < table.least)
+    # Small groups could be had by subtraction, so the next smallest goes with them.
+    exposed = np.any(
+        [is_small((cell * is_hidden).groupby(keys).transform("sum"), table.least) for cell in cells.values()],
+        axis=0,
+    )
+    is_next = table.events.mask(is_hidden).astype(float).groupby(keys).rank(method="first") == 1
+    table = table[~is_hidden & ~(exposed & is_next)]
+    rows = rounded_like(table.rows, table["size"], table.shown_rows, gate.minimum)
+    events = rounded_like(table.events, table.size_with, table.shown_events, gate.minimum)
+    table = gate.with_rates(table.assign(rate=np.nan), rows, events)
+    return with_shown_metrics(table, metrics_in("subgroups")).assign(rows=rows, events=events)
+
+
+def cutoffs(gate: Gate) -> pd.DataFrame:
+    table = gate.of_evaluations("cutoffs").query("0 < rate < 1")
+    others = table["size"] - table.size_with
+    is_shown = is_safe(table.flagged_events, table.size_with, table.least)
+    is_shown &= is_safe(table.flagged_rows - table.flagged_events, others, table.least)
+    sizes = {
+        "flagged": (table["size"], table.shown_rows),
+        "sensitivity": (table.size_with, table.shown_events),
+        "specificity": (others, table.shown_rows - table.shown_events),
+    }
+    for name, (size, shown) in sizes.items():
+        share = rounded_like(table[name] * size, size, shown, gate.minimum) / shown
+        table[name] = significant(share.clip(upper=1), 3)
+    return table[is_shown]
+
+
+def survival_curves(gate: Gate) -> pd.DataFrame:
+    return thinned_survival(gate.of_evaluations("survival_curves"), gate.minimum)
+
+
+def updates(gate: Gate) -> pd.DataFrame:
+    # An update on these rows expects as many events as they have, whatever the model was.
+    return shown_estimates(gate.of_evaluations("updates").query("not is_solvable").assign(is_expected_known=False))
+
+
+def pairs(gate: Gate) -> pd.DataFrame:
+    table = gate.of_split("pairs", "test").query("not is_solvable")
+    others = gate.shown_evaluations.query("split == 'test' and not is_solvable")[[*MODEL]]
+    parts = table.differs_in.unique()
+    kept = (table[table.differs_in == part].merge(others.rename(columns={part: "against"})) for part in parts)
+    table = pd.concat([table[:0], *kept], ignore_index=True)
+    shown = shown_estimates(table.assign(metric="difference")).assign(metric=table.metric)
+    for name in ("p_value", "q_value"):
+        # Rounded down, each stays on its side of 0.05.
+        scale = 10.0 ** -np.floor(np.log10(chance := table[name].clip(lower=1e-4)))
+        shown[name] = np.floor(chance * scale + 1e-9) / scale
+    return shown
+
+
+def learning(gate: Gate) -> pd.DataFrame:
+    table = gate.of_split("learning", "test")
+    table = table[is_safe(table.training_events, table.training_rows, table.least)]
+    shown = shown_estimates(table.assign(metric="auroc", value=table.auroc), table.fine_step)
+    return gate.with_sides(shown.assign(auroc=shown.value), "training")
