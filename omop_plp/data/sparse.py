@@ -47,6 +47,12 @@ class SparseRows:
         return self.values if len(self.values) else np.ones(len(self.indices))
 
     @property
+    def valued_columns(self) -> np.ndarray:
+        """The columns that store any other value than 1."""
+        others = self.indices[self.values != 1] if len(self.values) else self.indices[:0]
+        return np.flatnonzero(np.bincount(others, minlength=self.width))
+
+    @property
     def row_of_cell(self) -> np.ndarray:
         return np.repeat(np.arange(self.height), np.diff(self.starts))
 

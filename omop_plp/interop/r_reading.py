@@ -12,14 +12,16 @@ import numpy as np
 
 from omop_plp._utils.errors import InputError
 from omop_plp.evaluation.calibration import logit
+from omop_plp.interop import r_boosters
 from omop_plp.interop.r_answers import with_our_ids
 from omop_plp.interop.r_fields import Unsupported
 from omop_plp.interop.r_problems import study_of
+from omop_plp.interop.r_steps import recorded_steps, with_steps
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.boosting import xgboost_nodes
 from omop_plp.models.model import Columns, Development, Model
 from omop_plp.models.model_file import is_sound
-from omop_plp.models.predictors import Linear, Predictor, Trees
+from omop_plp.models.predictors import Curved, Linear, Predictor, Trees
 from omop_plp.study.base import as_list
 from omop_plp.study.document import Received, parse_json, read_text
 from omop_plp.study.model_key import ModelKey
@@ -76,7 +78,8 @@ def read_r_model(folder: Path, resolve: Callable[[Received], Study], is_mapping_
 def _read(folder: Path, resolve: Callable[[Received], Study], is_mapping_stated: bool) -> Model:
     def load(*names: str) -> Any:
         path = next((folder / name for name in names if (folder / name).is_file()), folder / names[-1])
-        return parse_json(read_text(path, _MAX_BYTES), path)
+        text = read_text(path, _MAX_BYTES)
+        return r_boosters.as_lightgbm(text) or parse_json(text, path)
 
     attributes = load("attributes.json")
     if attributes.get("modelType", "binary") != "binary":
@@ -86,6 +89,9 @@ def _read(folder: Path, resolve: Callable[[Received], Study], is_mapping_stated:
     steps, details = load("preprocess.json", "preprocessing.json"), load("trainDetails.json")
     saved, design = load("model.json"), load("modelDesign.json")
     _require_known_steps(attributes, saved, steps, design)
+    planned = {step.get("attr_fun") for step in as_list(design.get("featureEngineeringSettings") or [])}
+    was_run = (design.get("executeSettings") or {}).get("runFeatureEngineering", True)
+    engineering = recorded_steps(steps.get("featureEngineering"), planned - {"sameData", None} if was_run else ())
     study = study_of(design)
     if (mapping := saved.get("mapping", "logistic")) not in ("logistic", "linear") and not is_mapping_stated:
         raise InputError(_how_to_state(mapping, folder))
@@ -99,6 +105,9 @@ def _read(folder: Path, resolve: Callable[[Received], Study], is_mapping_stated:
     key = ModelKey(str(developed_on), ours.problem.outcome, str(learner), sampler="none")
     names = {_id(row["covariateId"]): row.get("covariateName") for row in listed}
     columns = _columns([ids[column] for column in used], names, steps.get("tidyCovariates") or {})
+    predictor, columns = with_steps(predictor, columns, engineering)
+    if isinstance(predictor, Curved) and not gives_risks:
+        raise Unsupported("its feature engineering 'splineCovariates' is read only for a model of log-odds")
     pairs = _answer_pairs(listed)
     try:
         predictor, columns = with_our_ids(predictor, columns, pairs, ours.covariates)
@@ -124,10 +133,12 @@ def _require_known_steps(
     attributes: dict[str, Any], saved: dict[str, Any], steps: dict[str, Any], design: dict[str, Any]
 ) -> None:
     """Raise an error unless all that R would do between the covariates and the risk is also done here."""
-    if "learner" not in saved and "coefficients" not in saved:
-        raise Unsupported("only logistic regression, GLM and XGBoost models can be read")
+    booster = r_boosters.prediction_function(saved)
+    if not booster and "learner" not in saved and "coefficients" not in saved:
+        raise Unsupported("only logistic regression, GLM, XGBoost, LightGBM and AdaBoost models can be read")
     is_trees = "learner" in saved
-    expected = "predictXgboost" if is_trees else "predictCyclops" if "betas" in saved["coefficients"] else "predictGlm"
+    is_cyclops = "betas" in saved.get("coefficients", ())
+    expected = booster or ("predictXgboost" if is_trees else "predictCyclops" if is_cyclops else "predictGlm")
     settings = (design.get("modelSettings") or {}).get("settings") or {}
     for function in (settings.get("predict"), attributes.get("predictionFunction"), saved.get("predictionFunction")):
         if function and not isinstance(function, str):
@@ -136,26 +147,23 @@ def _require_known_steps(
             raise Unsupported(f"its prediction function {function!r} is not known here for a model of this kind")
     if settings.get("modelType") == "survival":
         raise Unsupported("it is not a model of a binary outcome")
-    planned = {step.get("attr_fun") for step in as_list(design.get("featureEngineeringSettings") or [])}
-    was_run = (design.get("executeSettings") or {}).get("runFeatureEngineering", True)
-    if steps.get("featureEngineering") or (was_run and planned - {"sameData", None}):
-        raise Unsupported("it needs feature engineering that exists only in R")
     if is_trees and any(one.get("requiresDenseMatrix") or one.get("requireDenseMatrix") for one in (steps, settings)):
         raise Unsupported("its trees need a dense matrix, in which an absent covariate is 0 and not missing")
     if expected == "predictCyclops" and (saved.get("intercept") or saved.get("mapping", "logistic") != "logistic"):
         raise Unsupported("it has an intercept or a mapping that predictCyclops does not read")
     parts = (attributes, saved, steps, steps.get("tidyCovariates") or {})
-    for (place, known), part in zip(_KNOWN_ENTRIES.items(), parts, strict=True):
+    entries = _KNOWN_ENTRIES | ({"model.json": r_boosters.known_entries(saved)} if booster else {})
+    for (place, known), part in zip(entries.items(), parts, strict=True):
         for key, value in part.items():
             if value not in (None, [], {}) and key not in (*known.split(), "attr_class"):
                 raise Unsupported(f"{key!r} in its {place} is not known here, and may change its risks")
 
 
 def _predictor(saved: dict[str, Any], listed: list[dict[str, str]]) -> tuple[Predictor, list[int], bool]:
-    if "learner" in saved:
-        trees = _boosted_trees(saved["learner"])
+    if "learner" in saved or r_boosters.prediction_function(saved):
+        trees = _boosted_trees(saved["learner"]) if "learner" in saved else r_boosters.read_booster(saved)
         by_column = {int(row["columnId"]) - 1: _id(row["covariateId"]) for row in listed if row["columnId"].isdecimal()}
-        return trees, [by_column.get(column, -1 - column) for column in range(trees.width)], True
+        return trees, [by_column.get(column, -1 - column) for column in range(len(trees.importance))], True
     table, mapping = saved["coefficients"], saved.get("mapping", "logistic")
     if saved.get("modelType", "logistic") != "logistic":
         raise Unsupported("it does not map to a risk by the logistic function")

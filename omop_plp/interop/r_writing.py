@@ -13,7 +13,7 @@ from omop_plp.interop.r_answers import under_every_id
 from omop_plp.interop.r_design import covariates_for_r, design_of, model_name, name_for_r
 from omop_plp.interop.r_reading import OUR_SOURCE
 from omop_plp.models.model import Model
-from omop_plp.models.predictors import Linear
+from omop_plp.models.predictors import Curved, Linear
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.problem import CohortProblem
 
@@ -35,6 +35,8 @@ class NotForR(Exception):
 
 def glm_of(model: Model, problem: CohortProblem) -> Glm:
     """Return the equation by which R gives the model's risks, or raise NotForR."""
+    if isinstance(model.predictor, Curved):
+        raise NotForR("it has splines")
     if not isinstance(model.predictor, Linear) or not model.gives_risks:
         raise NotForR("it is not a linear model of risks")
     if model.standardising:

@@ -14,7 +14,7 @@ import numpy as np
 from omop_plp._utils.errors import InputError
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Columns, Development, Model, Profile
-from omop_plp.models.predictors import PREDICTORS, Predictor
+from omop_plp.models.predictors import PREDICTORS, Curved, Predictor
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.study.mapping import RiskMapping
 from omop_plp.study.model_key import ModelKey
@@ -97,6 +97,7 @@ def is_sound(model: Model) -> bool:
         and model.predictor.is_sound(width)
         and np.isfinite(np.r_[model.correction, columns.medians, columns.scales]).all()
         and (columns.scales != 0).all()
+        and (columns.scales[Curved.parts(model.predictor)[1].column] == 1).all()
         and all(isinstance(name, str) and name.isprintable() for name in model.key)
         and isinstance(model.gives_risks, bool)
         and model.correction.slope > 0

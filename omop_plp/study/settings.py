@@ -3,12 +3,13 @@
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from omop_plp.study.base import Day, Days, OneOrMore, Settings, Text
+from omop_plp.study.base import Day, Days, OneOrMore, Settings, Text, as_list
 from omop_plp.study.cohort import Cohort
 
 Anchor = Literal["cohort_start", "cohort_end"]
+Scaling = Literal["standard", "minmax", "robust"]
 
 
 class Entries(Settings):
@@ -78,6 +79,11 @@ class Spline(Settings):
     knots: int | tuple[float, ...] = Field(4, description="How many to place at quantiles, or their values.")
     basis: Literal["restricted", "cubic"] = Field("restricted", description="'cubic' is PatientLevelPrediction's.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, given: object) -> object:
+        return {"covariates": given} if isinstance(given, str | int) and not isinstance(given, bool) else given
+
     @model_validator(mode="after")
     def _usable_knots(self) -> Self:
         if not 3 <= (self.knots if isinstance(self.knots, int) else len(self.knots)) <= 20:
@@ -95,6 +101,8 @@ class Preprocessing(Settings):
     min_fraction: float = Field(0.001, ge=0, lt=1)
     min_persons: int = Field(10, ge=1)
     min_persons_in_folds: int | None = Field(None, ge=1, description="By default, min_persons scaled to a fold's size.")
+    scaling: Scaling = Field("standard", description="The unit in which penalties and distances see measured values.")
+    splines: Annotated[tuple[Spline, ...], BeforeValidator(as_list)] = ()
 
 
 class Training(Settings):

@@ -91,6 +91,30 @@ TRANSLATIONS: dict[str, Translation] = {
         },
         unapplied={"earlyStopRound": _NO_EARLY_STOPPING},
     ),
+    "lightgbm": Translation(
+        "lightgbm",
+        {
+            "numIterations": Tuned("n_estimators", [100]),
+            "numLeaves": Tuned("num_leaves", [31]),
+            "maxDepth": Tuned("max_depth", [5, 10]),
+            "minDataInLeaf": Tuned("min_child_samples", [20]),
+            "learningRate": Tuned("learning_rate", [0.05, 0.1, 0.3]),
+            "lambdaL1": Tuned("reg_alpha", [0]),
+            "lambdaL2": Tuned("reg_lambda", [0]),
+            "scalePosWeight": Tuned("scale_pos_weight", [1]),
+            "isUnbalance": Tuned("is_unbalance", [False]),
+        },
+        unapplied={"earlyStopRound": _NO_EARLY_STOPPING},
+    ),
+    "adaboost": Translation(
+        "adaboost",
+        {"nEstimators": Tuned("n_estimators", [10, 50, 200]), "learningRate": Tuned("learning_rate", [1, 0.5, 0.1])},
+        only={"algorithm": ("SAMME",), "baseEstimator": ()},
+    ),
+    "adaboostsettings": Translation(
+        "adaboost",
+        {"nEstimators": Tuned("n_estimators", [50]), "learningRate": Tuned("learning_rate", [1])},
+    ),
     "randomforest": Translation(
         "random_forest",
         {
@@ -139,7 +163,6 @@ _OTHER_NAMES = {
     "lassocoxregression": "coxlasso",
     "coxmodelsettings": "coxlasso",
     "gradientboostingmachine": "xgboost",
-    "adaboostsettings": "adaboost",
 }
 
 

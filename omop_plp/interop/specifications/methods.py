@@ -1,10 +1,12 @@
 """How one of PatientLevelPrediction's designs develops its model, in the form of a study file."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from omop_plp.interop.r_fields import Fields, Unsupported, items_of
 from omop_plp.interop.specifications.learners import Learner, learner_of
+from omop_plp.study.base import as_list
 
 _SAMPLERS = {"underSampleData": "undersample", "overSampleData": "oversample"}
 _METRICS = {"AUC": "auroc", "AUPRC": "auprc"}
@@ -22,12 +24,40 @@ _NO_TIDYING = {"minFraction": 0, "normalize": False, "removeRedundancy": False}
 _NORMALISED = "The penalty is on each covariate divided by its maximum, although the design does not normalise."
 _REDUNDANT = "The commonest level of a category is kept, where R removes it as redundant."
 
+_SPLINES = (
+    "Only linear and Cox models get splines. They have R's curves between the outer knots, but knots are rounded, the "
+    "penalty is on truncated cubes and not on B-splines, and a missing value counts as the median."
+)
+
+
+def _normaliser(theirs: Fields, ours: dict[str, Any], scaling: str) -> dict[str, Any]:
+    theirs.require("type", scaling)
+    with Fields(theirs.take("settings"), "normaliser's settings") as own:
+        own.require("clip", False)
+    if "scaling" in ours:
+        raise Unsupported("it normalises more than once")
+    return {"scaling": scaling}
+
+
+def _spline(theirs: Fields, ours: dict[str, Any]) -> dict[str, Any]:
+    theirs.ignore("analysisId")
+    knots = as_list(theirs.take_needed("knots"))
+    if len(knots) > 1 and "scaling" in ours:
+        raise Unsupported("its spline's knots are stated for a covariate that was normalised first")
+    covariate = str(int(theirs.take_needed("continousCovariateId")))
+    rule = {"covariates": [covariate], "knots": knots if len(knots) > 1 else knots[0], "basis": "cubic"}
+    return {"splines": [*ours.get("splines", []), rule]}
+
+
 # What each of R's feature engineering functions does to the settings under `preprocessing`.
 FEATURE_ENGINEERING: dict[str, Callable[[Fields, dict[str, Any]], dict[str, Any]]] = {
     "sameData": lambda theirs, ours: {},
     "removeRareFeatures": lambda theirs, ours: {
         "min_fraction": max(ours["min_fraction"], theirs.take("threshold", 0.001))
     },
+    "minMaxNormalize": partial(_normaliser, scaling="minmax"),
+    "robustNormalize": partial(_normaliser, scaling="robust"),
+    "splineCovariates": _spline,
 }
 
 
@@ -58,8 +88,7 @@ def recipe_of(design: Fields) -> Recipe:
         differences.append(_CORRECTED)
     with Fields(tidying if is_tidied and tidying else _NO_TIDYING, "preprocessSettings") as theirs:
         preprocessing = {"min_fraction": theirs.take("minFraction", 0.001), "min_persons": 1}
-        if not theirs.take_flag("normalize", True) and learner.is_cyclops:
-            differences.append(_NORMALISED)
+        divides_by_maximum = theirs.take_flag("normalize", True)
         if theirs.take_flag("removeRedundancy", True):
             differences.append(_REDUNDANT)
     for step in items_of(engineering) if is_engineered else ():
@@ -67,6 +96,12 @@ def recipe_of(design: Fields) -> Recipe:
             if (function := theirs.take_function("sameData")) not in FEATURE_ENGINEERING:
                 raise Unsupported(f"its feature engineering {function!r} has no equal here")
             preprocessing |= FEATURE_ENGINEERING[function](theirs, preprocessing)
+    if divides_by_maximum and preprocessing.get("scaling") == "robust":
+        del preprocessing["scaling"]  # R divides by the maximum afterwards, which cancels the interquartile range.
+    if learner.is_cyclops and not divides_by_maximum and "scaling" not in preprocessing:
+        differences.append(_NORMALISED)
+    if "splines" in preprocessing:
+        differences.append(_SPLINES)
     split, difference = _split(design.take("splitSettings"))
     fitting = {"preprocessing": preprocessing, "training": _training(design.take("hyperparameterSettings"), learner)}
     return Recipe(learner, sampler, split, fitting, [*differences, *filter(None, [difference])])

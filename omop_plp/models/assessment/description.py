@@ -14,7 +14,7 @@ from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.penalised import Ridge
 from omop_plp.models.model import Columns, Development, Model
-from omop_plp.models.predictors import Hazards, Linear, MappedScore
+from omop_plp.models.predictors import Curved, Hazards, Linear, MappedScore
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.models.rounding.steps import coarse_lower_bound, has_few_levels, on_grid, without_float_error
 from omop_plp.models.rounding.trained import rounded_model
@@ -147,8 +147,8 @@ def strongest(model: Model) -> Records:
     A linear or Cox model has every coefficient, on its covariate's own scale. Where a sum of terms gives the risk,
     a row of rank 0 holds the intercept. Any other model has its strongest covariates.
     """
-    predictor, columns, weights = model.predictor, model.columns, model.weights
-    importance, listed = predictor.importance, np.argsort(-weights, kind="stable")
+    predictor, columns, weights = Curved.parts(model.predictor)[0], model.columns, model.weights
+    importance, listed = model.predictor.importance, np.argsort(-weights, kind="stable")
     if predictor.measure.endswith("coefficient"):
         importance = importance / columns.scales
     if isinstance(predictor, Linear):
@@ -168,10 +168,11 @@ def strongest(model: Model) -> Records:
         }
         for rank, column in enumerate(listed, start=1)
     ]
+    rows, cubes_at_medians = _with_cubes(model, rows, listed)
     if (at_medians := _score_at_medians(model)) is None:
         return rows
     # Rounded to a fixed place, since the terms may cancel.
-    intercept = round(at_medians - float(importance @ columns.medians), 11) + 0.0
+    intercept = round(at_medians - float(importance @ columns.medians) - cubes_at_medians, 11) + 0.0
     first: Row = {
         "rank": 0,
         "covariate_id": 0,
@@ -182,10 +183,31 @@ def strongest(model: Model) -> Records:
     return [first | {"weight": None, "value_if_missing": None}, *rows]
 
 
+def _with_cubes(model: Model, rows: Records, listed: np.ndarray) -> tuple[Records, float]:
+    """Return the rows with each spline's cubes after its covariate, and what all cubes add at the medians."""
+    if not isinstance(curved := model.predictor, Curved):
+        return rows, 0.0
+    factor = model.correction.slope if isinstance(curved.members[0], Linear) else 1.0
+    cubes, found, at_medians = curved.cubes(model.columns.medians, factor), list[Row](), 0.0
+    for row, column in zip(rows, listed.tolist(), strict=True):
+        found.append(row)
+        median = float(model.columns.medians[column])
+        for cube in cubes.get(column, ()):
+            at_medians += cube.at(median)
+            of_cube: Row = {
+                "name": f"max({row['name']} {'+' if cube.knot < 0 else '-'} {abs(cube.knot):.11g}, 0)^3",
+                "importance": float(without_float_error(cube.coefficient)),
+                "weight": None,
+                "value_if_missing": float(without_float_error(max(median - cube.knot, 0) ** 3)) or None,
+            }
+            found.append(row | of_cube)
+    return [row | {"rank": rank} for rank, row in enumerate(found, start=1)], at_medians
+
+
 def _score_at_medians(model: Model) -> float | None:
     """Return the log-odds, or the log cumulative hazard, of a row with no covariate and every value at its median.
     Return None if the risk does not follow from one sum of terms."""
-    predictor, correction = model.predictor, model.correction
+    predictor, correction = Curved.parts(model.predictor)[0], model.correction
     if isinstance(predictor, Linear):
         return float(correction.intercept + correction.slope * predictor.intercept)
     if isinstance(predictor, Hazards) and len(predictor.intercepts) == 1 and correction == Correction():

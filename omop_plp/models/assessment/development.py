@@ -17,6 +17,7 @@ from omop_plp.models.assessment.population import Assessment, with_note
 from omop_plp.models.assessment.results import DevelopmentResult, PopulationResult, Tables
 from omop_plp.models.drift.profile import profile_of
 from omop_plp.models.model import Model
+from omop_plp.models.preprocess.knots import columns_named, require_named
 from omop_plp.models.preprocess.selectors import NO_SELECTION
 from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.training.split import UNUSED, Split
@@ -41,7 +42,9 @@ class Developer:
     def __post_init__(self) -> None:
         self.method, self.data = self.assessment.method, self.assessment.data
         self.split = Split(self.assessment.population, self.method)
-        self.trainer = Trainer(self.split, self.data.design)
+        self.trainer = Trainer(
+            self.split, self.data.design, columns_named(self.method.preprocessing.splines, self.data)
+        )
 
     def summary(self) -> PopulationResult:
         """Return who is in the population, and how it is split."""
@@ -73,6 +76,7 @@ class Developer:
         return marks._replace(role=roles_of(self.split.is_training, self.split.is_test))
 
     def develop(self, recipe: Recipe, cores: Cores) -> Developed:
+        require_named(recipe.learner.splines_from(self.method.preprocessing.splines), self.data)
         recipe = recipe._replace(learner=recipe.learner.for_data(self.data))
         trained = self.trainer.train(recipe, cores)
         model, tuned = model_of(trained, recipe, self.assessment), trained.tuned
@@ -112,7 +116,7 @@ class Developer:
         return pair_table(models, self.assessment, split.is_training if split.outer else split.is_test)
 
     def _fitted(self, split: Split, recipe: Recipe, cores: Cores) -> Model:
-        return model_of(Trainer(split, self.data.design).train(recipe, cores), recipe, self.assessment)
+        return model_of(replace(self.trainer, split=split).train(recipe, cores), recipe, self.assessment)
 
     def _test(self, recipe: Recipe, model: Model, cores: Cores) -> tuple[Tables, np.ndarray]:
         """Return the tables of the tested rows, and their log-odds."""

@@ -6,8 +6,9 @@ from omop_plp._utils.rounding import significant
 from omop_plp.data.follow_up import CENSORED, FollowUp
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.calibration.correction import STEEPEST_FOR_LOG_ODDS, nearly_flat, shrunk
-from omop_plp.models.predictors import Hazards, Linear, Predictor
+from omop_plp.models.predictors import Curved, Hazards, Linear, Predictor
 from omop_plp.models.predictors.hazards import incidence_log_odds
+from omop_plp.models.predictors.splines import Splines
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.solvers.losses import CoxLoss
 from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
@@ -22,7 +23,7 @@ _EVENTS_IN_A_STRETCH, _MOST_STRETCHES = 30, 12
 
 def absolute_risks(
     split: Split, source: SparseRows, weights: np.ndarray, causes: list[Cause], is_sampled: bool
-) -> tuple[Hazards, Inputs, np.ndarray]:
+) -> tuple[Predictor, Inputs, np.ndarray]:
     """Return the model of absolute risk, its inputs, and each fold's log-odds by the other folds' baselines."""
     follow_up, order = split.population.follow_up, split.held_out_order
     assert follow_up
@@ -47,12 +48,12 @@ def absolute_risks(
             scores[:, own], baselines(follow_up[others], scores[:, ~own], weights[others])
         )
 
-    inputs, intercepts, coefficients = _side_by_side(causes)
+    inputs, splines, intercepts, coefficients = _side_by_side(causes)
     slopes, rows = slopes_of(order.ravel(), held_out.reshape(len(causes), -1)), order[0]
-    cells = inputs.read(source, split.population.rows[rows]).to_scipy(np.float64)
+    cells = splines.expanded(inputs.read(source, split.population.rows[rows])).to_scipy(np.float64)
     intercepts, coefficients = slopes[:, 0] * intercepts, slopes * coefficients
     fitted = baselines(follow_up[rows], intercepts[:, None] + (cells @ coefficients.T).T, weights[rows])
-    return Hazards(intercepts, coefficients, significant(fitted, 3)), inputs, log_odds
+    return Curved.of(Hazards(intercepts, coefficients, significant(fitted, 3)), splines), inputs, log_odds
 
 
 def baselines(follow_up: FollowUp, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -87,12 +88,20 @@ def _slope(
     return float(slope) if slope > 0 else nearly_flat(scores)
 
 
-def _side_by_side(causes: list[Cause]) -> tuple[Inputs, np.ndarray, np.ndarray]:
+def _side_by_side(causes: list[Cause]) -> tuple[Inputs, Splines, np.ndarray, np.ndarray]:
+    """Return the columns and the spline terms of any cause, and each cause's intercept and coefficients for them."""
     columns = np.unique(np.concatenate([inputs.columns for _, inputs, _ in causes]))
-    medians, intercepts, coefficients = np.zeros(len(columns)), [], np.zeros((len(causes), len(columns)))
-    for own, (predictor, inputs, _) in zip(coefficients, causes, strict=True):
-        assert isinstance(predictor, Linear)
-        places = np.searchsorted(columns, inputs.columns)
-        own[places], medians[places] = predictor.coefficients, inputs.medians
-        intercepts.append(predictor.intercept)
-    return Inputs(columns, medians), np.array(intercepts), coefficients
+    medians, linears, places, of_causes = np.zeros(len(columns)), [], [], []
+    for predictor, inputs, _ in causes:
+        linear, splines = Curved.parts(predictor)
+        assert isinstance(linear, Linear)
+        place = np.searchsorted(columns, inputs.columns)
+        medians[place] = inputs.medians
+        linears.append(linear)
+        places.append(place)
+        of_causes.append(Splines(place[splines.column], splines.knots))
+    splines, term_places = Splines.joined(of_causes)
+    coefficients = np.zeros((len(causes), len(columns) + len(splines.column)))
+    for own, linear, place, terms in zip(coefficients, linears, places, term_places, strict=True):
+        own[np.r_[place, len(columns) + terms]] = linear.coefficients
+    return Inputs(columns, medians), splines, np.array([linear.intercept for linear in linears]), coefficients

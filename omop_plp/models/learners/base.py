@@ -7,6 +7,7 @@ from pydantic import Field
 from omop_plp.data.dataset import Dataset
 from omop_plp.models.training.tuning_task import Tuned, TuningTask
 from omop_plp.study.base import Step, Text
+from omop_plp.study.settings import Spline
 
 # What a learner's scores are: log-odds that can be trusted; ones that can if a proper score chose the penalty; ones
 # that need a calibration; a scale of its own; or Cox's log hazards.
@@ -40,6 +41,10 @@ class Learner(Step):
     def for_data(self, data: Dataset) -> Self:
         """Return the learner with the covariates that its settings name found in these data, or raise InputError."""
         return self
+
+    def splines_from(self, stated: tuple[Spline, ...]) -> tuple[Spline, ...]:
+        """Return the splines whose terms its samples hold, given the study's. Other models bend by themselves."""
+        return stated if self.is_linear else ()
 
     def tune(self, task: TuningTask) -> Tuned:
         raise NotImplementedError

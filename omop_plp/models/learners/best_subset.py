@@ -7,7 +7,6 @@ import numpy as np
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.learners.small import Path, SmallModel
 from omop_plp.models.predictors import Linear, Predictor
-from omop_plp.models.predictors.splines import NO_SPLINES
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.solvers.candidates import Candidates
 from omop_plp.models.solvers.subsets import Subset, SubsetSearch
@@ -24,7 +23,7 @@ class BestSubset(SmallModel):
 
     def _path(self, sample: Sample, size: int, task: TuningTask) -> Path:
         by_column = sample.cells().transposed()
-        candidates, columns, scales = candidates_of(by_column, NO_SPLINES.column)
+        candidates, columns, scales = candidates_of(by_column, sample.splines.column)
         required = [own[[place]] for own in self._forced_in(sample, by_column) for place in range(len(own))]
         search = SubsetSearch(candidates, sample.labels, sample.weights, PRECISION, required)
 

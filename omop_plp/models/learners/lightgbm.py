@@ -74,18 +74,18 @@ class LightGBM(GridLearner):
     reg_alpha: Choice[NonNegativeFloat] = (0.0,)
     reg_lambda: Choice[NonNegativeFloat] = (0.0,)
     scale_pos_weight: Choice[PositiveFloat] = (1.0,)
-    is_unbalance: bool = False
+    is_unbalance: Choice[bool] = (False,)
 
     @model_validator(mode="after")
     def _weights_classes_one_way(self) -> Self:
-        if self.is_unbalance and set(self.scale_pos_weight) != {1}:
+        if any(self.is_unbalance) and set(self.scale_pos_weight) != {1}:
             raise ValueError("is_unbalance and scale_pos_weight both weight the events. Keep one of them")
         return self
 
     @property
     def scores(self) -> Scores:  # type: ignore[override]
         """With weighted classes they are no true log-odds, so they are always calibrated."""
-        return "unscaled" if self.is_unbalance or set(self.scale_pos_weight) != {1} else "sound"
+        return "unscaled" if any(self.is_unbalance) or set(self.scale_pos_weight) != {1} else "sound"
 
     def check_usable(self) -> None:
         require_extra("lightgbm", "lightgbm", "The learner 'lightgbm'")
@@ -99,7 +99,7 @@ class LightGBM(GridLearner):
     def fit(self, prepared: BinnedSample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
         settings = {name: value for name, value in candidates[0].items() if name != "n_estimators"}
         count = max(one["n_estimators"] for one in candidates)
-        trees = prepared.trees(count, settings | {"is_unbalance": self.is_unbalance})
+        trees = prepared.trees(count, settings)
         return [replace(trees, roots=trees.roots[: one["n_estimators"]]) for one in candidates]
 
 

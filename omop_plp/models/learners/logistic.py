@@ -9,6 +9,7 @@ from omop_plp.models.learners.base import Scores
 from omop_plp.models.learners.grid import GridLearner
 from omop_plp.models.predictors import Linear, Predictor
 from omop_plp.models.preprocess.sample import Sample
+from omop_plp.models.preprocess.scaling import scales_of
 from omop_plp.models.solvers.losses import LogisticLoss
 from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
 from omop_plp.models.training.tuning_task import Candidate
@@ -26,9 +27,10 @@ class LogisticRegression(GridLearner):
     C: Choice[PositiveFloat] = (100.0,)
 
     def fit(self, prepared: Sample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
-        matrix = ColumnMatrix(prepared.cells().transposed())
+        scales = scales_of(cells := prepared.cells(), prepared.scaling)
+        matrix = ColumnMatrix(cells.transposed())
         tolerance = 1e-8 if matrix.dense is None else 1e-12
-        solver = PathSolver(matrix, LogisticLoss(prepared.labels, prepared.weights), 0, tolerance)
+        solver = PathSolver(matrix, LogisticLoss(prepared.labels, prepared.weights), 0, tolerance, scales=scales)
         strengths = sorted(one["C"] for one in candidates)
         solved = {strength: solver.solve(1 / (strength * prepared.weights.sum())) for strength in strengths}
         return [

@@ -14,6 +14,7 @@ from omop_plp.evaluation.calibration import log_loss, logit
 from omop_plp.models.learners.base import Learner, Scores
 from omop_plp.models.predictors import Linear
 from omop_plp.models.preprocess.sample import Fold, Sample
+from omop_plp.models.preprocess.scaling import scales_of
 from omop_plp.models.solvers.glmnet import glmnet_path
 from omop_plp.models.solvers.losses import CoxLoss, LogisticLoss, Loss
 from omop_plp.models.solvers.path import ColumnMatrix, NotConverged, PathSolver, Solution
@@ -72,12 +73,14 @@ class _PathLearner(Learner):
         return LogisticLoss(sample.labels, sample.weights)
 
     def _solver(self, sample: Sample, l1_ratio: float, flag_penalty: str) -> PathSolver:
+        cells = sample.cells()
         return PathSolver(
-            ColumnMatrix(sample.cells().transposed()),
+            ColumnMatrix(cells.transposed()),
             self._loss(sample),
             l1_ratio,
             root_flags=flag_penalty == "sqrt_sd",
             by_maximum=flag_penalty == "maximum",
+            scales=scales_of(cells, sample.scaling),
         )
 
     def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:

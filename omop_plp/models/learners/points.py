@@ -17,6 +17,7 @@ from omop_plp.models.solvers.small_logistic import fit_logistic
 from omop_plp.models.solvers.subsets import Subset, SubsetSearch
 from omop_plp.models.solvers.whole_points import whole_points
 from omop_plp.models.training.tuning_task import Fitted, TuningTask
+from omop_plp.study.settings import Spline
 
 # Of the normal prior on an item's log odds ratio. It keeps a rare item with a few events from leading the score.
 _PRECISION = 1.0
@@ -27,6 +28,10 @@ class PointsScore(SmallModel):
     wording: ClassVar[str] = "a points score"
 
     max_points: int = Field(5, ge=1, le=100, description="For one item, above or below 0.")
+
+    def splines_from(self, stated: tuple[Spline, ...]) -> tuple[Spline, ...]:
+        """Its cut-points take their place."""
+        return ()
 
     def _path(self, sample: Sample, size: int, task: TuningTask) -> Path:
         by_column, medians = sample.cells().transposed(), sample.inputs.medians

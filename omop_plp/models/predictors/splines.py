@@ -140,13 +140,13 @@ class Curved(Predictor):
         return self.members[0].importance[: -len(self.column)]
 
     def weights(self, spreads: np.ndarray) -> np.ndarray:
-        """A curve counts as the straight line that varies as much over its knots."""
+        """A curve counts as the straight line that varies as much around the median."""
         slopes, of_terms = np.abs(self.importance), self.members[0].importance[-len(self.column) :]
         for column in np.unique(self.column):
+            points = np.linspace(-1.5, 1.5, 7) * (spreads[column] or 1)
             terms = np.flatnonzero(self.column == column)
-            knots = np.unique(self.knots[terms])
-            bends = sum(of_terms[term] * self.splines.values(np.full(len(knots), term), knots) for term in terms)
-            slopes[column] = (self.importance[column] * knots + bends).std() / knots.std()
+            bends = sum(of_terms[term] * self.splines.values(np.full(len(points), term), points) for term in terms)
+            slopes[column] = (self.importance[column] * points + bends).std() / points.std()
         return Linear(0.0, slopes).weights(spreads)
 
     def cubes(self, medians: np.ndarray, factor: float = 1.0) -> dict[int, list[Cube]]:

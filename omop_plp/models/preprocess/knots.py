@@ -1,14 +1,17 @@
 """Places the knots of splines from training rows, at round values that have enough people on each side."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.rounding import round_within, significant
-from omop_plp.data.sparse import SparseRows
+from omop_plp.data.dataset import Dataset
 from omop_plp.models.predictors.splines import Splines
+from omop_plp.models.preprocess.sample import Sample
 from omop_plp.study.settings import Spline
 
+ALL = "all"
 # The share of values below the first knot, by the number of knots (Harrell, Regression Modeling Strategies).
 _OUTER_SHARES = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05}
 _OUTER_SHARE_OF_MANY = 0.025
@@ -16,19 +19,42 @@ _OUTER_SHARE_OF_MANY = 0.025
 _OUTER_SHARE_IF_CUBIC = 0.01
 
 
-def learn_splines(
-    cells: SparseRows, medians: np.ndarray, subject_ids: np.ndarray, rules: Mapping[int, Spline], least_persons: int
-) -> Splines:
-    """Return the terms of the columns that have a rule and enough values. The cells are less the medians."""
-    columns = np.array(sorted(rules), np.int64)
+def columns_named(rules: Iterable[Spline], data: Dataset) -> dict[str, np.ndarray]:
+    """Return the columns of the design that each name in these rules stands for, which may be none."""
+    names = (name for rule in rules for name in rule.covariates if name != ALL)
+    return {name: np.searchsorted(data.design.covariate, data.covariates_called(name)) for name in names}
+
+
+def require_named(rules: Iterable[Spline], data: Dataset, may_lack_ids: bool = False) -> None:
+    """Raise InputError for a name that stands for nothing. An id need be no mistake: a site may not record it."""
+    for name, columns in columns_named(rules, data).items():
+        if not (len(columns) or (may_lack_ids and name.isdecimal())):
+            raise InputError(
+                f"preprocessing.splines names '{name}', which is no covariate family, covariate, id or column in "
+                f"these data. {suggest(name, [ALL, *data.covariate_groups])}"
+            )
+
+
+def learn_splines(sample: Sample, rules: Iterable[Spline], named: Mapping[str, np.ndarray], least: int) -> Splines:
+    """Return the terms of the sample's columns that have a rule and enough values. A later rule replaces an earlier.
+
+    Each stretch between two knots holds at least `least` people.
+    """
+    cells, medians = sample.inputs.read(sample.source, sample.rows), sample.inputs.medians
+    valued, rule_of = cells.valued_columns, dict[int, Spline]()
+    for rule in rules:
+        for name in rule.covariates:
+            own = valued if name == ALL else valued[np.isin(sample.inputs.columns[valued], named[name])]
+            rule_of |= dict.fromkeys(own.tolist(), rule)
+    columns = np.array(sorted(rule_of), np.int64)
     by_column, knots = cells.columns(columns).transposed(), {}
     stored = by_column.stored
     for column, first, end in zip(columns.tolist(), by_column.starts, by_column.starts[1:], strict=False):
         # Values that sit on a knot must not fall to either side by the error of adding the median back.
         values = significant(stored[first:end] + medians[column], 11)
         if len(values) and values.min() < values.max():
-            persons = subject_ids[by_column.indices[first:end]]
-            knots[column] = _knots(values, persons, rules[column], least_persons) - medians[column]
+            persons = sample.subject_ids[by_column.indices[first:end]]
+            knots[column] = _knots(values, persons, rule_of[column], least) - medians[column]
     return Splines.of(knots)
 
 
@@ -70,15 +96,15 @@ def _supported(knots: np.ndarray, values: np.ndarray, persons: np.ndarray, least
     return np.array(kept[1:])
 
 
-def people_behind(splines: Splines, cells: SparseRows, subject_ids: np.ndarray) -> int | None:
+def people_behind(splines: Splines, sample: Sample) -> int | None:
     """Return the fewest people among whom any term bends: those above its own knot, or those below the last."""
     if not len(splines.column):
         return None
     columns = np.unique(splines.column)
-    by_column, counts = cells.columns(columns).transposed(), []
+    by_column, counts = sample.inputs.only(columns).read(sample.source, sample.rows).transposed(), []
     stored = by_column.stored
     for place, (_, own, _, last) in zip(np.searchsorted(columns, splines.column), splines.knots, strict=True):
         span = slice(*by_column.starts[place : place + 2])
-        persons = subject_ids[by_column.indices[span]]
+        persons = sample.subject_ids[by_column.indices[span]]
         counts += [len(np.unique(persons[side])) for side in (stored[span] > own, stored[span] < last)]
     return max(min(counts), 1)

@@ -9,7 +9,10 @@ from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import Unworkable
 from omop_plp.data.moments import ColumnSums
 from omop_plp.data.sparse import SparseRows
+from omop_plp.models.predictors.splines import NO_SPLINES, Splines
 from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.preprocess.scaling import scales_of
+from omop_plp.study.settings import Scaling
 
 _MOST_DENSE_CELLS = 20_000_000
 MOST_SVM_ROWS = 50_000
@@ -30,10 +33,13 @@ class Sample:
     weights: np.ndarray  # how much it counts, all its copies together
     time: np.ndarray | None = None
     synthetic: SparseRows | None = None  # already imputed
+    scaling: Scaling = "standard"
+    splines: Splines = NO_SPLINES
 
     def cells(self) -> SparseRows:
+        """Return a column for each of the inputs, and then one for each spline term."""
         real = self.inputs.read(self.source, self.rows)
-        return real.above(self.synthetic) if self.synthetic else real
+        return self.splines.expanded(real.above(self.synthetic) if self.synthetic else real)
 
     def for_trees(self) -> Any:
         """Return the cells in the layout that scikit-learn's trees read fastest."""
@@ -44,10 +50,12 @@ class Sample:
 
     @property
     def width(self) -> int:
-        return len(self.inputs.columns)
+        return len(self.inputs.columns) + len(self.splines.column)
 
     def only_columns(self, kept: np.ndarray) -> Self:
-        return replace(self, inputs=self.inputs.only(kept), synthetic=self.synthetic and self.synthetic.columns(kept))
+        """Return the sample with these of its inputs, and their spline terms."""
+        synthetic, splines = self.synthetic and self.synthetic.columns(kept), self.splines.only_columns(kept)
+        return replace(self, inputs=self.inputs.only(kept), synthetic=synthetic, splines=splines)
 
     def only_rows(self, kept: np.ndarray) -> Self:
         """Return the sample with only these rows, which must be in ascending order."""
@@ -110,6 +118,7 @@ class Summary(NamedTuple):
     lowest: np.ndarray
     highest: np.ndarray
     is_flag: np.ndarray  # it has no third value
+    stated_scales: np.ndarray | None  # unless the study's scaling is standard
 
     @classmethod
     def of(cls, sample: Sample, cells: SparseRows) -> "Summary":
@@ -120,7 +129,8 @@ class Summary(NamedTuple):
         means, lowest, highest = sums.total / sizes, sums.lowest.min(axis=0), sums.highest.max(axis=0)
         at_extremes = sums.at_lowest * (sums.lowest == lowest) + sums.at_highest * (sums.highest == highest)
         is_flag = at_extremes.sum(axis=0) >= cells.height
-        return cls(sizes, means, np.maximum(sums.squares / sizes - means**2, 0), lowest, highest, is_flag)
+        variances = np.maximum(sums.squares / sizes - means**2, 0)
+        return cls(sizes, means, variances, lowest, highest, is_flag, scales_of(cells, sample.scaling))
 
     @property
     def centres(self) -> np.ndarray:
@@ -135,6 +145,8 @@ class Summary(NamedTuple):
     @property
     def scales(self) -> np.ndarray:
         """Return the scales for distances. A flag is not standardised, since a rare one would outweigh the rest."""
+        if self.stated_scales is not None:
+            return self.stated_scales
         return np.where(self.is_flag & (self.highest > self.lowest), self.highest - self.lowest, self.spreads)
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from omop_plp.models.preprocess.sample import Sample, Summary
+from omop_plp.models.preprocess.scaling import scales_of
 from omop_plp.models.solvers.losses import LogisticLoss
 from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
 from omop_plp.study.base import ListedStep, Registry
@@ -93,9 +94,8 @@ class LassoOrder(Anova):
     wording: ClassVar[str] = "their order of entry into a lasso"
 
     def ranking(self, sample: Sample, seed: int) -> np.ndarray:
-        solver = PathSolver(
-            ColumnMatrix(sample.cells().transposed()), LogisticLoss(sample.labels, sample.weights), 1, 1e-6
-        )
+        scales, loss = scales_of(cells := sample.cells(), sample.scaling), LogisticLoss(sample.labels, sample.weights)
+        solver = PathSolver(ColumnMatrix(cells.transposed()), loss, 1, 1e-6, scales=scales)
         entered: dict[int, None] = {}
         for solution in solver.path(solver.penalties(50, 1e-2)):
             sizes = np.abs(solution.coefficients) * solver.spread[solution.columns]

@@ -22,6 +22,7 @@ class Ridge(NamedTuple):
 
     penalty: float = 0.0  # for each row, on a standardised coefficient
     root_flags: bool = False  # a flag is scaled by the square root of its standard deviation
+    scales: np.ndarray | None = None  # of each column, in place of both
 
 
 def coarse_coefficients(
@@ -46,6 +47,7 @@ def coarse_coefficients(
     is_flag = (lowest == highest) & (having > 0) & (having < rows)
     variances = _sums_of_squares(matrix, np.ones(rows)) / rows
     variances = np.where(is_flag & ridge.root_flags, np.sqrt(variances) * np.abs(highest), variances)
+    variances = variances if ridge.scales is None else ridge.scales**2
     # A ridge penalty damps how far one event moves a coefficient.
     damping = information / (information + ridge.penalty * rows * variances)
     steps = SHARE_OF_ERROR * damping / np.sqrt(information)

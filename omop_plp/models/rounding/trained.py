@@ -10,10 +10,11 @@ from omop_plp.data.follow_up import COMPETING
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import shift_to
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.predictors import Hazards, Linear, Network, Points, Predictor, SecondOrder, Stack, Trees
+from omop_plp.models.predictors import Curved, Hazards, Linear, Network, Points, Predictor, SecondOrder, Stack, Trees
 from omop_plp.models.predictors.linear import weighted_sums
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.sample import Sample
+from omop_plp.models.preprocess.scaling import scales_of
 from omop_plp.models.rounding import steps
 from omop_plp.models.rounding.coefficients import Ridge, coarse_coefficients
 from omop_plp.models.rounding.steps import on_grid
@@ -53,29 +54,30 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
 
     If it has few distinct risks, they also replace the held-out ones, which are the exact risks of the folds' models.
     """
-    trainer, predictor, inputs = trained.trainer, trained.predictor, trained.inputs
+    trainer, (predictor, splines), inputs = trained.trainer, Curved.parts(trained.predictor), trained.inputs
     assert trained.tuned.task
     whole, order = trained.tuned.task.whole, trainer.split.held_out_order
     spreads = trainer.moments.spread[inputs.columns]
     spreads = np.where(spreads > 0, spreads, 1)
     new_inputs = Inputs(inputs.columns, _rounded_medians(inputs.medians, spreads, predictor))
+    new_splines, of_terms = splines.recentred(inputs.medians, new_inputs.medians), np.zeros(len(splines.column))
     fitted = _Rows(
-        inputs.read(whole.source, whole.rows),
+        splines.expanded(inputs.read(whole.source, whole.rows)),
         whole.labels[: len(whole.rows)],
-        inputs.medians,
-        new_inputs.medians,
-        spreads,
+        np.r_[inputs.medians, of_terms],
+        np.r_[new_inputs.medians, of_terms],
+        np.r_[spreads, of_terms],
         whole.only_columns(np.flatnonzero(np.isin(whole.inputs.columns, inputs.columns))),
     )
     rows = trainer.split.population.rows[order[0]]
-    cells = inputs.read(whole.source, rows)
+    cells = splines.expanded(inputs.read(whole.source, rows))
     scores = predictor.log_odds(cells)
     exact = trained.correction.apply(scores)
     slope = steps.rounded_slope(trained.correction.slope, scores, exact)
-    new_cells = new_inputs.read(whole.source, rows) if inputs.medians.any() else cells
-    rounding = _Rounding(
-        fitted, Ridge(ridge_penalty, trainer.method.training.flag_penalty == "sqrt_sd"), new_cells, exact
-    )
+    new_cells = new_splines.expanded(new_inputs.read(whole.source, rows)) if inputs.medians.any() else cells
+    scales = scales_of(fitted.cells, whole.scaling) if ridge_penalty else None
+    ridge = Ridge(ridge_penalty, trainer.method.training.flag_penalty == "sqrt_sd", scales)
+    rounding = _Rounding(fitted, ridge, new_cells, exact)
     correction = Correction(fitted.coarse_intercept(exact.mean() - slope * scores.mean()), slope)
 
     fewest = trained.fewest_people
@@ -98,7 +100,7 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
     held_out = trained.held_out_corrected
     if steps.has_few_levels(scores):
         held_out = correction.apply(predictor.log_odds(new_cells))[None]
-    predictor, used = predictor.narrowed()
+    predictor, used = Curved.of(predictor, new_splines).narrowed()
     return trained._replace(
         predictor=predictor,
         inputs=new_inputs.only(used),

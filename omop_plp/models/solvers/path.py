@@ -1,8 +1,8 @@
 """Minimises  loss + penalty * sum(l1_ratio * |s b| + (1 - l1_ratio) / 2 * (s b)^2),  as glmnet does.
 
-`s` is a column's weighted standard deviation or, on request, for a flag its square root. The intercept is free.
-The method is proximal Newton with coordinate descent (Friedman, Hastie and Tibshirani 2010) on a working set chosen by
-the strong rule.
+`s` is given, or else a column's weighted standard deviation or, on request, for a flag its square root. The intercept
+is free. The method is proximal Newton with coordinate descent (Friedman, Hastie and Tibshirani 2010) on a working set
+chosen by the strong rule.
 """
 
 from collections.abc import Iterable, Iterator
@@ -74,6 +74,7 @@ class PathSolver:
         tolerance: float = TOLERANCE,
         root_flags: bool = False,
         by_maximum: bool = False,
+        scales: np.ndarray | None = None,
     ) -> None:
         self.matrix, self.loss, self.l1_ratio, self.tolerance = matrix, loss, l1_ratio, tolerance
         self.means, variances = kernels.moments(matrix.design, np.arange(matrix.width), loss.weights)
@@ -82,6 +83,8 @@ class PathSolver:
         self.scale = self._root_flags(variances) if root_flags else self.spread
         if by_maximum:  # PatientLevelPrediction divides each column by its maximum, and Cyclops scales none.
             self.scale = np.abs(kernels.extremes(matrix.design, matrix.height)).max(axis=0) * (self.spread > 0)
+        if scales is not None:
+            self.scale = scales * (self.spread > 0)
         self._screen = Screen(matrix.design, loss.weights, self.spread, self.scale)
         self._point = self._before = self._at(loss.null_intercept(), np.zeros(matrix.width))
         self._null_loss = self._point.loss.value

@@ -8,13 +8,15 @@
 4. A sampler draws, removes or makes rows (`preprocess/samplers/`).
 5. Any other selector chooses columns.
 6. A linear model loses the columns that too few of the remaining people have.
+7. A linear model gains the spline terms of its measured values (`preprocess/knots.py`).
 
 A new step that chooses rows or columns is a sampler or a selector. A new step that changes values must be repeated on
 new data, so it belongs to step 1: `learn_inputs` learns it, `Inputs.read` applies it, `model_of` saves it in the
-model's `Columns`, and `Model.cells_in` gives it back to `Inputs`.
+model's `Columns`, and `Model.cells_in` gives it back to `Inputs`. Splines add columns, so the predictor holds them.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +26,7 @@ from omop_plp._utils.hashing import derive_seed
 from omop_plp._utils.memo import Memo
 from omop_plp.data.design import DesignMatrix
 from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.preprocess.knots import learn_splines
 from omop_plp.models.preprocess.sample import Fold, Sample
 from omop_plp.models.preprocess.samplers import NO_SAMPLING, Sampler
 from omop_plp.models.preprocess.selectors import Ranker
@@ -41,6 +44,7 @@ class Preparation:
 
     split: Split
     design: DesignMatrix
+    named: Mapping[str, np.ndarray]
 
     def __post_init__(self) -> None:
         self._inputs, self._seed = FoldInputs(self.split, self.design), self.split.method.seed
@@ -50,7 +54,8 @@ class Preparation:
     def fold_for(self, recipe: Recipe, part: int) -> Fold:
         """Return a fold's training sample and its held-out rows, which are never sampled."""
         training = self.training_for(recipe, part)
-        return Fold(training, self.sample(self.split.in_fold[part].astype(np.int64), training.inputs))
+        held_out = self.sample(self.split.in_fold[part].astype(np.int64), training.inputs)
+        return Fold(training, replace(held_out, splines=training.splines))
 
     def training_for(self, recipe: Recipe, part: int) -> Sample:
         """Return the sample to fit on. The recipe has one value for each setting of its sampler and its selector."""
@@ -61,7 +66,10 @@ class Preparation:
             sample = self._sampled(recipe, part, self._selected(recipe._replace(sampler=NO_SAMPLING), selector, part))
         else:
             sample = self._sampled(recipe, part).only_columns(self._selected(recipe, selector, part))
-        return self._with_supported_columns(sample, part) if recipe.learner.is_linear else sample
+        sample = self._with_supported_columns(sample, part) if recipe.learner.is_linear else sample
+        if rules := recipe.learner.splines_from(self.split.method.preprocessing.splines):
+            return replace(sample, splines=learn_splines(sample, rules, self.named, self._inputs.min_persons(part)))
+        return sample
 
     def sample(self, copies: np.ndarray, inputs: Inputs, weights: np.ndarray | float = 1.0) -> Sample:
         """Return the sample that has this many copies of each row of the population."""
@@ -76,6 +84,7 @@ class Preparation:
             copies[used],
             (copies * weights)[used],
             population.follow_up.time[used] if population.follow_up else None,
+            scaling=self.split.method.preprocessing.scaling,
         )
 
     def fitting_weights(self, recipe: Recipe) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Tunes, fits and calibrates one model from a split and a recipe."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -15,8 +16,9 @@ from omop_plp.evaluation.calibration import logit
 from omop_plp.models.calibration import hazards
 from omop_plp.models.calibration.calibrating import Calibration
 from omop_plp.models.calibration.correction import Correction, is_nearly_flat
-from omop_plp.models.predictors import Linear, Predictor, Trees
+from omop_plp.models.predictors import Curved, Linear, Predictor, Trees
 from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.preprocess.knots import people_behind
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.preprocess.samplers import NO_SAMPLING
 from omop_plp.models.training import support
@@ -53,18 +55,21 @@ class Trainer:
 
     split: Split
     design: DesignMatrix
+    # The columns of the design that each name in the study's splines stands for.
+    named: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.preparation, self.method = Preparation(self.split, self.design), self.split.method
+        self.preparation, self.method = Preparation(self.split, self.design, self.named), self.split.method
 
     def train(self, recipe: Recipe, cores: Cores) -> Trained:
         split, weights = self.split, self.split.row_weights(recipe.remedy)
         if not (weights > 0)[split.is_training].all():
             if (recent := split.within(weights > 0)).reason_to_skip():
                 raise Unworkable(f"the rows of {recipe.remedy.label} have too few events. Lengthen the window")
-            return Trainer(recent, self.design).train(recipe._replace(remedy=NO_REMEDY), cores)
+            return replace(self, split=recent).train(recipe._replace(remedy=NO_REMEDY), cores)
         tuned, task = self._tune(recipe, cores)
         (predictor, smallest_part), whole = tuned.refit(), task.whole
+        predictor = Curved.of(predictor, whole.splines)
         scores, inputs = tuned.held_out_scores.reshape(split.held_out_order.shape), whole.inputs
         if recipe.learner.scores == "log_hazards":
             causes = [(predictor, inputs, scores), *self._competing(recipe, cores)]
@@ -85,7 +90,7 @@ class Trainer:
         if not len(used) and isinstance(predictor, Linear) and split.calibrates:
             rate = np.average(split.labels, weights=split.weights_for_leaving(weights))
             correction = Correction(logit(float(rate)) - predictor.intercept)
-        note = _note(task.whole.width, len(used), correction.apply(scores))
+        note = _note(len(task.whole.inputs.columns), len(used), correction.apply(scores))
         return Trained(self, tuned, predictor, inputs.only(used), correction, scores, corrected, rarest, fewest, note)
 
     @cached_property
@@ -177,8 +182,9 @@ class Trainer:
         split, shape = self.split.relabelled(self._has_competing_event), self.split.held_out_order.shape
         if not split.has_enough_events(self.method.minimum_events.training):
             return [(Linear(0.0, np.empty(0)), Inputs(np.arange(0), np.empty(0)), np.zeros(shape))]
-        tuned, task = Trainer(split, self.design)._tune(recipe._replace(sampler=NO_SAMPLING), cores)
-        return [(tuned.refit().predictor, task.whole.inputs, tuned.held_out_scores.reshape(shape))]
+        tuned, task = replace(self, split=split)._tune(recipe._replace(sampler=NO_SAMPLING), cores)
+        predictor = Curved.of(tuned.refit().predictor, task.whole.splines)
+        return [(predictor, task.whole.inputs, tuned.held_out_scores.reshape(shape))]
 
     def _unsampled(self, inputs: Inputs) -> Sample:
         return self.preparation.sample(self.split.is_training.astype(np.int64), inputs)
@@ -189,7 +195,8 @@ class Trainer:
         # That a tree uses a covariate says only that it is common enough among all training rows.
         behind = self._unsampled(inputs) if isinstance(predictor, Trees) else replace(whole, inputs=inputs)
         rarest = int(support.people_per_column(behind).min(initial=in_classes))
-        return rarest, 1 if predictor.holds_rows else min(part or rarest, rarest, in_classes)
+        bending = people_behind(Curved.parts(predictor)[1], behind)
+        return rarest, 1 if predictor.holds_rows else min(part or rarest, bending or rarest, rarest, in_classes)
 
 
 def _note(candidates: int, used: int, log_odds: np.ndarray) -> str:

@@ -24,6 +24,8 @@ class Weight(NamedTuple):
 
     slope: float = 0
     offset: float = 0
+    # Each knot and coefficient of a spline also adds `coefficient * max(value - knot, 0) ** 3`.
+    cubes: Sequence[tuple[float, float]] = ()
     # A value outside this range gives no risk, and the reason with this number.
     lowest: float = -1e308
     highest: float = 1e308
@@ -72,9 +74,19 @@ def risks_script(
         weights=weights_table,
         cells=cells_sql(SqlSource(db, entries, weights.keys(), weights_table), covariates),
         intercept=f"{intercept:.17e}",
+        splines="".join(_spline_sql(one, weight.cubes) for one, weight in weights.items() if weight.cubes),
         reasons=_values(db, texts, "r (reason_id, reason)"),
     )
     return (_POSTGRESQL_SETTINGS if db.dialect == "postgresql" else "") + db.statement(select)
+
+
+def _spline_sql(covariate_id: int, cubes: Sequence[tuple[float, float]]) -> str:
+    """The value is capped, so that an absurd one gives its reason and no overflow."""
+    terms = (
+        f"({coefficient:.17e}) * POWER(LEAST(GREATEST(c.amount - ({knot:.17e}), 0), 1e50), 3)"
+        for knot, coefficient in cubes
+    )
+    return f"\n    + CASE WHEN c.covariate_id = {covariate_id} THEN {' + '.join(terms)} ELSE 0 END"
 
 
 def _values(db: Transcript, rows: list[str], alias: str) -> str:

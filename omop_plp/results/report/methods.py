@@ -13,9 +13,13 @@ from omop_plp.results.sharing.aggregates import Aggregates
 from omop_plp.study.base import Component, Registry
 from omop_plp.study.model_key import PROBLEM
 from omop_plp.study.problem import CohortProblem, Problem, TableProblem
-from omop_plp.study.settings import SplitRules
+from omop_plp.study.settings import Spline, SplitRules
 from omop_plp.study.study import Study
 
+_SCALINGS = {
+    "minmax": " Penalties and distances took each measured value in units of its range.",
+    "robust": " Penalties and distances took each measured value in units of its interquartile range.",
+}
 _METRICS = {"auroc": "AUROC", "auprc": "AUPRC", "log_loss": "log-loss"}
 _CENSORED = "were censored, and risks and metrics were weighted by the inverse of the chance of remaining."
 
@@ -113,7 +117,10 @@ def _development(study: Study) -> dict[str, str]:
     fallback = " or, where that is not enough, a calibration on out-of-fold predictions" if is_automatic else ""
     return {
         "preparation": f"A predictor needed {100 * floor.min_fraction:g}% of the training rows "
-        f"and {floor.min_persons} people." + (f" Predictors were selected by {selection}." if selection else ""),
+        f"and {floor.min_persons} people."
+        + (f" Predictors were selected by {selection}." if selection else "")
+        + _SCALINGS.get(floor.scaling, "")
+        + "".join(map(_spline, floor.splines)),
         "missing": ("An absent record counted as no event. " if study.cohort_problems else "")
         + "A missing value was replaced by the training median, with an indicator.",
         "split": _split(split),
@@ -131,6 +138,13 @@ def _development(study: Study) -> dict[str, str]:
         else "Class imbalance was left as it is.",
         "remedies": f"Against drift, we compared {against_drift}." if against_drift else "",
     }
+
+
+def _spline(rule: Spline) -> str:
+    names, knots = listed("all measured values" if name == "all" else name for name in rule.covariates), rule.knots
+    where = f"up to {knots} knots" if isinstance(knots, int) else f"knots at {listed(f'{one:g}' for one in knots)}"
+    basis = "restricted cubic" if rule.basis == "restricted" else "cubic"
+    return f" Linear models had {basis} splines for {names}, with {where}."
 
 
 def _split(split: SplitRules) -> str:

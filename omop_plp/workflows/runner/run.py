@@ -17,6 +17,7 @@ from omop_plp._utils.records import Row
 from omop_plp.models.assessment.comparing import COMPARED, ComparedModel
 from omop_plp.models.assessment.results import ComparisonResult, DevelopmentResult
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
+from omop_plp.models.preprocess.knots import require_named
 from omop_plp.omop.database.site import Site
 from omop_plp.results.folder import Results
 from omop_plp.study.model_key import DEFAULT_NAME
@@ -100,7 +101,9 @@ def _in_running_order(tasks: list[Task]) -> list[Task]:
 
 def _development(task: Task) -> Job:
     try:
-        task.recipe.learner.for_data(task.here.source.tasks.datasets[task.here.problem])
+        learner, data = task.recipe.learner, task.here.source.tasks.datasets[task.here.problem]
+        learner.for_data(data)
+        require_named(learner.splines_from(task.method.preprocessing.splines), data, may_lack_ids=True)
     except InputError as error:
         raise InputError(f"Database '{task.here.source.name}': {error}") from None
     return Job(
