@@ -255,8 +255,9 @@ def test_selection_before_sampling_sees_only_real_rows():
 def test_the_formula_is_not_enough_after_a_sampler_that_is_not_random():
     table = mixed_table(6, 6000, intercept=-3)
     ratios = []
-    for correction in ("formula", "auto"):
-        model, _, data = fitted(table, samplers="smote_enn", learners="lasso", training={"correction": correction})
+    # Tuning on log-loss would hide part of the formula's error behind a heavier penalty.
+    for training in ({"correction": "formula", "metric": "auroc"}, {"correction": "auto"}):
+        model, _, data = fitted(table, samplers="smote_enn", learners="lasso", training=training)
         ratios.append(table.y.mean() / model.predict(data).mean())
     assert ratios[0] < 0.9
     assert ratios[1] == pytest.approx(1, abs=0.05)
@@ -265,6 +266,7 @@ def test_the_formula_is_not_enough_after_a_sampler_that_is_not_random():
 def test_your_own_estimator_is_evaluated_everywhere_but_not_saved(tmp_path):
     sites = {name: mixed_table(seed).drop(columns=["flag", "kind", "x2"]) for seed, name in enumerate("ab")}
     study = TABLE | {"learners": [linear_model.LogisticRegression(C=100, tol=1e-10), "logistic_regression"]}
+    study["training"] = {"rounding": False}  # A foreign estimator is never rounded.
     for _ in range(2):
         results = plp.run(
             study | {"samplers": [over_sampling.ADASYN()]}, sites, tmp_path / "out", report=False, quiet=True
@@ -273,7 +275,9 @@ def test_your_own_estimator_is_evaluated_everywhere_but_not_saved(tmp_path):
         index=["developed_on", "split"], columns="learner", values="value"
     )
     np.testing.assert_allclose(table.LogisticRegression, table.logistic_regression, rtol=1e-4)
-    packed = plp.package(results, tmp_path / "p.zip")
+    assert not plp.package(results, tmp_path / "p.zip").models
+    rounded = study | {"samplers": [over_sampling.ADASYN()], "training": {}}
+    packed = plp.package(plp.run(rounded, sites, tmp_path / "rounded", report=False, quiet=True), tmp_path / "p.zip")
     assert (len(packed.models), list(packed.withheld)) == (
         2,
         [f"{name}, y, LogisticRegression, ADASYN" for name in "ab"],

@@ -99,7 +99,7 @@ def test_ratios_and_corrections_go_by_the_minority_class(minority, sampler, few,
 
 def test_rare_covariates_are_judged_by_persons_within_each_fold():
     persons, labels = np.arange(400).repeat(2), np.arange(800) % 10 < 2
-    fold = trainer_for(np.zeros((800, 1)), labels, persons).fold
+    fold = trainer_for(np.zeros((800, 1)), labels, persons).split.fold
     matrix = np.zeros((800, 4))
     matrix[np.flatnonzero(fold == 0)[:20], 0] = 1  # ten persons, all in fold 0
     matrix[np.flatnonzero(fold == 1)[:10], 1] = 1  # five persons, and a fold needs two thirds of ten

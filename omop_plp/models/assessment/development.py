@@ -140,7 +140,7 @@ class Developer:
             if not smaller.reason_to_skip():
                 fitted = model if fraction == 1 else self._fitted(smaller, recipe, cores)
                 predictions = self.assessment.predictions(is_test, self.assessment.scores(fitted, is_test))
-                auroc, lower, upper, *_ = estimate("auroc", predictions)
+                auroc, lower, upper, *_ = estimate("auroc", predictions[np.argsort(predictions.scores, kind="stable")])
                 table.append(
                     {"fraction": fraction, **_training_sizes(smaller), "auroc": auroc, "lower": lower, "upper": upper}
                 )
