@@ -302,7 +302,11 @@ def test_the_lung_sites_validate_each_other(shared, tmp_path):
     aurocs = results.metrics.query("metric == 'auroc'").dropna(subset="value")
     assert aurocs.split.value_counts().to_dict() == {"external": 72, "cv": 36, "test": 36}
     assert not results.table("importance").name.str.match("logit|general|id$").any()
-    assert set(results.table("models").covariates) == {8, 32}
+    # A model leaves out a selected column whose coefficient is rounded to zero.
+    models = results.table("models")
+    dropped = models.selector.map({"anova:8": 8, "anova:32": 32}) - models.covariates
+    assert set(dropped[models.learner == "naive_bayes"]) == {0}
+    assert dropped.between(0, 2).all()
 
 
 def test_a_site_file_names_its_own_columns_and_a_site_without_the_predictors_is_skipped(tmp_path):
