@@ -73,7 +73,7 @@ def validate(options: Namespace) -> int:
 
 
 def export(options: Namespace) -> None:
-    for line in plp.export(options.folders, options.to, min_cell_count=options.min_cell_count):
+    for line in plp.export(options.folders, options.to, format=options.format, min_cell_count=options.min_cell_count):
         print(line)
     print(f"Wrote {options.to}. Its README.txt says what it holds.")
 

@@ -93,6 +93,8 @@ def parser() -> argparse.ArgumentParser:
 
     option = add(actions.export, "write results as aggregates that are safe to send", "--min-cell-count")
     option("folders", nargs="+", metavar="DIR", help="this site's results folders")
+    summary = "ohdsi gives PatientLevelPrediction's results tables (default: omop-plp)"
+    option("--format", choices=["omop-plp", "ohdsi"], default="omop-plp", help=summary)
     option("--to", required=True, metavar="FILE.zip", help="the file to write")
 
     option = add(actions.report, "write one report over any number of sites", "--out --min-cell-count")

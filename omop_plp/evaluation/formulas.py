@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from omop_plp.evaluation.bootstrap import OfRanking, OfSums, Resampling
-from omop_plp.evaluation.calibration import calibration_intercept, calibration_line, expit
+from omop_plp.evaluation.calibration import calibration_intercept, expit
 from omop_plp.evaluation.concordance import concordance
 from omop_plp.evaluation.estimate import NotEstimable
 from omop_plp.evaluation.predictions import Predictions
@@ -82,11 +82,14 @@ def _intercept(p: Predictions) -> Computed:
     return Computed(intercept, residuals / max(information.sum(), 1e-100))
 
 
-def _slope(p: Predictions) -> Computed:
-    intercept, slope = calibration_line(p.labels, p.scores, p.weights)
+def _line(p: Predictions) -> tuple[Computed, Computed]:
+    """Return the intercept and the slope of a logistic regression of the labels on the scores."""
+    intercept, slope = p.calibration_line
     residuals, information = _derivatives(p, intercept + slope * p.scores)
-    centred = p.scores - information @ p.scores / information.sum()
-    return Computed(slope, centred * residuals / (information @ centred**2))
+    centre = information @ p.scores / information.sum()
+    centred = p.scores - centre
+    on_slope = centred * residuals / (information @ centred**2)
+    return Computed(intercept, residuals / information.sum() - centre * on_slope), Computed(slope, on_slope)
 
 
 def _resampled_intercept(p: Predictions) -> OfSums:
@@ -95,12 +98,18 @@ def _resampled_intercept(p: Predictions) -> OfSums:
     return OfSums(_derivatives(p, p.scores + intercept), lambda gradient, hessian: intercept + gradient / hessian)
 
 
-def _resampled_slope(p: Predictions) -> OfSums:
-    """Return one Newton step from the fit on all rows, by its gradient g and its Hessian h."""
-    intercept, slope = calibration_line(p.labels, p.scores, p.weights)
-    (g, h), x = _derivatives(p, intercept + slope * p.scores), p.scores - p.scores.mean()
-    terms = [g, g * x, h, h * x, h * x**2]
-    return OfSums(terms, lambda g0, g1, h0, h1, h2: slope + (h0 * g1 - h1 * g0) / (h0 * h2 - h1**2))
+def _resampled_line(p: Predictions, part: int) -> OfSums:
+    """Return one Newton step from the fit on all rows, for the intercept (part 0) or the slope (part 1)."""
+    intercept, slope = p.calibration_line
+    (g, h), centre = _derivatives(p, intercept + slope * p.scores), p.scores.mean()
+    x = p.scores - centre
+
+    def stepped(g0: np.ndarray, g1: np.ndarray, h0: np.ndarray, h1: np.ndarray, h2: np.ndarray) -> np.ndarray:
+        """Take the step from the sums of the gradient g and the Hessian h."""
+        of_slope = (h0 * g1 - h1 * g0) / (h0 * h2 - h1**2)
+        return (intercept + (g0 - h1 * of_slope) / h0 - centre * of_slope, slope + of_slope)[part]
+
+    return OfSums([g, g * x, h, h * x, h * x**2], stepped)
 
 
 AUROC = Formula(_auroc, lambda _: OfRanking.AUROC)
@@ -111,4 +120,5 @@ AVERAGE_PRECISION = Formula(
 MAX_F1 = Formula(_max_f1, lambda _: OfRanking.MAX_F1)
 BRIER_SCALED = Formula(_brier_scaled, _resampled_brier_scaled)
 CALIBRATION_INTERCEPT = Formula(_intercept, _resampled_intercept)
-CALIBRATION_SLOPE = Formula(_slope, _resampled_slope)
+LINE_INTERCEPT = Formula(lambda p: _line(p)[0], lambda p: _resampled_line(p, 0))
+CALIBRATION_SLOPE = Formula(lambda p: _line(p)[1], lambda p: _resampled_line(p, 1))

@@ -104,6 +104,8 @@ METRICS = {
         Disclosure(adjusted="is_expected_known", follows="log_odds", error_follows_events=True),
     ),
     "calibration_slope": Metric(formulas.CALIBRATION_SLOPE, Interval(), 1, _FINE, ("periods", "updates"), LINEAR),
+    # With the slope and few distinct risks, it would give the number of events.
+    "calibration_line_intercept": Metric(formulas.LINE_INTERCEPT, Interval(), 0, Disclosure(withheld="has_few_risks")),
     "calibration_error_mean": Metric(calibration_error(np.mean), None, -inf, _OF_THE_CURVE, ("updates",)),
     "calibration_error_90": Metric(calibration_error(lambda gaps: np.quantile(gaps, 0.9)), None, -inf, _OF_THE_CURVE),
     "calibration_error_max": Metric(calibration_error(np.max), None, -inf, _OF_THE_CURVE),
@@ -130,6 +132,12 @@ METRICS = {
         formulas.MAX_F1, _SHARE, inf, _OF_PRECISION._replace(hides_error="with_small_cell"), needs_risks=False
     ),
 }
+# Where rows are censored, these are also given as PatientLevelPrediction defines them, with those rows as non-events.
+NO_EVENT = "_no_event"
+WITH_NO_EVENT_TWIN = (
+    *("auroc", "auprc", "brier", "brier_scaled", "observed_expected", "calibration_slope"),
+    *("calibration_line_intercept", "calibration_error_mean", "calibration_error_90", "calibration_error_max"),
+)
 
 
 def metrics_where(is_wanted: Callable[[Metric], object]) -> list[str]:

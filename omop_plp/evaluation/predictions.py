@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from omop_plp.data.follow_up import FollowUp
-from omop_plp.evaluation.calibration import expit
+from omop_plp.evaluation.calibration import calibration_line, expit
 from omop_plp.evaluation.discrimination import Ranking
 from omop_plp.evaluation.smoothing import lowess
 
@@ -59,6 +59,10 @@ class Predictions:
     @property
     def squared_errors(self) -> np.ndarray:
         return self.known((self.labels - self.risks) ** 2)
+
+    @cached_property
+    def calibration_line(self) -> tuple[float, float]:
+        return calibration_line(self.labels, self.scores, self.weights)
 
     @cached_property
     def smooth(self) -> tuple[np.ndarray, np.ndarray]:

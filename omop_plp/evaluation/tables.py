@@ -9,7 +9,7 @@ import numpy as np
 from omop_plp._utils.arrays import changes
 from omop_plp._utils.records import Records, Row
 from omop_plp.evaluation.estimate import Estimate
-from omop_plp.evaluation.metrics import METRICS, estimate, metrics_in, with_bootstrap
+from omop_plp.evaluation.metrics import METRICS, NO_EVENT, WITH_NO_EVENT_TWIN, estimate, metrics_in, with_bootstrap
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.evaluation.thresholds import cutoff_table, threshold_table
 from omop_plp.study.settings import Evaluation
@@ -53,7 +53,7 @@ def evaluate(
     tables = {
         "metrics": [
             {"metric": name + suffix, **one._asdict(), **counts}
-            for suffix, found in (("", metrics), ("_uncorrected", earlier))
+            for suffix, found in (("", metrics), ("_uncorrected", earlier), (NO_EVENT, _uncensored(after, gives_risks)))
             for name, one in found.items()
         ],
         "evaluations": [counts | _smallest_cells(after)],
@@ -89,6 +89,17 @@ def estimates(
         else:
             found[name] = known[name] if known else estimate(name, p)
     return with_bootstrap(found, p, rules.bootstrap, seed) if rules.bootstrap else found
+
+
+def _uncensored(p: Predictions, gives_risks: bool) -> dict[str, Estimate]:
+    """Return the metrics with each censored row as a non-event, or none if the population has no such row."""
+    if not p.follow_up or p.is_survival:
+        return {}
+    plain = replace(p, follow_up=None)
+    return {
+        name: estimate(name, plain) if gives_risks or not METRICS[name].needs_risks else _NOT_A_RISK
+        for name in WITH_NO_EVENT_TWIN
+    }
 
 
 def averaged(repeats: Sequence[Records]) -> Records:

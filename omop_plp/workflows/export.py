@@ -1,13 +1,21 @@
 """Writes results as aggregates that may leave the site."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.files import PathLike, require_ending, require_replaceable
-from omop_plp.workflows.gathering import Source, gathered
+from omop_plp.results.folder import Results
+from omop_plp.study.model_key import ModelKey
+from omop_plp.workflows.gathering import Source, as_results, gathered
+
+FORMATS = ("omop-plp", "ohdsi")
 
 
-def export(results: Source | Sequence[Source], to: PathLike, *, min_cell_count: int | None = None) -> list[str]:
+def export(
+    results: Source | Sequence[Source], to: PathLike, *, format: str = "omop-plp", min_cell_count: int | None = None
+) -> list[str]:
     """Write results as aggregates that are safe to send.
 
     Parameters
@@ -16,6 +24,8 @@ def export(results: Source | Sequence[Source], to: PathLike, *, min_cell_count: 
         This site's results folders.
     to : path
         The zip file to write.
+    format : {"omop-plp", "ohdsi"}, default "omop-plp"
+        With "ohdsi", the zip holds PatientLevelPrediction's results tables, and the linear models as its folders.
     min_cell_count : int, optional
         The smallest count of people that may leave the site. By default it is the site file's, or 10.
 
@@ -27,10 +37,30 @@ def export(results: Source | Sequence[Source], to: PathLike, *, min_cell_count: 
     Examples
     --------
     >>> withheld = plp.export("results", "north-export.zip")
+    >>> left_out = plp.export("results", "north-ohdsi.zip", format="ohdsi")
     """
     from omop_plp.results.sharing.export import write_export
 
+    if format not in FORMATS:
+        raise InputError(f"There is no export format '{format}'. {suggest(format, FORMATS)}")
     require_ending(Path(to), (".zip", ""), "Give FILE.zip.")
-    require_replaceable(Path(to), results if isinstance(results, list | tuple) else [results])
-    write_export(shared := gathered(results, min_cell_count), Path(to))
+    require_replaceable(Path(to), sources := [results] if isinstance(results, Results | str | os.PathLike) else results)
+    shared = gathered(results, min_cell_count)
+    if format == "ohdsi":
+        from omop_plp.interop.results_model.export import write_results_model
+
+        return write_results_model(shared, _model_files(sources), Path(to))
+    write_export(shared, Path(to))
     return shared.about.withheld
+
+
+def _model_files(sources: Sequence[Source]) -> dict[ModelKey, Path]:
+    """Return the file of each model that was developed in these results. An export has none."""
+    folders = [as_results(one) for one in sources if isinstance(one, Results) or Path(one).is_dir()]
+    return {
+        ModelKey.of(row): results.folder / row["file"]
+        for results in folders
+        if results.run["command"] == "run"
+        for row in results.records("models")
+        if row["file"]
+    }

@@ -77,6 +77,8 @@ def test_the_slopes_error_is_statsmodels_clustered_one():
     model = sm.GLM(p.labels, sm.add_constant(p.scores), sm.families.Binomial())
     theirs = model.fit(cov_type="cluster", cov_kwds={"groups": p.person, "use_correction": False})
     assert estimate("calibration_slope", p).standard_error == pytest.approx(theirs.bse[1], rel=1e-5)
+    intercept = estimate("calibration_line_intercept", p)
+    assert (intercept.value, intercept.standard_error) == pytest.approx((theirs.params[0], theirs.bse[0]), rel=1e-5)
 
 
 def test_pooling_gives_the_published_result_for_the_bcg_trials():

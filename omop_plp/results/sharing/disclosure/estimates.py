@@ -15,7 +15,7 @@ import pandas as pd
 
 from omop_plp._utils.rounding import round_within, significant
 from omop_plp.evaluation.estimate import Interval
-from omop_plp.evaluation.metrics import METRICS, Disclosure, Metric, When, metrics_where
+from omop_plp.evaluation.metrics import METRICS, NO_EVENT, Disclosure, Metric, When, metrics_where
 from omop_plp.models.rounding.steps import grid_step
 
 # The widest step to which a figure is rounded, in standard errors.
@@ -26,13 +26,13 @@ _ERROR_STEP, _POOLED_ERROR_STEP = 0.25, 0.03
 
 def are_where(names: pd.Series, is_wanted: Callable[[Metric], object]) -> pd.Series:
     """Return which of these metrics, corrected or not, have a declaration that passes a test."""
-    return names.str.removesuffix("_uncorrected").isin(metrics_where(is_wanted))
+    return _declared(names).isin(metrics_where(is_wanted))
 
 
 def applies(table: pd.DataFrame, rule: Callable[[Disclosure], When]) -> pd.Series:
     """Return the rows of the table that are in the case which this disclosure rule of their metric names."""
     cases = {name: rule(one.disclosure) for name, one in METRICS.items()}
-    case_of_row = table.metric.str.removesuffix("_uncorrected").map(cases)
+    case_of_row = _declared(table.metric).map(cases)
     found = case_of_row == "always"
     for case in {*case_of_row.dropna()} - {"always", "never"}:
         found |= (case_of_row == case) & (table[case.removeprefix("not ")] != case.startswith("not "))
@@ -41,7 +41,11 @@ def applies(table: pd.DataFrame, rule: Callable[[Disclosure], When]) -> pd.Serie
 
 def shown_estimates(table: pd.DataFrame, step: Any = USUAL_STEP) -> pd.DataFrame:
     """Return the table with its `value`, `lower`, `upper` and `standard_error` as they may be shown."""
-    metric = table.metric.str.removesuffix("_uncorrected")
+    metric = _declared(table.metric)
+    if (is_crude := table.metric.str.endswith(NO_EVENT)).any():
+        # These follow the events that were seen, and not those that there would have been without censoring.
+        crude = {"rate": table.size_with / table["size"], "shown_rate": table.shown_events / table.shown_rows}
+        table = table.assign(**{name: table[name].mask(is_crude, rate) for name, rate in crude.items()})
     with np.errstate(all="ignore"):
         if (error := table.get("standard_error")) is None:
             error = _by_interval(metric, lambda interval: interval.error(table.value, table.lower, table.upper))
@@ -106,6 +110,11 @@ def _at_the_shown_rate(table: pd.DataFrame, metric: pd.Series, error: pd.Series)
 
 def _error_step(step: Any) -> np.ndarray:
     return np.where(step < USUAL_STEP, _POOLED_ERROR_STEP, _ERROR_STEP)
+
+
+def _declared(names: pd.Series) -> pd.Series:
+    """Return the declared metric of which each of these is a form."""
+    return names.str.removesuffix("_uncorrected").str.removesuffix(NO_EVENT)
 
 
 def _ratio(one: pd.Series, other: pd.Series) -> pd.Series:
