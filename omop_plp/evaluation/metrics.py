@@ -133,9 +133,10 @@ METRICS = {
     ),
 }
 # Where rows are censored, these are also given as PatientLevelPrediction defines them, with those rows as non-events.
+# Observed/expected is not: beside its twin, it would narrow the rounded number of events.
 NO_EVENT = "_no_event"
 WITH_NO_EVENT_TWIN = (
-    *("auroc", "auprc", "brier", "brier_scaled", "observed_expected", "calibration_slope"),
+    *("auroc", "auprc", "brier", "brier_scaled", "calibration_slope"),
     *("calibration_line_intercept", "calibration_error_mean", "calibration_error_90", "calibration_error_max"),
 )
 

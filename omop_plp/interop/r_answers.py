@@ -35,6 +35,8 @@ def with_our_ids(
     """
     hashed = CODED_ANSWERS.intersection(one.settings["analysis_id"] for one in covariates if one.name in FAMILIES)
     ids = columns.ids.tolist()
+    if not any(one % 1000 in hashed for one in ids):
+        return predictor, columns
     unknown = {one for one in ids if one > 0 and one % 1000 in hashed and one not in pairs}
     if unknown and not isinstance(predictor, Linear):
         raise ValueError("its covariateImportance.csv does not name the concepts of its coded answers")

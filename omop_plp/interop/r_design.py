@@ -89,7 +89,7 @@ def design_of(
     names = {part: name for part, name in key._asdict().items() if part != "developed_on"}
     parameters = names | {"leaving": rules.leaving, "death": rules.death, "learnerSettings": learner}
     parameters["otherCovariates"] = sorted(set(covariates.reasons.values()))
-    parameters["training"] = method and method.training.model_dump(mode="json")
+    parameters["method"] = method and method.model_dump(mode="json", include={"preprocessing", "training"})
     # R adds any of these that is missing when it loads a folder, and would then see a second design.
     name = model_name(key)
     settings = {"modelName": name, "modelType": "binary", "saveType": "RtoJson", "requiresDenseMatrix": False}

@@ -106,7 +106,11 @@ def _study_of_format_3(study: Mapping[str, Any]) -> dict[str, Any]:
     return _with_settings(
         study,
         population={"death": "ends_risk"} | leaving,
-        preprocessing={"min_persons_in_folds": study["preprocessing"]["min_persons"]},
+        preprocessing={
+            "min_persons_in_folds": study["preprocessing"]["min_persons"],
+            "scaling": "standard",
+            "splines": [],
+        },
         training={"flag_penalty": "sd", "calibrate": False, "rounding": False},
     )
 

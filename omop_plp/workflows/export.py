@@ -60,7 +60,7 @@ def _model_files(sources: Sequence[Source]) -> dict[ModelKey, Path]:
     return {
         ModelKey.of(row): results.folder / row["file"]
         for results in folders
-        if results.run["command"] == "run"
+        if results.about.command == "run"
         for row in results.records("models")
         if row["file"]
     }

@@ -49,16 +49,18 @@ def censored_performances(metrics: pd.DataFrame) -> set[int]:
 
 def evaluation_statistics(metrics: pd.DataFrame) -> pd.DataFrame:
     """Return R's statistics, without those that were withheld. R counts a censored row as a non-event."""
-    is_weighted = metrics.performance_id.isin(censored_performances(metrics)) & metrics.metric.isin(WITH_NO_EVENT_TWIN)
-    table = _with_evaluation(metrics[~is_weighted])
+    is_censored = metrics.performance_id.isin(censored_performances(metrics))
+    table = _with_evaluation(metrics[~is_censored | metrics.metric.str.endswith((NO_EVENT, "mean_risk"))])
     table = table.assign(metric=table.metric.str.removesuffix(NO_EVENT))
     ours = table.pivot(index=_OF_AN_EVALUATION, columns="metric", values="value")
     # Results of earlier releases lack some metrics.
-    ours = ours.reindex(columns=[*WITH_NO_EVENT_TWIN, "mean_risk"])
+    ours = ours.reindex(columns=[*WITH_NO_EVENT_TWIN, "mean_risk", "observed_expected"])
     auroc = table[table.metric == "auroc"].set_index(_OF_AN_EVALUATION)
     rows, events = auroc.rows.astype(float), auroc.events.astype(float)
     # R scales the Brier score by the mean risk, and we by the event rate. Their ratio is observed/expected.
-    variance_ratio = ours.observed_expected * (1 - events / rows) / (1 - ours.mean_risk)
+    variance_ratio = (
+        ours.observed_expected.fillna(events / rows / ours.mean_risk) * (1 - events / rows) / (1 - ours.mean_risk)
+    )
     theirs = pd.DataFrame(
         {
             "populationSize": rows,
