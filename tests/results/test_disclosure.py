@@ -340,3 +340,17 @@ def test_one_site_under_two_names_is_refused_and_two_of_one_size_are_not(one_mod
     plp.export([tmp_path / "b", tmp_path / "other"], tmp_path / "export.zip")
     with pytest.raises(plp.InputError, match="'b' and 'again' are one site under two names"):
         plp.export([tmp_path / "b", tmp_path / "again"], tmp_path / "export.zip")
+
+
+def test_a_model_of_one_flag_is_compared_by_its_shown_auroc(tmp_path):
+    sets = {"full": "*", "flag": ["is_b"], "other_flag": ["is_high"]}
+    rows = mixed_table(0, 3000).eval("is_b = 1 * (kind == 'b')\nis_high = 1 * (x0 > 50)", engine="python")
+    results = plp.run(TABLE | {"covariate_sets": sets}, {"a": rows}, tmp_path, report=False, quiet=True)
+    tables = release(results).tables
+    aurocs = tables["metrics"].query("metric == 'auroc' and split == 'test'").set_index("covariate_set").value
+    assert tables["pairs"][["against", "metric"]].to_numpy().tolist() == [["full", "auroc"]] * 2
+    for pair in tables["pairs"].itertuples():
+        assert pair.value == pytest.approx(
+            aurocs[pair.covariate_set] - aurocs["full"], abs=(pair.upper - pair.lower) / 15
+        )
+        assert pair.upper < 0 < pair.q_value < 0.05

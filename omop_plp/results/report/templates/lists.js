@@ -10,6 +10,7 @@ function filter() {
     const isOtherProblem = item.dataset.problem.trim().split(" ").every((number) => isWanted[number] === false);
     item.hidden = item.classList.toggle("filtered", Boolean(isOtherModel) || isOtherProblem);
   }
+  document.querySelector("#sites details:not([hidden])")?.setAttribute("open", "");
   document.querySelector("#problem-filter output").value = `${isWanted.filter(Boolean).length} of ${PROBLEMS.length} problems`;
   for (const list of document.querySelectorAll("[data-list]")) {
     const items = [...list.children].filter((item) => !item.hidden), rest = items.slice(Number(list.dataset.list));

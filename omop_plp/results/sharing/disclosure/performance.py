@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from omop_plp._utils.rounding import round_within, significant
 from omop_plp.evaluation.metrics import metrics_in, metrics_where
@@ -105,12 +106,28 @@ def updates(gate: Gate) -> pd.DataFrame:
 
 
 def pairs(gate: Gate) -> pd.DataFrame:
-    table = gate.of_split("pairs", "test").query("not is_solvable")
-    others = gate.shown_evaluations.query("split == 'test' and not is_solvable")[[*MODEL]]
-    parts = table.differs_in.unique()
-    kept = (table[table.differs_in == part].merge(others.rename(columns={part: "against"})) for part in parts)
-    table = pd.concat([table[:0], *kept], ignore_index=True)
+    """A model whose metrics could be solved is compared only by its shown AUROC, and with a model of many risks."""
+    aurocs = _shown_metrics(gate, gate.exact_metrics.query("metric == 'auroc' and split == 'test'"))
+    aurocs = aurocs.query("not is_hidden")[[*MODEL, "value", "is_solvable", "has_few_risks"]]
+    table = gate.of_split("pairs", "test").merge(aurocs[[*MODEL]].assign(auroc=aurocs.value))
+    others = aurocs.rename(columns=lambda name: name if name in MODEL else f"other_{name}")
+    found = [
+        table[table.differs_in == part].merge(others.rename(columns={part: "against"}))
+        for part in table.differs_in.unique()
+    ]
+    if not found:
+        return table
+    table = pd.concat(found, ignore_index=True)
+    is_coarse = table.is_solvable | table.other_is_solvable
+    moved = (table.auroc - table.other_value - table.value).where(is_coarse, 0)
+    table = table.assign(**{name: table[name] + moved for name in ESTIMATE})
+    table = table[~is_coarse | ((table.metric == "auroc") & ~(table.has_few_risks & table.other_has_few_risks))]
     shown = shown_estimates(table.assign(metric="difference")).assign(metric=table.metric)
+    p_values = 2 * ndtr(-(shown.value / shown.standard_error).abs())
+    q_values = (p_values * np.ceil((table.q_value / table.p_value).fillna(1) - 1e-9)).clip(upper=1)
+    table = table.assign(
+        p_value=table.p_value.mask(is_coarse, p_values), q_value=table.q_value.mask(is_coarse, q_values)
+    )
     for name in ("p_value", "q_value"):
         # Rounded down, each stays on its side of 0.05.
         scale = 10.0 ** -np.floor(np.log10(chance := table[name].clip(lower=1e-4)))
