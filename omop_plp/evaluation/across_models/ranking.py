@@ -15,13 +15,13 @@ _PAIR = ["sampler", "against"]
 def ranking_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """Return the samplers' mean ranks, their wins over each other, and how alike their selected covariates are."""
     scores, split = _best_scores(tables)
-    is_ranked = len(scores) > 0 and len(scores.columns) > 1
-    # Without two samplers to rank, the tables keep their columns and have no rows.
-    ranks, wins = _ranks_and_wins(scores if is_ranked else pd.DataFrame({"one": [0.0]}), split)
+    ranks, wins = pd.DataFrame(columns=["sampler", "mean_rank"]), pd.DataFrame(columns=[*_PAIR, "wins", "nemenyi_p"])
+    if len(scores) and len(scores.columns) > 1:
+        ranks, wins = _ranks_and_wins(scores, split)
     agreement = tables["agreement"]
     mirrored = agreement.assign(sampler=agreement.against, against=agreement.sampler)
     return {
-        "sampling_ranks": ranks if is_ranked else ranks[:0],
+        "sampling_ranks": ranks,
         "sampling_wins": wins[wins.sampler != wins.against],
         "sampling_agreement": pd.concat([agreement, mirrored])
         .groupby(_PAIR, sort=False, as_index=False)
