@@ -166,7 +166,6 @@ def with_a_wild_tree(model):
         ({"../escape.txt": lambda _: b"x"}, "which no package does"),
         ({"study.json": lambda _: b" " * 60_000_000}, "unpacks to more than 50 MB"),
         ({"study.json": lambda _: b"[1"}, "damaged"),
-        ({"study.json": with_settings(target={"table": "cohort", "id": 5})}, "differ in 'target'"),
         ({"models/g.nausea.random_forest.none.zip": with_a_wild_tree}, "damaged"),
     ],
 )
@@ -179,8 +178,16 @@ def test_an_altered_package_is_refused(package, site, tmp_path, changes, message
 
 @pytest.mark.parametrize("settings", [{"target": "/etc/rows.csv"}, {"covariates": [{"sql": "../own.sql"}]}])
 def test_a_package_cannot_name_a_local_file(package, tmp_path, settings):
-    with pytest.raises(plp.InputError, match="does not travel"):
+    with pytest.raises(plp.InputError, match="is damaged"):
         plp.load_study(rewritten(package, tmp_path / "p.zip", **{"study.json": with_settings(**settings)}))
+
+
+def test_models_keep_their_own_target_whatever_the_packages_study_says(package, sites, tmp_path):
+    changes = {"study.json": with_settings(target={"table": "cohort", "id": 5})}
+    there = plp.validate(
+        rewritten(package, tmp_path / "p.zip", **changes), {"h": sites["site2"]}, tmp_path / "out", report=False
+    )
+    assert (there.study.problems[0].target_cohort.id, there.about.is_whole_study) == (4, False)
 
 
 def test_a_package_cut_short_anywhere_is_refused(package, site, tmp_path):

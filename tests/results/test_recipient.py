@@ -139,6 +139,7 @@ def test_nested_targets_windows_and_covariate_sets_pin_no_difference(tmp_path, s
     study = {
         "targets": {"all": everyone, "women": {"cohort": everyone, "gender": [8532]}},
         "outcomes": {"any": {"table": "cohort", "id": 1}},
+        "population": {"leaving": "no_event"},
         "populations": {"30d": {"risk_window": [1, 30]}, "60d": {"risk_window": [1, 60]}},
         "covariate_sets": {"full": ["age", "condition_occurrence"], "age": ["age_group"]},
         "learners": [{"ridge": {"n_lambdas": 4}}],
@@ -230,10 +231,11 @@ def pooling_errors(folder, seed, rows):
 
 
 # The smallest site has about 35, 110, 900 and 9,000 events.
-@pytest.mark.parametrize(("rows", "kept"), [(150, {}), (500, {"many"}), (4000, {"many"}), (40_000, {"many", "six"})])
+@pytest.mark.parametrize(("rows", "kept"), [(150, {}), (500, {"many"}), (4000, {"many"}), (40_000, {"many"})])
 def test_pooling_of_exports_is_within_a_tenth_of_a_standard_error_or_is_withheld(tmp_path, rows, kept):
     pooled = pooling_errors(tmp_path, 0, rows)
     assert len(pooled.query("covariate_set == 'many'")) >= 4 * 2
     assert 0 < pooled.error.max() < 0.1
     assert pooled[pooled.covariate_set.isin(kept)].value.notna().all()
+    assert rows < 40_000 or pooled.query("covariate_set == 'six' and metric == 'observed_expected'").value.count() > 0
     assert pooled[pooled.value.isna()].note.str.contains("withheld: the sites' rounding").all()

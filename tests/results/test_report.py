@@ -335,6 +335,8 @@ def test_many_problems_are_named_filtered_and_compared(opened, sites, tmp_path):
     study = {
         "targets": {"all": EVERYONE, "women": {"cohort": EVERYONE, "gender": [8532], "age": [18, 120]}},
         "outcomes": {"nausea": NAUSEA},
+        "learners": RIDGE["learners"],
+        "training": RIDGE["training"],
         "populations": {"half": {"risk_window": [1, 180]}, "year": None},
         "covariate_sets": {"age_sex": ["gender", "age"], "full": ["gender", "age", "condition_occurrence"]},
     }
@@ -360,7 +362,7 @@ def test_many_problems_are_named_filtered_and_compared(opened, sites, tmp_path):
         assert value == pytest.approx(exact["women", "year"], abs=(upper - lower) / 15)
         page.get_by_label("Covariate set").first.select_option("age_sex")
         listed(page).get_by_role("link").click()
-        assert page.locator("#one-model h1").inner_text() == "nausea, women, year, age_sex: lasso"
+        assert page.locator("#one-model h1").inner_text() == "nausea, women, year, age_sex: ridge"
         assert (
             "(female; aged 18 to 120), who has nausea from day 1 to day 365" in page.locator("#one-model").inner_text()
         )
