@@ -247,9 +247,8 @@ def test_predict_needs_no_outcome_and_explains_by_leaving_out(results, site, tmp
     for row in explained.head(20).itertuples():
         without = data.matrix[row.Index].toarray()
         without[0, data.column_of[model.covariate_ids[model.covariate_names.index(row.covariate_1)]]] = 0
-        lower = model.linear_predictor(
-            replace(data, cells=SparseRows.from_scipy(sparse.csr_matrix(without)), entries=data.entries[[row.Index]])
-        )
+        cells = SparseRows.from_scipy(sparse.csr_matrix(without))
+        lower = model.linear_predictor(replace(data, cells=cells, entries=data.entries[[row.Index]], _design=[]))
         assert row.contribution_1 == pytest.approx(logit(row.risk) - lower[0])
 
 
