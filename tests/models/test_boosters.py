@@ -130,3 +130,11 @@ def test_lightgbm_is_refused_before_work_starts(monkeypatch, tmp_path):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(plp.InputError, match=r"omop-plp\[lightgbm\]"):
         plp.run(TABLE | {"learners": "lightgbm"}, {"a": mixed_table(0)}, tmp_path)
+
+
+def test_one_stump_that_tells_a_small_count_is_not_sent():
+    table = mixed_table(0, 400)[["id"]].assign(flag=lambda table: 1 * (table.id < 40))
+    table["y"] = 1 * np.where(table.flag, table.id >= 3, table.id % 9 == 0)
+    model, *_ = fitted(table, learners=[{"adaboost": {"n_estimators": 1}}], split={"test_fraction": 0})
+    assert len(model.predictor.roots) == 1
+    assert model.development.fewest_people <= 3

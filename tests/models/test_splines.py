@@ -10,6 +10,7 @@ import patsy
 import psycopg2
 import pytest
 import statsmodels.api as sm
+import yaml
 from scipy.special import expit, logit
 from sklearn import linear_model, preprocessing, svm
 
@@ -21,7 +22,7 @@ from omop_plp.models.predictors import Curved
 from omop_plp.models.predictors.splines import Splines
 from omop_plp.models.training.recipe import recipes_of
 from omop_plp.models.training.split import WHOLE
-from tests.helpers import GI_BLEED, TABLE, metric, mixed_table, tidy, train, trainer_for, write_cdm
+from tests.helpers import GI_BLEED, TABLE, blocks, metric, mixed_table, tidy, train, trainer_for, write_cdm
 from tests.models.test_lab import fitted, trainer_of
 
 UNPENALISED = [{"logistic_regression": {"C": 1e12}}]
@@ -251,3 +252,21 @@ def test_scaling_is_scikit_learns_with_two_digits(name, scaler, ours, theirs):
         theirs.set_params(C=1 / (trained.tuned.best.settings["lambda"] * len(rows)))
     found = trained.predictor.log_odds(trained.inputs.read(trainer.design.cells, rows))
     np.testing.assert_allclose(found, theirs.fit(matrix, table.y[rows]).decision_function(matrix), atol=3e-3)
+
+
+def test_the_manuals_settings_work_with_other_steps_and_at_another_site(tmp_path):
+    def site(seed):
+        table = bending(seed, 900)
+        return table.assign(age=table.id % 60 + 20, date=pd.Timestamp("2015") + pd.to_timedelta(table.id * 2, "D"))
+
+    study = {"table": TABLE["table"] | {"date": "date"}, "samplers": "smote", "selectors": [{"anova": 4}]}
+    study |= yaml.safe_load(next(block for block in blocks("recipes.md", "yaml") if "splines" in block))
+    study |= {"learners": [{"elastic_net": {"l1_ratio": 0.5, "n_lambdas": 10}}], "split": {"outer_folds": 2}}
+    plp.run(study, {"a": site(0)}, tmp_path / "run", report=False, quiet=True)
+    plp.package(tmp_path / "run", tmp_path / "models.zip")
+    elsewhere = plp.validate(tmp_path / "models.zip", {"b": site(1)}, tmp_path / "b", report=False, quiet=True)
+    model = plp.load_model(tmp_path / "run")
+    risks = model.predict(plp.extract(model.study, site(1)))
+    assert isinstance(model.predictor, Curved)
+    assert metric(elsewhere, "brier", "external") == pytest.approx(((risks - site(1).y) ** 2).mean())
+    assert not plp.monitor(model, {"b": site(1)}, tmp_path / "monitor", report=False, quiet=True).failures

@@ -12,6 +12,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.jit import kernel
 from omop_plp._utils.rounding import significant
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.predictors.base import Predictor, is_shaped
@@ -60,28 +61,14 @@ class Splines(NamedTuple):
         weights = np.c_[last - before_last, own - last, before_last - own]
         return weights / ((last - before_last) * (last - first) ** 2)[:, None]
 
-    def values(self, terms: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """Return the value of each of these terms at the cell beside it."""
-        knots = self.knots[terms, 1:]
-        above, at_zero = np.maximum(cells[:, None] - knots, 0), np.maximum(-knots, 0)
-        return ((above * above * above - at_zero * at_zero * at_zero) * self.cube_weights[terms]).sum(axis=1)
-
     def expanded(self, cells: SparseRows) -> SparseRows:
         """Return the cells, followed by a column for each term."""
         if not len(self.column):
             return cells
-        counts, stored = np.bincount(self.column, minlength=cells.width), cells.stored
-        bent = np.flatnonzero((counts > 0)[cells.indices])
-        each, first_term = counts[cells.indices[bent]], np.searchsorted(self.column, cells.indices[bent])
-        terms = np.arange(each.sum()) + np.repeat(first_term - (np.cumsum(each) - each), each)
-        origins = np.repeat(bent, each)
-        ends = cells.starts[np.searchsorted(cells.starts, origins, "right")]
-        return SparseRows(
-            cells.starts + np.searchsorted(origins, cells.starts),
-            np.insert(cells.indices, ends, cells.width + terms),
-            np.insert(stored, ends, self.values(terms, stored[origins])),
-            cells.width + len(self.column),
-        )
+        first_term = np.searchsorted(self.column, np.arange(cells.width + 1))
+        cubes = self.knots[:, 1:].copy(), self.cube_weights
+        starts, indices, values = _with_terms(cells.starts, cells.indices, cells.stored, first_term, *cubes)
+        return SparseRows(starts, indices, values, cells.width + len(self.column))
 
     def only_columns(self, kept: np.ndarray) -> "Splines":
         """Return the terms of these columns, which ascend, with the columns numbered anew."""
@@ -141,12 +128,13 @@ class Curved(Predictor):
 
     def weights(self, spreads: np.ndarray) -> np.ndarray:
         """A curve counts as the straight line that varies as much around the median."""
-        slopes, of_terms = np.abs(self.importance), self.members[0].importance[-len(self.column) :]
-        for column in np.unique(self.column):
-            points = np.linspace(-1.5, 1.5, 7) * (spreads[column] or 1)
-            terms = np.flatnonzero(self.column == column)
-            bends = sum(of_terms[term] * self.splines.values(np.full(len(points), term), points) for term in terms)
-            slopes[column] = (self.importance[column] * points + bends).std() / points.std()
+        slopes, bent = np.abs(self.importance), np.unique(self.column)
+        splines, of_terms = self.splines.only_columns(bent), self.members[0].importance[len(slopes) :]
+        points = np.outer(np.linspace(-1.5, 1.5, 7), np.where(spreads[bent] > 0, spreads[bent], 1))
+        terms = splines.expanded(SparseRows.from_dense(points)).to_dense()[:, len(bent) :] * of_terms
+        curves = points * self.importance[bent]
+        np.add.at(curves.T, splines.column, terms.T)
+        slopes[bent] = curves.std(axis=0) / points.std(axis=0)
         return Linear(0.0, slopes).weights(spreads)
 
     def cubes(self, medians: np.ndarray, factor: float = 1.0) -> dict[int, list[Cube]]:
@@ -181,3 +169,32 @@ class Curved(Predictor):
             and (gaps[:, 1:] > 1e-50).all()
             and np.abs(self.knots).max() < 1e50
         )
+
+
+@kernel
+def _with_terms(
+    starts: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    first_term: np.ndarray,
+    knots: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    size, width = len(indices), len(first_term) - 1
+    for column in indices:
+        size += first_term[column + 1] - first_term[column]
+    new_starts, new_indices, new_values = np.zeros_like(starts), np.empty(size, np.int32), np.empty(size)
+    for row in range(len(starts) - 1):
+        moved = new_starts[row] - starts[row]
+        filled = starts[row + 1] + moved
+        for cell in range(starts[row], starts[row + 1]):
+            new_indices[cell + moved], new_values[cell + moved] = indices[cell], values[cell]
+            for term in range(first_term[indices[cell]], first_term[indices[cell] + 1]):
+                total = 0.0
+                for cube in range(3):
+                    knot = knots[term, cube]
+                    total += weights[term, cube] * (max(values[cell] - knot, 0.0) ** 3 - max(-knot, 0.0) ** 3)
+                new_indices[filled], new_values[filled] = width + term, total
+                filled += 1
+        new_starts[row + 1] = filled
+    return new_starts, new_indices, new_values

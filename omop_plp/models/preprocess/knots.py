@@ -91,7 +91,7 @@ def _supported(knots: np.ndarray, values: np.ndarray, persons: np.ndarray, least
     kept = [-np.inf]
     for knot in knots:
         sides = (values > kept[-1]) & (values <= knot), values >= knot
-        if min(len(np.unique(persons[side])) for side in sides) >= least:
+        if min(_people(persons[side]) for side in sides) >= least:
             kept.append(knot)
     return np.array(kept[1:])
 
@@ -106,5 +106,10 @@ def people_behind(splines: Splines, sample: Sample) -> int | None:
     for place, (_, own, _, last) in zip(np.searchsorted(columns, splines.column), splines.knots, strict=True):
         span = slice(*by_column.starts[place : place + 2])
         persons = sample.subject_ids[by_column.indices[span]]
-        counts += [len(np.unique(persons[side])) for side in (stored[span] > own, stored[span] < last)]
+        counts += [_people(persons[side]) for side in (stored[span] > own, stored[span] < last)]
     return max(min(counts), 1)
+
+
+def _people(subject_ids: np.ndarray) -> int:
+    """Return how many distinct ids there are. They ascend."""
+    return int(np.count_nonzero(np.diff(subject_ids))) + bool(len(subject_ids))

@@ -10,7 +10,18 @@ from omop_plp.data.follow_up import COMPETING
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import shift_to
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.predictors import Curved, Hazards, Linear, Network, Points, Predictor, SecondOrder, Stack, Trees
+from omop_plp.models.predictors import (
+    Curved,
+    Forest,
+    Hazards,
+    Linear,
+    Network,
+    Points,
+    Predictor,
+    SecondOrder,
+    Stack,
+    Trees,
+)
 from omop_plp.models.predictors.linear import weighted_sums
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.sample import Sample
@@ -222,7 +233,9 @@ def _outlasts_rounding(predictor: Predictor, cells: SparseRows) -> bool:
     leaves' sizes are about known, and the order of the splits narrows their counts down.
     """
     if isinstance(predictor, Trees):
-        return len(predictor.roots) > 1 or (predictor.width > 1 and bool(np.isin(cells.stored, (-1, 0, 1)).all()))
+        # One AdaBoost stump holds only votes, so the calibration slope carries its counts.
+        is_plain_tree = isinstance(predictor, Forest) and len(predictor.roots) == 1
+        return not is_plain_tree or (predictor.width > 1 and bool(np.isin(cells.stored, (-1, 0, 1)).all()))
     return isinstance(predictor, Network | Stack)
 
 
