@@ -39,7 +39,7 @@ _KNOWN_ENTRIES = {
     "log_likelihood cv learner version",
     "preprocessing.json": "featureEngineering tidyCovariates requireDenseMatrix requiresDenseMatrix",
     "tidyCovariates": "normFactors deletedRedundantCovariateIds deletedInfrequentCovariateIds populationSize "
-    "cohortId cohortIds",
+    "cohortId cohortIds sql call",
 }
 
 

@@ -12,6 +12,8 @@ from omop_plp.study.base import Settings, Text, as_list
 from omop_plp.study.mapping import RiskMapping
 from omop_plp.study.model_key import ProblemKey
 
+_MOST_REASONS = 30
+
 Update = Literal["intercept", "slope"]
 
 
@@ -61,5 +63,8 @@ def none_can_run(skipped: Sequence[SkippedDesign]) -> InputError:
 
 
 def _by_reason(skipped: Sequence[SkippedDesign]) -> Iterator[str]:
-    for reason, (first, *others) in grouped(skipped, lambda one: one.reason).items():
+    by_reason = list(grouped(skipped, lambda one: one.reason).items())
+    for reason, (first, *others) in by_reason[:_MOST_REASONS]:
         yield f"The design '{first}'{f' and {len(others):,} more' if others else ''}: {reason}."
+    if rest := sum(len(own) for _, own in by_reason[_MOST_REASONS:]):
+        yield f"Designs that are skipped for other reasons: {rest:,}."

@@ -40,6 +40,7 @@ def _shared(content: dict[str, Any]) -> dict[str, Any]:
     tidying = {"minFraction": split.pop("minCovariateFraction", None), "normalize": split.pop("normalizeData", None)}
     kind = split.pop("testSplit", None) or "person"
     split |= {"test": split.pop("testFraction", None), "seed": split.pop("splitSeed", None)}
+    split |= {"train": split.pop("trainFraction", None), "verbosity": None}
     split["attr_fun"] = f"{_SPLITTERS.get(kind, kind)}Splitter"
     return {"restrictPlpDataSettings": limits, "preprocessSettings": tidying, "splitSettings": split}
 

@@ -30,7 +30,7 @@ class Translation:
     only: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # the values of a setting that can be honoured
     fixed: Mapping[str, Any] = field(default_factory=dict)  # settings of ours that R gives no choice of
     ignored: tuple[str, ...] = ()
-    unapplied: Mapping[str, str] = field(default_factory=dict)  # settings that we pass over, with what to say of it
+    unapplied: Mapping[str, str] = field(default_factory=dict)  # R sets these by default. We pass over them, and say so
     is_cyclops: bool = False
 
 
@@ -187,7 +187,9 @@ def learner_of(model_settings: Any) -> Learner:
         if translation.is_cyclops:
             theirs.require("priorType", "normal" if translation.ours == "ridge" else "laplace")
             theirs.ignore("threads", "tolerance", "maxIterations")
-        differences = [said for key, said in translation.unapplied.items() if any(as_list(theirs.take(key)))]
+        differences = [
+            said for key, said in translation.unapplied.items() if key not in theirs or any(as_list(theirs.take(key)))
+        ]
     return Learner(translation.ours, settings, translation.is_cyclops, differences)
 
 

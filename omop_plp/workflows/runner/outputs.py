@@ -78,12 +78,12 @@ class Outputs:
         yield from ((name, there, rows) for name, rows in result.tables.items())
         yield "notes", {"database": problem.source.name}, [{"note": note} for note in result.notes]
         if result.skip:
-            yield "skipped", there, [{"status": "skipped", **result.skip._asdict()}]
+            yield "skipped", there, [_skipped(result.skip)]
 
     def not_done(self, skip: Skip | None, cache_key: str) -> Row | None:
         """Return the cells of the table `skipped` that say why a task has no result, if it has none."""
         if skip:
-            return {"status": "skipped", **skip._asdict()}
+            return _skipped(skip)
         return {"status": "failed", **self.failures[cache_key]._asdict()} if cache_key in self.failures else None
 
     @cached_property
@@ -94,14 +94,14 @@ class Outputs:
     def _rows_never_tried(self) -> Rows:
         """Yield the problems whose target has no entries in a database, and the designs that cannot be honoured."""
         for database, found in grouped(self.problems, lambda one: one.source.name).items():
-            present, here = {one.problem for one in found}, {"evaluated_on": database, "status": "skipped"}
+            present, here = {one.problem for one in found}, {"evaluated_on": database}
             for key in (one.key for one in self.study.problems if one.key not in present):
                 names = ModelKey(database, learner="all", sampler="all", **key._asdict())._asdict()
-                yield "skipped", names | here, [Skip.because("no_entries")._asdict()]
+                yield "skipped", names | here, [_skipped(Skip.because("no_entries"))]
             for design in self.study.origin.skipped if self.study.origin else ():
                 developer = "elsewhere" if design.is_validation else database
                 names = ModelKey(developer, learner=design.learner, sampler="all", **design.problem._asdict())._asdict()
-                yield "skipped", names | here, [Skip("not_honoured", design.reason)._asdict()]
+                yield "skipped", names | here, [_skipped(Skip("not_honoured", design.reason))]
 
     def _csv(self, name: str) -> bytes:
         return rows_to_csv(TABLES[name], (shared | row for shared, rows in self._tables[name] for row in rows))
@@ -138,3 +138,7 @@ class Outputs:
         notes += [(str(shared["database"]), str(row["note"])) for shared, rows in tables["notes"] for row in rows]
         tables["notes"] = [({"database": database}, [{"note": note}]) for database, note in dict.fromkeys(notes)]
         return tables
+
+
+def _skipped(skip: Skip) -> Row:
+    return {"status": "skipped", **skip._asdict()}

@@ -162,6 +162,8 @@ def site_problems(study: Study, sites: Mapping[str, Site], cores: int, store: St
             _ = source.tasks  # Extract now, so that the threads do not each start an extraction.
         listed = zip(repeat(source), study.problems, keys, records)
         present = [given for given in listed if given[3] or given[1].key in source.tasks.datasets]
+        if absent := len(study.problems) - len(present):
+            log.warning(f"Problems that are skipped in {source.name}, where their target has no entry: {absent:,}.")
         with threadpool_limits(1, user_api="blas"):
             found += Cores(cores).map(lambda given: one(*given), present)
     return found
