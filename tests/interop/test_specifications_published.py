@@ -48,17 +48,19 @@ def test_the_template_runs_on_gibleed_with_rs_population_and_covariates(studies,
     assert results.metrics.query("metric == 'auroc' and split == 'test'").value.item() > 0.55
 
 
-@pytest.mark.parametrize(("name", "count"), [("ehden_ra", 132), ("heart_failure", 2)])
-def test_an_atlas_exports_cohorts_build_and_every_design_trains(studies, shared, sites, tmp_path, name, count):
+@pytest.mark.parametrize(("name", "count", "finds_rows"), [("ehden_ra", 132, True), ("heart_failure", 2, False)])
+def test_an_exports_cohorts_build_and_its_designs_train(studies, sites, tmp_path, request, name, count, finds_rows):
     study = plp.load_study(studies / f"{name}.json")
     assert (len(study.problems), study.origin.skipped) == (count, ())
     cohorts = {one.id: one for problem in study.problems for one in (problem.target_cohort, problem.outcome_cohort)}
     with connect(locate(sites["site1"])) as db:
-        assert sum(len(cohort_rows(db, one)) for one in cohorts.values()) > 0 or name == "heart_failure"
+        assert (sum(len(cohort_rows(db, one)) for one in cohorts.values()) > 0) == finds_rows
     content = with_simulated_cohorts(studies / f"{name}.json", tmp_path)
     assert plp.load_study(tmp_path / "study.yaml").problems == study.problems
+    if not request.config.getoption("everything"):  # The others differ only in the cohorts that were replaced.
+        content["problems"] = [{"target": study.problems[0].target, "outcome": study.problems[0].outcome}]
     results = plp.run(content, {"a": sites["site1"]}, tmp_path / "out", **QUIETLY)
-    assert (len(results.model_files), len(results.table("skipped"))) == (count, 0)
+    assert (len(results.model_files), len(results.table("skipped"))) == (len(plp.load_study(content).problems), 0)
 
 
 def test_the_three_cardiac_risk_scores_validate_once_their_mapping_is_stated(studies, sites, tmp_path):
@@ -67,10 +69,11 @@ def test_the_three_cardiac_risk_scores_validate_once_their_mapping_is_stated(stu
     assert sum(len(item["validate"]) for item in content["problems"]) == 93
     for number, item in enumerate(item["cohort"] for item in content["covariates"] if "cohort" in item):
         item["cohort"] = {"table": "cohort", "id": (104, 107, 112, 120, 110, 109)[number]}
-    # A month's events are too few in half a year of a small site, so one problem covers all years.
+    # A small site has too few events in a month and in half a year's entries, so one problem is made larger.
+    content["populations"][content["problems"][0]["population"]]["risk_window"] = [1, 365]
     content["problems"] = [content["problems"][0] | {"entries": {}}, content["problems"][-1]]
     (tmp_path / "simulated.yaml").write_text(yaml.safe_dump(content))
     results = plp.run(tmp_path / "simulated.yaml", {"a": sites["site1"]}, tmp_path / "out", **QUIETLY)
-    risks = results.metrics.query("metric == 'mean_predicted'").set_index("learner").value
+    risks = results.metrics.query("metric == 'mean_risk'").set_index("learner").value
     assert all(RCRI[name]["table"][0] < risks[name] < RCRI[name]["table"][2] for name in RCRI)
     assert set(results.table("updates").learner) == RCRI.keys()

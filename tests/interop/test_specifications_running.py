@@ -93,7 +93,7 @@ def test_exactly_the_designs_that_can_be_honoured_are_developed(folder):
         "decision_tree": "auroc",
     }
     tuning = results.table("tuning").query("learner == 'random_forest'")
-    assert tuning.score.nunique() == 4  # With and without the bootstrap, for each of R's two choices of columns.
+    assert tuning.score.nunique() == 2  # With and without the bootstrap.
 
 
 def test_check_lists_what_will_not_be_run(folder):
@@ -107,11 +107,7 @@ def test_a_package_of_it_runs_the_same_designs(folder, tmp_path):
     plp.package(folder / "results", tmp_path / "study.zip")
     ours, sent = plp.Results(folder / "results").study, plp.load_study(tmp_path / "study.zip")
     assert sent.resolved() == ours.resolved()
-    assert [[one.label for one in own.learners] for own in sent.approaches] == [
-        ["lasso"],
-        ["random_forest"],
-        ["decision_tree"],
-    ]
+    assert [own.learners[0].label for own in sent.approaches] == ["lasso", "random_forest", "decision_tree", "lasso"]
 
 
 def test_a_score_is_validated_in_each_period_with_the_stated_risks(folder):
@@ -124,7 +120,7 @@ def test_a_score_is_validated_in_each_period_with_the_stated_risks(folder):
         points = flags @ np.array([1, 2])
         assert set(points) == {0, 1, 2, 3}
         expected[problem.population] = np.mean([mapping["score"]["table"][one] for one in points])
-    found = results.metrics.query("metric == 'mean_predicted'").set_index("population").value
+    found = results.metrics.query("metric == 'mean_risk'").set_index("population").value
     assert found.to_dict() == pytest.approx(expected)
     updates = results.table("updates").query("metric == 'observed_expected'")
     assert updates["update"].tolist() == ["slope", "intercept"]
