@@ -67,8 +67,12 @@ def test_the_three_cardiac_risk_scores_validate_once_their_mapping_is_stated(stu
     specification = studies / "rcri/validation.json"
     content = with_simulated_cohorts(specification, tmp_path, mappings=RCRI)
     assert sum(len(item["validate"]) for item in content["problems"]) == 93
-    for number, item in enumerate(item["cohort"] for item in content["covariates"] if "cohort" in item):
-        item["cohort"] = {"table": "cohort", "id": (104, 107, 112, 120, 110, 109)[number]}
+    (target,) = content["targets"].values()
+    # The first is made to predict the outcome, so that the scores can be recalibrated.
+    later_nausea = {"cohort": target, "in_cohort": {"cohort": {"table": "cohort", "id": 114}, "days": [200, 600]}}
+    stand_ins = [later_nausea, *({"table": "cohort", "id": number} for number in (104, 107, 112, 120, 110))]
+    for item, cohort in zip(content["covariates"], stand_ins, strict=False):
+        item["cohort"]["cohort"] = cohort
     # A small site has too few events in a month and in half a year's entries, so one problem is made larger.
     content["populations"][content["problems"][0]["population"]]["risk_window"] = [1, 365]
     content["problems"] = [content["problems"][0] | {"entries": {}}, content["problems"][-1]]
