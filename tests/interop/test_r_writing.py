@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 from scipy.special import expit
 
 import omop_plp as plp
+from omop_plp.interop.r_design import covariates_for_r
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Columns
 from omop_plp.models.predictors import Linear
@@ -20,6 +22,10 @@ from tests.interop.test_r_folders import r_folder
 
 ANSWERS = {"target": {"table": "cohort", "id": 1}, "outcomes": {"y": {"table": "cohort", "id": 2}}}
 ANSWERS["covariates"] = ["measurement_value_concept", "observation_value_concept"]
+IN_COHORT = {"called": "Crohn's {a}?{@b}", "cohort": {"table": "cohort", "id": 2}, "window": ["any", 0]}
+RUN_IN_R = ANSWERS | {
+    "covariates": [*ANSWERS["covariates"], "age", "race", "care_site", {"cohort": IN_COHORT | {"value": "count"}}]
+}
 # The concept, the answer and the id that FeatureExtraction 3.14.0 gave them on DuckDB 1.5.1.
 ON_DUCKDB = [
     (46235214, 45884084, 3183185019402714),
@@ -56,6 +62,33 @@ def test_coded_answers_give_our_risks_on_rs_cells_from_either_engine(shared, tmp
     assert both.risk.std() > 0.03
     np.testing.assert_allclose(expit(intercept + both["sum"].fillna(0)), both.risk)
     assert plp.load_model(folder).covariate_ids.tolist() == model.covariate_ids.tolist()
+
+
+def model_that_r_ran(data):
+    """Return a model of every covariate, whose coefficients follow from their ids alone."""
+    slopes = {one: (one % 1009 - 504) / (1e5 if one == 1002 else 1e3) for one in data.covariate_ids.tolist()}
+    return replace(model_with(slopes, **RUN_IN_R), correction=Correction(0.3, 0.8))
+
+
+def test_r_gave_our_risks_from_a_converted_model(shared, tmp_path):
+    """The stored files are the settings that PatientLevelPrediction 6.6.0 ran on DuckDB, and its first risks."""
+    accepted = {"visit_occurrence.visit_end_date": 0.07}
+    site = plp.Site(location=str(shared / "reference/all_analyses/cdm"), accept_broken_rows=accepted)
+    model = model_that_r_ran(data := plp.extract(RUN_IN_R, site))
+    written = design_in(plp.convert(model, tmp_path / "for_r"))["covariateSettings"]
+    assert written == json.loads((STORED / "r_converted_settings.json").read_text())
+    theirs = pd.read_csv(STORED / "r_converted_risks.csv")
+    both = theirs.merge(tidy(data.rows.assign(risk=model.predict(data))))
+    assert len(both) == len(theirs) == 100
+    np.testing.assert_allclose(both.risk, both.value, rtol=1e-12)
+
+
+def test_every_analysis_is_written_under_rs_own_name(shared):
+    reference = shared / "reference/all_analyses"
+    (problem,) = plp.load_study(reference / "study.yaml").problems
+    theirs = json.loads((reference / "covariates_settings.json").read_text())
+    (ours,) = covariates_for_r(problem).settings
+    assert ours == theirs
 
 
 @pytest.mark.parametrize("names_concepts", [True, False])

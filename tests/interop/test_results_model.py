@@ -16,6 +16,7 @@ from tests.helpers import SIMULATED, STORED, TABLE, mixed_table
 NORTH, SOUTH = "north", "-St Mary's"
 TREES = {"xgboost": {"n_estimators": 5, "max_depth": 2, "learning_rate": 0.3}}
 STUDY = SIMULATED | {
+    "target": {"cohort": SIMULATED["target"], "id": 1001, "name": "Treated, as in Yang's study"},
     "covariates": ["gender", "age", "condition_occurrence"],
     "populations": {"as_in_r": {"leaving": "no_event"}, "censored": {"leaving": "censored"}},
     "learners": ["lasso", TREES],
@@ -105,7 +106,9 @@ def test_every_id_refers_to_a_row(tables):
     assert len(performances) == 2 * 2 * 4
     assert len(tables["model_designs"]) == 4
     assert (performances.model_development == (performances.developed_on == performances.evaluated_on)).all()
+    assert tables["cohorts"].cohort_definition_id[0] == 1001
     # R pastes these into its SQL.
+    assert tables["cohorts"].cohort_name.tolist() == ["Treated, as in Yang\u2019s study", "nausea"]
     assert set(performances.evaluated_on) == {NORTH, "_-St Mary\u2019s"}
 
 
