@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from omop_plp._utils.errors import InputError, suggest
-from omop_plp._utils.rounding import round_within, significant
+from omop_plp._utils.rounding import DEFAULT_MINIMUM, round_within, significant
 from omop_plp.data.dataset import Dataset
 from omop_plp.models.predictors.splines import Splines
 from omop_plp.models.preprocess.sample import Sample
@@ -76,11 +76,12 @@ def _knots(values: np.ndarray, persons: np.ndarray, rule: Spline, least: int) ->
 
 
 def _round_quantiles(ordered: np.ndarray, count: int, outer: float, least: int) -> np.ndarray:
-    """A quantile is one person's value, so each is rounded by about the range of the `least` values on each side."""
+    """A quantile is one person's value, so each is rounded by about the range of its neighbours on both sides."""
     outer = min(max(outer, 2 * least / len(ordered)), 0.5)
     places = np.round(np.linspace(outer, 1 - outer, count) * (len(ordered) - 1)).astype(int)
     quantiles = ordered[places]
-    around = ordered[np.minimum(places + least, len(ordered) - 1)] - ordered[np.maximum(places - least, 0)]
+    reach = max(least, DEFAULT_MINIMUM)
+    around = ordered[np.minimum(places + reach, len(ordered) - 1)] - ordered[np.maximum(places - reach, 0)]
     gaps = np.diff(quantiles)
     to_nearest = np.minimum(np.r_[np.inf, gaps], np.r_[gaps, np.inf])
     return np.unique(round_within(quantiles, np.maximum(around, to_nearest / 4)))
