@@ -1,0 +1,163 @@
+"""A linear, Cox or points model as a list of terms that a reader can add up, and that list as CSV."""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.rounding import significant
+from omop_plp._utils.spreadsheets import rows_to_csv
+from omop_plp.evaluation.calibration import expit
+from omop_plp.interop.covariate_kinds import flag_columns
+from omop_plp.interop.intended_use import intended_use
+from omop_plp.interop.linear import Terms
+from omop_plp.models.calibration.correction import Correction
+from omop_plp.models.drift.applicability import Applicability
+from omop_plp.models.model import Model
+from omop_plp.models.predictors import Curved, Hazards, Linear, Points
+
+Kind = Literal["value", "has_value", "cube", "at_least", "below"]
+Link = Literal["logistic", "cumulative_hazard"]
+
+OPENING = "term,covariate_id,"
+_COLUMNS = [
+    "term",
+    "covariate_id",
+    "name",
+    "at",
+    "coefficient",
+    "points",
+    "value_if_missing",
+    "lowest",
+    "highest",
+    "link",
+    "meaning",
+]
+FORMULAS: dict[Link, str] = {"logistic": "1 / (1 + exp(-sum))", "cumulative_hazard": "1 - exp(-exp(sum))"}
+_MEANINGS: dict[Kind, str] = {
+    "value": "Add the coefficient times the value.",
+    "has_value": "Add the coefficient if there is a value.",
+    "cube": "Add the coefficient times max(value - at, 0)^3.",
+    "at_least": "Add the coefficient if value >= at.",
+    "below": "Add the coefficient if value < at.",
+}
+
+
+class Term(NamedTuple):
+    kind: Kind
+    covariate_id: int
+    coefficient: float
+    at: float | None = None  # a knot or a cut-point
+    points: int | None = None
+
+
+class Covariate(NamedTuple):
+    name: str
+    is_flag: bool  # it is 1 or absent, or the model reads only whether it has a value
+    value_if_missing: float = 0.0
+    # A value outside these gets no risk, for this reason.
+    lowest: float | None = None
+    highest: float | None = None
+    reason: str = ""
+
+
+class Equation(NamedTuple):
+    """The link turns the sum of the intercept and the terms into the risk."""
+
+    link: Link
+    intercept: float
+    terms: list[Term]
+    covariates: dict[int, Covariate]
+    risk_by_total: dict[int, float]  # of a points score
+
+    @classmethod
+    def of(cls, model: Model) -> "Equation":
+        if model.standardising:
+            raise InputError("A model that standardises each period has no fixed equation. Use it through 'predict'.")
+        link, model = _as_linear(model)
+        sums, covariates = Terms.of(model, nonlinear=True), _covariates(model)
+        if isinstance(model.predictor, Points):
+            return cls(link, sums.intercept, _items(model, model.predictor), covariates, _risks(model, model.predictor))
+        intercept, terms = sums.intercept, []
+        for own, covariate in covariates.items():
+            cubes, missing = sums.cubes.get(own, []), covariate.value_if_missing
+            if_missing = sums.slopes[own] * missing + sum(cube.at(missing) for cube in cubes)
+            intercept -= if_missing
+            is_indicator = model.columns.is_indicator[model.covariate_ids == own]
+            if not is_indicator.all():
+                terms.append(Term("value", own, _short(sums.slopes[own])))
+            terms += [Term("cube", own, _short(cube.coefficient), cube.knot) for cube in cubes]
+            if is_indicator.any():
+                terms.append(Term("has_value", own, round(sums.offsets[own] + if_missing, 12)))
+        return cls(link, round(intercept, 12), terms, covariates, {})
+
+
+def equation_csv(model: Model) -> bytes:
+    """Return a row for the intercept and for each term. The first row also says what the model is for."""
+    equation, about = Equation.of(model), " ".join(f"{title}: {text}" for title, text in intended_use(model).items())
+    first = {
+        "term": "intercept",
+        "name": "(intercept)",
+        "coefficient": _short(equation.intercept),
+        "link": equation.link,
+        "meaning": f"The risk is {FORMULAS[equation.link]}, where the sum is of this coefficient and every other row. "
+        f"An absent value counts as value_if_missing. One outside lowest to highest gets no risk. {about}",
+    }
+    rows = [
+        {"term": term.kind, "link": equation.link, "meaning": _MEANINGS[term.kind]}
+        | term._asdict()
+        | equation.covariates[term.covariate_id]._asdict()
+        for term in equation.terms
+    ]
+    return rows_to_csv(_COLUMNS, [first, *rows])
+
+
+def _as_linear(model: Model) -> tuple[Link, Model]:
+    """Return the link, and the model with the sum that the link takes as its log-odds."""
+    hazards, splines = Curved.parts(model.predictor)
+    if not isinstance(hazards, Hazards):
+        return "logistic", model
+    if len(hazards.intercepts) > 1 or model.correction != Correction():
+        raise InputError(
+            "The risk of a Cox model with a competing event, or of one that was recalibrated, is not one sum of terms. "
+            "Use it through 'predict'."
+        )
+    intercept = float(hazards.intercepts[0] + np.log(max(hazards.baselines.sum(), 1e-300)))
+    return "cumulative_hazard", replace(model, predictor=Curved.of(Linear(intercept, hazards.importance), splines))
+
+
+def _covariates(model: Model) -> dict[int, Covariate]:
+    applicability, is_flag, columns = Applicability(model), flag_columns(model), model.columns
+    covariates: dict[int, Covariate] = {}
+    for column, covariate_id in enumerate(columns.ids.tolist()):
+        if columns.is_indicator[column]:
+            covariates.setdefault(covariate_id, Covariate(columns.names[column], True))
+            continue
+        covariate = Covariate(columns.names[column], bool(is_flag[column]), float(columns.medians[column]))
+        if np.isfinite(bounds := applicability.bounds[column]).all() and not covariate.is_flag:
+            lowest, highest = map(_short, bounds)
+            covariate = covariate._replace(lowest=lowest, highest=highest, reason=applicability.reason_for(column))
+        covariates[covariate_id] = covariate
+    return covariates
+
+
+def _items(model: Model, score: Points) -> list[Term]:
+    of_a_point, terms = model.correction.slope * score.log_odds_of_a_point, []
+    for column, cut, is_below, points in zip(score.column, score.cuts, score.is_below, score.points, strict=True):
+        term = Term("at_least", int(model.covariate_ids[column]), _short(of_a_point * points), float(cut), int(points))
+        if model.columns.is_indicator[column]:
+            term = term._replace(kind="has_value", at=None)
+        terms.append(term._replace(kind="below") if is_below else term)
+    return terms
+
+
+def _risks(model: Model, score: Points) -> dict[int, float]:
+    totals = score.possible_totals
+    log_odds = model.correction.apply(score.intercept + score.log_odds_of_a_point * np.array(totals))
+    return dict(zip(totals, expit(log_odds).tolist(), strict=True))
+
+
+def _short(number: float) -> float:
+    """Return the number without the error of floating-point arithmetic."""
+    return float(significant(number, 14)) + 0.0
