@@ -88,7 +88,7 @@ def ours(study: Study, data: Dataset) -> dict[str, float]:
 
 
 def theirs(study: Study, data: Dataset) -> dict[str, float]:
-    """abess gets values with the median for a missing one. FasterRisk gets them cut at their deciles."""
+    """A missing value is the median. abess gets the values standardised, and FasterRisk cut at their deciles."""
     split = developer_for(study, data).split
     labels, is_test, matrix = split.labels, split.is_test, data.design.cells.to_scipy()[split.population.rows]
     columns = np.flatnonzero(matrix[~is_test].getnnz(axis=0) >= 10)
@@ -103,7 +103,8 @@ def theirs(study: Study, data: Dataset) -> dict[str, float]:
     flags = np.hstack([column[:, None] > _thresholds(column[~is_test]) for column in values.T])
     folder, found = fresh_folder("small"), {}
     np.save(folder / "rows.npy", [labels, is_test])
-    for name, given in (("fasterrisk", flags), ("abess", values)):
+    standardised = (values - values[~is_test].mean(axis=0)) / values[~is_test].std(axis=0)
+    for name, given in (("fasterrisk", flags), ("abess", standardised)):
         np.save(folder / f"{name}.npy", given)
         found[name], found[f"{name} s"] = _peer(name, folder)
     return found

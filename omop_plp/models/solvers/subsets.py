@@ -4,7 +4,7 @@ Each step adds the candidate that gains most beside those already chosen. It the
 redundant, if that gives a better smaller model than was known.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -82,20 +82,20 @@ class SubsetSearch:
         gains, _ = _gains(scores, variances, self._skews(current, self.candidates.is_flag, sums))
         gains = np.add.reduceat(gains, self.candidates.first_terms[:-1])
         gains[current.chosen] = -np.inf
-        strongest = np.argpartition(-gains, _SHORTLIST)[:_SHORTLIST] if len(gains) > _SHORTLIST else range(len(gains))
-        return np.setdiff1d(strongest, current.chosen)
+        strongest = np.sort(np.argpartition(-gains, min(_SHORTLIST, len(gains) - 1))[:_SHORTLIST])
+        return strongest[gains[strongest] > -np.inf]
 
     def _with_best_of(self, current: Subset, options: np.ndarray) -> Subset:
-        gains, starts = self._score_tests(current, options)
+        gains, start_for = self._score_tests(current, options)
         # Copies of one column, such as nested codes, are fitted once.
         _, distinct = np.unique(-gains.round(7), return_index=True)
         least = gains.max() - (1 - _CLOSE) * abs(gains.max())
         tried = [place for place in distinct[:_FITTED].tolist() if gains[place].round(7) >= least - 1e-7]
-        fits = [self._fitted(np.append(current.chosen, options[place]), starts[place]) for place in tried]
+        fits = [self._fitted(np.append(current.chosen, options[place]), start_for(place)) for place in tried]
         return min(fits, key=lambda subset: round(subset.criterion, 5))
 
-    def _score_tests(self, current: Subset, options: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Return each option's estimated gain beside the chosen ones, and coefficients to start its fit from."""
+    def _score_tests(self, current: Subset, options: np.ndarray) -> tuple[np.ndarray, Callable[[int], np.ndarray]]:
+        """Return each option's estimated gain beside the chosen ones, and a function for its fit's start."""
         candidates, fit = self.candidates, current.fit
         terms, (residuals, curvature) = candidates.terms_of(options), self._residuals_and_curvature(fit)
         products = candidates.products(terms, candidates.design(current.terms), residuals, curvature)
@@ -107,14 +107,18 @@ class SubsetSearch:
         gains, moves = _gains(scores, variances, self._skews(current, candidates.is_flag[terms], crossed[:, 0]))
         counts = candidates.term_counts[options]
         firsts = np.cumsum(counts) - counts
-        parts = [slice(first, first + count) for first, count in zip(firsts.tolist(), counts.tolist(), strict=True)]
-        for own in (part for part in parts if part.stop - part.start > 1):
+        for place in np.flatnonzero(counts > 1):
+            own = slice(firsts[place], firsts[place] + counts[place])
             dense = candidates.design(terms[own])[:, 1:]
             variance = dense.T @ (curvature[:, None] * dense) - projections[own] @ crossed[own].T
             moves[own] = np.linalg.solve(variance + self.precision * np.eye(len(variance)), scores[own])
             gains[own] = moves[own] * scores[own] / 2
-        starts = [np.concatenate([fit.coefficients - moves[own] @ projections[own], moves[own]]) for own in parts]
-        return np.add.reduceat(gains, firsts) - _COST_OF_A_TERM * (counts - 1), starts
+
+        def start_for(place: int) -> np.ndarray:
+            own = slice(firsts[place], firsts[place] + counts[place])
+            return np.concatenate([fit.coefficients - moves[own] @ projections[own], moves[own]])
+
+        return np.add.reduceat(gains, firsts) - _COST_OF_A_TERM * (counts - 1), start_for
 
     def _skews(self, current: Subset, is_flag: np.ndarray, curvature_sums: np.ndarray) -> np.ndarray:
         """Return about the ratio of the loss's third derivative to its second, for flags. It is near 1 if the flag and
@@ -131,24 +135,22 @@ class SubsetSearch:
         covariance = np.linalg.inv(
             current.fit.information + np.diag(prior_precisions(len(coefficients), self.precision))
         )
-        is_needed = np.zeros(len(counts), bool)
+        firsts, moves = 1 + np.cumsum(counts) - counts, coefficients / covariance.diagonal()
+        for place in np.flatnonzero(counts > 1):
+            own = slice(firsts[place], firsts[place] + counts[place])
+            moves[own] = np.linalg.solve(covariance[own, own], coefficients[own])
+        losses = np.add.reduceat(moves * coefficients / 2, firsts) - _COST_OF_A_TERM * counts
         for options in self.required:
-            is_option = np.isin(current.chosen, options)
-            is_needed |= is_option & (is_option.sum() == 1)
-        removals = []
-        for place, end in enumerate((1 + np.cumsum(counts)).tolist()):
-            own = slice(end - counts[place], end)
-            if not is_needed[place]:
-                moves = np.linalg.solve(covariance[own, own], coefficients[own])
-                removals.append((moves @ coefficients[own] / 2 - _COST_OF_A_TERM * counts[place], place, own, moves))
-        if not removals:
+            if (is_option := np.isin(current.chosen, options)).sum() == 1:
+                losses[is_option] = np.inf
+        if (lost := losses[place := losses.argmin()]) == np.inf:
             return None
-        lost, place, own, moves = min(removals, key=lambda removal: removal[0])
+        own = slice(firsts[place], firsts[place] + counts[place])
         chosen = np.delete(current.chosen, place)
         # Wald's test only estimates what is lost, so it gets the benefit of the doubt.
         if {*chosen} == {*rival.chosen} or current.criterion + lost - (1 - _CLOSE) * abs(lost) > rival.criterion:
             return None
-        smaller = self._fitted(chosen, np.delete(coefficients - covariance[:, own] @ moves, own))
+        smaller = self._fitted(chosen, np.delete(coefficients - covariance[:, own] @ moves[own], own))
         return smaller if smaller.criterion < rival.criterion - 1e-4 else None
 
 

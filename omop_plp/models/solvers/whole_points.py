@@ -4,7 +4,7 @@ import numpy as np
 
 from omop_plp.models.solvers.small_logistic import prior_precisions
 
-_STARTS_FOR_EACH_POINT = 4
+_SCALES_FOR_EACH_POINT, _IMPROVED = 4, 10
 # Smaller points are taken if they lose less log-likelihood than this for each point on the largest item.
 _COST_OF_A_POINT = 0.02
 
@@ -17,7 +17,7 @@ def whole_points(
     `of_fit` is the fit's information, with the intercept first.
 
     The terms of `is_kept` never get 0, and no term changes its sign. The loss is taken to be quadratic about the fit,
-    so no row is read. The coefficients are rounded at several scales, and each result is improved a point at a time.
+    so no row is read. The coefficients are rounded at several scales, and the best are improved a point at a time.
     """
     whole = of_fit + np.diag(prior_precisions(len(of_fit), precision))
     signs = np.where(coefficients < 0, -1, 1)
@@ -29,15 +29,16 @@ def whole_points(
     def merits(points: np.ndarray) -> np.ndarray:
         along = points @ pulls
         gained = along * np.abs(along) / ((points @ information) * points).sum(axis=-1) / 2
-        return gained - _COST_OF_A_POINT * points.max(axis=-1)
+        return (gained - _COST_OF_A_POINT * points.max(axis=-1)).round(9)
 
-    scales = np.linspace(1, 2 * largest, 2 * largest * _STARTS_FOR_EACH_POINT) / max(sizes.max(), 1e-100)
+    scales = np.linspace(1, 2 * largest, 2 * largest * _SCALES_FOR_EACH_POINT) / max(sizes.max(), 1e-100)
     points = np.clip(np.round(scales[:, None] * sizes), least, largest)
+    points = points[np.argsort(-merits(points), kind="stable")[:_IMPROVED]]
     moves = np.vstack([np.zeros(len(sizes)), np.eye(len(sizes)), -np.eye(len(sizes))])
     for _ in range(largest * len(sizes)):
         neighbours = np.clip(points[:, None] + moves, least, largest)
-        if not (best := merits(neighbours).round(9).argmax(axis=1)).any():
+        if not (best := merits(neighbours).argmax(axis=1)).any():
             break
         points = neighbours[np.arange(len(points)), best]
-    chosen = points[merits(points).round(9).argmax()].astype(np.int64)
+    chosen = points[merits(points).argmax()].astype(np.int64)
     return signs * chosen // np.gcd.reduce(chosen)
