@@ -8,7 +8,6 @@ import numpy as np
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.rounding import significant
 from omop_plp._utils.spreadsheets import rows_to_csv
-from omop_plp.evaluation.calibration import expit
 from omop_plp.interop.covariate_kinds import flag_columns
 from omop_plp.interop.intended_use import intended_use
 from omop_plp.interop.linear import Terms
@@ -77,8 +76,8 @@ class Equation(NamedTuple):
             raise InputError("A model that standardises each period has no fixed equation. Use it through 'predict'.")
         link, model = _as_linear(model)
         sums, covariates = Terms.of(model, nonlinear=True), _covariates(model)
-        if isinstance(model.predictor, Points):
-            return cls(link, sums.intercept, _items(model, model.predictor), covariates, _risks(model, model.predictor))
+        if isinstance(score := model.predictor, Points):
+            return cls(link, sums.intercept, _items(model, score), covariates, score.risk_by_total(model.correction))
         intercept, terms = sums.intercept, []
         for own, covariate in covariates.items():
             cubes, missing = sums.cubes.get(own, []), covariate.value_if_missing
@@ -150,12 +149,6 @@ def _items(model: Model, score: Points) -> list[Term]:
             term = term._replace(kind="has_value", at=None)
         terms.append(term._replace(kind="below") if is_below else term)
     return terms
-
-
-def _risks(model: Model, score: Points) -> dict[int, float]:
-    totals = score.possible_totals
-    log_odds = model.correction.apply(score.intercept + score.log_odds_of_a_point * np.array(totals))
-    return dict(zip(totals, expit(log_odds).tolist(), strict=True))
 
 
 def _short(number: float) -> float:

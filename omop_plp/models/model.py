@@ -74,6 +74,7 @@ class Profile(Settings):
     ranges: list[tuple[_Number, _Number] | None] = Field(default_factory=list)  # of each column, in its own unit
     # For each column of categories, the ids of the common ones, and whether there was no other.
     categories: dict[str, tuple[list[int], bool]] = Field(default_factory=dict)
+    category_names: dict[str, list[str]] = Field(default_factory=dict)  # of the same common ones
     ages: tuple[int, int] | None = None
     genders: list[int] | None = None
 

@@ -18,7 +18,7 @@ from omop_plp.models.model import Model, Profile
 FAR_OUTSIDE, UNSEEN = "Value far outside those in development: ", "Category not seen in development: "
 # For a column without a stored range: standard deviations from its mean, or times R's largest value.
 _SPREADS, _MOST_SKEW, _TIMES_THE_LARGEST = 20, 25, 5
-_HUMAN_AGES = (0, 150)
+HUMAN_AGES = (0, 150)
 _AGE = 1002
 
 
@@ -56,8 +56,8 @@ class Applicability:
     def ages(self) -> tuple[int, int]:
         """Return the valid ages on OMOP. They are checked apart from the columns, since age groups do not show them."""
         stored = self.profile.ages if self.profile and self._reads("age_group") else None
-        youngest, oldest = stored or _HUMAN_AGES
-        return max(youngest, _HUMAN_AGES[0]), min(oldest, _HUMAN_AGES[1])
+        youngest, oldest = stored or HUMAN_AGES
+        return max(youngest, HUMAN_AGES[0]), min(oldest, HUMAN_AGES[1])
 
     @property
     def needs_birth_year(self) -> bool:

@@ -42,6 +42,7 @@ def profile_of(model: Model, data: Dataset, rows: np.ndarray, unseen: Prediction
     # The mean of a value that only a few people have would give their values away.
     means = np.where(is_flag | (having >= DEFAULT_MINIMUM), means, 0)
     last_month = period_of(data.entries.index_day[rows], "month").max()
+    categories = common_categories(model, data, rows)
     return Profile(
         rows=rounded(height),
         persons=rounded(len(np.unique(data.entries.subject_id[rows]))),
@@ -53,7 +54,10 @@ def profile_of(model: Model, data: Dataset, rows: np.ndarray, unseen: Prediction
         risk_bins=_bins(unseen.risks) if are_its_own else None,
         metrics=_metrics(unseen),
         ranges=valid_ranges(model, data, by_column, is_flag),
-        categories=common_categories(model, data, rows),
+        categories=categories,
+        category_names={
+            key: [data.covariate_names[data.column_of[one]] for one in ids] for key, (ids, _) in categories.items()
+        },
         ages=valid_ages(data, rows),
         genders=common_genders(data, rows),
     )

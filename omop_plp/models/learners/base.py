@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import Field
 
 from omop_plp.data.dataset import Dataset
@@ -45,6 +46,10 @@ class Learner(Step):
     def splines_from(self, stated: tuple[Spline, ...]) -> tuple[Spline, ...]:
         """Return the splines whose terms its samples hold, given the study's. Other models bend by themselves."""
         return stated if self.is_linear else ()
+
+    def note_on(self, columns: np.ndarray) -> str:
+        """Return what a reader must know of a model that ended up with these columns of the design, if anything."""
+        return ""
 
     def tune(self, task: TuningTask) -> Tuned:
         raise NotImplementedError

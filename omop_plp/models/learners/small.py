@@ -79,6 +79,11 @@ class SmallModel(Learner):
     def forced_columns(self) -> tuple[int, ...]:
         return tuple(chain(*self._forced))
 
+    def note_on(self, columns: np.ndarray) -> str:
+        pairs = zip(self.always, self._forced, strict=True)
+        lacking = " or ".join(f"'{name}'" for name, own in pairs if own and not np.isin(own, columns).any())
+        return lacking and f"The model does not have {lacking}: too few of the training persons differ in it."
+
     def tune(self, task: TuningTask) -> Tuned:
         assert len(self._forced) == len(self.always), "for_data comes first"
 
@@ -123,8 +128,3 @@ class SmallModel(Learner):
             )
             groups.append(np.delete(own, np.diff(cells.starts).argmax()) if is_category else own)
         return groups
-
-    def lacking(self, columns: np.ndarray) -> list[str]:
-        """Return the names in `always` that have none of these columns of the design."""
-        pairs = zip(self.always, self._forced, strict=True)
-        return [name for name, own in pairs if own and not np.isin(own, columns).any()]

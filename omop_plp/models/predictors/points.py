@@ -6,6 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from omop_plp.data.sparse import SparseRows
+from omop_plp.evaluation.calibration import expit
+from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.predictors.base import Predictor, is_shaped
 
 MOST_ITEMS, MOST_POINTS = 200, 100
@@ -53,13 +55,13 @@ class Points(Predictor):
         meets = (np.r_[-np.inf, cuts][:, None] < self.cuts[own]) == self.is_below[own]
         return cuts, meets @ self.points[own]
 
-    @property
-    def possible_totals(self) -> list[int]:
-        """The totals that some choice of one band in each column adds up to."""
+    def risk_by_total(self, correction: Correction) -> dict[int, float]:
+        """Return the risk at each total that some choice of one band in each column adds up to."""
         totals = {0}
         for column in np.unique(self.column):
             totals = {total + points for points in self.bands(column)[1].tolist() for total in totals}
-        return sorted(totals)
+        log_odds = correction.apply(self.intercept + self.log_odds_of_a_point * np.array(sorted(totals)))
+        return dict(zip(sorted(totals), expit(log_odds).tolist(), strict=True))
 
     @property
     def importance(self) -> np.ndarray:
