@@ -61,6 +61,14 @@ TABLES: dict[str, dict[str, Any]] = {
     | _of(int, "rank", "covariate_id")
     | _of(str, "name", "measure")
     | _of(float, "importance", "weight", "value_if_missing"),
+    "odds_ratios": MODEL
+    | {"covariate_id": int}
+    | _of(str, "name", "comparison")
+    | _of(float, "odds_ratio", "lower", "upper", "standard_error")
+    | {"smallest_cell": int, "note": str},
+    "points": MODEL | {"covariate_id": int, "name": str, "condition": str, "cut_point": float, "points": int},
+    "point_risks": MODEL | {"total": int, "risk": float},
+    "model_sizes": MODEL | {"predictors": int, "cv_auroc": float, "chosen": bool},
     "tuning": MODEL | {"settings": str, "cv_auroc": float, "chosen": bool, "score": float},
     "permutation": MODEL | {"covariate_id": int, "name": str, "auroc_lost": float},
     "overlap": MODEL | _of(str, "family", "against") | _of(int, "shared", "listed"),

@@ -15,6 +15,7 @@ _TABLES_SINCE = {
     **dict.fromkeys(("cutoffs", "survival_curves", "permutation", "overlap", "pairs", "agreement"), 2),
     **dict.fromkeys(("periods", "shifts"), 2),
     **dict.fromkeys(("broken_rows", "rounding"), 3),
+    **dict.fromkeys(("odds_ratios", "points", "point_risks", "model_sizes"), 3),
 }
 # Formats 1 and 2 stored only a sentence for a task that was not done.
 _CAUSE_BY_OPENING: dict[str, Cause] = {

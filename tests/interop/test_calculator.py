@@ -74,7 +74,9 @@ def omop(sites, tmp_path_factory):
         "population": {"risk_window": [1, 300]},
     }
     results = plp.run(study, {"a": sites["site1"]}, folder / "out", report=False, quiet=True)
-    models = {(row.learner, row.covariate_set): folder / "out" / row.file for row in results.table("models").itertuples()}
+    models = {
+        (row.learner, row.covariate_set): folder / "out" / row.file for row in results.table("models").itertuples()
+    }
     return SimpleNamespace(
         models={key: plp.load_model(file) for key, file in models.items()}, results=results, folder=folder
     )
@@ -191,7 +193,9 @@ def test_the_calculator_the_equation_and_sql_equal_predict_on_omop(omop, sites, 
 
     page, rows = opened(model), known.sort_values().index[:: len(known) // 25]
     questions = questions_in(page)
-    np.testing.assert_allclose(risks_in(page, [[answer(one, row) for one in questions] for row in rows])[0], known[rows])
+    np.testing.assert_allclose(
+        risks_in(page, [[answer(one, row) for one in questions] for row in rows])[0], known[rows]
+    )
     if name == "points":
         with duckdb.connect(str(sites["site2"]), read_only=True) as db:
             scored = db.sql(plp.convert(model, tmp_path / "score.sql", dialect="duckdb").read_text()).df()
@@ -211,7 +215,9 @@ def test_a_person_types_clears_and_prints(omop, opened):
     page = opened(omop.models["points", "values"])
     about = page.inner_text("dl")
     assert "Pharmaceutically treated depression" in about and "'nausea'" in about and "day 1 to day 300" in about
-    assert page.inner_text("output").split() [:2] == ["No", "estimate"] and "Age in years; Gender" in page.inner_text("output")
+    assert page.inner_text("output").split()[:2] == ["No", "estimate"] and "Age in years; Gender" in page.inner_text(
+        "output"
+    )
     page.get_by_label("Gender").select_option(label="Female")
     for select in page.locator("select").all()[1:]:
         select.select_option(index=1)
@@ -257,7 +263,26 @@ def test_small_models_travel_and_go_to_r_where_it_can_hold_them(omop, sites, tmp
     assert sorted(validated.table("points").points) == sorted(omop.results.table("points").points)
     of_flags = omop.models["points", "groups"]
     data, in_r = plp.extract(of_flags.study, sites["site2"]), plp.load_model(plp.convert(of_flags, tmp_path / "r"))
-    np.testing.assert_allclose(in_r.predict(plp.extract(in_r.study.model_copy(update={"problems": [in_r.design.problem.model_copy(update={"target_cohort": of_flags.design.problem.target_cohort, "outcome_cohort": of_flags.design.problem.outcome_cohort})]}), sites["site2"])), of_flags.predict(data))
+    np.testing.assert_allclose(
+        in_r.predict(
+            plp.extract(
+                in_r.study.model_copy(
+                    update={
+                        "problems": [
+                            in_r.design.problem.model_copy(
+                                update={
+                                    "target_cohort": of_flags.design.problem.target_cohort,
+                                    "outcome_cohort": of_flags.design.problem.outcome_cohort,
+                                }
+                            )
+                        ]
+                    }
+                ),
+                sites["site2"],
+            )
+        ),
+        of_flags.predict(data),
+    )
     with pytest.raises(InputError, match="cut-points"):
         plp.convert(omop.models["points", "values"], tmp_path / "not_r")
 

@@ -199,7 +199,9 @@ def test_a_score_recovers_its_truth_and_its_tables_give_its_risks(tmp_path):
     sizes, shared = results.table("model_sizes"), gathered(results, None).tables
     assert list(sizes.predictors) == [1, 2, 3] and sizes.cv_auroc.is_monotonic_increasing and sizes.chosen.iloc[-1]
     np.testing.assert_allclose(shared["model_sizes"].cv_auroc, sizes.cv_auroc, atol=0.003)
-    assert shared["model_sizes"].cv_auroc[0] * 200 % 1 == pytest.approx(0) or shared["model_sizes"].cv_auroc[0] * 500 % 1 == pytest.approx(0)
+    assert shared["model_sizes"].cv_auroc[0] * 200 % 1 == pytest.approx(0) or shared["model_sizes"].cv_auroc[
+        0
+    ] * 500 % 1 == pytest.approx(0)
     assert list(shared["tuning"].settings) == ['{"predictors": 3}']
     pd.testing.assert_series_equal(shared["point_risks"].risk, risks.reset_index(drop=True))
     assert gathered(results, 5000).tables["points"].empty

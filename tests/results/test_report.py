@@ -326,7 +326,7 @@ def test_the_lab_survival_and_time_have_their_figures(opened, tmp_path):
         page.wait_for_selector("#one-model h1")
         assert "Uno\N{RIGHT SINGLE QUOTATION MARK}s C" in page.locator("#one-model").inner_text()
         look(page)
-    assert PLOTS.keys() - drawn == {"learning", "calibration_uncorrected", "covariate_sets"}
+    assert PLOTS.keys() - drawn == {"learning", "calibration_uncorrected", "covariate_sets", "model_sizes"}
     for name in ("sampling_wins", "remedies_auprc"):
         assert plp.plot(results, name)._repr_svg_().count("<path") > 5
 

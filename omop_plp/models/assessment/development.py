@@ -15,6 +15,7 @@ from omop_plp.models.assessment.comparing import ComparedModel, pair_table
 from omop_plp.models.assessment.description import model_of, model_row, strongest
 from omop_plp.models.assessment.population import Assessment, with_note
 from omop_plp.models.assessment.results import DevelopmentResult, PopulationResult, Tables
+from omop_plp.models.assessment.small_models import small_model_tables
 from omop_plp.models.drift.profile import profile_of
 from omop_plp.models.model import Model
 from omop_plp.models.preprocess.knots import columns_named, require_named
@@ -89,6 +90,7 @@ class Developer:
             "importance": strongest(model),
             "tuning": _tuning(tuned, self.method.training.metric),
             "learning": self._learning_curve(recipe, model, cores),
+            **small_model_tables(model, recipe.learner, tuned, self.data),
         }
         if tuned.strongest:
             tables["overlap"] = comparing.overlap_table(tuned.strongest)

@@ -10,7 +10,7 @@ from omop_plp._utils.records import Records
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import logit
-from omop_plp.evaluation.estimate import Z
+from omop_plp.evaluation.estimate import Z_95
 from omop_plp.models.assessment.results import Tables
 from omop_plp.models.learners.base import Learner
 from omop_plp.models.learners.best_subset import PRECISION, BestSubset, candidates_of
@@ -82,7 +82,7 @@ def _odds_ratios(model: Model, fitted: Sample, data: Dataset) -> Records:
             model.correction.slope * linear.coefficients @ weights,
             (weights @ covariance @ weights) ** 0.5,
         )
-        ratio, lower, upper = np.exp(np.clip(log_ratio + Z * error * np.array([0, -1, 1]), -700, 700)).tolist()
+        ratio, lower, upper = np.exp(np.clip(log_ratio + Z_95 * error * np.array([0, -1, 1]), -700, 700)).tolist()
         interval = {"lower": lower, "upper": upper, "standard_error": float(error), "note": _IGNORES_SELECTION}
         table.append(
             {

@@ -18,6 +18,7 @@ from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.evaluation.across_models.paired import CLEAR_Q, paired_tables
 from omop_plp.evaluation.across_models.ranking import ranking_tables
 from omop_plp.evaluation.across_models.sampling import choice_of, sampling_tables
+from omop_plp.evaluation.across_models.sizes import with_full_models
 from omop_plp.results.report import checklists, methods, over_time, overview, problems, verdicts, wording
 from omop_plp.results.report.plots import PLOTS, tables_of
 from omop_plp.results.report.plots.drawing import drawing_script
@@ -38,6 +39,7 @@ def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
     """Return the shared tables, and those that the report works out from them."""
     tables = shared.tables
     derived = sampling_tables(tables) | ranking_tables(tables) | paired_tables(tables["pairs"])
+    derived["model_sizes"] = with_full_models(tables["model_sizes"], tables["metrics"])
     return tables | derived | over_time.remedy_tables(tables)
 
 

@@ -33,7 +33,8 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     # A site's own account of a model or a population comes before what a validation says of it.
     ordered = sorted(parts, key=lambda part: part.tables["populations"].training_rows.isna().all())
     tables = {name: pd.concat([part.tables[name] for part in parts], ignore_index=True) for name in SHARED}
-    for keys, names in ((MODEL, ("models", "importance")), (POPULATION, ("populations", "attrition", "covariates"))):
+    of_models = ("models", "importance", "points", "point_risks")
+    for keys, names in ((MODEL, of_models), (POPULATION, ("populations", "attrition", "covariates"))):
         tables |= {name: _first_accounts([part.tables[name] for part in ordered], list(keys)) for name in names}
     tables["notes"] = tables["notes"].drop_duplicates()
     # A site that is sent its own models skips them, which is no news to anyone.

@@ -13,9 +13,10 @@ from omop_plp._utils.errors import InputError
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.progress import Narrator
-from omop_plp._utils.records import Records, Row
+from omop_plp._utils.records import Row
 from omop_plp.models.assessment.description import model_row, strongest
-from omop_plp.models.assessment.results import ValidationResult
+from omop_plp.models.assessment.results import Tables, ValidationResult
+from omop_plp.models.assessment.small_models import points_tables
 from omop_plp.models.model_file import model_from_bytes
 from omop_plp.models.unseen.recognition import KnownRows
 from omop_plp.omop.database.site import Site
@@ -44,7 +45,7 @@ class ReceivedModel:
     checksum: str
     design: Design
     row: Row  # for the table `models`, under the model's own key
-    importance: Records
+    tables: Tables  # those that follow from the model alone
     origin: RowIndex | None  # of the folder that it was read from
     problem: ProblemKey  # under which it is evaluated here
     updates: tuple[Update, ...] = ()  # the ways in which it is also recalibrated here
@@ -53,7 +54,8 @@ class ReceivedModel:
     def of(cls, source: str, read: Callable[[], bytes], origin: RowIndex | None) -> "ReceivedModel":
         model = model_from_bytes(content := read(), source)
         checksum = hashlib.sha256(content).hexdigest()
-        return cls(read, checksum, model.design, model_row(model), strongest(model), origin, model.key.problem)
+        tables = {"importance": strongest(model), **points_tables(model)}
+        return cls(read, checksum, model.design, model_row(model), tables, origin, model.key.problem)
 
     @property
     def key(self) -> ModelKey:
@@ -166,7 +168,7 @@ class ReceivedOutputs(Outputs):
     def model_rows(self) -> Rows:
         for model in self.received:
             yield "models", {}, [model.row | model.key._asdict()]
-            yield "importance", model.key._asdict(), model.importance
+            yield from ((name, model.key._asdict(), rows) for name, rows in model.tables.items())
 
 
 @dataclass

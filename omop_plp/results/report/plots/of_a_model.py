@@ -105,6 +105,25 @@ def _learning() -> list[Spec]:
     return [band, layer("learning", {"type": "line", "point": True}, x=x, y=y)]
 
 
+def _model_sizes() -> list[Spec]:
+    x = axis("predictors", "Predictors", zero=False, nice=False, padding=8) | {
+        "axis": {"tickMinStep": 1, "format": "d"}
+    }
+    y, full = axis("cv_auroc", "Cross-validated AUROC", zero=False, padding=14), {"field": "full_auroc"}
+    once: list[Spec] = [
+        {"filter": "isValid(datum.full_auroc)"},
+        {"aggregate": [{"op": "count", "as": "n"}], "groupby": ["full_model", "full_auroc"]},
+    ]
+    label = {"type": "text", "align": "left", "dy": -7, "x": 4, "limit": 250}
+    chosen = {"filter": "datum.chosen === true || datum.chosen === 'True'"}
+    return [
+        layer("model_sizes", {"type": "line", "point": True}, x=x, y=y),
+        layer("model_sizes", {"type": "point", "size": 170, "opacity": 1}, chosen, x=x, y=y),
+        layer("model_sizes", {"type": "rule", "color": GUIDE, "strokeDash": [4, 3]}, *once, y=y | full),
+        layer("model_sizes", label, *once, y=y | full, text={"field": "full_model"}),
+    ]
+
+
 def _survival() -> list[Spec]:
     x, y = axis("time", "Time"), axis("risk", "Observed risk so far", True)
     from_origin: list[Spec] = [
@@ -148,6 +167,7 @@ PLOTS = {
     ),
     "forest_calibration_slope": plot(_forest("calibration_slope", "Calibration slope"), **NARROW),
     "learning": plot(_learning()),
+    "model_sizes": plot(_model_sizes()),
     "survival": plot(_survival()),
     "overlap": heat_map("overlap", "shared", "d", "family"),
     "drift_auroc": _over_time("auroc", "AUROC"),

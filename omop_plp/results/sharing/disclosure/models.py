@@ -11,6 +11,7 @@ from omop_plp.results.sharing.disclosure.estimates import (
     relative_error,
 )
 from omop_plp.results.sharing.disclosure.gate import Gate
+from omop_plp.results.sharing.disclosure.small_models import SOLVABLE_SIZE
 from omop_plp.results.tables import AGREEMENTS
 from omop_plp.study.model_key import MODEL, ModelKey
 
@@ -36,7 +37,7 @@ def importance(gate: Gate) -> pd.DataFrame:
     table = table.merge(gate.exact_models[[*MODEL, "is_safe", "is_as_trained"]])
     # The others are shares of a whole, from which no risk can be worked out.
     is_parameter = ~table.measure.str.startswith("share of")
-    is_unaltered = table.is_as_trained & (table.measure.isin(("coefficient", "log hazard coefficient")))
+    is_unaltered = table.is_as_trained & (table.measure.isin(("coefficient", "log hazard coefficient", "points")))
     is_intercept = table["rank"] == 0
     coarse = significant(table.importance, np.where(is_parameter, 1, 2))
     coarse = coarse.mask(is_intercept, round_within(table.importance, 0.5))
@@ -49,6 +50,9 @@ def importance(gate: Gate) -> pd.DataFrame:
 
 def tuning(gate: Gate) -> pd.DataFrame:
     table = gate.of_split("tuning", "cv")
+    # These are in the table model_sizes, with fewer digits.
+    sizes = pd.Series([json.loads(one).get("predictors") for one in table.settings], table.index, float)
+    table = table[~(sizes <= SOLVABLE_SIZE) | (gate.minimum == 1)]
     penalties = pd.Series([json.loads(one).get("lambda") for one in table.settings], table.index, float)
     largest = penalties.groupby(table.evaluation).transform("max")
     keys = map(ModelKey.of, table.to_dict("records"))
