@@ -71,6 +71,19 @@ def test_tables_survival_and_remedies(sites, tmp_path, monkeypatch):
         assert len(plp.run(study, {"a": site}, str(number), report=False).table("models")) == models
 
 
+def test_small_models(sites, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copyfile(sites["site1"], "hospital.duckdb")
+    Path("small.yaml").write_text(blocks("small-models.md", "yaml")[0])
+    play("small-models.md")
+    assert '<th class="add">Points' in Path("score.html").read_text(encoding="utf-8")
+    assert "age in years" in Path("equation.csv").read_text(encoding="utf-8")
+    plot = plp.plot("small", "model_sizes", learner="points")
+    (full,) = {row["full_auroc"] for row in plot.spec["datasets"]["model_sizes"]}
+    exact = plp.Results("small").metrics.query("learner == 'lasso' and split == 'cv' and metric == 'auroc'")
+    assert full == pytest.approx(exact.value.item(), abs=0.005) and ">lasso</text>" in plot._repr_svg_()
+
+
 def test_the_listed_messages_exist():
     source = "".join(file.read_text(encoding="utf-8") for file in (DOCS.parent / "omop_plp").rglob("*.py"))
     rows = re.findall(r"^\| (`.*?) \|", (DOCS / "errors.md").read_text(encoding="utf-8"), re.MULTILINE)

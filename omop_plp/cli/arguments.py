@@ -118,8 +118,10 @@ def parser() -> argparse.ArgumentParser:
     option("--until", metavar="DATE", help="the last day on which the data are complete (default: found from them)")
 
     shared = "model --model --study --mapping --mappings --allow-sql --min-cell-count"
-    option = add(actions.convert, "write a linear model as a SQL script, or for PatientLevelPrediction", shared)
-    option("--to", required=True, metavar="PATH", help="FILE.sql for a script, or a name without an ending for R")
+    option = add(actions.convert, "write a model as a calculator, an equation or a SQL script, or for R", shared)
+    option(
+        "--to", required=True, metavar="PATH", help="FILE.html, FILE.csv, FILE.sql, or a name without an ending for R"
+    )
     option(
         "--dialect", default="postgresql", choices=["postgresql", "duckdb"], help="SQL dialect (default: postgresql)"
     )

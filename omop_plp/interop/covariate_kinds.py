@@ -6,9 +6,9 @@ from omop_plp.models.model import Model
 from omop_plp.omop.covariates import demographics
 from omop_plp.omop.covariates.concepts import Recorded
 from omop_plp.omop.covariates.custom import CohortCovariate
+from omop_plp.omop.covariates.families import FAMILIES
 from omop_plp.omop.covariates.measurements import CodedAnswer, RangeGroup
 from omop_plp.omop.covariates.settings import CovariateSet
-from omop_plp.study.problem import CohortProblem
 
 # A person has at most one flag of such a family.
 EXCLUSIVE = (
@@ -21,19 +21,21 @@ EXCLUSIVE = (
 _OF_FLAGS = (*EXCLUSIVE, Recorded, RangeGroup, CodedAnswer)
 
 
-def definition_of(model: Model, covariate_id: int) -> CovariateSet | CohortCovariate | None:
-    """Return the family or the cohort that a covariate comes from. It is None on a table and for a user's own code."""
-    problem = model.design.problem
-    items = problem.covariates if isinstance(problem, CohortProblem) else ()
-    found = [one for one in items if isinstance(one, CohortCovariate | CovariateSet) and one.gives_any([covariate_id])]
-    return min(found, key=lambda one: isinstance(one, CovariateSet), default=None)
+def definitions_of(model: Model) -> dict[int, CovariateSet | CohortCovariate]:
+    """Return the family or the cohort of each covariate by its id. Those of a table or of a user's code have none."""
+    stored = [(one.name, {**one.settings, "name": one.name}) for one in model.design.covariates]
+    families = [CovariateSet.model_validate(settings) for name, settings in stored if name in FAMILIES]
+    cohorts = [CohortCovariate.model_validate(settings) for name, settings in stored if name == "cohort"]
+    items: list[CovariateSet | CohortCovariate] = [*families, *cohorts]
+    return {one: item for item in items for one in model.covariate_ids.tolist() if item.gives_any([one])}
 
 
 def flag_columns(model: Model) -> np.ndarray:
     """Return whether each column is known to be 1 or absent. Where its definition does not say, the profile does."""
+    definitions = definitions_of(model)
 
     def is_flag(column: int, covariate_id: int) -> bool:
-        if isinstance(definition := definition_of(model, covariate_id), CovariateSet):
+        if isinstance(definition := definitions.get(covariate_id), CovariateSet):
             return isinstance(definition.family.builder, _OF_FLAGS)
         if definition:
             return definition.value == "flag"

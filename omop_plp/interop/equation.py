@@ -8,32 +8,28 @@ import numpy as np
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.rounding import significant
 from omop_plp._utils.spreadsheets import rows_to_csv
+from omop_plp.evaluation.calibration import expit, logit
 from omop_plp.interop.covariate_kinds import flag_columns
 from omop_plp.interop.intended_use import intended_use
 from omop_plp.interop.linear import Terms
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.drift.applicability import Applicability
 from omop_plp.models.model import Model
-from omop_plp.models.predictors import Curved, Hazards, Linear, Points
+from omop_plp.models.predictors import Curved, Hazards, Linear, MappedScore, Points
 
 Kind = Literal["value", "has_value", "cube", "at_least", "below"]
-Link = Literal["logistic", "cumulative_hazard"]
+Link = Literal["logistic", "cumulative_hazard", "table"]
 
 OPENING = "term,covariate_id,"
-_COLUMNS = [
-    "term",
-    "covariate_id",
-    "name",
-    "at",
-    "coefficient",
-    "points",
-    "value_if_missing",
-    "lowest",
-    "highest",
-    "link",
-    "meaning",
-]
-FORMULAS: dict[Link, str] = {"logistic": "1 / (1 + exp(-sum))", "cumulative_hazard": "1 - exp(-exp(sum))"}
+_COLUMNS = (
+    *("term", "covariate_id", "name", "at", "coefficient", "points"),
+    *("value_if_missing", "lowest", "highest", "link", "risk", "meaning"),
+)
+FORMULAS: dict[Link, str] = {
+    "logistic": "1 / (1 + exp(-sum))",
+    "cumulative_hazard": "1 - exp(-exp(sum))",
+    "table": "the one listed for the highest threshold that the sum reaches",
+}
 _MEANINGS: dict[Kind, str] = {
     "value": "Add the coefficient times the value.",
     "has_value": "Add the coefficient if there is a value.",
@@ -68,16 +64,18 @@ class Equation(NamedTuple):
     intercept: float
     terms: list[Term]
     covariates: dict[int, Covariate]
-    risk_by_total: dict[int, float]  # of a points score
+    risk_by_total: dict[int, float]  # of a score whose terms have points
+    risk_from: dict[float, float]  # for the link "table": the risk from each sum up to the next, in order
 
     @classmethod
     def of(cls, model: Model) -> "Equation":
         if model.standardising:
             raise InputError("A model that standardises each period has no fixed equation. Use it through 'predict'.")
-        link, model = _as_linear(model)
-        sums, covariates = Terms.of(model, nonlinear=True), _covariates(model)
+        risk_from, (link, model) = _risk_table(model), _as_linear(model)
+        sums, covariates = Terms.of(model), _covariates(model)
         if isinstance(score := model.predictor, Points):
-            return cls(link, sums.intercept, _items(model, score), covariates, score.risk_by_total(model.correction))
+            risks = score.risk_by_total(model.correction)
+            return cls(link, sums.intercept, _items(model, score), covariates, risks, risk_from)
         intercept, terms = sums.intercept, []
         for own, covariate in covariates.items():
             cubes, missing = sums.cubes.get(own, []), covariate.value_if_missing
@@ -89,7 +87,7 @@ class Equation(NamedTuple):
             terms += [Term("cube", own, _short(cube.coefficient), cube.knot) for cube in cubes]
             if is_indicator.any():
                 terms.append(Term("has_value", own, round(sums.offsets[own] + if_missing, 12)))
-        return cls(link, round(intercept, 12), terms, covariates, {})
+        return cls(link, round(intercept, 12), terms, covariates, {}, risk_from)
 
 
 def equation_csv(model: Model) -> bytes:
@@ -100,7 +98,7 @@ def equation_csv(model: Model) -> bytes:
         "name": "(intercept)",
         "coefficient": _short(equation.intercept),
         "link": equation.link,
-        "meaning": f"The risk is {FORMULAS[equation.link]}, where the sum is of this coefficient and every other row. "
+        "meaning": f"The risk is {FORMULAS[equation.link]}, where the sum is of this coefficient and the terms. "
         f"An absent value counts as value_if_missing. One outside lowest to highest gets no risk. {about}",
     }
     rows = [
@@ -109,21 +107,42 @@ def equation_csv(model: Model) -> bytes:
         | equation.covariates[term.covariate_id]._asdict()
         for term in equation.terms
     ]
+    rows += [
+        {"term": "risk", "at": start, "link": equation.link, "risk": risk, "meaning": "The risk if sum >= at."}
+        for start, risk in equation.risk_from.items()
+    ]
     return rows_to_csv(_COLUMNS, [first, *rows])
 
 
 def _as_linear(model: Model) -> tuple[Link, Model]:
     """Return the link, and the model with the sum that the link takes as its log-odds."""
-    hazards, splines = Curved.parts(model.predictor)
-    if not isinstance(hazards, Hazards):
+    predictor, splines = Curved.parts(model.predictor)
+    if not isinstance(predictor, Hazards | MappedScore):
         return "logistic", model
-    if len(hazards.intercepts) > 1 or model.correction != Correction():
+    if isinstance(predictor, MappedScore) and predictor.mapping.table:
+        linear = Linear(predictor.intercept, predictor.coefficients)
+        return "table", replace(model, predictor=linear, correction=Correction())
+    if model.correction != Correction() or (isinstance(predictor, Hazards) and len(predictor.intercepts) > 1):
         raise InputError(
             "The risk of a Cox model with a competing event, or of one that was recalibrated, is not one sum of terms. "
             "Use it through 'predict'."
         )
-    intercept = float(hazards.intercepts[0] + np.log(max(hazards.baselines.sum(), 1e-300)))
-    return "cumulative_hazard", replace(model, predictor=Curved.of(Linear(intercept, hazards.importance), splines))
+    if isinstance(predictor, Hazards):
+        level, slope = float(predictor.intercepts[0] + np.log(max(predictor.baselines.sum(), 1e-300))), 1.0
+    else:
+        mapping = predictor.mapping
+        assert mapping.baseline_survival and mapping.slope and mapping.intercept is not None
+        slope = mapping.slope
+        level = float(np.log(-np.log(mapping.baseline_survival)) + mapping.intercept + slope * predictor.intercept)
+    return "cumulative_hazard", replace(
+        model, predictor=Curved.of(Linear(level, slope * predictor.importance), splines)
+    )
+
+
+def _risk_table(model: Model) -> dict[float, float]:
+    table = model.predictor.mapping.table if isinstance(model.predictor, MappedScore) else None
+    log_odds = model.correction.apply(np.array([logit(risk) for risk in (table or {}).values()]))
+    return dict(sorted(zip(table or {}, map(_short, expit(log_odds)), strict=True)))
 
 
 def _covariates(model: Model) -> dict[int, Covariate]:
@@ -143,8 +162,8 @@ def _covariates(model: Model) -> dict[int, Covariate]:
 
 def _items(model: Model, score: Points) -> list[Term]:
     of_a_point, terms = model.correction.slope * score.log_odds_of_a_point, []
-    for column, cut, is_below, points in zip(score.column, score.cuts, score.is_below, score.points, strict=True):
-        term = Term("at_least", int(model.covariate_ids[column]), _short(of_a_point * points), float(cut), int(points))
+    for column, cut, is_below, points in score.items:
+        term = Term("at_least", int(model.covariate_ids[column]), _short(of_a_point * points), cut, points)
         if model.columns.is_indicator[column]:
             term = term._replace(kind="has_value", at=None)
         terms.append(term._replace(kind="below") if is_below else term)

@@ -13,7 +13,7 @@ from omop_plp.interop.r_answers import under_every_id
 from omop_plp.interop.r_design import covariates_for_r, design_of, model_name, name_for_r
 from omop_plp.interop.r_reading import OUR_SOURCE
 from omop_plp.models.model import Model
-from omop_plp.models.predictors import Curved, Linear
+from omop_plp.models.predictors import Curved, Linear, Points
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.problem import CohortProblem
 
@@ -37,11 +37,13 @@ def glm_of(model: Model, problem: CohortProblem) -> Glm:
     """Return the equation by which R gives the model's risks, or raise NotForR."""
     if isinstance(model.predictor, Curved):
         raise NotForR("it has splines")
-    if not isinstance(model.predictor, Linear) or not model.gives_risks:
+    if not isinstance(model.predictor, Linear | Points) or not model.gives_risks:
         raise NotForR("it is not a linear model of risks")
     if model.standardising:
         raise NotForR("it standardises each period")
     terms, covariates = Terms.of(model), covariates_for_r(problem)
+    if terms.steps:
+        raise NotForR("it has cut-points of measured values")
     names = dict(zip(model.covariate_ids.tolist()[::-1], model.covariate_names[::-1], strict=True))
     # A model from R has a negative id for a covariate that it never reads.
     is_from_r = model.development.training_rows is None

@@ -18,11 +18,14 @@ DIALECTS = ("postgresql", "duckdb")
 
 def scoring_script(model: Model, problem: CohortProblem, site: Site, dialect: str) -> str:
     """Return a script that gives the same rows, risks and reasons as `predict`."""
-    terms, db, applicability = Terms.of(model, with_cubes=True), Transcript(site, dialect), Applicability(model)
+    terms, db, applicability = Terms.of(model), Transcript(site, dialect), Applicability(model)
     rules = EntryRules(problem, applicability)
     entries = entries_table(db, rules.eligibility, problem.target_cohort, problem.outcome_cohort)
     reasons = rules.reasons
-    weights = {one: Weight(slope, terms.offsets[one], terms.cubes.get(one, ())) for one, slope in terms.slopes.items()}
+    weights = {
+        one: Weight(slope, terms.offsets[one], terms.cubes.get(one, ()), terms.steps.get(one, ()))
+        for one, slope in terms.slopes.items()
+    }
     for column in np.flatnonzero(np.isfinite(applicability.bounds).all(axis=1)).tolist():
         covariate_id, (lowest, highest) = int(model.covariate_ids[column]), applicability.bounds[column]
         weights[covariate_id] = weights[covariate_id]._replace(lowest=lowest, highest=highest, reason=len(reasons))

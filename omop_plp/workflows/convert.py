@@ -22,14 +22,15 @@ def convert(
     allow_sql: str | None = None,
     min_cell_count: int | None = None,
 ) -> Path:
-    """Write a linear model in another tool's form.
+    """Write a linear model or a points score as a calculator, an equation, a script or a model for R.
 
     Parameters
     ----------
     model : Model or path
         The model.
     to : path
-        A `.sql` file for a scoring script, or a name without an ending for a PatientLevelPrediction folder.
+        An `.html` file for a calculator with a chart to print, a `.csv` file for the whole equation, a `.sql` file for
+        a scoring script, or a name without an ending for a PatientLevelPrediction folder.
     dialect : {"postgresql", "duckdb"}, default "postgresql"
         The script's dialect.
     site : path or Site, optional
@@ -51,15 +52,29 @@ def convert(
     >>> plp.convert("results", "score.sql", dialect="duckdb").name
     'score.sql'
     """
+    from omop_plp.interop import equation
+    from omop_plp.interop.calculator import page
     from omop_plp.interop.r_writing import write_r_model
     from omop_plp.interop.sql_script import DIALECTS, OPENING, scoring_script
 
-    require_ending(Path(to), (".sql", ""), "Give FILE.sql for a script, or a name without an ending for R's folder.")
+    advice = "Give FILE.html for a calculator, FILE.csv for the equation, FILE.sql for a script, or no ending for R."
+    require_ending(Path(to), (".html", ".csv", ".sql", ""), advice)
     loaded, path, located = as_model(model), Path(to), locate(site) if site else Site(location=".")
-    if not loaded.study.cohort_problems or loaded.standardising:
-        raise InputError("A model of a plain table, or one that standardises, cannot be converted. Use 'predict'.")
     if reason := reason_to_withhold(loaded.development, checked_minimum(min_cell_count, located.min_cell_count)):
         raise InputError(f"This model is withheld: {reason}. If your site approves, give a lower --min-cell-count.")
+    for_people = {".html": (page.calculator_page, page.OPENING), ".csv": (equation.equation_csv, equation.OPENING)}
+    if path.suffix.lower() in for_people:
+        if study is not None:
+            raise InputError("A calculator or an equation is for the model's own cohorts. Leave out the study.")
+        write, opening = for_people[path.suffix.lower()]
+        content = write(loaded)
+        with replacing(path, starts_with(opening)) as partial:
+            partial.write_bytes(content)
+        return path
+    if not loaded.study.cohort_problems or loaded.standardising:
+        raise InputError(
+            "A model of a plain table, or one that standardises, cannot be converted to SQL or for R. Use 'predict'."
+        )
     if path.suffix.lower() != ".sql":
         write_r_model(loaded, receiving.study_for(loaded, study, allow_sql).cohort_problems[0], path)
         return path

@@ -6,7 +6,7 @@ SELECT e.person_id AS subject_id, e.cohort_start_date,
   r.reason
 FROM @entries e
 LEFT JOIN (
-  SELECT c.row_id, SUM(w.slope * c.amount + w.addend @splines) AS log_odds,
+  SELECT c.row_id, SUM(w.slope * c.amount + w.addend @splines @steps) AS log_odds,
     MIN(CASE WHEN c.amount < w.lowest OR c.amount > w.highest THEN w.reason_id END) AS reason_id
   FROM (@cells) c
   JOIN @weights w ON w.covariate_id = c.covariate_id

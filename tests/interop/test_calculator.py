@@ -193,6 +193,7 @@ def test_the_calculator_the_equation_and_sql_equal_predict_on_omop(omop, sites, 
 
     page, rows = opened(model), known.sort_values().index[:: len(known) // 25]
     questions = questions_in(page)
+    assert name == "lasso" or [one["label"] for one in questions[:2]] == ["Age in years", "Gender"]
     np.testing.assert_allclose(
         risks_in(page, [[answer(one, row) for one in questions] for row in rows])[0], known[rows]
     )
@@ -215,9 +216,7 @@ def test_a_person_types_clears_and_prints(omop, opened):
     page = opened(omop.models["points", "values"])
     about = page.inner_text("dl")
     assert "Pharmaceutically treated depression" in about and "'nausea'" in about and "day 1 to day 300" in about
-    assert page.inner_text("output").split()[:2] == ["No", "estimate"] and "Age in years; Gender" in page.inner_text(
-        "output"
-    )
+    assert page.inner_text("#risk") == "No estimate" and "Age in years; Gender" in page.inner_text("#remarks")
     page.get_by_label("Gender").select_option(label="Female")
     for select in page.locator("select").all()[1:]:
         select.select_option(index=1)
@@ -262,27 +261,9 @@ def test_small_models_travel_and_go_to_r_where_it_can_hold_them(omop, sites, tmp
     assert len(package.models) == len(validated.metrics.query("metric == 'auroc' and value > 0.5")) == 6
     assert sorted(validated.table("points").points) == sorted(omop.results.table("points").points)
     of_flags = omop.models["points", "groups"]
-    data, in_r = plp.extract(of_flags.study, sites["site2"]), plp.load_model(plp.convert(of_flags, tmp_path / "r"))
-    np.testing.assert_allclose(
-        in_r.predict(
-            plp.extract(
-                in_r.study.model_copy(
-                    update={
-                        "problems": [
-                            in_r.design.problem.model_copy(
-                                update={
-                                    "target_cohort": of_flags.design.problem.target_cohort,
-                                    "outcome_cohort": of_flags.design.problem.outcome_cohort,
-                                }
-                            )
-                        ]
-                    }
-                ),
-                sites["site2"],
-            )
-        ),
-        of_flags.predict(data),
-    )
+    in_r = plp.convert(of_flags, tmp_path / "r")
+    ours, theirs = (plp.predict(one, sites["site2"], study=of_flags.study, quiet=True).risk for one in (of_flags, in_r))
+    np.testing.assert_allclose(theirs[ours.notna()], ours.dropna())
     with pytest.raises(InputError, match="cut-points"):
         plp.convert(omop.models["points", "values"], tmp_path / "not_r")
 

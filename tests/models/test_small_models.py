@@ -70,7 +70,7 @@ def test_a_code_is_dropped_when_others_make_it_redundant_and_copies_never_enter(
     matrix = np.c_[parent, first, second, other, parent, first, ~first, rng.random((6000, 80)) < 0.1].astype(float)
     labels = labels_for(-2.5 + 1.6 * first + 1.6 * second + 0.6 * other)
     assert path_of(matrix, labels, 3)[1:] == [{0}, {1, 2}, {1, 2, 3}]
-    assert path_of(matrix, labels, 3, [np.array([20])]) == [{20}, {20, 0}, {20, 1, 2}]
+    assert path_of(matrix, labels, 4, [np.array([20])])[1::2] == [{20, 0}, {20, 1, 2, 3}]
 
 
 def test_a_rare_flag_with_a_few_events_does_not_displace_a_better_one():
@@ -148,11 +148,10 @@ def test_sampling_and_a_selector_keep_the_forced_predictors_and_the_event_rate(t
 
 
 def test_a_forced_predictor_outlasts_rounding(tmp_path):
-    half = mixed_table(4, 500).drop(columns="id")
-    # Each row comes once with each value, so these have no effect at all.
-    table = pd.concat([half.assign(idle=value, other=value * 7.5 + half.x3 % 2 * 0) for value in (0, 1, 2)])
-    settings = {"split": {"test_fraction": 0}, "table": TABLE["table"] | {"ignore": "other"}}
-    results = run(table, tmp_path, {"best_subset": {"always": "idle"}}, **settings)
+    half = mixed_table(4, 500)
+    # Each person comes once with each value, so it has no effect at all.
+    table = pd.concat([half.assign(idle=value) for value in (0, 1, 2)])
+    results = run(table, tmp_path, {"best_subset": {"always": "idle"}}, split={"test_fraction": 0})
     assert results.table("odds_ratios").set_index("name").odds_ratio["idle"] == 1
 
 
@@ -199,9 +198,8 @@ def test_a_score_recovers_its_truth_and_its_tables_give_its_risks(tmp_path):
     sizes, shared = results.table("model_sizes"), gathered(results, None).tables
     assert list(sizes.predictors) == [1, 2, 3] and sizes.cv_auroc.is_monotonic_increasing and sizes.chosen.iloc[-1]
     np.testing.assert_allclose(shared["model_sizes"].cv_auroc, sizes.cv_auroc, atol=0.003)
-    assert shared["model_sizes"].cv_auroc[0] * 200 % 1 == pytest.approx(0) or shared["model_sizes"].cv_auroc[
-        0
-    ] * 500 % 1 == pytest.approx(0)
+    # With about 1,100 events, four of them can move the AUROC of one predictor by 0.002.
+    assert round(shared["model_sizes"].cv_auroc[0] / 0.002, 6) % 1 == 0
     assert list(shared["tuning"].settings) == ['{"predictors": 3}']
     pd.testing.assert_series_equal(shared["point_risks"].risk, risks.reset_index(drop=True))
     assert gathered(results, 5000).tables["points"].empty
@@ -229,7 +227,9 @@ def test_faults_are_named_before_anything_is_written(sites, tmp_path, settings, 
     assert not (tmp_path / "out").exists()
 
 
-def test_covariates_are_found_by_family_name_or_id(simulated):
+def test_covariates_are_found_by_family_name_or_id(sites):
+    simulated = plp.extract(SIMULATED, sites["site1"])
+
     def ids(name):
         return set(simulated.covariate_ids[simulated.covariates_called(name)].tolist())
 

@@ -29,9 +29,11 @@ def entries_of(equation: Equation) -> list[Entry]:
 
 
 def risks_of(equation: Equation) -> dict[str, str]:
-    """Return the risk for each total of a points score, or else for sums a quarter apart."""
+    """Return the risk for each total of a points score, for each row of a stated table, or for sums a quarter apart."""
     if equation.risk_by_total:
         return {number(total): percent(risk) for total, risk in equation.risk_by_total.items()}
+    if equation.risk_from:
+        return {f"\N{GREATER-THAN OR EQUAL TO}{number(one)}": percent(risk) for one, risk in equation.risk_from.items()}
     risks = expit(_SUMS) if equation.link == "logistic" else -np.expm1(-np.exp(_SUMS))
     return {number(one): percent(risk) for one, risk in zip(_SUMS.tolist(), risks.tolist(), strict=True)}
 

@@ -26,6 +26,7 @@ def calculator_page(model: Model) -> bytes:
             for term in equation.terms
         ],
         "risk_by_total": equation.risk_by_total,
+        "risk_from": list(equation.risk_from.items()),
         "questions": list(map(asdict, questions)),
     }
     environment = Environment(

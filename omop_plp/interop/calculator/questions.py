@@ -9,7 +9,7 @@ from typing import Literal
 
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.names import key_of
-from omop_plp.interop.covariate_kinds import EXCLUSIVE, definition_of
+from omop_plp.interop.covariate_kinds import EXCLUSIVE, definitions_of
 from omop_plp.interop.equation import Covariate, Equation
 from omop_plp.interop.intended_use import GENDERS
 from omop_plp.models.drift.applicability import FAR_OUTSIDE, HUMAN_AGES, UNSEEN, Applicability
@@ -44,7 +44,8 @@ class Question:
 def questions_of(model: Model, equation: Equation) -> list[Question]:
     """Return the questions in the order of the model's columns, with age and gender first."""
     applicability, is_omop = Applicability(model), isinstance(model.design.problem, CohortProblem)
-    groups = grouped(equation.covariates, lambda one: _family(model, one) if is_omop else _column(model, equation, one))
+    owners = _families(model) if is_omop else _columns(model, equation)
+    groups = grouped(equation.covariates, lambda one: owners.get(one, one))
     ages, age_groups, genders = (groups.pop(name, []) if is_omop else [] for name in ("age", "age_group", "gender"))
     questions = [*_age(ages, age_groups, equation, applicability), *_gender(genders, equation, applicability)]
     for group, own in groups.items():
@@ -58,22 +59,24 @@ def questions_of(model: Model, equation: Equation) -> list[Question]:
     return questions
 
 
-def _family(model: Model, covariate_id: int) -> str | int:
-    """Return the family's name if one question asks for all its covariates, and otherwise the covariate's id."""
-    found = definition_of(model, covariate_id)
-    is_one = isinstance(found, CovariateSet) and (found.name == "age" or isinstance(found.family.builder, EXCLUSIVE))
-    return found.name if found and is_one else covariate_id
+def _families(model: Model) -> dict[int, str]:
+    """Return the family of each covariate whose whole family is asked for in one question."""
+    return {
+        one: found.name
+        for one, found in definitions_of(model).items()
+        if isinstance(found, CovariateSet) and (found.name == "age" or isinstance(found.family.builder, EXCLUSIVE))
+    }
 
 
-def _column(model: Model, equation: Equation, covariate_id: int) -> str | int:
-    """Return the table's column of categories that a covariate is a level of, and otherwise the covariate's id."""
-    name, kinds = key_of(equation.covariates[covariate_id].name), model.design.predictors
-    if name.removesuffix(" (has a value)") in kinds:
-        return covariate_id
-    owners = [
-        key for key in kinds if kinds[key] == "categories" and name.startswith((f"{key} = ", f"{key} is missing"))
-    ]
-    return max(owners, key=len) if owners else covariate_id
+def _columns(model: Model, equation: Equation) -> dict[int, str]:
+    """Return the table's column for each covariate that is a level of a category. The longest name that fits wins."""
+    kinds, names = model.design.predictors, {one: key_of(own.name) for one, own in equation.covariates.items()}
+    return {
+        one: key
+        for key in sorted((key for key in kinds if kinds[key] == "categories"), key=len)
+        for one, name in names.items()
+        if name.startswith((f"{key} = ", f"{key} is missing")) and name.removesuffix(" (has a value)") not in kinds
+    }
 
 
 def _single(covariate_id: int, covariate: Covariate) -> Question:

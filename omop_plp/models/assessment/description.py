@@ -35,7 +35,7 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment) -> Model:
     settings, had_covariates = trained.tuned.best.settings, len(trained.inputs.columns) > 0
     can_travel = trained.predictor.is_data and not trained.predictor.holds_rows
     if is_rounded := trained.trainer.method.training.rounding and can_travel:
-        trained = rounded_model(trained, _ridge_penalty(recipe, settings))
+        trained = rounded_model(trained, _ridge_penalty(recipe, settings), recipe.learner.forced_columns)
         settings = _with_coarse_penalty(settings)
     trainer, split, data, columns = trained.trainer, trained.split, assessment.data, trained.inputs.columns
     labels, covariates = split.training_labels, data.design.covariate[columns]

@@ -49,10 +49,10 @@ def points_tables(model: Model) -> Tables:
             "covariate_id": int(model.covariate_ids[column]),
             "name": model.covariate_names[column],
             "condition": "below" if is_below else "at least",
-            "cut_point": float(cut),
-            "points": int(points),
+            "cut_point": cut,
+            "points": points,
         }
-        for column, is_below, cut, points in zip(score.column, score.is_below, score.cuts, score.points, strict=True)
+        for column, cut, is_below, points in score.items
     ]
     risks: Records = [{"total": total, "risk": risk} for total, risk in score.risk_by_total(model.correction).items()]
     return {"points": items, "point_risks": risks}

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.learners.small import Path, SmallModel
@@ -11,6 +12,7 @@ from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.solvers.candidates import Candidates
 from omop_plp.models.solvers.subsets import Subset, SubsetSearch
 from omop_plp.models.training.tuning_task import TuningTask
+from omop_plp.study.settings import Spline
 
 # Of the normal prior on the log odds ratio of a flag, or of two standard deviations of a value. It keeps the fit finite
 # under separation, and moves a coefficient whose standard error is 0.25 by 1%.
@@ -20,6 +22,11 @@ PRECISION = 1 / 2.5**2
 class BestSubset(SmallModel):
     known_as: ClassVar[str] = "best_subset"
     wording: ClassVar[str] = "best-subset logistic regression"
+
+    splines: int | None = Field(None, ge=3, le=7, description="Knots for each value, unless the study states splines.")
+
+    def splines_from(self, stated: tuple[Spline, ...]) -> tuple[Spline, ...]:
+        return stated or ((Spline(covariates=("all",), knots=self.splines),) if self.splines else ())
 
     def _path(self, sample: Sample, size: int, task: TuningTask) -> Path:
         by_column = sample.cells().transposed()

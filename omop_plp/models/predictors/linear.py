@@ -1,5 +1,6 @@
 """Log-odds that are a sum over the columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -25,8 +26,9 @@ class Linear(Predictor):
     def importance(self) -> np.ndarray:
         return self.coefficients
 
-    def narrowed(self) -> tuple[Self, np.ndarray]:
-        used = np.flatnonzero(self.coefficients)
+    def narrowed(self, kept: Sequence[int] = ()) -> tuple[Self, np.ndarray]:
+        """The columns in `kept` stay even if their coefficients are 0."""
+        used = np.union1d(np.flatnonzero(self.coefficients), np.array(kept, np.int64))
         return replace(self, coefficients=self.coefficients[used]), used
 
     def is_sound(self, width: int) -> bool:

@@ -1,7 +1,7 @@
 """A score of whole points, whose total gives the log-odds."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,13 @@ from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.predictors.base import Predictor, is_shaped
 
 MOST_ITEMS, MOST_POINTS = 200, 100
+
+
+class Item(NamedTuple):
+    column: int
+    cut: float
+    is_below: bool
+    points: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,10 @@ class Points(Predictor):
     def is_below(self) -> np.ndarray:
         """Whether each item is for the values below its cut-point. Otherwise it is for those at or above it."""
         return self.cuts <= self.medians[self.column]
+
+    @property
+    def items(self) -> list[Item]:
+        return list(map(Item, *(part.tolist() for part in (self.column, self.cuts, self.is_below, self.points))))
 
     def totals(self, cells: SparseRows) -> np.ndarray:
         used, place = np.unique(self.column, return_inverse=True)

@@ -146,11 +146,11 @@ class Curved(Predictor):
                 sums[int(column)][knot] += coefficient
         return {column: [Cube(*pair) for pair in sorted(own.items()) if pair[1]] for column, own in sums.items()}
 
-    def narrowed(self) -> tuple[Predictor, np.ndarray]:  # type: ignore[override]
+    def narrowed(self, kept: Sequence[int] = ()) -> tuple[Predictor, np.ndarray]:  # type: ignore[override]
         (member,), width = self.members, len(self.importance)
         used = member.narrowed()[1]
         terms = used[used >= width] - width
-        columns = np.union1d(used[used < width], self.column[terms])
+        columns = np.union1d(used[used < width], np.array([*self.column[terms], *kept], np.int64))
         coefficients = np.ascontiguousarray(member.coefficients[..., np.r_[columns, width + terms]])
         splines = Splines(self.column[terms], self.knots[terms]).only_columns(columns)
         return Curved.of(replace(member, coefficients=coefficients), splines), columns

@@ -9,7 +9,7 @@ from omop_plp.data.sparse import NO_VALUES, SparseRows
 from omop_plp.models.solvers.candidates import Candidates
 
 # One cut-point is looked for between each two neighbouring quantiles.
-_QUANTILES = np.array([0, 0.02, 0.05, *np.arange(0.1, 0.95, 0.1), 0.95, 0.98, 1])
+_QUANTILES = np.array([0.02, 0.05, *np.arange(0.1, 0.95, 0.1), 0.95, 0.98])
 
 
 class Items(NamedTuple):
@@ -50,11 +50,13 @@ def _cut_points(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each cut-point's place among these columns, its value, and the number of cells below it."""
     sizes = np.array([len(cells) for cells in sorted_cells])[:, None]
-    margins = np.minimum(least_rows - 1, (sizes - 1) // 2)
-    ranks = np.clip(np.round(_QUANTILES * (sizes - 1)), margins, sizes - 1 - margins).astype(int)
-    # The median is an edge too, since the rows without a cell are there.
-    edges = np.c_[[cells[own] for cells, own in zip(sorted_cells, ranks, strict=True)], np.zeros(len(sizes))]
-    edges = significant(np.sort(edges) + medians[:, None], 11)
+    first = np.minimum(least_rows - 1, (sizes - 1) // 2)
+    last, ranks = sizes - 1 - first, np.round(_QUANTILES * (sizes - 1)).astype(int)
+    # Between two neighbouring people's values there is seldom a round number, so no stretch is that short.
+    ranks = np.where(ranks < first + least_rows // 2, first, np.where(ranks > last - least_rows // 2, last, ranks))
+    edges = np.array([cells[own] for cells, own in zip(sorted_cells, np.c_[first, ranks, last], strict=True)])
+    # The rows without a cell are at 0, which for a count is below all the cells.
+    edges = significant(np.c_[edges[:, 0].clip(max=0), edges, edges[:, -1].clip(min=0)] + medians[:, None], 11)
     cuts = roundest(edges[:, :-1], edges[:, 1:])
     of_cells = cuts - medians[:, None]
     below = np.array([cells.searchsorted(own) for cells, own in zip(sorted_cells, of_cells, strict=True)])

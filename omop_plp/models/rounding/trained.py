@@ -1,5 +1,6 @@
 """Rounding a whole trained model, whatever its kind, without moving its mean risk."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ from omop_plp.models.rounding import steps
 from omop_plp.models.rounding.coefficients import Ridge, coarse_coefficients
 from omop_plp.models.rounding.steps import on_grid
 from omop_plp.models.rounding.trees import with_rounded_leaves, with_rounded_splits
-from omop_plp.models.training.trainer import Trained
+from omop_plp.models.training.trainer import Trained, narrowed
 
 # In log-odds per standard deviation of a column.
 _NETWORK_STEP = 0.005
@@ -60,8 +61,8 @@ class _Rows(NamedTuple):
         return float(on_grid(intercept, max(10 / self.information, 0.01)))
 
 
-def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
-    """Return the trained model with rounded parameters, and without the columns whose coefficients became 0.
+def rounded_model(trained: Trained, ridge_penalty: float, forced_columns: Sequence[int] = ()) -> Trained:
+    """Return the trained model with rounded parameters, and without the unforced columns that became 0.
 
     If it has few distinct risks, they also replace the held-out ones, which are the exact risks of the folds' models.
     """
@@ -111,7 +112,7 @@ def rounded_model(trained: Trained, ridge_penalty: float) -> Trained:
     held_out = trained.held_out_corrected
     if steps.has_few_levels(scores):
         held_out = correction.apply(predictor.log_odds(new_cells))[None]
-    predictor, used = Curved.of(predictor, new_splines).narrowed()
+    predictor, used = narrowed(Curved.of(predictor, new_splines), inputs, forced_columns)
     return trained._replace(
         predictor=predictor,
         inputs=new_inputs.only(used),

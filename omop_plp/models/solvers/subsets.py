@@ -91,7 +91,7 @@ class SubsetSearch:
         _, distinct = np.unique(-gains.round(7), return_index=True)
         least = gains.max() - (1 - _CLOSE) * abs(gains.max())
         tried = [place for place in distinct[:_FITTED].tolist() if gains[place].round(7) >= least - 1e-7]
-        fits = [self._fitted(np.append(current.chosen, options[place]), start_for(place)) for place in tried]
+        fits = [self._fitted(np.append(current.chosen, options[place]), start_for(place)) for place in sorted(tried)]
         return min(fits, key=lambda subset: round(subset.criterion, 5))
 
     def _score_tests(self, current: Subset, options: np.ndarray) -> tuple[np.ndarray, Callable[[int], np.ndarray]]:

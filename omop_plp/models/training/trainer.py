@@ -1,6 +1,6 @@
 """Tunes, fits and calibrates one model from a split and a recipe."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -85,12 +85,13 @@ class Trainer:
         if (is_recent := recipe.remedy.recalibrated_on(split.population.index_day[split.is_training])) is not None:
             update, corrected = self._calibration_on(is_recent).fit(correction.apply(scores))
             correction = correction.then(update)
-        predictor, used = predictor.narrowed()
+        predictor, used = narrowed(predictor, inputs, recipe.learner.forced_columns)
         rarest, fewest = self._support(whole, inputs.only(used), predictor, smallest_part)
         if not len(used) and isinstance(predictor, Linear) and split.calibrates:
             rate = np.average(split.labels, weights=split.weights_for_leaving(weights))
             correction = Correction(logit(float(rate)) - predictor.intercept)
         note = _note(len(task.whole.inputs.columns), len(used), correction.apply(scores))
+        note = note or recipe.learner.note_on(inputs.columns[used])
         return Trained(self, tuned, predictor, inputs.only(used), correction, scores, corrected, rarest, fewest, note)
 
     @cached_property
@@ -197,6 +198,13 @@ class Trainer:
         rarest = int(support.people_per_column(behind).min(initial=in_classes))
         bending = people_behind(Curved.parts(predictor)[1], behind)
         return rarest, 1 if predictor.holds_rows else min(part or rarest, bending or rarest, rarest, in_classes)
+
+
+def narrowed(predictor: Predictor, inputs: Inputs, forced_columns: Sequence[int]) -> tuple[Predictor, np.ndarray]:
+    """Return the predictor on the inputs that it uses, and their places. A forced one stays if its coefficient is 0."""
+    if isinstance(predictor, Linear | Curved):
+        return predictor.narrowed(np.flatnonzero(np.isin(inputs.columns, forced_columns)).tolist())
+    return predictor.narrowed()
 
 
 def _note(candidates: int, used: int, log_odds: np.ndarray) -> str:

@@ -26,6 +26,8 @@ class Weight(NamedTuple):
     offset: float = 0
     # Each knot and coefficient of a spline also adds `coefficient * max(value - knot, 0) ** 3`.
     cubes: Sequence[tuple[float, float]] = ()
+    # Each cut-point adds its log-odds to a value below it if its flag is set, and otherwise to one at or above it.
+    steps: Sequence[tuple[float, bool, float]] = ()
     # A value outside this range gives no risk, and the reason with this number.
     lowest: float = -1e308
     highest: float = 1e308
@@ -75,6 +77,7 @@ def risks_script(
         cells=cells_sql(SqlSource(db, entries, weights.keys(), weights_table), covariates),
         intercept=f"{intercept:.17e}",
         splines="".join(_spline_sql(one, weight.cubes) for one, weight in weights.items() if weight.cubes),
+        steps="".join(_step_sql(one, *step) for one, weight in weights.items() for step in weight.steps),
         reasons=_values(db, texts, "r (reason_id, reason)"),
     )
     return (_POSTGRESQL_SETTINGS if db.dialect == "postgresql" else "") + db.statement(select)
@@ -87,6 +90,11 @@ def _spline_sql(covariate_id: int, cubes: Sequence[tuple[float, float]]) -> str:
         for knot, coefficient in cubes
     )
     return f"\n    + CASE WHEN c.covariate_id = {covariate_id} THEN {' + '.join(terms)} ELSE 0 END"
+
+
+def _step_sql(covariate_id: int, cut: float, is_below: bool, log_odds: float) -> str:
+    holds = f"c.covariate_id = {covariate_id} AND c.amount {'<' if is_below else '>='} ({cut:.17e})"
+    return f"\n    + CASE WHEN {holds} THEN ({log_odds:.17e}) ELSE 0 END"
 
 
 def _values(db: Transcript, rows: list[str], alias: str) -> str:

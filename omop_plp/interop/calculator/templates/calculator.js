@@ -13,6 +13,8 @@ const TERMS = {
 const LINKS = {
   logistic: (sum) => 1 / (1 + Math.exp(-sum)),
   cumulative_hazard: (sum) => -Math.expm1(-Math.exp(sum)),
+  // Rounding error must not take a sum below its row. A sum below the first row has no risk.
+  table: (sum) => MODEL.risk_from.findLast(([start]) => sum + 1e-9 >= start)?.[1],
 };
 
 // A comma may be the decimal mark, unless it could also separate thousands.

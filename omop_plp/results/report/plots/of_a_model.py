@@ -106,9 +106,8 @@ def _learning() -> list[Spec]:
 
 
 def _model_sizes() -> list[Spec]:
-    x = axis("predictors", "Predictors", zero=False, nice=False, padding=8) | {
-        "axis": {"tickMinStep": 1, "format": "d"}
-    }
+    x = axis("predictors", "Predictors", zero=False, nice=False, padding=8)
+    x["axis"] = {"tickMinStep": 1, "format": "d"}
     y, full = axis("cv_auroc", "Cross-validated AUROC", zero=False, padding=14), {"field": "full_auroc"}
     once: list[Spec] = [
         {"filter": "isValid(datum.full_auroc)"},

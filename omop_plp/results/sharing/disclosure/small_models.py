@@ -26,7 +26,7 @@ def model_sizes(gate: Gate) -> pd.DataFrame:
 
 
 def odds_ratios(gate: Gate) -> pd.DataFrame:
-    """An odds ratio says what the model's coefficient does. Its interval comes from a standard error with few digits."""
+    """An odds ratio tells no more than the model's coefficient. Its interval comes from a rounded standard error."""
     table = _of_safe_models(gate, "odds_ratios")
     log_ratio = np.log(table.odds_ratio)
     log_ratio = log_ratio.where(table.is_as_trained, significant(log_ratio.round(12), 1))
