@@ -105,8 +105,8 @@ def _contrasts(model: Model, by_column: SparseRows, splines: Splines) -> Iterato
             values = by_column.rows(np.array([column])).stored + medians[column]
             yield _Contrast(column, "yes against no" if np.isin(values, (0, 1)).all() else "for each 1 more", unit)
         for knot in np.setdiff1d(own_knots[terms], medians[column]).tolist():
-            weights = unit * (cell := knot - medians[column])
-            weights[len(medians) + terms] = splines.values(terms, np.full(len(terms), cell))
+            at_knot = SparseRows.from_dense(unit[None, : len(medians)] * (knot - medians[column]))
+            weights = splines.expanded(at_knot).to_dense()[0]
             yield _Contrast(column, f"{knot:.10g} against {medians[column]:.10g}", weights)
 
 
