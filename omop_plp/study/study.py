@@ -128,7 +128,7 @@ class Study(Approach):
         return next(having, approaches[0] if approaches else self).method
 
     def of_problems(self, problems: Sequence[Problem]) -> Self:
-        return self.model_copy(update={"problems": list(problems)})
+        return self.model_copy(update={"problems": list(problems), "origin": None})
 
     def resolved(self) -> dict[str, JsonValue]:
         """Return the study in the form of a study file, with every setting spelt out."""

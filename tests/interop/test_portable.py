@@ -136,11 +136,11 @@ def test_a_points_score_never_passes_for_a_risk(pandemic, tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("model", {"mapping": "function(x) system('id')"}, "does not map to a risk"),
+        ("model", {"mapping": "function(x) system('id')"}, "R code, which is never run"),
         ("model", {"coefficients": {"covariateId": [1], "coefficient": [1, 2]}}, "damaged"),
         ("preprocessing", {"featureEngineering": [{"funct": "splines"}]}, "feature engineering"),
         ("attributes", {"modelType": "survival"}, "not a model of a binary outcome"),
-        ("modelDesign", {"covariateSettings": {"attr_fun": "my::builder"}}, "from the R function builder"),
+        ("modelDesign", {"covariateSettings": {"attr_fun": "my::builder"}}, "from the R function 'my::builder'"),
     ],
 )
 def test_what_cannot_be_reproduced_is_refused(tmp_path, file, change, message):
