@@ -105,7 +105,12 @@ METRICS = {
     ),
     "calibration_slope": Metric(formulas.CALIBRATION_SLOPE, Interval(), 1, _FINE, ("periods", "updates"), LINEAR),
     # With the slope and few distinct risks, it would give the number of events.
-    "calibration_line_intercept": Metric(formulas.LINE_INTERCEPT, Interval(), 0, Disclosure(withheld="has_few_risks")),
+    "calibration_line_intercept": Metric(
+        formulas.LINE_INTERCEPT,
+        Interval(),
+        0,
+        Disclosure(withheld="has_few_risks", adjusted="is_expected_known", follows="log_odds"),
+    ),
     "calibration_error_mean": Metric(calibration_error(np.mean), None, -inf, _OF_THE_CURVE, ("updates",)),
     "calibration_error_90": Metric(calibration_error(lambda gaps: np.quantile(gaps, 0.9)), None, -inf, _OF_THE_CURVE),
     "calibration_error_max": Metric(calibration_error(np.max), None, -inf, _OF_THE_CURVE),

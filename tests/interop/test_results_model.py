@@ -10,6 +10,7 @@ import pytest
 
 import omop_plp as plp
 from omop_plp.cli import main
+from omop_plp.results.sharing.disclosure.estimates import shown_estimates
 from omop_plp.results.sharing.export import read_export
 from tests.helpers import SIMULATED, STORED, TABLE, mixed_table
 
@@ -124,6 +125,15 @@ def test_the_statistics_are_the_gates_and_count_censored_rows_as_r_does(exported
             found = [theirs[population, "lasso", evaluation, name] for name in names]
             assert found == [auroc.value, auroc.lower, brier.value, auroc.rows, auroc.events]
     assert ours.value["censored", "lasso", "cv", "brier"] > ours.value["censored", "lasso", "cv", "brier_no_event"]
+
+
+def test_a_figure_that_ignores_censoring_follows_the_rounded_events_that_were_seen():
+    """Of 1,000 rows, 104 had an event and 126 would have had without censoring. They are shown as 100 and 130."""
+    sizes = {"size": 1000.0, "size_with": 104.0, "shown_rows": 1000.0, "shown_events": 100.0}
+    rates = {"rate": 0.126, "shown_rate": 0.13, "has_few_risks": False, "is_expected_known": False}
+    exact = {"metric": ["brier", "brier_no_event"], "value": [0.126 * 0.874, 0.104 * 0.896], "standard_error": 1e-4}
+    shown = shown_estimates(pd.DataFrame(exact | sizes | rates))
+    assert shown.value.tolist() == pytest.approx([0.13 * 0.87, 0.1 * 0.9], abs=1e-4)
 
 
 def test_curves_that_allow_for_censoring_are_left_out_and_listed(tables, notes):
