@@ -175,6 +175,29 @@ def test_nested_targets_windows_and_covariate_sets_pin_no_difference(tmp_path, s
     assert [one for one in small if len(one[2]) < 3] == []
 
 
+def test_nested_outcomes_with_nearly_equal_models_pin_no_difference(tmp_path):
+    """The recipient is told every model's exact mean risk."""
+    study = {
+        "target": {"table": "cohort", "id": 4},
+        "outcomes": {"any": {"table": "cohort", "id": 1}, "mild": {"table": "cohort", "id": 2}},
+        "population": {"risk_window": [1, 30], "leaving": "no_event"},
+        "covariates": ["age", "condition_occurrence"],
+        "learners": [{"ridge": {"n_lambdas": 4}}],
+    }
+    sites = {name: write_site(tmp_path / name, [3, number], 600, -2.6) for number, name in enumerate("ab")}
+    results = plp.run(study, sites, tmp_path / "out", report=False, quiet=True)
+    plp.export(results, tmp_path / "export.zip")
+    tables = tables_of_export(tmp_path / "export.zip")
+    risks = results.metrics.query("metric == 'mean_risk'").rename(columns={"value": "exact_mean_risk"})
+    tables["metrics"] = tables["metrics"].merge(risks[[*EVALUATION, "exact_mean_risk"]])
+    for site, exact in results.table("populations").groupby("database"):
+        events = exact.set_index("outcome").events
+        broad, narrow = (Recipient(tables, site, f"outcome == '{name}'", False).splits() for name in ("any", "mild"))
+        gaps = np.subtract.outer(broad.events.unique(), narrow.events.unique())
+        assert events["any"] - events["mild"] in set(gaps[(gaps >= 1) & (gaps <= 9)])
+        assert len(set(gaps[gaps >= 0])) >= 5
+
+
 def test_a_validation_does_not_narrow_the_events_of_a_site_that_also_develops(tmp_path):
     """A model needs 13 events, so a count that is shown as 10 would leave 3 for the test set."""
     study, options = TABLE | {"learners": {"ridge": {"n_lambdas": 4}}}, {"report": False, "quiet": True}

@@ -66,9 +66,10 @@ class Gate:
         """What may be said of each model's evaluation on each set of rows."""
         table, keys = self.of_populations("evaluations", "evaluated_on"), list(EVALUATION)
         rates = self.exact_metrics.query("metric == 'event_rate'")[[*keys, "value"]].rename(columns={"value": "rate"})
-        errors = self.exact_metrics.query("metric == 'auroc'").set_index(keys).standard_error.rename("auroc_error")
+        aurocs = self.exact_metrics.query("metric == 'auroc'").set_index(keys)[["value", "standard_error"]]
+        aurocs.columns = ["exact_auroc", "auroc_error"]
         groups = self.results.table("risk_groups").groupby(keys).size().rename("groups")
-        table = table.merge(rates, how="left").join(errors, keys).join(groups, keys)
+        table = table.merge(rates, how="left").join(aurocs, keys).join(groups, keys)
         table["has_near_twin"] = self._has_near_twin(table)
         # A validation on the model's own database is of the rows that it has not seen, which may be the test rows.
         rows, events = (self.side(table, name, table[name], table.split != "cv") for name in ("rows", "events"))
@@ -171,10 +172,10 @@ class Gate:
         return round_within(table.difference.mask(table.is_share, of_shares), step)
 
     def _has_near_twin(self, evaluations: pd.DataFrame) -> pd.Series:
-        """Return where the database has other rows with about as many events, and the same outcome or the same model.
+        """Return where the database has other rows with about as many events, and a model that is nearly the same.
 
-        Nested targets and risk windows are such. The models expect about as many events in both, so two exact ratios
-        of observed to expected events would give the difference. Only rounded counts decide this.
+        Nested targets, risk windows and outcomes are such. The models expect about as many events in both, so two exact
+        ratios of observed to expected events would give the difference. No exact count decides this.
         """
         table = evaluations.merge(self.exact_models[[*MODEL, "fit"]], how="left", on=list(MODEL))
         rows = [part for part in PROBLEM if part != "covariate_set"]
@@ -185,6 +186,12 @@ class Gate:
             both = own.drop_duplicates().merge(own.drop_duplicates(), on=keys[:2], suffixes=("", "_other"))
             near = both[(both.rows != both.rows_other) & ((both.events - both.events_other).abs() <= self.minimum)]
             found |= pd.MultiIndex.from_frame(own).isin(pd.MultiIndex.from_frame(near[keys]))
+        # Outcomes do not say that they are nested, but their models then rank people about equally well.
+        alike = [part for part in EVALUATION if part != "outcome"]
+        own = table[[*EVALUATION, "events", "exact_auroc", "auroc_error"]].assign(row=np.arange(len(table)))
+        both = own.merge(own, on=alike, suffixes=("", "_other")).query("outcome != outcome_other")
+        is_near = (both.events - both.events_other).abs() <= self.minimum
+        found[both.row[is_near & ((both.exact_auroc - both.exact_auroc_other).abs() <= 2 * both.auroc_error)]] = True
         return pd.Series(found, evaluations.index)
 
     @cached_property
