@@ -33,6 +33,11 @@ class Fields:
 
     def take(self, key: str, default: Any = None) -> Any:
         value = self._left.pop(key, None)
+        # Tools that pass a file on may write a whole number as 365.0, or any number as text.
+        if isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?", value):
+            value = float(value) if "." in value else int(value)
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
         return default if is_empty(value) else value
 
     def take_flag(self, key: str, default: bool) -> bool:

@@ -161,6 +161,14 @@ def test_an_atlas_export_has_every_combination_or_those_that_it_lists(load):
     assert (problem.outcome, problem.rules.risk_window) == ("insomnia", (1, 5))
 
 
+def test_numbers_may_be_written_as_text_or_with_a_point(load):
+    usual, text, pointed = (
+        load(strategus([design(populationSettings={"riskWindowEnd": days}, splitSettings={"test": share}), design()]))
+        for days, share in ((90, 0.3), ("90", "0.3"), (90.0, 0.3))
+    )
+    assert usual.resolved() == text.resolved() == pointed.resolved()
+
+
 def test_a_subset_applies_its_operators_in_order(load):
     women = load(strategus([design(targetId=11001)], **SUBSETS)).problems[0].target_cohort
     limited = women.cohort
