@@ -96,6 +96,12 @@ def test_exactly_the_designs_that_can_be_honoured_are_developed(folder):
     assert tuning.score.nunique() == 2  # With and without the bootstrap.
 
 
+def test_the_report_states_each_designs_method(folder):
+    page = (folder / "results/report.html").read_text(encoding="utf-8")
+    for words in ("We held out 25%", "We held out 50%", "tuned random forests by the pooled AUROC"):
+        assert words in page
+
+
 def test_check_lists_what_will_not_be_run(folder):
     findings = plp.check(folder / "study.json", {"a": folder / "hospital.duckdb"})
     assert not [one for one in findings if one.level == "error"]

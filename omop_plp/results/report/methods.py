@@ -14,7 +14,7 @@ from omop_plp.study.base import Component, Registry
 from omop_plp.study.model_key import PROBLEM
 from omop_plp.study.problem import CohortProblem, Problem, TableProblem
 from omop_plp.study.settings import Spline, SplitRules
-from omop_plp.study.study import Study
+from omop_plp.study.study import Approach, Study
 
 _SCALINGS = {
     "minmax": " Penalties and distances took each measured value in units of its range.",
@@ -111,9 +111,16 @@ def _follow_up(problems: Sequence[Problem], populations: pd.DataFrame) -> str:
 
 
 def _development(study: Study) -> dict[str, str]:
-    split, floor, training = study.split, study.preprocessing, study.training
-    sampling, selection = _steps(study.samplers, samplers.REGISTRY), _steps(study.selectors, selectors.REGISTRY)
-    against_drift, is_automatic = _steps(study.remedies, remedies.REGISTRY), training.correction == "auto"
+    """Return the sentences by topic. Where problems or learners have settings of their own, each kind is said."""
+    every = [_of_approach(one, bool(study.cohort_problems)) for one in study.approaches]
+    said = {topic: dict.fromkeys(filter(None, (one[topic] for one in every))) for topic in every[0]}
+    return {topic: " For other models: ".join(sentences) for topic, sentences in said.items()}
+
+
+def _of_approach(approach: Approach, is_omop: bool) -> dict[str, str]:
+    split, floor, training = approach.split, approach.preprocessing, approach.training
+    sampling, selection = _steps(approach.samplers, samplers.REGISTRY), _steps(approach.selectors, selectors.REGISTRY)
+    against_drift, is_automatic = _steps(approach.remedies, remedies.REGISTRY), training.correction == "auto"
     fallback = " or, where that is not enough, a calibration on out-of-fold predictions" if is_automatic else ""
     return {
         "preparation": f"A predictor needed {100 * floor.min_fraction:g}% of the training rows "
@@ -121,10 +128,10 @@ def _development(study: Study) -> dict[str, str]:
         + (f" Predictors were selected by {selection}." if selection else "")
         + _SCALINGS.get(floor.scaling, "")
         + "".join(map(_spline, floor.splines)),
-        "missing": ("An absent record counted as no event. " if study.cohort_problems else "")
+        "missing": ("An absent record counted as no event. " if is_omop else "")
         + "A missing value was replaced by the training median, with an indicator.",
         "split": _split(split),
-        "tuning": f"On the training rows we tuned {_steps(study.learners, learners.REGISTRY)} by the "
+        "tuning": f"On the training rows we tuned {_steps(approach.learners, learners.REGISTRY)} by the "
         f"{'pooled' if training.average == 'pooled' else 'mean'} {_METRICS[training.metric]} "
         f"of {split.folds}-fold cross-validation"
         + (f", repeated {split.repeats} times" if split.repeats > 1 else "")
