@@ -109,7 +109,7 @@ def test_every_id_refers_to_a_row(tables):
     assert (performances.model_development == (performances.developed_on == performances.evaluated_on)).all()
     assert tables["cohorts"].cohort_definition_id[0] == 1001
     # R pastes these into its SQL.
-    assert tables["cohorts"].cohort_name.tolist() == ["Treated, as in Yang\u2019s study", "nausea"]
+    assert tables["cohorts"].cohort_name.tolist() == ["Treated, as in Yang\u2019s study", "Nausea"]
     assert set(performances.evaluated_on) == {NORTH, "_-St Mary\u2019s"}
 
 
