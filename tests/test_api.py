@@ -62,7 +62,7 @@ def test_the_documented_attributes_exist(folder):
         "CoxnetRegression": plp.CoxnetRegression().fit(rows, [[1, 2], [1, 1], [0, 3]]),
     }
     for name, documented in PUBLIC.items():
-        assert [one for one in names_in(documented, "Attributes") if not hasattr(instances[name], one)] == []
+        assert [one for one in names_in(documented, "Attributes") if one not in dir(instances[name])] == []
 
 
 def test_no_public_name_is_replaced_by_a_package_when_that_is_imported():

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ from omop_plp.study.settings import PopulationRules
 if TYPE_CHECKING:
     import pandas as pd
     from scipy.sparse import csr_matrix
+
+
+class Extraction(NamedTuple):
+    """What `extract` was asked for, by which `run` knows whether a dataset serves its study."""
+
+    problems: list[Problem]
+    seed: int
+    min_cell_count: int  # of the site
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +67,7 @@ class Dataset:
     # What a reader of the results should know about these data. Notes may leave the site, so they hold no count.
     notes: list[str]
     broken_rows: list[BrokenRows] = field(default_factory=list, kw_only=True)
+    extraction: Extraction | None = field(default=None, kw_only=True)
     # Filled on first use. Datasets that differ only in their population share it.
     _design: list[DesignMatrix] = field(default_factory=list, kw_only=True)
 

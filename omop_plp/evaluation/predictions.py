@@ -86,6 +86,11 @@ class Predictions:
         return value, (numerator - value * denominator) / total
 
 
+def without_summation_error(scores: np.ndarray) -> np.ndarray:
+    """Return the scores so rounded that equal sums of rounded coefficients are tied, whatever their terms."""
+    return scores.round(12)
+
+
 def person_numbers(subject_ids: np.ndarray) -> np.ndarray | None:
     persons, numbers = np.unique(subject_ids, return_inverse=True)
     return None if len(persons) == len(subject_ids) else numbers

@@ -10,7 +10,7 @@ from omop_plp._utils.arrays import changes
 from omop_plp._utils.records import Records, Row
 from omop_plp.evaluation.estimate import Estimate
 from omop_plp.evaluation.metrics import METRICS, NO_EVENT, WITH_NO_EVENT_TWIN, estimate, metrics_in, with_bootstrap
-from omop_plp.evaluation.predictions import Predictions
+from omop_plp.evaluation.predictions import Predictions, without_summation_error
 from omop_plp.evaluation.thresholds import cutoff_table, threshold_table
 from omop_plp.study.settings import Evaluation
 
@@ -43,9 +43,9 @@ def evaluate(
 
     With `groupings`, the curves, thresholds and subgroups are returned too.
     """
-    order = np.argsort(predictions.scores, kind="stable")
+    order, uncorrected = np.argsort(predictions.scores, kind="stable"), without_summation_error(uncorrected)
     after = predictions[order]
-    is_corrected = not np.array_equal(predictions.scores, uncorrected)
+    is_corrected = not np.array_equal(without_summation_error(predictions.scores), uncorrected)
     before = replace(after, scores=uncorrected[order]) if is_corrected else after
     metrics = estimates(after, rules, seed, gives_risks)
     earlier = estimates(before, rules, seed, known=metrics) if is_corrected else metrics

@@ -1,7 +1,7 @@
 """A fitted model, with all that is needed to use it on another database."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
@@ -18,6 +18,11 @@ from omop_plp.study.base import Day, Settings
 from omop_plp.study.mapping import RiskMapping
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.study import Design, Study
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from omop_plp.models.learners.user_estimator import Estimator
 
 _Count = Annotated[int, Field(ge=0, lt=2**40)]
 _Number = Annotated[float, Field(gt=-1e100, lt=1e100)]
@@ -102,6 +107,14 @@ class Model:
         The name of each of them.
     weights : ndarray
         The importance of each of them, as a share of the total.
+    coefficients : DataFrame
+        For a linear, Cox or points model, the terms whose sum gives its risks, on the covariates' own scale and with
+        any correction included. Each row's `coefficient` is multiplied according to its `term`: by 1 for `intercept`,
+        x for `value`, max(x - at, 0)^3 for `cube`, and whether x >= at for `at_least`, x < at for `below`, or there
+        is an x for `has_value`. An absent x is `value_if_missing`. `attrs["link"]` is `logistic`, or
+        `cumulative_hazard` for a risk of 1 - exp(-exp(sum)).
+    estimator : scikit-learn estimator
+        For a learner of your own, the fitted copy of it. Only `Results.model` gives such a model.
     development : Development
         The settings that tuning chose, and rounded counts of the training data.
     gives_risks : bool
@@ -149,6 +162,44 @@ class Model:
         """Each column's share of what moves the risk."""
         spreads = self.columns.spreads / self.columns.scales
         return self.predictor.weights(np.ones(len(spreads)) if np.isnan(spreads).any() else spreads)
+
+    @property
+    def coefficients(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        from omop_plp.models.coefficients import coefficient_rows
+
+        link, rows = coefficient_rows(self)
+        table = pd.DataFrame(rows).astype({"at": float})
+        table.attrs["link"] = link
+        return table
+
+    @property
+    def estimator(self) -> Any:
+        return self._own_predictor.estimator
+
+    def estimator_input(self, data: Dataset) -> Any:
+        """Return a dataset's rows as your own fitted `estimator` takes them: filtered, imputed and scaled.
+
+        Parameters
+        ----------
+        data : Dataset
+            Data that have the model's covariates, with the same windows.
+
+        Returns
+        -------
+        ndarray or scipy.sparse.csr_matrix
+            A row for each row of `data.rows`, and a column for each of `covariate_names`.
+        """
+        return self._own_predictor.matrix(self.cells_in(data, np.arange(len(data.entries))))
+
+    @property
+    def _own_predictor(self) -> "Estimator":
+        from omop_plp.models.learners.user_estimator import Estimator
+
+        if not isinstance(self.predictor, Estimator):
+            raise InputError(f"The learner '{self.key.learner}' is not an estimator of your own. Use model.predict.")
+        return self.predictor
 
     def predict(self, data: Dataset, corrected: bool = True) -> np.ndarray:
         """Return a risk for every row of a dataset. To score only those to whom the model applies, use `plp.predict`.

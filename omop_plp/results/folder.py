@@ -6,6 +6,7 @@ import io
 import json
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,12 +21,16 @@ from omop_plp.evaluation.metrics import metrics_in
 from omop_plp.results.about import About
 from omop_plp.results.tables import EVALUATION, TABLES
 from omop_plp.study import stored_formats
+from omop_plp.study.model_key import MODEL, ModelKey
 from omop_plp.study.reading import read_stored_study
 from omop_plp.study.stored_formats import FORMAT_VERSION
 from omop_plp.study.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from omop_plp.models.model import Model
+    from omop_plp.results.predictions import StoredPredictions
 
 
 def checksum(content: bytes) -> str:
@@ -76,6 +81,7 @@ class Results:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
+        self._unsaved: Mapping[ModelKey, Model] = {}
         try:
             written = json.loads((self.folder / "run.json").read_bytes())
             is_newer, has_checksum = (
@@ -154,6 +160,103 @@ class Results:
         """
         file = f"{self._known(name)}.csv"
         return read_table(name, TABLES[name], self.about.version, partial(self.read, file), str(self.folder / file))
+
+    def predictions(self, **where: str) -> "pd.DataFrame":
+        """Return each held-out prediction. They are patient data: they lie in the folder's `.store`, and never enter
+        an export, a package or a report.
+
+        Parameters
+        ----------
+        **where : str
+            Any parts of a model's key, `evaluated_on` or `split`, as in `learner="lasso"`.
+
+        Returns
+        -------
+        DataFrame
+            The model's key, `evaluated_on`, `subject_id`, `cohort_start_date`, `split`, `observed` and `risk`. Where
+            anyone is censored, metrics need the `weight` too. Repeated cross-validation adds `repeat`, and a survival
+            study `time` and `status`.
+
+        Examples
+        --------
+        >>> from sklearn.metrics import roc_auc_score
+        >>> results = plp.Results("results")
+        >>> test = results.predictions(learner="lasso", split="test")
+        >>> auroc = roc_auc_score(test["observed"], test["risk"], sample_weight=test.get("weight"))
+        >>> abs(auroc - results.metrics.query("split == 'test' and metric == 'auroc'")["value"].item()) < 1e-9
+        True
+        """
+        return self._stored_predictions().predictions(where)
+
+    def split(self, **where: str) -> "pd.DataFrame":
+        """Return the side and the fold of each row of the populations that models were developed on.
+
+        It is patient data.
+
+        Parameters
+        ----------
+        **where : str
+            Any of `database`, `target`, `outcome`, `population` and `covariate_set`.
+
+        Returns
+        -------
+        DataFrame
+            Those names, `subject_id`, `cohort_start_date`, `side` (`training`, `test` or `unused`), `fold` and
+            `observed`. Further repeats of the cross-validation add `fold_2` and so on.
+
+        Examples
+        --------
+        >>> sorted(set(plp.Results("results").split(outcome="nausea")["side"]))
+        ['test', 'training']
+        """
+        return self._stored_predictions().split(where)
+
+    def model(self, **where: str) -> "Model":
+        """Return one of the models. A model of your own estimator is only in the `Results` that `run` returned.
+
+        Parameters
+        ----------
+        **where : str
+            Enough parts of its key to pick it, as in `learner="lasso"`.
+
+        Returns
+        -------
+        Model
+            The model.
+
+        Examples
+        --------
+        >>> list(plp.Results("results").model(learner="lasso").coefficients.columns)
+        ['term', 'covariate_id', 'name', 'at', 'coefficient', 'value_if_missing']
+        """
+        from omop_plp.models.model_file import model_from_bytes
+        from omop_plp.results.predictions import matching
+
+        listed = self.records("models")
+        keys = [ModelKey.of(row) for row in listed]
+        first, *others = matching([key._asdict() for key in keys], where, "model")
+        if others:
+            parts = [part for part in MODEL if any(listed[one][part] != listed[first][part] for one in others)]
+            example = ", ".join(f"{part}={listed[first][part]!r}" for part in parts)
+            raise InputError(f"{len(others) + 1} models match. Pick one, as in {example}.")
+        if (key := keys[first]) in self._unsaved:
+            return replace(self._unsaved[key], key=key)
+        if not (listed[first]["file"] and (file := self.folder / listed[first]["file"]).is_file()):
+            raise InputError(
+                f"The model '{key}' has no file in {self.folder}. Your own estimator is never saved, so take it from "
+                "the results that 'run' returns. Open any other model from where it was developed."
+            )
+        return model_from_bytes(file.read_bytes(), str(file))
+
+    def with_unsaved(self, models: Mapping[ModelKey, "Model"]) -> "Results":
+        """Keep the models of the user's own estimators, which have no files, and return these results."""
+        self._unsaved = models
+        return self
+
+    def _stored_predictions(self) -> "StoredPredictions":
+        from omop_plp.results.predictions import StoredPredictions
+
+        return StoredPredictions(self.folder, self.about.checksums.get("metrics.csv"))
 
     def read(self, name: str) -> bytes:
         """Return a file as the run wrote it. An edited table could give wrong figures, or reveal a small count."""

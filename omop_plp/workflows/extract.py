@@ -1,12 +1,13 @@
 """Reads a study's data from one database or table."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from omop_plp._utils.cores import available_cores
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.grouping import grouped
-from omop_plp.data.dataset import Dataset
+from omop_plp.data.dataset import Dataset, Extraction
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.site import FrameSite, Location, Site, locate
 from omop_plp.omop.extraction import read_datasets
@@ -15,6 +16,7 @@ from omop_plp.study.model_key import ProblemKey
 from omop_plp.study.problem import TableProblem
 from omop_plp.study.study import Study
 from omop_plp.study.table import TableColumns
+from omop_plp.workflows.extracted import ExtractedSite
 from omop_plp.workflows.load_study import StudyLike, load_study
 
 if TYPE_CHECKING:
@@ -60,10 +62,14 @@ def extract(
         if name not in (None, *names):
             raise InputError(f"The study has no problem with the {part} '{name}'. {suggest(name, names)}")
         problems = [one for one in problems if name in (None, getattr(one, part))]
-    return extract_datasets(loaded.of_problems(problems), locate(database), available_cores())[problems[0].key]
+    site = locate(database)
+    data = extract_datasets(loaded.of_problems(problems), site, available_cores())[problems[0].key]
+    return replace(data, extraction=Extraction(problems, loaded.seed, site.min_cell_count))
 
 
 def extract_datasets(study: Study, site: Site, threads: int) -> Mapping[ProblemKey, Dataset]:
+    if isinstance(site, ExtractedSite):
+        return site.datasets_for(study)
     if study.cohort_problems:
         with connect(site, threads) as db:
             return read_datasets(db, study.cohort_problems, study.seed, threads)

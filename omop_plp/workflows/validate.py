@@ -38,6 +38,7 @@ def validate(
     allow_sql: str | None = None,
     jobs: int | None = None,
     report: bool = True,
+    keep_predictions: bool | None = None,
     quiet: bool = False,
 ) -> Results:
     """Evaluate models that were developed elsewhere on each database.
@@ -66,6 +67,9 @@ def validate(
         The number of cores to use. By default all are used.
     report : bool, default True
         Whether to write `report.html`.
+    keep_predictions : bool, optional
+        Whether to keep each row's held-out predictions for `Results.predictions`. They are patient data, and lie in
+        the folder's `.store`. By default they are kept unless they would take more than 500 MB.
     quiet : bool, default False
         Whether to show only warnings, and no progress.
 
@@ -109,7 +113,9 @@ def validate(
     with narrating(quiet) as narrator:
         if own is None and (stored_cohorts := _stored_cohorts(problems)):
             log.info(f"The models read {stored_cohorts}. If those are not their cohorts here, give yours with --study.")
-        return validate_models(loaded, bool(whole), received, sites, Path(out), cores, report, narrator)
+        return validate_models(
+            loaded, bool(whole), received, sites, Path(out), cores, report, narrator, keep_predictions
+        )
 
 
 def _stored_cohorts(problems: Sequence[Problem]) -> str:

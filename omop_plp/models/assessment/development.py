@@ -13,6 +13,7 @@ from omop_plp.evaluation.metrics import estimate
 from omop_plp.models.assessment import comparing
 from omop_plp.models.assessment.comparing import ComparedModel, pair_table
 from omop_plp.models.assessment.description import model_of, model_row, strongest
+from omop_plp.models.assessment.held_out import HeldOut
 from omop_plp.models.assessment.population import Assessment, with_note
 from omop_plp.models.assessment.results import DevelopmentResult, PopulationResult, Tables
 from omop_plp.models.assessment.small_models import small_model_tables
@@ -34,6 +35,7 @@ class Developed(NamedTuple):
     result: DevelopmentResult
     model: Model
     tested_log_odds: np.ndarray
+    held_out: dict[str, HeldOut]  # by split
 
 
 @dataclass
@@ -103,7 +105,14 @@ class Developer:
             tuning_score=tuned.best.tuning_score,
             selected=[] if recipe.selector == NO_SELECTION else trained.trainer.selected(recipe, tuned),
         )
-        return Developed(result, self._with_profile(model, trained, log_odds), log_odds)
+        held_out = {"cv": HeldOut.in_folds(trained.split, trained.held_out_corrected)}
+        held_out |= {"test": HeldOut(self.is_tested, log_odds[None])} if test else {}
+        return Developed(result, self._with_profile(model, trained, log_odds), log_odds, held_out)
+
+    @property
+    def is_tested(self) -> np.ndarray:
+        """Which rows the split `test` describes. With outer folds, they are all the training rows."""
+        return self.split.is_training if self.split.outer else self.split.is_test
 
     def _attrition_by_time(self, step: int) -> Records:
         used, description = self.split.fold != UNUSED, "Tested, or with no risk window or entry in the test period"
@@ -113,9 +122,8 @@ class Developer:
         ]
 
     def pairs(self, models: list[ComparedModel]) -> Records:
-        """Return paired tests of these models on the tested rows, which with outer folds are all the training rows."""
-        split = self.split
-        return pair_table(models, self.assessment, split.is_training if split.outer else split.is_test)
+        """Return paired tests of these models on the tested rows."""
+        return pair_table(models, self.assessment, self.is_tested)
 
     def _fitted(self, split: Split, recipe: Recipe, cores: Cores) -> Model:
         return model_of(replace(self.trainer, split=split).train(recipe, cores), recipe, self.assessment)

@@ -11,7 +11,7 @@ from omop_plp.data.dataset import CohortDataset, Dataset
 from omop_plp.data.entries import FEMALE, MALE
 from omop_plp.data.moments import Moments, standardised_difference
 from omop_plp.data.population import Population
-from omop_plp.evaluation.predictions import Predictions, person_numbers
+from omop_plp.evaluation.predictions import Predictions, person_numbers, without_summation_error
 from omop_plp.evaluation.tables import Grouping, averaged, evaluate
 from omop_plp.models.model import Model
 from omop_plp.models.training.trainer import Trained
@@ -35,6 +35,7 @@ class Assessment:
 
     def predictions(self, which: Rows, scores: np.ndarray) -> Predictions:
         person, follow_up = None if self._person is None else self._person[which], self.population.follow_up
+        scores = without_summation_error(scores)
         return Predictions(self.population.labels[which], scores, person, follow_up and follow_up[which])
 
     def scores(self, model: Model, which: Rows) -> np.ndarray:

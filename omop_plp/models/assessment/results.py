@@ -19,6 +19,10 @@ class PopulationResult(NamedTuple):
     events: int
     skip: Skip | None  # why no model can be developed
 
+    @property
+    def rows(self) -> int:
+        return int(str(self.sizes["rows"]))
+
 
 class DevelopmentResult(NamedTuple):
     row: Row  # for the table `models`

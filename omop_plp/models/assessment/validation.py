@@ -1,6 +1,7 @@
 """Evaluates a model on another database, and updates it there."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from omop_plp._utils.records import Records
 from omop_plp.evaluation.estimate import NotEstimable
 from omop_plp.evaluation.metrics import estimate, metrics_in
 from omop_plp.models.assessment.description import model_row
+from omop_plp.models.assessment.held_out import HeldOut
 from omop_plp.models.assessment.population import Assessment, with_note
 from omop_plp.models.assessment.results import ValidationResult
 from omop_plp.models.calibration.updating import update
@@ -22,29 +24,34 @@ from omop_plp.study.skipping import Skip, too_few_external_events
 _ONLY_NEW = "of the new rows alone, since the others were among the development data"
 
 
-def validate_model(
-    model: Model, assessment: Assessment, seen: Recognition, how: Update | None
-) -> tuple[ValidationResult, Model | None]:
+class Validated(NamedTuple):
+    result: ValidationResult
+    held_out: HeldOut | None = None
+    updated: Model | None = None
+
+
+def validate_model(model: Model, assessment: Assessment, seen: Recognition, how: Update | None) -> Validated:
     """Evaluate a model on the rows that were no part of its development. Also return it updated, if that is asked."""
     notes = seen.notes(model, assessment.database)
     if not (is_new := seen.roles[assessment.population.rows] == NEW).all():
         if not is_new.any():
-            return ValidationResult({}, notes, Skip("trained_here", f"no row is new: {seen.evidence}")), None
+            return Validated(ValidationResult({}, notes, Skip("trained_here", f"no row is new: {seen.evidence}")))
         assessment = replace(assessment, population=part_of(assessment.population, is_new))
         if skip := too_few_external_events(
             assessment.population.labels.sum(), assessment.method.minimum_events.external
         ):
-            return ValidationResult({}, notes, skip._replace(reason=f"in its new rows, {skip.reason}")), None
+            return Validated(ValidationResult({}, notes, skip._replace(reason=f"in its new rows, {skip.reason}")))
     scores = assessment.scores(model, everyone := slice(None))
     tables = assessment.evaluate(model, everyone, scores) | assessment.differences(model, scores)
     result = ValidationResult(tables if is_new.all() else with_note(tables, _ONLY_NEW), notes)
+    held_out = HeldOut(is_new, model.correction.apply(scores)[None])
     if how is None:
-        return result, None
+        return Validated(result, held_out)
     try:
         updated, result.tables["updates"] = _updated(model, assessment, scores, how)
     except NotEstimable as reason:
-        return result._replace(skip=Skip("not_updated", f"it was not updated: {reason}")), None
-    return result._replace(updated=model_row(updated)), updated
+        return Validated(result._replace(skip=Skip("not_updated", f"it was not updated: {reason}")), held_out)
+    return Validated(result._replace(updated=model_row(updated)), held_out, updated)
 
 
 def _updated(model: Model, assessment: Assessment, scores: np.ndarray, how: Update) -> tuple[Model, Records]:

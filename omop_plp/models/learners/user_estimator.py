@@ -17,7 +17,7 @@ from omop_plp.models.training.user_object import Own
 
 
 @dataclass(frozen=True)
-class _Estimator(Predictor):
+class Estimator(Predictor):
     measure: ClassVar[str] = "standardised difference"
     is_data: ClassVar[bool] = False
 
@@ -57,7 +57,7 @@ class OwnLearner(Own, GridLearner):
         return has_fit_parameter(self.object, "sample_weight")
 
     def fit(self, prepared: Sample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
-        fitted = _Estimator(self.fresh(seed), Summary.of(prepared, cells := prepared.cells()), cells.is_dense)
+        fitted = Estimator(self.fresh(seed), Summary.of(prepared, cells := prepared.cells()), cells.is_dense)
         drawn = prepared.drawn
         weights = (prepared.weights / prepared.copies)[drawn]
         if np.ptp(weights) and not self.takes_censoring_weights:

@@ -106,13 +106,15 @@ def _fingerprint(file: Path) -> str:
     return f"{marks} {hashlib.sha256(ends).hexdigest()}"
 
 
-class FrameSite(Site):
-    """A DataFrame that was given through the API."""
-
-    frame: Any = Field(exclude=True, repr=False)
+class MemorySite(Site):
+    """Data that were given through the API. Its location is only a name for messages."""
 
     def file_identity(self) -> None:
         return None
+
+
+class FrameSite(MemorySite):
+    frame: Any = Field(exclude=True, repr=False)
 
 
 Location: TypeAlias = Union[str, os.PathLike[str], Site, "pd.DataFrame"]
@@ -120,7 +122,7 @@ Location: TypeAlias = Union[str, os.PathLike[str], Site, "pd.DataFrame"]
 
 def locate(location: Location) -> Site:
     """Return the site that a path, a URL, a site file or a DataFrame describes."""
-    if isinstance(location, FrameSite):
+    if isinstance(location, MemorySite):
         return location
     if not isinstance(location, str | os.PathLike | Site):
         if not hasattr(location, "iloc"):

@@ -36,6 +36,7 @@ from omop_plp.workflows.runner.plan import (
     require_a_trainable,
     site_problems,
 )
+from omop_plp.workflows.runner.predictions import Evaluation, are_kept, index_predictions, store_rows
 from omop_plp.workflows.runner.site_tasks import SiteTasks
 from omop_plp.workflows.runner.store import Store
 
@@ -50,6 +51,7 @@ def run_study(
     report: bool,
     scheduler: str | None,
     narrator: Narrator,
+    keep_predictions: bool | None = None,
 ) -> Results:
     check_trainable(study, len(sites))
     folder = OutputFolder(out, "run")
@@ -63,6 +65,7 @@ def run_study(
         require_a_trainable(problems)
         tasks = list_tasks(study, problems)
         fits = {task.cache_key: task for task in tasks if not task.here.summary.skip}
+        store.keeps_predictions = are_kept(keep_predictions, _evaluations(list(fits.values())))
         developments = [
             _development(task) for task in _in_running_order(list(fits.values())) if not store.has(task.cache_key)
         ]
@@ -73,6 +76,7 @@ def run_study(
             if kept := len(fits) - len(developments):
                 log.info(f"{kept} of {len(fits)} fits are already done")
             store_populations(problems, store)
+            store_rows(problems, store, is_split=True)
             failures = execute(executor, "Fits", developments, store)
             possible = [job for key, jobs in validations.items() if key not in failures for job in jobs]
             failures |= execute(executor, "External validations", possible, store)
@@ -82,7 +86,15 @@ def run_study(
             failures |= execute(executor, "Comparisons", comparisons, store)
             index_models(store, [(_model_row(task, store), _rows_of(task)) for task in done])
             publish(folder, _RunOutputs(study, problems, failures, store, tasks, groups), report)
-    return Results(out)
+            unsaved = {task.key: model for task in done if (model := store.unsaved_model(task.cache_key))}
+            results = Results(out).with_unsaved(unsaved)
+            index_predictions(results, store, problems, _evaluations(done))
+    return results
+
+
+def _evaluations(tasks: list[Task]) -> list[Evaluation]:
+    at_home = [(task.key, task.here, task.cache_key) for task in tasks]
+    return at_home + [(task.key, other, task.validation_key(other)) for task in tasks for other in task.elsewhere]
 
 
 def _in_running_order(tasks: list[Task]) -> list[Task]:

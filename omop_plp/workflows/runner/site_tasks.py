@@ -13,6 +13,7 @@ from omop_plp._utils.memo import Memo
 from omop_plp.data.dataset import Dataset
 from omop_plp.models.assessment.comparing import ComparedModel, agreement_table
 from omop_plp.models.assessment.development import Developer
+from omop_plp.models.assessment.held_out import PopulationRows
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.assessment.results import ComparisonResult, ValidationResult
 from omop_plp.models.assessment.validation import validate_model
@@ -48,10 +49,15 @@ class SiteTasks:
         developer = self._developer(problem)
         return Product.of(developer.summary(), array=developer.marks().to_bytes())
 
+    def rows(self, problem: ProblemKey, is_split: bool) -> Product:
+        """Return who the rows of the population are, and how they are split if models are developed on them."""
+        assessment, split = self._assessment(problem), self._developer(problem).split if is_split else None
+        return Product({}, array=PopulationRows.of(assessment.data, assessment.population, split).to_bytes())
+
     def develop(self, problem: ProblemKey, recipe: Recipe, cores: Cores) -> Product:
-        result, model, log_odds = self._developer(problem, recipe.learner.label).develop(recipe, cores)
+        result, model, log_odds, held_out = self._developer(problem, recipe.learner.label).develop(recipe, cores)
         saved = model_to_bytes(model) if model.predictor.is_data else model
-        return Product.of(result, saved, log_odds.astype("<f4").tobytes())
+        return Product.of(result, saved, log_odds.astype("<f4").tobytes()).with_predictions(held_out)
 
     def validate(
         self, problem: ProblemKey, model: bytes | Model, known: KnownRows, update: Update | None, cores: Cores
@@ -60,8 +66,9 @@ class SiteTasks:
         if reason := self.datasets[problem].reason_to_refuse(loaded.design.problem):
             return Product.of(ValidationResult({}, [], Skip("other_covariates", reason.rstrip("."))))
         seen = self.recognise(problem, loaded, known)
-        result, updated = validate_model(loaded, self._assessment(problem), seen, update)
-        return Product.of(result, updated and model_to_bytes(updated))
+        result, held_out, updated = validate_model(loaded, self._assessment(problem), seen, update)
+        by_split = {"external": held_out} if held_out and loaded.gives_risks else {}
+        return Product.of(result, updated and model_to_bytes(updated)).with_predictions(by_split)
 
     def recognise(self, problem: ProblemKey, model: Model, known: KnownRows) -> Recognition:
         """Return what each row was to a model. Models that were developed on the same rows share the matching."""

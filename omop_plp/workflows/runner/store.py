@@ -4,28 +4,39 @@ import hashlib
 import json
 import os
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from omop_plp.models.assessment.held_out import HeldOut, predictions_to_bytes
 from omop_plp.models.assessment.results import ComparisonResult, DevelopmentResult, PopulationResult, ValidationResult
 from omop_plp.models.model import Model
+from omop_plp.results.predictions import StoredFile
 from omop_plp.study.skipping import Skip
 
-_SUFFIXES = {"model": "zip", "array": "bin"}
+_SUFFIXES = {"model": "zip", "array": "bin", "predictions": "npz"}
 TaskResult = PopulationResult | DevelopmentResult | ValidationResult | ComparisonResult
 Result = TypeVar("Result", PopulationResult, DevelopmentResult, ValidationResult, ComparisonResult)
 
 
 class Product(NamedTuple):
-    """The result of a job: a record of plain data, and perhaps a model and an array of values for rows."""
+    """The result of a job: a record of plain data, and perhaps a model, values for rows, and predictions."""
 
     record: dict[str, Any]
     model: bytes | Model | None = None  # a Model if it cannot be saved
     array: bytes | None = None
+    predictions: bytes | None = None
 
     @classmethod
     def of(cls, result: TaskResult, model: bytes | Model | None = None, array: bytes | None = None) -> "Product":
         return cls(result._asdict(), model, array)
+
+    def with_predictions(self, by_split: Mapping[str, HeldOut]) -> "Product":
+        if not by_split:
+            return self
+        return self._replace(
+            record=self.record | {"splits": list(by_split)}, predictions=predictions_to_bytes(by_split)
+        )
 
     def result(self, kind: type[Result]) -> Result:
         fields = {name: self.record[name] for name in kind._fields}
@@ -41,6 +52,8 @@ class Store:
         self.folder = folder
         self.scratch = folder / "partial"
         self._unsaved: dict[str, Model] = {}
+        # If so, a result whose predictions were not kept counts as absent.
+        self.keeps_predictions = False
 
     def record(self, key: str) -> dict[str, Any] | None:
         try:
@@ -58,10 +71,20 @@ class Store:
         record = self.record(key)
         if record is None or (record.get("is_unsaved") and key not in self._unsaved):
             return False
+        if self.keeps_predictions and "splits" in record and "predictions_checksum" not in record:
+            return False
         files = {
-            self._file(key, part): record[f"{part}_checksum"] for part in _SUFFIXES if f"{part}_checksum" in record
+            self._file(key, part): record[f"{part}_checksum"] for part in self._parts if f"{part}_checksum" in record
         }
         return all(file.is_file() and _checksum(file.read_bytes()) == checksum for file, checksum in files.items())
+
+    def file_of(self, key: str, part: str, record: dict[str, Any] | None = None) -> StoredFile | None:
+        """Return the file of one part of a result, if it has that part. The result's record may be given."""
+        checksum = (record or self.record(key) or {}).get(f"{part}_checksum")
+        return StoredFile(self._file(key, part).name, checksum) if checksum else None
+
+    def unsaved_model(self, key: str) -> Model | None:
+        return self._unsaved.get(key)
 
     def has_model(self, key: str) -> bool:
         return self._file(key, "model").is_file()
@@ -77,7 +100,7 @@ class Store:
 
     def put(self, key: str, product: Product) -> None:
         record = dict(product.record)
-        for part in _SUFFIXES:
+        for part in self._parts:
             if isinstance(content := getattr(product, part), Model):
                 self._unsaved[key], record["is_unsaved"] = content, True
             elif content is not None:
@@ -94,6 +117,10 @@ class Store:
             file.flush()
             os.fsync(file.fileno())
         return path
+
+    @property
+    def _parts(self) -> list[str]:
+        return [part for part in _SUFFIXES if part != "predictions" or self.keeps_predictions]
 
     def _file(self, key: str, part: str) -> Path:
         return self.folder / f"{key}.{_SUFFIXES[part]}"

@@ -31,6 +31,7 @@ from omop_plp.workflows.runner.jobs import Job, LocalExecutor
 from omop_plp.workflows.runner.known_rows import RowIndex, StoredRows, index_models
 from omop_plp.workflows.runner.outputs import Outputs, Rows
 from omop_plp.workflows.runner.plan import SiteProblem, site_problems
+from omop_plp.workflows.runner.predictions import are_kept, index_predictions, store_rows
 from omop_plp.workflows.runner.site_tasks import SiteTasks
 from omop_plp.workflows.runner.store import Store
 
@@ -107,6 +108,7 @@ def validate_models(
     cores: int,
     report: bool,
     narrator: Narrator,
+    keep_predictions: bool | None = None,
 ) -> Results:
     folder = OutputFolder(out, "validate")
     store, by_problem = folder.store, grouped(models, lambda model: model.problem)
@@ -123,10 +125,13 @@ def validate_models(
         skip = validations[0].here.reason_not_to_validate if validations else Skip.because("no_entries")
         assert skip
         raise InputError(f"{refusal}: {skip.reason}.")
+    evaluations = [(one.model.key, one.here, one.cache_key) for one in possible if not one.is_further_update]
+    store.keeps_predictions = are_kept(keep_predictions, evaluations)
     jobs = [one.job() for one in possible if not store.has(one.cache_key)]
     with folder.claimed():
         narrator.also_write_to(out / "run.log")
         store_populations(problems, store)
+        store_rows(problems, store, is_split=False)
         failures = execute(LocalExecutor(cores), "Validations", jobs, store)
         done = [
             (one, store.result(one.cache_key, ValidationResult)) for one in possible if one.cache_key not in failures
@@ -139,6 +144,7 @@ def validate_models(
             study, problems, failures, store, models, validations, [one for one, _ in updated], is_whole_study
         )
         publish(folder, outputs, report and not is_all_seen)
+        index_predictions(Results(out), store, (), evaluations)
     if is_all_seen:
         raise InputError(
             f"{refusal}: {SHARED_REASONS['trained_here']}. "
