@@ -12,6 +12,7 @@ import pandas as pd
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.files import scratch_in
+from omop_plp._utils.progress import hide_duckdb_progress
 from omop_plp.simulate import schema
 from omop_plp.simulate.care import add_routine_care, add_treated_depression
 from omop_plp.simulate.chart import Chart
@@ -80,7 +81,7 @@ def _write_site(path: Path, number: int, persons: int, seed: int, drift: Drift) 
     site = Site(number, rng)
     model = RiskModel(site, rng)
     with duckdb.connect(config={"memory_limit": "1GB", "temp_directory": str(path.with_suffix(".spill"))}) as database:
-        database.execute("SET enable_progress_bar = false")
+        hide_duckdb_progress(database)
         database.execute("SET preserve_insertion_order = false")  # This lets all cores load one table.
         # The old storage format keeps the file readable by every DuckDB since 1.0.
         database.execute(f"ATTACH {_quoted(str(path))} AS site (TYPE duckdb, STORAGE_VERSION 'v1.0.0'); USE site")

@@ -14,6 +14,7 @@ import duckdb
 import numpy as np
 
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.progress import hide_duckdb_progress
 from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, first_line, quoted
 from omop_plp.omop.database.site import Site
 
@@ -35,7 +36,7 @@ class Duck(Database):
         self._connection = duckdb.connect(
             config={"autoinstall_known_extensions": False, "temp_directory": self._scratch.name, "threads": threads}
         )
-        self.execute("SET enable_progress_bar = false")
+        hide_duckdb_progress(self._connection)
         # Otherwise the day of a zoned timestamp would depend on this machine.
         self.execute("SET TimeZone = 'UTC'")
 
