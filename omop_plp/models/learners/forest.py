@@ -47,7 +47,7 @@ class TreeCache:
         if key not in self._grown:
             draws = np.bincount(_draw(self._copies, seed, max_samples), minlength=len(self._labels))
             # On 0 and 1, the variance is half of Gini's impurity, and a regression tree checks its labels faster.
-            tree = DecisionTreeRegressor(random_state=seed, **for_sklearn(settings))
+            tree = DecisionTreeRegressor(random_state=seed, **for_sklearn({"max_features": "sqrt"} | settings))
             with config_context(skip_parameter_validation=True, assume_finite=True):
                 tree.fit(*self._bag(draws * self._weight_of_a_copy), check_input=False)
             self._grown[key] = tree.tree_
