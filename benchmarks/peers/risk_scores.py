@@ -24,7 +24,8 @@ def abess(matrix: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
     from abess import LogisticRegression
 
     started = time.process_time()
-    search = LogisticRegression(support_size=range(1, TERMS + 1), cv=3).fit(matrix, 1 * labels)
+    # Without a slight ridge penalty, its fits diverge where the classes are nearly separable.
+    search = LogisticRegression(support_size=range(1, TERMS + 1), alpha=[0.01], cv=3).fit(matrix, 1 * labels)
     return search.coef_, time.process_time() - started
 
 
