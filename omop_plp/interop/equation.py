@@ -9,7 +9,7 @@ from omop_plp._utils.errors import InputError
 from omop_plp._utils.rounding import significant
 from omop_plp._utils.spreadsheets import rows_to_csv
 from omop_plp.evaluation.calibration import expit, logit
-from omop_plp.interop.covariate_kinds import flag_columns
+from omop_plp.interop.covariate_kinds import definitions_of, flag_columns
 from omop_plp.interop.intended_use import intended_use
 from omop_plp.interop.linear import Terms
 from omop_plp.models.calibration.correction import Correction
@@ -55,6 +55,7 @@ class Covariate(NamedTuple):
     lowest: float | None = None
     highest: float | None = None
     reason: str = ""
+    is_required: bool = False  # a person without a value gets no risk
 
 
 class Equation(NamedTuple):
@@ -99,12 +100,14 @@ def equation_csv(model: Model) -> bytes:
         "coefficient": _short(equation.intercept),
         "link": equation.link,
         "meaning": f"The risk is {FORMULAS[equation.link]}, where the sum is of this coefficient and the terms. "
-        f"An absent value counts as value_if_missing. One outside lowest to highest gets no risk. {about}",
+        f"An absent value counts as value_if_missing. If that is blank, or if a value is outside lowest to highest, "
+        f"there is no risk. {about}",
     }
     rows = [
         {"term": term.kind, "link": equation.link, "meaning": _MEANINGS[term.kind]}
         | term._asdict()
-        | equation.covariates[term.covariate_id]._asdict()
+        | (covariate := equation.covariates[term.covariate_id])._asdict()
+        | ({"value_if_missing": None} if covariate.is_required else {})
         for term in equation.terms
     ]
     rows += [
@@ -148,6 +151,7 @@ def _risk_table(model: Model) -> dict[float, float]:
 def _covariates(model: Model) -> dict[int, Covariate]:
     applicability, is_flag, columns = Applicability(model), flag_columns(model), model.columns
     covariates: dict[int, Covariate] = {}
+    ages = [one for one, definition in definitions_of(model).items() if definition.name == "age"]
     for column, covariate_id in enumerate(columns.ids.tolist()):
         if columns.is_indicator[column]:
             covariates.setdefault(covariate_id, Covariate(columns.names[column], True))
@@ -156,6 +160,14 @@ def _covariates(model: Model) -> dict[int, Covariate]:
         if np.isfinite(bounds := applicability.bounds[column]).all() and not covariate.is_flag:
             lowest, highest = map(_short, bounds)
             covariate = covariate._replace(lowest=lowest, highest=highest, reason=applicability.reason_for(column))
+        if covariate_id in ages:
+            youngest, oldest = applicability.ages
+            covariate = covariate._replace(
+                lowest=max(youngest, covariate.lowest or 0),
+                highest=min(oldest, covariate.highest or oldest),
+                reason=applicability.reason_for(column),
+                is_required=applicability.needs_birth_year,
+            )
         covariates[covariate_id] = covariate
     return covariates
 

@@ -28,7 +28,7 @@ def _of_cohorts(problem: CohortProblem) -> tuple[str, str, str]:
         whom += f" They must not have had the outcome {'before' if days > 36_500 else f'in the last {days} days'}."
     outcome = f"'{problem.outcome}'"
     if problem.outcome_cohort:
-        outcome += f", which is entering {_cohort(problem.outcome_cohort, DEFAULT_NAME)}"
+        outcome += f": entry into {_cohort(problem.outcome_cohort, DEFAULT_NAME)}"
     first, last = rules.risk_window
     since = "" if rules.start_anchor == rules.end_anchor else f" after {_ANCHORS[rules.start_anchor]}"
     cut = ", or until leaving it if that is sooner" if rules.restrict_to_cohort_end else ""
@@ -58,7 +58,9 @@ def _cohort(cohort: Cohort, name: str) -> str:
 
 def _of_a_table(problem: TableProblem, database: str) -> tuple[str, str, str]:
     table = problem.table
-    event = f"below {table.event_below:g}" if table.event_below is not None else f"'{table.event or 'yes'}'"
+    event = f"'{table.event}'" if table.event else "1, yes or true"
+    if table.event_below is not None:
+        event = f"below {table.event_below:g}"
     if problem.survival:
         window = f"Up to {problem.survival.horizon:g} in the unit of the column '{table.time}'."
     elif table.risk_days:
@@ -73,6 +75,8 @@ def _development(model: Model) -> str:
     if development.training_rows and development.training_events:
         text += f", from about {development.training_rows:,} rows with {development.training_events:,} events"
     text += "."
+    if model.profile and len(genders := model.profile.genders or ()) == 1 and genders[0] in GENDERS:
+        text += f" All of them were {GENDERS[genders[0]]}."
     if development.updated_on:
         text += f" It was recalibrated on '{development.updated_on}'."
     if model.profile and "auroc" in model.profile.metrics:

@@ -131,7 +131,7 @@ def risks_from_csv(file, values):
     sums, is_outside = np.full(len(values), float(rows[0]["coefficient"])), np.zeros(len(values), bool)
     for row in (row for row in rows[1:] if row["term"] != "risk"):
         given = values.get(int(row["covariate_id"]), pd.Series(np.nan, values.index)).to_numpy()
-        value, at = np.nan_to_num(given, nan=float(row["value_if_missing"])), float(row["at"] or 0)
+        value, at = np.nan_to_num(given, nan=float(row["value_if_missing"] or "nan")), float(row["at"] or 0)
         terms = {"value": value, "has_value": ~np.isnan(given), "cube": np.maximum(value - at, 0) ** 3}
         sums += float(row["coefficient"]) * (terms | {"at_least": value >= at, "below": value < at})[row["term"]]
         is_outside |= (given < float(row["lowest"] or "-inf")) | (given > float(row["highest"] or "inf"))
@@ -215,6 +215,7 @@ def test_the_equation_of_a_table_equals_predict(tabular, tmp_path, name):
 def test_a_person_types_clears_and_prints(omop, opened):
     page = opened(omop.models["points", "values"])
     about = page.inner_text("dl")
+    assert "It must be known. Not for values outside 0 to 150." in page.inner_text("#chart")
     assert "Pharmaceutically treated depression" in about and "'nausea'" in about and "day 1 to day 300" in about
     assert page.inner_text("#risk") == "No estimate" and "Age in years; Gender" in page.inner_text("#remarks")
     page.get_by_label("Gender").select_option(label="Female")

@@ -147,6 +147,15 @@ def test_sampling_and_a_selector_keep_the_forced_predictors_and_the_event_rate(t
     assert metric(results, "auroc") > 0.72 and 0.8 < metric(results, "observed_expected") < 1.25
 
 
+def test_a_forced_category_is_one_predictor_with_its_most_common_level_as_the_reference(tmp_path):
+    table = mixed_table(9, 2000)
+    table.loc[:400, "kind"] = "c"
+    results = run(table, tmp_path, {"best_subset": {"max_predictors": 2, "always": "kind"}}, **EXACT)
+    ratios = results.table("odds_ratios")
+    assert list(ratios.name[:2]) == ["kind = a", "kind = b"] and len(ratios) == 3
+    assert ratios.standard_error.max() < 0.2
+
+
 def test_a_forced_predictor_outlasts_rounding(tmp_path):
     half = mixed_table(4, 500)
     # Each person comes once with each value, so it has no effect at all.

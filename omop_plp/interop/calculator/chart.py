@@ -9,6 +9,7 @@ from omop_plp._utils.grouping import grouped
 from omop_plp.evaluation.calibration import expit
 from omop_plp.interop.equation import Covariate, Equation, Term
 
+COEFFICIENT_DIGITS = 6
 _SUMS = np.arange(-7, 3.01, 0.25)
 
 
@@ -38,8 +39,8 @@ def risks_of(equation: Equation) -> dict[str, str]:
     return {number(one): percent(risk) for one, risk in zip(_SUMS.tolist(), risks.tolist(), strict=True)}
 
 
-def number(value: float, sign: str = "") -> str:
-    return f"{value + 0.0:{sign if value else ''}.10g}".replace("-", "\N{MINUS SIGN}")
+def number(value: float, sign: str = "", digits: int = 12) -> str:
+    return f"{value + 0.0:{sign if value else ''}.{digits}g}".replace("-", "\N{MINUS SIGN}")
 
 
 def percent(risk: float) -> str:
@@ -67,7 +68,7 @@ def _bands(terms: list[Term], covariate: Covariate) -> list[tuple[str, str]]:
 
 def _coefficients(terms: list[Term], covariate: Covariate) -> list[tuple[str, str]]:
     def line(term: Term) -> tuple[str, str]:
-        coefficient = number(term.coefficient, "+")
+        coefficient = number(term.coefficient, "+", COEFFICIENT_DIGITS)
         if covariate.is_flag or term.kind == "has_value":
             return "yes" if covariate.is_flag else "has a value", coefficient
         if term.at is None:
@@ -82,7 +83,7 @@ def _note(covariate: Covariate) -> str:
         return ""
     if (covariate.lowest, covariate.highest) == (0, 1):
         return f"Yes is 1 and no is 0. If not known, take {number(covariate.value_if_missing)}."
-    note = f"If not known, take {number(covariate.value_if_missing)}."
+    note = "It must be known." if covariate.is_required else f"If not known, take {number(covariate.value_if_missing)}."
     if covariate.lowest is None or covariate.highest is None:
         return note
     return f"{note} Not for values outside {number(covariate.lowest)} to {number(covariate.highest)}."

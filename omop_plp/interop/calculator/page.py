@@ -43,6 +43,7 @@ def calculator_page(model: Model) -> bytes:
         questions=questions,
         equation=equation,
         formula=FORMULAS[equation.link],
+        intercept=chart.number(equation.intercept, digits=chart.COEFFICIENT_DIGITS),
         entries=chart.entries_of(equation),
         risks=chart.risks_of(equation),
         for_the_script=for_the_script,

@@ -35,8 +35,8 @@ class Learner(Step):
         return self.scores != "log_hazards"
 
     @property
-    def forced_columns(self) -> tuple[int, ...]:
-        """The columns of the design that it keeps whatever their effect, once `for_data` has found them."""
+    def forced_columns(self) -> tuple[tuple[int, ...], ...]:
+        """The design's columns for each predictor that it keeps whatever its effect, once `for_data` has run."""
         return ()
 
     def for_data(self, data: Dataset) -> Self:

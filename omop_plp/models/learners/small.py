@@ -76,8 +76,8 @@ class SmallModel(Learner):
         return bound
 
     @property
-    def forced_columns(self) -> tuple[int, ...]:
-        return tuple(chain(*self._forced))
+    def forced_columns(self) -> tuple[tuple[int, ...], ...]:
+        return self._forced
 
     def note_on(self, columns: np.ndarray) -> str:
         pairs = zip(self.always, self._forced, strict=True)

@@ -61,7 +61,7 @@ class _Rows(NamedTuple):
         return float(on_grid(intercept, max(10 / self.information, 0.01)))
 
 
-def rounded_model(trained: Trained, ridge_penalty: float, forced_columns: Sequence[int] = ()) -> Trained:
+def rounded_model(trained: Trained, ridge_penalty: float, forced: Sequence[Sequence[int]] = ()) -> Trained:
     """Return the trained model with rounded parameters, and without the unforced columns that became 0.
 
     If it has few distinct risks, they also replace the held-out ones, which are the exact risks of the folds' models.
@@ -112,7 +112,7 @@ def rounded_model(trained: Trained, ridge_penalty: float, forced_columns: Sequen
     held_out = trained.held_out_corrected
     if steps.has_few_levels(scores):
         held_out = correction.apply(predictor.log_odds(new_cells))[None]
-    predictor, used = narrowed(Curved.of(predictor, new_splines), inputs, forced_columns)
+    predictor, used = narrowed(Curved.of(predictor, new_splines), inputs, forced)
     return trained._replace(
         predictor=predictor,
         inputs=new_inputs.only(used),

@@ -18,6 +18,7 @@ model's `Columns`, and `Model.cells_in` gives it back to `Inputs`. Splines add c
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -121,7 +122,7 @@ class Preparation:
             return ranker.ranking(sample, self._seed) if sample.width else np.arange(0)
 
         ranking = self._rankings.get((self._key(recipe, part), ranker.name, ranker.depth), rank)
-        is_forced = np.isin(self._inputs.of(part).columns, recipe.learner.forced_columns)
+        is_forced = np.isin(self._inputs.of(part).columns, [*chain(*recipe.learner.forced_columns)])
         return np.union1d(ranking[: ranker.keep[0]], np.flatnonzero(is_forced))
 
     def _with_supported_columns(self, sample: Sample, part: int) -> Sample:

@@ -200,11 +200,15 @@ class Trainer:
         return rarest, 1 if predictor.holds_rows else min(part or rarest, bending or rarest, rarest, in_classes)
 
 
-def narrowed(predictor: Predictor, inputs: Inputs, forced_columns: Sequence[int]) -> tuple[Predictor, np.ndarray]:
-    """Return the predictor on the inputs that it uses, and their places. A forced one stays if its coefficient is 0."""
-    if isinstance(predictor, Linear | Curved):
-        return predictor.narrowed(np.flatnonzero(np.isin(inputs.columns, forced_columns)).tolist())
-    return predictor.narrowed()
+def narrowed(predictor: Predictor, inputs: Inputs, forced: Sequence[Sequence[int]]) -> tuple[Predictor, np.ndarray]:
+    """Return the predictor on the inputs that it uses, and their places.
+
+    A linear model keeps a column of each forced predictor, even if all that predictor's coefficients are 0.
+    """
+    if not isinstance(predictor, Linear | Curved):
+        return predictor.narrowed()
+    used, places = predictor.narrowed()[1], (np.flatnonzero(np.isin(inputs.columns, own)) for own in forced)
+    return predictor.narrowed([own[0] for own in places if len(own) and not np.isin(own, used).any()])
 
 
 def _note(candidates: int, used: int, log_odds: np.ndarray) -> str:

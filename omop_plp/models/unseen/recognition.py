@@ -14,7 +14,7 @@ from omop_plp.data.follow_up import FollowUp
 from omop_plp.data.population import Population
 from omop_plp.models.drift.profile import required_profile
 from omop_plp.models.model import Model
-from omop_plp.models.predictors import Linear
+from omop_plp.models.predictors import Linear, Points
 from omop_plp.models.training.split import TEST, first_folds
 from omop_plp.models.unseen.home import Closeness, closeness_to_profile, closeness_to_training_means
 from omop_plp.models.unseen.marks import FITTED, NEW, Marks, roles_of
@@ -176,6 +176,6 @@ def _is_its_own_split(model: Model, data: Dataset, rows: np.ndarray, labels: np.
     if abs(len(rows) - (model.development.training_rows or 0)) > DEFAULT_MINIMUM:
         return False
     # A linear model with too few columns to tell two draws apart has too few to remember a row.
-    if _is_split_by_time(model) or isinstance(model.predictor, Linear):
+    if _is_split_by_time(model) or isinstance(model.predictor, Linear | Points):
         return True
     return closeness_to_training_means(model, data, rows, labels, drawn_from).chance < _ALPHA
