@@ -1,5 +1,6 @@
 """Best subsets and points scores: their search, and what a study makes of them."""
 
+from collections import defaultdict
 from itertools import combinations, product
 
 import numpy as np
@@ -14,11 +15,12 @@ from omop_plp._utils.errors import InputError
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.learners.best_subset import candidates_of
 from omop_plp.models.preprocess.cut_points import items_of, roundest
+from omop_plp.models.rounding.trained import rounded_model
 from omop_plp.models.solvers.small_logistic import fit_logistic
 from omop_plp.models.solvers.subsets import SubsetSearch
 from omop_plp.models.solvers.whole_points import whole_points
 from omop_plp.workflows.gathering import gathered
-from tests.helpers import SIMULATED, TABLE, metric, mixed_table
+from tests.helpers import SIMULATED, TABLE, metric, mixed_table, train, trainer_for
 
 EXACT = {"training": {"rounding": False}, "split": {"test_fraction": 0}}
 
@@ -93,8 +95,11 @@ def test_whole_points_lose_no_more_than_the_best_of_all(seed):
         risks = sm.Logit(labels, sm.add_constant(matrix @ points)).fit(disp=0).predict()
         return log_loss(labels, risks, normalize=False)
 
-    found = whole_points(fit.coefficients[1:], fit.information, 1e-6, 3, np.zeros(3, bool))
+    found, of_a_point = whole_points(fit.coefficients[1:], fit.information, 1e-6, 3, np.zeros(3, bool))
     assert (found * signs >= 0).all() and np.abs(found).max() <= 3
+    assert of_a_point == pytest.approx(
+        sm.Logit(labels, sm.add_constant(matrix @ found)).fit(disp=0).params[1], rel=0.02
+    )
     assert loss(found) < min(map(loss, product((1, 2, 3), repeat=3))) + 0.1
 
 
@@ -212,6 +217,21 @@ def test_a_score_recovers_its_truth_and_its_tables_give_its_risks(tmp_path):
     assert list(shared["tuning"].settings) == ['{"predictors": 3}']
     pd.testing.assert_series_equal(shared["point_risks"].risk, risks.reset_index(drop=True))
     assert gathered(results, 5000).tables["points"].empty
+
+
+def test_a_score_does_not_tell_the_few_events_of_a_rare_item():
+    """A recipient knows the sizes, but neither item's events. Without a calibration, only they are behind the score."""
+    rows, counts_behind = np.arange(1500), defaultdict(set)
+    settings = {"split": {"test_fraction": 0}, "training": {"correction": "formula", "calibrate": False}}
+    for common, rare in product(range(72, 80), range(13)):
+        holders = np.r_[:common, 500 : 900 - common], np.r_[150 - rare : 150, 1000 : 1020 - rare]
+        items = np.column_stack([np.isin(rows, own) for own in holders])
+        trainer = trainer_for(items, rows < 150, learners=[{"points": {"min_predictors": 2}}], **settings)
+        rounded = rounded_model(train(trainer), 0)
+        risks = rounded.predictor.risk_by_total(rounded.correction)
+        counts_behind[tuple(np.round(list(risks.values()), 9))].add(rare)
+    assert len(counts_behind) > 3
+    assert [counts for counts in counts_behind.values() if len(counts) == 1 and 0 < min(counts) < 10] == []
 
 
 def test_noise_gives_no_more_than_chance(tmp_path):

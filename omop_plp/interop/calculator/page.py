@@ -3,8 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
+from omop_plp._utils.html import html_templates
 from omop_plp.interop.calculator import chart
 from omop_plp.interop.calculator.questions import questions_of
 from omop_plp.interop.equation import FORMULAS, Equation
@@ -29,13 +28,7 @@ def calculator_page(model: Model) -> bytes:
         "risk_from": list(equation.risk_from.items()),
         "questions": list(map(asdict, questions)),
     }
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = html_templates(Path(__file__).parent / "templates")
     environment.filters["number"] = chart.number
     page = environment.get_template("page.html").render(
         outcome=model.key.outcome,

@@ -7,13 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from omop_plp.data.sparse import SparseRows
-from omop_plp.evaluation.calibration import logit
+from omop_plp.evaluation.calibration import calibration_intercept, expit, logit
 from omop_plp.models.learners.small import Path, SmallModel
 from omop_plp.models.predictors import Linear, Points, Predictor
 from omop_plp.models.preprocess.cut_points import items_of, people_in_the_smallest_band
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.rounding.coefficients import Ridge, coarse_coefficients
-from omop_plp.models.solvers.small_logistic import fit_logistic
 from omop_plp.models.solvers.subsets import Subset, SubsetSearch
 from omop_plp.models.solvers.whole_points import whole_points
 from omop_plp.models.training.tuning_task import Fitted, TuningTask
@@ -42,25 +41,19 @@ class PointsScore(SmallModel):
         search = SubsetSearch(candidates, sample.labels, sample.weights, _PRECISION, required)
 
         def predictor_of(subset: Subset) -> Predictor:
-            intercept, coefficients, columns = *np.split(subset.fit.coefficients, [1]), column[subset.chosen]
-            items = candidates.design(subset.terms)[:, 1:]
+            design, columns = candidates.design(subset.terms), column[subset.chosen]
+            coefficients, information = subset.fit.coefficients[1:], subset.fit.information
             if task.rules.rounding and sample is task.whole:
-                # Otherwise the points of a rare item could tell its few events.
-                real = SparseRows.from_dense(items[: len(sample.rows)])
-                coefficients, _ = coarse_coefficients(coefficients, real, sample.labels[: real.height], Ridge())
+                coefficients, information = _coarse(coefficients, design, sample)
             if not coefficients.any():
                 return Linear(logit(sample.event_rate), np.zeros(sample.width))
             is_kept = np.zeros(len(columns), bool)
             for own in filter(len, groups):
                 is_kept[np.where(np.isin(columns, own), np.abs(coefficients), -1).argmax()] = True
-            points = whole_points(coefficients, subset.fit.information, _PRECISION, self.max_points, is_kept)
-            totals = items @ points
-            start = np.r_[intercept, points @ coefficients / (points @ points)]
-            design = np.column_stack([np.ones(len(totals)), totals])
-            line = fit_logistic(design, sample.labels, sample.weights, _PRECISION * (points @ points), start)
+            points, slope = whole_points(coefficients, information, _PRECISION, self.max_points, is_kept)
+            intercept = calibration_intercept(sample.labels, design[:, 1:] @ (slope * points), sample.weights)
             order = np.lexsort((cuts[subset.chosen], columns))
-            at_zero, slope = line.coefficients.tolist()
-            return Points(at_zero, slope, medians, columns[order], cuts[subset.chosen][order], points[order])
+            return Points(intercept, slope, medians, columns[order], cuts[subset.chosen][order], points[order])
 
         return Path(search.path(size - len(self.always) + len(required)), predictor_of)
 
@@ -73,3 +66,15 @@ class PointsScore(SmallModel):
             score.cuts - score.medians[score.column],
         )
         return Fitted(predictor, people_in_the_smallest_band(cells, sample.subject_ids, score.column, cuts))
+
+
+def _coarse(coefficients: np.ndarray, design: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """Return coefficients that pin no count, and the information at them.
+
+    The points and their log-odds follow from these alone. Otherwise they could tell a rare item's few events.
+    """
+    real = SparseRows.from_dense(design[: len(sample.rows), 1:])
+    coarse, _ = coarse_coefficients(coefficients, real, sample.labels[: real.height], Ridge())
+    scores = design[:, 1:] @ coarse
+    risks = expit(scores + calibration_intercept(sample.labels, scores, sample.weights))
+    return coarse, design.T @ (design * (sample.weights * risks * (1 - risks))[:, None])

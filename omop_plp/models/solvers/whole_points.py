@@ -11,8 +11,8 @@ _COST_OF_A_POINT = 0.02
 
 def whole_points(
     coefficients: np.ndarray, of_fit: np.ndarray, precision: float, largest: int, is_kept: np.ndarray
-) -> np.ndarray:
-    """Return the points from `-largest` to `largest` that lose least likelihood, once a point's log-odds are fitted.
+) -> tuple[np.ndarray, float]:
+    """Return the points from `-largest` to `largest` that lose least likelihood, and the log-odds of one point.
 
     `of_fit` is the fit's information, with the intercept first.
 
@@ -41,4 +41,5 @@ def whole_points(
             break
         points = neighbours[np.arange(len(points)), best]
     chosen = points[merits(points).argmax()].astype(np.int64)
-    return signs * chosen // np.gcd.reduce(chosen)
+    chosen //= np.gcd.reduce(chosen)
+    return signs * chosen, float(chosen @ pulls / (chosen @ information @ chosen))

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup
 
 from omop_plp._utils.grouping import grouped
+from omop_plp._utils.html import html_templates
 from omop_plp._utils.rounding import significant
 from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.evaluation.across_models.paired import CLEAR_Q, paired_tables
@@ -109,13 +110,7 @@ def _packed(name: str, tables: dict[str, pd.DataFrame], is_read_in_parts: bool) 
 
 
 def _environment() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = html_templates(Path(__file__).parent / "templates")
     environment.filters.update(wording.FILTERS)
     environment.tests["known"] = pd.notna
     return environment
