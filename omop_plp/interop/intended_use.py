@@ -75,7 +75,7 @@ def _development(model: Model) -> str:
     if development.training_rows and development.training_events:
         text += f", from about {development.training_rows:,} rows with {development.training_events:,} events"
     text += "."
-    if model.profile and len(genders := model.profile.genders or ()) == 1 and genders[0] in GENDERS:
+    if model.profile and len(genders := model.profile.genders or []) == 1 and genders[0] in GENDERS:
         text += f" All of them were {GENDERS[genders[0]]}."
     if development.updated_on:
         text += f" It was recalibrated on '{development.updated_on}'."
