@@ -24,6 +24,7 @@ from omop_plp.study.study import Study
 
 NAUSEA = {"target": "treated_depression", "outcomes": {"y": "nausea"}}
 WITH_AGE = {"covariates": ["age", "gender", "condition_occurrence", "drug_group_era"]}
+PROBLEMS = {"nausea, with age in years": NAUSEA | WITH_AGE, "a rare outcome, flags alone": GI_BLEED}
 # A small table's test rows give an AUROC only to within 0.1, so it is split several times.
 SPLITS = 3
 # On OMOP, the peers get only this many columns, the strongest in the training rows, or FasterRisk would take minutes.
@@ -32,10 +33,14 @@ STRONGEST = 300
 
 def beside_the_lasso(bench: Bench) -> None:
     """From a database to a tuned and evaluated model, as whole commands."""
-    for learner in ("lasso", "points", "best_subset"):
-        study = NAUSEA | WITH_AGE | {"learners": [learner]}
-        timed = harness.middle(lambda study=study: harness.run(study, bench.sites(), fresh_folder("small")), times=3)
-        show(learner, f"{timed}, AUROC {harness.mean_test_auroc(WORK / 'results/small'):.3f}")
+    for label, problem in PROBLEMS.items():
+        show(label, "; ".join(f"{one} {_timed(bench, problem, one)}" for one in ("lasso", "points", "best_subset")))
+
+
+def _timed(bench: Bench, problem: dict[str, Any], learner: str) -> str:
+    study = problem | {"learners": [learner]}
+    timed = harness.middle(lambda: harness.run(study, bench.sites(), fresh_folder("small")), times=3)
+    return f"{timed}, AUROC {harness.mean_test_auroc(WORK / 'results/small'):.3f}"
 
 
 def beside_peers(bench: Bench) -> None:
