@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import omop_plp as plp
 from tests.conftest import unavailable
 
@@ -20,16 +18,15 @@ def call(*command, **options):
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_and_a_bundled_study_run_from_a_fresh_install(tmp_path, source):
+def test_the_demo_and_a_bundled_study_run_from_a_fresh_install(tmp_path):
+    """The wheel is built from git, as `pip install git+...` builds it, so a file that was not committed is missed."""
     if sys.platform != "linux" or subprocess.run([*ISOLATED, "true"], check=False).returncode:
         unavailable("this machine cannot take away the network and the right to write")
     environment, home, work = (tmp_path / name for name in ("environment", "home", "work"))
     call(sys.executable, "-m", "venv", environment)
     pip = environment / "bin/python", "-m", "pip"
-    if source == "wheel":
-        call(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
-    call(*pip, "install", "--no-compile", next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}"))
+    call(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{ROOT.as_uri()}")
+    call(*pip, "install", "--no-compile", *tmp_path.glob("*.whl"))
     home.mkdir()
     work.mkdir()
     locked = (shlex.join(["mount", "--bind", "-o", "ro", str(folder), str(folder)]) for folder in (environment, home))
