@@ -68,8 +68,12 @@ class Dataset:
     notes: list[str]
     broken_rows: list[BrokenRows] = field(default_factory=list, kw_only=True)
     extraction: Extraction | None = field(default=None, kw_only=True)
-    # Filled on first use. Datasets that differ only in their population share it.
-    _design: list[DesignMatrix] = field(default_factory=list, kw_only=True)
+    # The cells, and their design once it is needed. Datasets that `replace` makes with the same cells share it.
+    _design: tuple[SparseRows | None, list[DesignMatrix]] = field(default=(None, []), kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self._design[0] is not self.cells:
+            object.__setattr__(self, "_design", (self.cells, []))
 
     def __repr__(self) -> str:
         size = f"rows={len(self.entries)}, covariates={self.cells.width}"
@@ -82,9 +86,9 @@ class Dataset:
 
     @property
     def design(self) -> DesignMatrix:
-        if not self._design:
-            self._design.append(DesignMatrix.of(self.cells, self.absent_is_missing))
-        return self._design[0]
+        if not (made := self._design[1]):
+            made.append(DesignMatrix.of(self.cells, self.absent_is_missing))
+        return made[0]
 
     def design_name(self, column: int) -> str:
         covariate = self.design.covariate[column]

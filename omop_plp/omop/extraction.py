@@ -79,6 +79,11 @@ def by_target(problems: Sequence[CohortProblem]) -> list[list[CohortProblem]]:
     return list(grouped(problems, lambda one: (one.target, one.entries)).values())
 
 
+def population_key(problem: CohortProblem) -> str:
+    """Return what is equal for the problems of one target whose entries are followed in the same way."""
+    return problem.model_dump_json(include={"population", "survival"})
+
+
 def read_datasets(
     db: Database, problems: Sequence[CohortProblem], seed: int, threads: int = 1, targets: Sequence[Spans] = ()
 ) -> dict[ProblemKey, CohortDataset]:
@@ -125,12 +130,12 @@ def _datasets_of_a_target(
     threads: int,
 ) -> dict[ProblemKey, CohortDataset]:
     populations: dict[str, dict[str, Any]] = {}
-    for problem in one_for_each(problems, "population"):
+    for key, (problem, *_) in grouped(problems, population_key).items():
         with reading("the competing event"):
             competing = competing_days(db, problem, entries)
         with reading("the ends of the observation periods"):
             capture = capture_of(db, problem, entries)
-        populations[problem.population] = {
+        populations[key] = {
             "rules": problem.rules,
             "capture": capture,
             "competing": competing,
@@ -158,11 +163,12 @@ def _datasets_of_a_target(
             entry_attrition=attrition,
             notes=db.notes,
             broken_rows=db.broken_rows,
-            **populations[problem.population],
+            **populations[population_key(problem)],
         )
-    pairs = {(one.covariate_set, one.population) for one in problems}
-    shared = {(name, population): replace(by_set[name], **populations[population]) for name, population in pairs}
-    return {one.key: shared[one.covariate_set, one.population] for one in problems}
+    datasets = {}
+    for (name, key), own in grouped(problems, lambda one: (one.covariate_set, population_key(one))).items():
+        datasets |= dict.fromkeys((one.key for one in own), replace(by_set[name], **populations[key]))
+    return datasets
 
 
 def one_for_each(problems: Sequence[CohortProblem], part: str) -> list[CohortProblem]:
@@ -183,7 +189,7 @@ def persons_digest(problem: CohortProblem, seed: int) -> str:
 
 @contextmanager
 def reading(what: str | None) -> Iterator[None]:
-    """Says which part of the study a fault belongs to."""
+    """Name this part of the study in any error that the block raises."""
     try:
         yield
     except QueryFailed as error:

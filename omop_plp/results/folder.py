@@ -84,10 +84,8 @@ class Results:
         self._unsaved: Mapping[ModelKey, Model] = {}
         try:
             written = json.loads((self.folder / "run.json").read_bytes())
-            is_newer, has_checksum = (
-                written["version"] > FORMAT_VERSION,
-                written["version"] > 1 or "checksums" in written,
-            )
+            is_newer = written["version"] > FORMAT_VERSION
+            has_checksum = stored_formats.has_checksums(written["version"]) or "checksums" in written
             is_whole = written.pop("checksum", None) == (digest(written) if has_checksum else None)
             if is_whole and not is_newer:
                 self.about = About.model_validate(written)
@@ -262,7 +260,7 @@ class Results:
         """Return a file as the run wrote it. An edited table could give wrong figures, or reveal a small count."""
         try:
             content = (self.folder / name).read_bytes()
-            if self.about.version == 1 or checksum(content) == self.about.checksums[name]:
+            if not stored_formats.has_checksums(self.about.version) or checksum(content) == self.about.checksums[name]:
                 return content
         except (OSError, LookupError, TypeError):
             pass

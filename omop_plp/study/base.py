@@ -43,7 +43,7 @@ OneOrMore = Annotated[tuple[T, ...], BeforeValidator(as_list), Field(min_length=
 
 
 class Component(Settings):
-    """One item of one of a study's lists. The room that implements it declares it."""
+    """One item of one of a study's lists. The package that implements it declares it."""
 
     name: str
     # The setting meant by a bare value, as in `undersample: 10`.

@@ -1,7 +1,7 @@
 """Turns a study file into a Study."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ConfigDict, JsonValue, TypeAdapter
 
 from omop_plp._utils.errors import suggest
+from omop_plp._utils.grouping import grouped
 from omop_plp.study.approach_reading import ITEM_KEYS, ApproachReader
 from omop_plp.study.base import MOST_COMBINATIONS, Component, Registry, StoredComponent, Text, as_list
 from omop_plp.study.cohort import Cohort
@@ -60,11 +61,22 @@ class StudyReader:
             if problems.setdefault(problem.key, problem) != problem:
                 raise self.document.fault(("problems",), f"the problem '{problem.key}' is listed twice. Remove one.")
             items_of.setdefault(problem.key, []).append(index)
+        self._require_shared_rows(problems.values())
         steps = {key: self._steps(key, (key,), content.get(key, self._default(key))) for key in STEPS}
         others = {key: value for key, value in content.items() if key not in _OF_PROBLEMS}
         usual = self.document.parse(Approach, {key: others[key] for key in others if key != "name"} | steps)
         own = ApproachReader(self.document, usual, self._steps).fields(items_of)
         return self.document.parse(Study, others | steps | own | {"problems": list(problems.values())})
+
+    def _require_shared_rows(self, problems: Iterable[Problem]) -> None:
+        """Covariate sets are compared row by row, so problems that differ only in theirs must have the same rows."""
+        for first, *others in grouped(problems, lambda one: one.key._replace(covariate_set="")).values():
+            for other in (one for one in others if one.with_covariates_of(first) != first):
+                raise self.document.fault(
+                    ("problems",),
+                    f"'{first.key}' and '{other.key}' have one population, but differ in 'entries', 'survival' or "
+                    "'table'. Give one of them a population of another name.",
+                )
 
     def _steps(self, key: str, place: Place, entries: Any) -> list[Component]:
         return self._lists(key, [(place, entries)])[0]

@@ -59,6 +59,10 @@ _GAINED_COLUMNS: dict[int, dict[str, dict[str, Any]]] = {
 }
 
 
+def has_checksums(version: int) -> bool:
+    return version > 1
+
+
 def has_table(version: int, table: str) -> bool:
     return version >= _TABLES_SINCE.get(table, 1)
 

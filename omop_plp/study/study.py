@@ -1,6 +1,6 @@
 """A study, and the design of one of its models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple, Self
 
@@ -129,6 +129,19 @@ class Study(Approach):
 
     def of_problems(self, problems: Sequence[Problem]) -> Self:
         return self.model_copy(update={"problems": list(problems), "origin": None})
+
+    def renamed(self, keys: Mapping[ProblemKey, ProblemKey]) -> Self:
+        """Return the study with a new key for each of its problems, which keep their own approaches."""
+        own = {keys[key]: approaches for key, approaches in self.own_approaches.items() if key in keys}
+        renamed = self.of_problems([one.named(keys[one.key]) for one in self.problems])
+        return renamed.model_copy(update={"own_approaches": own})
+
+    def with_problems_of(self, others: Iterable["Study"]) -> Self:
+        """Return the study with the problems of others too. It has no approach to those."""
+        known = {one.key for one in self.problems}
+        added = {one.key: one for other in others for one in other.problems if one.key not in known}
+        joined = self.of_problems([*self.problems, *added.values()])
+        return joined.model_copy(update={"own_approaches": self.own_approaches | dict.fromkeys(added, ())})
 
     def resolved(self) -> dict[str, JsonValue]:
         """Return the study in the form of a study file, with every setting spelt out."""

@@ -29,6 +29,7 @@ from omop_plp.omop.extraction import (
     distinct_ids,
     one_for_each,
     outcome_rows,
+    population_key,
     reading,
     target_rows,
 )
@@ -105,7 +106,7 @@ class DatabaseCheck:
                 outcomes[problem.outcome] = outcome_rows(self.db, problem)
         trainable = []
         for group, (entries, attrition) in zip(groups, targets, strict=True):
-            for own in grouped(group, lambda one: one.population).values():
+            for own in grouped(group, population_key).values():
                 trainable += self._populations(own, entries, attrition, outcomes)
             self._covariates(group, entries[np.arange(min(len(entries), _TRIAL_ENTRIES))])
         if set(trainable) == {False}:

@@ -14,7 +14,7 @@ from omop_plp.omop.extraction import read_datasets
 from omop_plp.study.document import Document
 from omop_plp.study.model_key import ProblemKey
 from omop_plp.study.problem import TableProblem
-from omop_plp.study.study import Study
+from omop_plp.study.study import SHARED_BY_PROBLEMS, Study
 from omop_plp.study.table import TableColumns
 from omop_plp.workflows.extracted import ExtractedSite
 from omop_plp.workflows.load_study import StudyLike, load_study
@@ -30,6 +30,7 @@ def extract(
     target: str | None = None,
     population: str | None = None,
     covariate_set: str | None = None,
+    outcome: str | None = None,
 ) -> Dataset:
     """Read the target entries of one database, their covariates, and each outcome's population.
 
@@ -41,6 +42,8 @@ def extract(
         A DuckDB file, a folder or zip of OMOP tables, a database URL, a site file, or a plain table.
     target, population, covariate_set : str, optional
         Which one to extract. Each is needed only if the study has several.
+    outcome : str, optional
+        The only outcome to extract. It is needed if the outcomes have different `entries`, `survival` or `table`.
 
     Returns
     -------
@@ -55,9 +58,11 @@ def extract(
     """
     loaded = load_study(study)
     problems = loaded.problems
-    for part, name in (("target", target), ("population", population), ("covariate_set", covariate_set)):
+    wanted = {"target": target, "population": population, "covariate_set": covariate_set, "outcome": outcome}
+    for part, name in wanted.items():
         names = list(dict.fromkeys(getattr(one, part) for one in problems))
-        if name is None and len(names) > 1:
+        are_alike = len({one.model_dump_json(include=set(SHARED_BY_PROBLEMS)) for one in problems}) == 1
+        if name is None and len(names) > 1 and not (part == "outcome" and are_alike):
             raise InputError(f"The study has the {part}s {', '.join(names)}. Pick one, as in {part}={names[0]!r}.")
         if name not in (None, *names):
             raise InputError(f"The study has no problem with the {part} '{name}'. {suggest(name, names)}")

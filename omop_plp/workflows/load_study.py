@@ -1,4 +1,4 @@
-"""Joins the study file to the rooms that declare what its lists may hold."""
+"""Reads a study, with the registries of what each of its lists may hold."""
 
 import os
 from collections.abc import Mapping

@@ -130,6 +130,9 @@ def test_sql_runs_only_once_it_is_shown_and_agreed_to(site, sites, tmp_path):
     ):
         with pytest.raises(plp.InputError, match=code):
             attempt()
+    harmless = rewritten(package, tmp_path / "q.zip", **{"study.json": with_settings(target=STUDY["target"])})
+    with pytest.raises(plp.InputError, match=code):
+        plp.validate(harmless, {"h": sites["site2"]}, tmp_path / "there")
     assert len(plp.validate(package, {"h": sites["site2"]}, tmp_path / "there", allow_sql=code, report=False).metrics)
 
 
@@ -248,7 +251,7 @@ def test_predict_needs_no_outcome_and_explains_by_leaving_out(results, site, tmp
         without = data.matrix[row.Index].toarray()
         without[0, data.column_of[model.covariate_ids[model.covariate_names.index(row.covariate_1)]]] = 0
         cells = SparseRows.from_scipy(sparse.csr_matrix(without))
-        lower = model.linear_predictor(replace(data, cells=cells, entries=data.entries[[row.Index]], _design=[]))
+        lower = model.linear_predictor(replace(data, cells=cells, entries=data.entries[[row.Index]]))
         assert row.contribution_1 == pytest.approx(logit(row.risk) - lower[0])
 
 

@@ -1,7 +1,9 @@
 """Many problems in one study, through every command."""
 
 import zipfile
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
@@ -9,6 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 import omop_plp as plp
 from omop_plp.omop.covariates.settings import CovariateSet
+from omop_plp.results.sharing.combining import combine
+from omop_plp.results.sharing.disclosure import release
 from tests.helpers import TABLE, contents, mixed_table
 from tests.interop.test_r_folders import r_folder
 
@@ -52,6 +56,10 @@ def test_a_study_has_every_combination_unless_it_lists_some():
         ({"problems": [{"target": "woman"}]}, r"problems\[0\].target: .* Did you mean 'women'"),
         ({"problems": [{"window": "half"}]}, "unknown key"),
         ({"problems": [{"target": "all"}, {"outcome": "nausea"}]}, "listed twice"),
+        (
+            {"problems": [{"covariate_set": "full"}, {"covariate_set": "age_sex", "entries": {"sample_persons": 900}}]},
+            "have one population, but differ in 'entries'",
+        ),
         ({"problems": []}, "expected a list"),
         ({"target": EVERYONE}, "also has 'target'"),
         ({"covariates": "broad"}, "also has 'covariates'"),
@@ -228,3 +236,41 @@ def test_a_table_has_covariate_sets_too(tmp_path):
     assert {"table all", "table one"} < {finding.topic for finding in plp.check(study, {"b": other})}
     with pytest.raises(plp.InputError, match="No predictor matches 'x9'"):
         plp.extract(TABLE | {"covariate_sets": {"a": "x9"}}, other)
+
+
+def test_outcomes_of_one_population_each_keep_their_own_survival(sites, tmp_path):
+    base = {"target": EVERYONE, "outcomes": STUDY["outcomes"], "covariates": ["gender", "age"]}
+    items = [{"outcome": "nausea", "survival": {"competing": STUDY["outcomes"]["insomnia"]}}, {"outcome": "insomnia"}]
+    study, site = base | {"problems": items}, {"a": sites["site1"]}
+    events = plp.run(study, site, tmp_path, **QUIETLY).table("populations").set_index("outcome").events
+    checked = {one.topic: one.text for one in plp.check(study, site)}
+    for item in items:
+        name = item["outcome"]
+        alone = plp.extract(base | {"problems": [item]}, site["a"]).population(name)
+        assert events[name] == alone.outcome_count.sum()
+        assert checked[f"outcome {name}"].startswith(f"{events[name]:,} events")
+        pd.testing.assert_frame_equal(plp.extract(study, site["a"], outcome=name).population(name), alone)
+    assert events["nausea"] < plp.extract(base, site["a"]).population("nausea").outcome_count.sum()
+    with pytest.raises(plp.InputError, match="Pick one, as in outcome='nausea'"):
+        plp.extract(study, site["a"])
+
+
+def test_a_problem_keeps_its_own_method_beside_another_design(sites, tmp_path):
+    base = {"target": EVERYONE, "outcomes": {"nausea": STUDY["outcomes"]["nausea"]}, "covariates": ["gender", "age"]}
+    ours = plp.run(base | {"problems": [{"split": {"folds": 4}}]}, {"a": sites["site1"]}, tmp_path / "a", **QUIETLY)
+    other = base | {"population": {"risk_window": [1, 90]}, "training": {"rounding": True}}
+    theirs = plp.run(other, {"b": sites["site2"]}, tmp_path / "b", **QUIETLY)
+    exact = other | {"training": {"rounding": False}}
+    there = plp.validate(theirs.folder, {"a": sites["site1"]}, tmp_path / "c", study=exact, update="intercept", **QUIETLY)
+    study = combine([release(ours), release(there)]).study
+    assert study.problems[0].population != "default"
+    assert [[one.split.folds for one in study.approaches_to(problem.key)] for problem in study.problems] == [[4], []]
+    # The updated model says that it is rounded, so its update is too, whatever the site's study says.
+    usual = plp.validate(theirs.folder, {"a": sites["site1"]}, tmp_path / "d", update="intercept", **QUIETLY)
+    assert plp.load_model(there.folder).correction == plp.load_model(usual.folder).correction
+
+
+def test_a_dataset_with_other_cells_has_their_design():
+    data = plp.extract(TABLE, mixed_table(0))
+    assert replace(data, notes=[]).design is data.design
+    assert replace(data, cells=data.cells.rows(np.arange(5))).design.cells.height == 5

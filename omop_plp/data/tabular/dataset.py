@@ -66,7 +66,6 @@ class TableDataset(Dataset):
             absent_is_missing=self.absent_is_missing[columns],
             kinds=dict(compress(self.kinds.items(), is_kept)),
             origins=(np.cumsum(is_kept) - 1)[self.origins[columns]],
-            _design=[],
         )
 
     def problem_reading(self, problem: Problem, covariates: np.ndarray) -> Problem:

@@ -97,12 +97,12 @@ class _Export:
 
     def _design(self, key: ModelKey) -> dict[str, Any]:
         study, problem = self._shared.study, self._problems[key.problem]
-        # A model from R does not say how it was developed, nor does the study of models that were validated alone.
-        if pd.isna(self._models[key]["training_rows"]) or not self._shared.about.is_whole_study:
-            return design_of(problem, key, None)
         learners = (one for approach in study.approaches_to(key.problem) for one in approach.learners)
-        learner = next((one.stored().settings for one in learners if one.label == key.learner), None)
-        return design_of(problem, key, study.method_of(key.problem, key.learner), learner)
+        learner = next((one for one in learners if one.label == key.learner), None)
+        # The study does not say how a model from R or from another study was developed.
+        if not (learner and self._shared.about.is_whole_study) or pd.isna(self._models[key]["training_rows"]):
+            return design_of(problem, key, None)
+        return design_of(problem, key, study.method_of(key.problem, key.learner), learner.stored().settings)
 
     def _list_performances(self, designs: DesignTables) -> pd.DataFrame:
         """Return a row for each model's development, and for each database that it was validated on."""

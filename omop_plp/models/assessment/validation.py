@@ -59,9 +59,9 @@ def _updated(model: Model, assessment: Assessment, scores: np.ndarray, how: Upda
         raise NotEstimable("points need a slope too")
     population, database, everyone = assessment.population, assessment.database, slice(None)
     given = assessment.predictions(everyone, model.correction.apply(scores))
-    new, held_out = update(
-        how, given, population.subject_id, assessment.method.seed, assessment.method.training.rounding
-    )
+    # A model that says that it is rounded may be sent on, so its update is rounded whatever the study here says.
+    is_rounded = bool(model.development.rounded) or assessment.method.training.rounding
+    new, held_out = update(how, given, population.subject_id, assessment.method.seed, is_rounded)
     predictions = assessment.predictions(everyone, held_out)
     table = [{"update": how, "metric": name, **estimate(name, predictions)._asdict()} for name in metrics_in("updates")]
     persons = [len(np.unique(population.subject_id[population.labels == label])) for label in (False, True)]

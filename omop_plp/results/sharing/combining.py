@@ -41,7 +41,6 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     tables["skipped"] = tables["skipped"].query("cause != 'trained_here'")
     tables["pooled"] = _pooled(tables)
     leading = max(parts, key=lambda part: part.about.is_whole_study)
-    problems = {one.key: one for part in (leading, *parts) for one in part.study.problems}
     whole = [part for part in parts if part.about.is_whole_study]
     is_one_study = not any(first_difference(part.study, leading.study) for part in whole[1:])
     minimums = (pair for part in parts for pair in part.about.min_cell_count.items())
@@ -52,7 +51,7 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
         "min_cell_count": dict(sorted(minimums, key=lambda pair: -pair[1])),
         "withheld": list(dict.fromkeys(line for part in parts for line in part.about.withheld)),
     }
-    study = leading.study.of_problems(list(problems.values()))
+    study = leading.study.with_problems_of(part.study for part in parts)
     return Aggregates(study, leading.about.model_copy(update=changes), tables)
 
 

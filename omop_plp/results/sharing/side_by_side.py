@@ -95,5 +95,4 @@ def _renamed(part: Aggregates, keys: Mapping[ProblemKey, ProblemKey]) -> Aggrega
     against = new_keys(pairs.assign(covariate_set=pairs.against)).covariate_set
     tables["pairs"] = pairs.assign(against=against.where(pairs.differs_in == "covariate_set", pairs.against))
     tables |= {name: table.assign(**new_keys(table)) for name, table in tables.items() if PROBLEM.keys() <= {*table}}
-    study = part.study.of_problems([one.named(keys[one.key]) for one in part.study.problems])
-    return replace(part, study=study, tables=tables)
+    return replace(part, study=part.study.renamed(keys), tables=tables)

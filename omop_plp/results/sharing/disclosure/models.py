@@ -57,7 +57,7 @@ def tuning(gate: Gate) -> pd.DataFrame:
     largest = penalties.groupby(table.evaluation).transform("max")
     keys = map(ModelKey.of, table.to_dict("records"))
     metric = pd.Series([gate.study.method_of(key.problem, key.learner).training.metric for key in keys], table.index)
-    # An empty model's score is a function of the event rate: its entropy, or the rate itgate.
+    # An empty model's score is a function of the event rate: its entropy, or the rate itself.
     shown, exact = (_entropy(rate).where(metric == "log_loss", rate) for rate in (table.shown_rate, table.rate))
     score = table.score.where(metric == "auroc", table.score * shown / exact)
     width = table.auroc_step.where(
