@@ -1,6 +1,5 @@
 """Writes files safely: each appears whole, and none replaces a file of the user's."""
 
-import hashlib
 import os
 import tempfile
 import uuid
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.hashing import file_checksum
 
 PathLike = str | os.PathLike[str]
 
@@ -26,7 +26,7 @@ def require_replaceable(path: Path, inputs: Iterable[object] = ()) -> None:
     files = [one for one in inputs if isinstance(one, str | os.PathLike) and os.path.lexists(one)]
     if path.is_file() and any(path.samefile(file) for file in files):
         raise InputError(f"{path} is an input of this command. Give another name.")
-    if path.is_symlink() or not path.is_file() or (path.stat().st_size and _checksum(path) not in _recorded(path)):
+    if path.is_symlink() or not path.is_file() or (path.stat().st_size and file_checksum(path) not in _recorded(path)):
         raise InputError(
             f"{path} exists, and omop-plp did not write it here or it has been changed since. "
             "Give another name, or remove it."
@@ -61,7 +61,7 @@ def replacing(path: Path, is_ours: Callable[[Path], bool]) -> Iterator[Path]:
 def record_written(path: Path, *versions: Path) -> None:
     """Store checksums in a hidden file beside `path`, which later show that omop-plp wrote it."""
     pending = path.with_name(f".{uuid.uuid4().hex}.partial")
-    pending.write_text("\n".join(map(_checksum, versions or [path])), encoding="ascii")
+    pending.write_text("\n".join(map(file_checksum, versions or [path])), encoding="ascii")
     pending.replace(_record_of(path))
 
 
@@ -72,11 +72,6 @@ def _record_of(path: Path) -> Path:
 def _recorded(path: Path) -> list[str]:
     record = _record_of(path)
     return record.read_text(encoding="ascii", errors="replace").split() if record.is_file() else []
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def scratch_in(folder: Path) -> tempfile.TemporaryDirectory[str]:

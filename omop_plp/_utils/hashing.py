@@ -2,11 +2,17 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def derive_seed(seed: int, *purpose: Any) -> int:

@@ -9,6 +9,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column, Table
 from rich.text import Text
 
+from omop_plp._utils.names import printable
+
 _UNLIMITED_WIDTH = 100_000
 
 
@@ -17,21 +19,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
     On a terminal, the table is fitted to the window. Anywhere else, each row is one plain line of any length.
     """
-    columns = (Column(_cell(name), overflow="fold") for name in header)
+    columns = (Column(Text(printable(name)), overflow="fold") for name in header)
     table = Table(*columns, box=box.SIMPLE_HEAD if sys.stdout.isatty() else None, pad_edge=False, show_edge=False)
     for row in rows:
-        table.add_row(*map(_cell, row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     if sys.stdout.isatty():
         Console().print(table)
         return
     console = Console()
     for line in console.render_lines(table, console.options.update_width(_UNLIMITED_WIDTH), pad=False):
         print("".join(segment.text for segment in line).rstrip())
-
-
-def _cell(text: str) -> Text:
-    """Return the text with a space for each control character, which could break a row or move the cursor."""
-    return Text("".join(letter if letter.isprintable() else " " for letter in text))
 
 
 class ProgressDisplay:

@@ -11,7 +11,7 @@ from omop_plp.study.settings import PopulationRules
 # As `min_time_at_risk`, it leaves nobody out.
 ANY_TIME_AT_RISK = -999_999
 # Up to this share of rows, PatientLevelPrediction's rule is followed even where it selects on the outcome.
-_TRACE = 0.01
+_NEGLIGIBLE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def select_population(
         # Where periods only span encounters, an event is what makes a person observed after the last one. Leaving
         # out those who are not observed would leave out only non-events, and raise every risk.
         is_selective = periods_span_encounters and rules.leaving == "auto"
-        stay_in = is_selective and ((end < start) & (planned_end >= start))[kept].sum() > _TRACE * kept.sum()
+        stay_in = is_selective and ((end < start) & (planned_end >= start))[kept].sum() > _NEGLIGIBLE_SHARE * kept.sum()
         keep("At risk for at least a day", (planned_end if stay_in else end) >= start)
     else:
         enough = (end - start >= rules.min_time_at_risk) | (has_event & rules.keep_events_with_short_follow_up)

@@ -165,7 +165,7 @@ def _datasets_of_a_target(
             broken_rows=db.broken_rows,
             **populations[population_key(problem)],
         )
-    datasets = {}
+    datasets: dict[ProblemKey, CohortDataset] = {}
     for (name, key), own in grouped(problems, lambda one: (one.covariate_set, population_key(one))).items():
         datasets |= dict.fromkeys((one.key for one in own), replace(by_set[name], **populations[key]))
     return datasets

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
-    """The file appears only once the study is known to extract the same data from it."""
+    """Write the snapshot. The file appears only once the study is known to extract the same data from it."""
     if not (problems := study.cohort_problems):
         raise InputError(
             "A snapshot is of an OMOP database, and this study is on a plain table. Copy the table itself."

@@ -15,7 +15,7 @@ RATES = ("flagged", "sensitivity", "specificity", "ppv", "npv", "f1", "g_mean", 
 AGREEMENTS = ("jaccard", "ochiai", "correlation", "zucknick")
 
 
-def in_file_order(table: str, columns: Mapping[str, Any]) -> dict[str, Any]:
+def in_file_order(table: str, columns: Mapping[str, object]) -> dict[str, object]:
     """Newer columns come last, so that the others keep their places."""
     return dict(sorted(columns.items(), key=lambda column: first_format_with(table, column[0])))
 
@@ -30,7 +30,7 @@ def _with_intervals(*metrics: str) -> dict[str, Any]:
 
 _SIZES = _of("Int64", "rows", "events")
 _PERIOD = MODEL | _of(str, "evaluated_on", "period")
-TABLES: dict[str, dict[str, Any]] = {
+_COLUMNS: dict[str, dict[str, Any]] = {
     "metrics": EVALUATION | {"metric": str} | ESTIMATE | {"standard_error": float} | _SIZES | {"note": str},
     "calibration": EVALUATION | {"corrected": bool, "bin": int} | _SIZES | _of(float, "predicted", "observed"),
     "smooth_calibration": EVALUATION | _of(float, "predicted", "observed"),
@@ -104,4 +104,4 @@ TABLES: dict[str, dict[str, Any]] = {
     "skipped": {"developed_on": str, "evaluated_on": str, **MODEL, "status": str, "reason": str, "cause": str},
     "broken_rows": _of(str, "database", "table", "column", "cause") | _of("Int64", "rows", "of_rows"),
 }
-TABLES = {name: in_file_order(name, columns) for name, columns in TABLES.items()}
+TABLES = {name: in_file_order(name, columns) for name, columns in _COLUMNS.items()}

@@ -114,9 +114,10 @@ def combinations_of(space: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(space, values, strict=True)) for values in product(*space.values())]
 
 
-def kinds_in(package: str, base: type[Component]) -> dict[str, type[Component]]:
-    modules = (import_module(f"{package}.{one.name}") for one in iter_modules(import_module(package).__path__))
-    classes = (one for module in modules for one in vars(module).values() if isinstance(one, type))
+def kinds_in(place: str, base: type[Component]) -> dict[str, type[Component]]:
+    """Return the classes of a module, or of a package's modules, that have a `known_as` of their own, by that name."""
+    inner = (f"{place}.{one.name}" for one in iter_modules(getattr(import_module(place), "__path__", ())))
+    classes = (one for name in (place, *inner) for one in vars(import_module(name)).values() if isinstance(one, type))
     return {vars(kind)["known_as"]: kind for kind in classes if "known_as" in vars(kind) and issubclass(kind, base)}
 
 

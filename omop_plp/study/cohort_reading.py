@@ -1,12 +1,12 @@
 """Reads the definition of a cohort that a study file names or spells out."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from omop_plp._utils import bundled
 from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.hashing import file_checksum
 from omop_plp.study.cohort import (
     AtlasCohort,
     Cohort,
@@ -92,8 +92,7 @@ def _from_file(document: Document, path: Path, options: dict[str, Any], place: P
     if suffix == ".sql":
         return document.parse(SqlCohort, options | {"sql": read_text(path)}, place)
     if suffix in _ROW_FILES:
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        sha256 = file_checksum(path)
         if options.get("sha256", sha256) != sha256:
             raise document.fault(place, f"{path} has changed since this study ran. To use it, remove 'sha256'.")
         located = {"file": path.name, "folder": path.parent.resolve(), "sha256": sha256}

@@ -52,7 +52,7 @@ def parse_json(text: str, source: object) -> Any:
 
 
 def check_extent(content: Any, source: object) -> Any:
-    """A few lines of YAML aliases can stand for billions of items, and deep nesting overflows the readers."""
+    """Return the content, unless it is too large or too deep. A few YAML aliases can stand for billions of items."""
     level, left = [content], MAX_ITEMS
     for _ in range(MAX_DEPTH):
         parts = [_parts(one) for one in level]

@@ -1,13 +1,12 @@
 """How the points of a published score become a risk."""
 
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from omop_plp.study.base import Settings
-
-_Probability = Annotated[float, Field(gt=0, lt=1)]
+from omop_plp.study.settings import Share
 
 
 class RiskMapping(Settings):
@@ -20,8 +19,8 @@ class RiskMapping(Settings):
 
     intercept: float | None = None
     slope: float | None = Field(None, gt=0)
-    baseline_survival: _Probability | None = None
-    table: dict[float, _Probability] | None = Field(None, min_length=2, max_length=10_000)
+    baseline_survival: Share | None = None
+    table: dict[float, Share] | None = Field(None, min_length=2, max_length=10_000)
 
     @model_validator(mode="after")
     def _is_one_form(self) -> Self:

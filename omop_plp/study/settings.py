@@ -6,9 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from omop_plp.study.base import Day, Days, OneOrMore, Settings, Text, as_list
-from omop_plp.study.cohort import Cohort
+from omop_plp.study.cohort import Anchor, Cohort
 
-Anchor = Literal["cohort_start", "cohort_end"]
 Scaling = Literal["standard", "minmax", "robust"]
 
 

@@ -67,7 +67,7 @@ def has_table(version: int, table: str) -> bool:
     return version >= _TABLES_SINCE.get(table, 1)
 
 
-def columns_gained_after(version: int, table: str) -> dict[str, Any]:
+def columns_gained_after(version: int, table: str) -> dict[str, object]:
     later = (gained for since, gained in _GAINED_COLUMNS.items() if since > version)
     return {name: fill for gained in later for key in ("*", table) for name, fill in gained.get(key, {}).items()}
 

@@ -1,1 +1,1 @@
-"""The verbs of the package. The command is a thin layer over them."""
+"""The functions of the public API, which the command calls."""

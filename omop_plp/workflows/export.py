@@ -1,6 +1,5 @@
 """Writes results as aggregates that may leave the site."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.files import PathLike, require_ending, require_replaceable
 from omop_plp.results.folder import Results
 from omop_plp.study.model_key import ModelKey
-from omop_plp.workflows.gathering import Source, as_results, gathered
+from omop_plp.workflows.gathering import Source, gathered, paths_of
 
 FORMATS = ("omop-plp", "ohdsi")
 
@@ -44,7 +43,7 @@ def export(
     if format not in FORMATS:
         raise InputError(f"There is no export format '{format}'. {suggest(format, FORMATS)}")
     require_ending(Path(to), (".zip", ""), "Give FILE.zip.")
-    require_replaceable(Path(to), sources := [results] if isinstance(results, Results | str | os.PathLike) else results)
+    require_replaceable(Path(to), sources := paths_of(results))
     shared = gathered(results, min_cell_count)
     if format == "ohdsi":
         from omop_plp.interop.results_model.export import write_results_model
@@ -54,9 +53,9 @@ def export(
     return shared.about.withheld
 
 
-def _model_files(sources: Sequence[Source]) -> dict[ModelKey, Path]:
+def _model_files(sources: Sequence[Path]) -> dict[ModelKey, Path]:
     """Return the file of each model that was developed in these results. An export has none."""
-    folders = [as_results(one) for one in sources if isinstance(one, Results) or Path(one).is_dir()]
+    folders = [Results(one) for one in sources if one.is_dir()]
     return {
         ModelKey.of(row): results.folder / row["file"]
         for results in folders

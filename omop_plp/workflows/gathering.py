@@ -16,14 +16,17 @@ def as_results(source: Source) -> Results:
     return source if isinstance(source, Results) else Results(source)
 
 
+def paths_of(sources: Source | Sequence[Source]) -> list[Path]:
+    listed = [sources] if isinstance(sources, Results | str | os.PathLike) else sources
+    return [source.folder if isinstance(source, Results) else Path(source) for source in listed]
+
+
 def gathered(sources: Source | Sequence[Source], minimum: int | None) -> Aggregates:
     from omop_plp.results.sharing.combining import combine
     from omop_plp.results.sharing.disclosure import release
     from omop_plp.results.sharing.export import read_export
 
-    listed = [sources] if isinstance(sources, Results | str | os.PathLike) else sources
-    paths = [source.folder if isinstance(source, Results) else Path(source) for source in listed]
-    if not paths:
+    if not (paths := paths_of(sources)):
         raise InputError("Name at least one results folder or export.")
     parts = [release(Results(path), minimum) if path.is_dir() else read_export(path) for path in paths]
     for path, part in zip(paths, parts, strict=True):

@@ -261,7 +261,9 @@ def test_a_problem_keeps_its_own_method_beside_another_design(sites, tmp_path):
     other = base | {"population": {"risk_window": [1, 90]}, "training": {"rounding": True}}
     theirs = plp.run(other, {"b": sites["site2"]}, tmp_path / "b", **QUIETLY)
     exact = other | {"training": {"rounding": False}}
-    there = plp.validate(theirs.folder, {"a": sites["site1"]}, tmp_path / "c", study=exact, update="intercept", **QUIETLY)
+    there = plp.validate(
+        theirs.folder, {"a": sites["site1"]}, tmp_path / "c", study=exact, update="intercept", **QUIETLY
+    )
     study = combine([release(ours), release(there)]).study
     assert study.problems[0].population != "default"
     assert [[one.split.folds for one in study.approaches_to(problem.key)] for problem in study.problems] == [[4], []]

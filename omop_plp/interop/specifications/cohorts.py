@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
+from omop_plp._utils.names import printable
 from omop_plp.interop.r_fields import Fields, Unsupported, is_empty, items_of
 from omop_plp.interop.r_problems import in_cohort_table
 from omop_plp.interop.specifications.layouts import Specification
@@ -139,7 +140,7 @@ def _parsed(given: Any, called: str) -> Any:
 
 
 def _as_line(text: Any) -> str:
-    return " ".join("".join(letter if letter.isprintable() else " " for letter in str(text)).split())[:200] or "unnamed"
+    return " ".join(printable(str(text)).split())[:200] or "unnamed"
 
 
 def _as_word(title: str) -> str:

@@ -10,6 +10,7 @@ import yaml
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import scratch_in
+from omop_plp._utils.names import printable
 from omop_plp.interop.specifications.translation import Translated
 
 
@@ -69,5 +70,5 @@ def _heading(translated: Translated) -> str:
         f"The study of {Path(translated.file.source).name}.",
         *(f"{topic}: {text}" for topic, text in origin.account()),
     ]
-    printable = ("".join(letter if letter.isprintable() else " " for letter in text) for text in said)
-    return "".join(textwrap.fill(text, 120, initial_indent="# ", subsequent_indent="#   ") + "\n" for text in printable)
+    said = list(map(printable, said))
+    return "".join(textwrap.fill(text, 120, initial_indent="# ", subsequent_indent="#   ") + "\n" for text in said)

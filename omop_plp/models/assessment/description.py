@@ -1,4 +1,4 @@
-"""A trained model with what it says of itself. It travels, so whatever it says of its development data is rounded."""
+"""Builds the saved model and its rows of the results. A model may leave the site, so its summaries are rounded."""
 
 import json
 from typing import Any

@@ -49,7 +49,7 @@ _FAMILIES: dict[str, tuple[type[Learner], Candidate, dict[str, tuple]]] = {
         {"max_depth": Range((2, 5)), "learning_rate": LogRange((0.03, 0.2)), "max_features": LogRange((0.03, 0.3))},
     ),
 }
-# After the first round, the better a family stands, the more turns it gets.
+# After the first round, each trial goes to the family of this rank, so better families get more trials.
 _TURNS = (0, 1, 0, 2, 0, 1, 3, 0, 1, 2, 4)
 _DEFAULT_TRIALS, _MOST_TRIALS, _STRONGEST = 20, 500, 100
 
@@ -76,9 +76,9 @@ class AutoML(Learner):
         # A stack's tuning score is cross-validated, whereas the best single model's is the luckiest of many.
         best = max(stacks or found, key=lambda tuned: tuned.best.tuning_score)
         best = labelled(best, {"trials": len(found)})
-        board = [best.best if tuned.refit is best.refit else tuned.best for tuned in (*stacks, *found)]
+        listed = [best.best if tuned.refit is best.refit else tuned.best for tuned in (*stacks, *found)]
         strongest = {tuned.best.settings["family"]: _strongest(tuned, task) for tuned in family_bests}
-        return best._replace(trials=board, strongest=strongest)
+        return best._replace(trials=listed, strongest=strongest)
 
     def _search(self, task: TuningTask) -> Iterator[Tuned]:
         kind = "bayesian" if task.rules.tuner == "bayesian" else "random"

@@ -9,11 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
-from omop_plp._utils.cores import Cores
 from omop_plp.data.sparse import NO_VALUES, SparseRows
 from omop_plp.evaluation.calibration import logit
-from omop_plp.models.learners.grid import GridLearner, PreparedFold, Share
-from omop_plp.models.predictors import Predictor, Trees
+from omop_plp.models.learners.grid import BoostingLearner, PreparedFold, Share
+from omop_plp.models.predictors import Trees
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.training.tuning_task import Candidate, TuningTask
 from omop_plp.study.choices import Choice
@@ -59,7 +58,7 @@ class Boosting:
         return Trees.joined(logit(self._event_rate), self._width, trees[:count])
 
 
-class XGBoost(GridLearner):
+class XGBoost(BoostingLearner):
     known_as: ClassVar[str] = "xgboost"
     wording: ClassVar[str] = "gradient-boosted trees (XGBoost)"
     libraries: ClassVar[tuple[str, ...]] = ("xgboost",)
@@ -75,14 +74,9 @@ class XGBoost(GridLearner):
         # Columns are drawn from all, so a fit that draws them needs all.
         return Boosting(sample, min(self.min_child_weight) if min(self.colsample_bytree) == 1 else 0)
 
-    def shared_fit(self, candidate: Candidate) -> Hashable:
-        return _shape(candidate), candidate["learning_rate"]
-
-    def fit(self, prepared: Boosting, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
-        settings = {name: value for name, value in candidates[0].items() if name != "n_estimators"}
+    def boost(self, prepared: Boosting, count: int, settings: Candidate, seed: int) -> Trees:
         with prepared.in_use:
-            trees = prepared.trees(max(candidate["n_estimators"] for candidate in candidates), seed, **settings)
-        return [replace(trees, roots=trees.roots[: candidate["n_estimators"]]) for candidate in candidates]
+            return prepared.trees(count, seed, **settings)
 
     def shortlist(self, task: TuningTask, folds: list[PreparedFold]) -> list[Candidate]:
         """Return the candidates that do best in pilot fits.
@@ -126,14 +120,15 @@ def _splittable_columns(cells: SparseRows, weights: np.ndarray, least_curvature:
     return np.flatnonzero(most_curvature >= min(0.99 * least_curvature, most_curvature.max(initial=0)))
 
 
-def xgboost_nodes(tree: dict[str, Any]) -> dict[str, np.ndarray]:
+def xgboost_nodes(tree: dict[str, list[float]]) -> dict[str, np.ndarray]:
+    """Return a tree of XGBoost's JSON in the form that `Trees.joined` takes."""
     conditions = np.array(tree["split_conditions"], np.float32)  # at a leaf, its value
     return {
-        "column": tree["split_indices"],
+        "column": np.array(tree["split_indices"]),
         "threshold": np.nextafter(conditions, np.float32(-np.inf)),  # XGBoost goes left when strictly below
-        "left": tree["left_children"],
-        "right": tree["right_children"],
-        "absent_left": tree["default_left"],
+        "left": np.array(tree["left_children"]),
+        "right": np.array(tree["right_children"]),
+        "absent_left": np.array(tree["default_left"]),
         "value": conditions,
-        "gain": tree["loss_changes"],
+        "gain": np.array(tree["loss_changes"]),
     }

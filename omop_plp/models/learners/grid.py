@@ -1,7 +1,7 @@
 """Tuning over a grid, with candidates that can share a fit fitted once."""
 
-from collections import defaultdict
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Annotated, Any
@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from omop_plp._utils.cores import Cores
+from omop_plp._utils.grouping import grouped
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.learners.base import Learner
 from omop_plp.models.predictors import Predictor, Trees
@@ -70,9 +71,7 @@ class GridLearner(Learner):
         return people_in_the_smallest_leaf(predictor, task.whole, rows_of_tree, task.cores)
 
     def held_out_scores(self, task: TuningTask, folds: list[PreparedFold], tried: list[Candidate]) -> list[np.ndarray]:
-        groups = defaultdict(list)
-        for number, candidate in enumerate(tried):
-            groups[self.shared_fit(candidate)].append(number)
+        groups = grouped(range(len(tried)), lambda number: self.shared_fit(tried[number]))
 
         def score(job: tuple[list[int], PreparedFold]) -> list[np.ndarray]:
             numbers, (training, held_out) = job
@@ -85,3 +84,19 @@ class GridLearner(Learner):
             for number, scores in zip(numbers, results, strict=True):
                 by_candidate[number].append(scores)
         return [np.concatenate(by_fold) for by_fold in by_candidate]
+
+
+class BoostingLearner(GridLearner):
+    """Candidates that differ only in `n_estimators` take the first trees of one fit."""
+
+    def boost(self, prepared: Any, count: int, settings: Candidate, seed: int) -> Trees:
+        """Return `count` trees. `settings` has all of a candidate's settings but `n_estimators`."""
+        raise NotImplementedError
+
+    def shared_fit(self, candidate: Candidate) -> tuple[tuple[str, Any], ...]:
+        return tuple(pair for pair in candidate.items() if pair[0] != "n_estimators")
+
+    def fit(self, prepared: Any, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
+        counts = [one["n_estimators"] for one in candidates]
+        trees = self.boost(prepared, max(counts), dict(self.shared_fit(candidates[0])), seed)
+        return [replace(trees, roots=trees.roots[:count]) for count in counts]

@@ -1,19 +1,16 @@
 """Gradient-boosted trees, from LightGBM."""
 
 import threading
-from collections.abc import Hashable
-from dataclasses import replace
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from omop_plp._utils.cores import Cores
 from omop_plp._utils.errors import require_extra
 from omop_plp.evaluation.calibration import logit
 from omop_plp.models.learners.base import Scores
-from omop_plp.models.learners.grid import GridLearner, Share
-from omop_plp.models.predictors import Predictor, Trees
+from omop_plp.models.learners.grid import BoostingLearner, Share
+from omop_plp.models.predictors import Trees
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.training.tuning_task import Candidate
 from omop_plp.study.choices import Choice
@@ -61,7 +58,7 @@ class BinnedSample:
         return Trees.joined(start, sample.width, grown)
 
 
-class LightGBM(GridLearner):
+class LightGBM(BoostingLearner):
     known_as: ClassVar[str] = "lightgbm"
     wording: ClassVar[str] = "gradient-boosted trees (LightGBM)"
     libraries: ClassVar[tuple[str, ...]] = ("lightgbm",)
@@ -93,14 +90,8 @@ class LightGBM(GridLearner):
     def prepare(self, sample: Sample) -> BinnedSample:
         return BinnedSample(sample)
 
-    def shared_fit(self, candidate: Candidate) -> Hashable:
-        return tuple(value for name, value in candidate.items() if name != "n_estimators")
-
-    def fit(self, prepared: BinnedSample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
-        settings = {name: value for name, value in candidates[0].items() if name != "n_estimators"}
-        count = max(one["n_estimators"] for one in candidates)
-        trees = prepared.trees(count, settings)
-        return [replace(trees, roots=trees.roots[: one["n_estimators"]]) for one in candidates]
+    def boost(self, prepared: BinnedSample, count: int, settings: Candidate, seed: int) -> Trees:
+        return prepared.trees(count, settings)
 
 
 def lightgbm_nodes(text: str) -> list[dict[str, np.ndarray]]:

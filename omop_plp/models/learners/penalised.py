@@ -34,7 +34,7 @@ class _PathLearner(Learner):
     n_lambdas: int = Field(100, ge=2, le=10_000)
     lambda_min_ratio: float | None = Field(None, gt=0, lt=1)
 
-    def _walk(self, task: TuningTask, l1_ratio: float, settings: dict[str, float]) -> Tuned:
+    def _tuned_along_path(self, task: TuningTask, l1_ratio: float, settings: dict[str, float]) -> Tuned:
         make_solver = partial(self._solver, l1_ratio=l1_ratio, flag_penalty=task.rules.flag_penalty)
         whole = make_solver(task.whole)
         penalties = whole.penalties(self.n_lambdas, self.lambda_min_ratio)
@@ -48,8 +48,8 @@ class _PathLearner(Learner):
         best, best_tuning_score, least_loss, last_gain = 0, -np.inf, np.inf, 0
         for step, penalty in enumerate(penalties.tolist()):
             # The refit follows the best step so far, which keeps a spare core busy.
-            walkers = list[Iterator[Any]]([*folds, _extend(reached, whole_path, best + 1)])
-            *by_fold, _ = task.cores.map(_next, walkers)
+            paths = list[Iterator[Any]]([*folds, _extend(reached, whole_path, best + 1)])
+            *by_fold, _ = task.cores.map(_next, paths)
             if any(scores is None for scores in by_fold):
                 break
             scores = np.concatenate(by_fold)
@@ -108,7 +108,7 @@ class Lasso(_PathLearner):
             importlib.import_module("glmnet")  # before any thread wants it
 
     def tune(self, task: TuningTask) -> Tuned:
-        return self._walk(task, self.l1_ratio, {})
+        return self._tuned_along_path(task, self.l1_ratio, {})
 
     def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:
         if self.solver == "glmnet":
@@ -126,7 +126,7 @@ class Ridge(_PathLearner):
     lambda_min_ratio: float | None = Field(1e-6, gt=0, lt=1)
 
     def tune(self, task: TuningTask) -> Tuned:
-        return self._walk(task, 0.0, {})
+        return self._tuned_along_path(task, 0.0, {})
 
 
 class ElasticNet(_PathLearner):
@@ -138,7 +138,9 @@ class ElasticNet(_PathLearner):
     n_lambdas: int = Field(50, ge=2, le=10_000)
 
     def tune(self, task: TuningTask) -> Tuned:
-        return best_of(self._walk(task, ratio, {"l1_ratio": ratio}) for ratio in dict.fromkeys(self.l1_ratio))
+        return best_of(
+            self._tuned_along_path(task, ratio, {"l1_ratio": ratio}) for ratio in dict.fromkeys(self.l1_ratio)
+        )
 
 
 class Coxnet(ElasticNet):
@@ -159,8 +161,8 @@ class Coxnet(ElasticNet):
             yield solution._replace(intercept=level - solver.means[solution.columns] @ solution.coefficients)
 
 
-def _next(walker: Iterator[Any]) -> Any:
-    return next(walker, None)
+def _next(path: Iterator[Any]) -> Any:
+    return next(path, None)
 
 
 def _extend(reached: list[Solution], path: Iterator[Solution], length: int) -> Iterator[None]:

@@ -92,7 +92,7 @@ class SmallModel(Learner):
             return [path.predictor_of(subset).log_odds(cells) for subset in path.subsets]
 
         def scores_at(place: int) -> np.ndarray:
-            """A fold in which no further predictor earned its place keeps its last model."""
+            """A fold whose search stopped at a smaller size keeps its last model."""
             return np.concatenate([scores[min(place, len(scores) - 1)] for scores in by_fold])
 
         by_fold, smallest = task.cores.map(held_out_scores, task.folds), len(self.always)

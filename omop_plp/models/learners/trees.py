@@ -11,7 +11,7 @@ from omop_plp._utils.cores import Cores
 from omop_plp.evaluation.calibration import logit
 from omop_plp.models.learners.base import Scores
 from omop_plp.models.learners.forest import UNLESS_GIVEN, MaxFeatures, for_sklearn, sklearn_nodes
-from omop_plp.models.learners.grid import GridLearner, Share
+from omop_plp.models.learners.grid import BoostingLearner, GridLearner, Share
 from omop_plp.models.predictors import Forest, Predictor, Trees
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.training.tuning_task import Candidate
@@ -43,7 +43,7 @@ class DecisionTree(GridLearner):
         return [Forest.joined(0.0, prepared.width, [nodes | {"value": risks}])]
 
 
-class GradientBoosting(GridLearner):
+class GradientBoosting(BoostingLearner):
     known_as: ClassVar[str] = "gradient_boosting"
     wording: ClassVar[str] = "gradient-boosted trees"
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.ensemble",)
@@ -54,19 +54,15 @@ class GradientBoosting(GridLearner):
     min_samples_leaf: Choice[PositiveInt] = (20,)
     max_features: Choice[Share] = (0.3,)
 
-    def shared_fit(self, candidate: Candidate) -> Hashable:
-        return tuple(value for name, value in candidate.items() if name != "n_estimators")
-
-    def fit(self, prepared: Sample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
+    def boost(self, prepared: Sample, count: int, settings: Candidate, seed: int) -> Trees:
         from sklearn.ensemble import GradientBoostingClassifier
 
-        longest = max(candidates, key=lambda one: one["n_estimators"])
-        learner = GradientBoostingClassifier(random_state=seed, **_with_large_leaves(longest, prepared))
+        limited = _with_large_leaves(settings, prepared)
+        learner = GradientBoostingClassifier(n_estimators=count, random_state=seed, **limited)
         learner.fit(prepared.for_trees(), prepared.labels, prepared.weights)
         grown = [sklearn_nodes(one.tree_) for one in learner.estimators_[:, 0]]
         trees = Trees.joined(logit(prepared.event_rate), prepared.width, grown)
-        trees = replace(trees, value=trees.value * longest["learning_rate"], gain=np.maximum(trees.gain, 0))
-        return [replace(trees, roots=trees.roots[: one["n_estimators"]]) for one in candidates]
+        return replace(trees, value=trees.value * settings["learning_rate"], gain=np.maximum(trees.gain, 0))
 
 
 def _with_large_leaves(candidate: Candidate, sample: Sample) -> Candidate:

@@ -37,7 +37,7 @@ class Linear(Predictor):
 
 @dataclass(frozen=True)
 class SecondOrder(Predictor):
-    """With a term for each column's square too, which is what naive Bayes comes to."""
+    """A linear model with a term for each column's square too, as naive Bayes gives."""
 
     kind: ClassVar[str] = "second_order"
     measure: ClassVar[str] = "standardised difference"

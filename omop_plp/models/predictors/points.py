@@ -32,7 +32,7 @@ class Points(Predictor):
 
     intercept: float
     log_odds_of_a_point: float
-    medians: np.ndarray  # of each column: what its cells are less
+    medians: np.ndarray  # of each column, which have been subtracted from its cells
     # Of each item. Cut-points are on their covariates' own scale.
     column: np.ndarray
     cuts: np.ndarray

@@ -46,8 +46,8 @@ def learn_inputs(design: DesignMatrix, rows: np.ndarray, counts: np.ndarray, rul
         others = np.add.reduceat(
             1 * (by_column.stored != np.repeat(medians[imputed], np.diff(by_column.starts))), by_column.starts[:-1]
         )
-        is_lumpy = (others < rules.min_persons) & (2 * others < np.diff(by_column.starts))
-        return Inputs(columns, medians).only(np.delete(np.arange(len(columns)), imputed[is_lumpy]))
+        is_nearly_constant = (others < rules.min_persons) & (2 * others < np.diff(by_column.starts))
+        return Inputs(columns, medians).only(np.delete(np.arange(len(columns)), imputed[is_nearly_constant]))
     return Inputs(columns, medians)
 
 

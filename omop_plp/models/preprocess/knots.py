@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.rounding import DEFAULT_MINIMUM, round_within, significant
 from omop_plp.data.dataset import Dataset
@@ -113,4 +114,4 @@ def people_behind(splines: Splines, sample: Sample) -> int | None:
 
 def _people(subject_ids: np.ndarray) -> int:
     """Return how many distinct ids there are. They ascend."""
-    return int(np.count_nonzero(np.diff(subject_ids))) + bool(len(subject_ids))
+    return int(changes(subject_ids).sum())

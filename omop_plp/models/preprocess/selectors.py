@@ -9,7 +9,7 @@ from omop_plp.models.preprocess.sample import Sample, Summary
 from omop_plp.models.preprocess.scaling import scales_of
 from omop_plp.models.solvers.losses import LogisticLoss
 from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
-from omop_plp.study.base import ListedStep, Registry
+from omop_plp.study.base import ListedStep, Registry, kinds_in
 from omop_plp.study.choices import Listed, label_of
 
 # A ranking goes at least this far, so that one serves every usual number kept.
@@ -18,6 +18,8 @@ _LEAST_DEPTH = 64
 
 class Selector(ListedStep):
     """Keeps every column."""
+
+    known_as: ClassVar[str] = "none"
 
 
 class Ranker(Selector):
@@ -48,6 +50,7 @@ class Ranker(Selector):
 
 
 class Anova(Ranker):
+    known_as: ClassVar[str] = "anova"
     wording: ClassVar[str] = "analysis of variance"
 
     def _contrast(self, squared_gap: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -57,6 +60,7 @@ class Anova(Ranker):
 class TTest(Ranker):
     """Welch's. With pooled variances it would rank as ANOVA does."""
 
+    known_as: ClassVar[str] = "t_test"
     wording: ClassVar[str] = "Welch's t-test"
 
     def _contrast(self, squared_gap: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -66,6 +70,7 @@ class TTest(Ranker):
 class Bhattacharyya(Ranker):
     """The distance between the two classes, taken as normal."""
 
+    known_as: ClassVar[str] = "bhattacharyya"
     wording: ClassVar[str] = "the Bhattacharyya distance"
 
     def _contrast(self, squared_gap: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -76,6 +81,7 @@ class Bhattacharyya(Ranker):
 
 
 class ExtraTrees(Ranker):
+    known_as: ClassVar[str] = "extra_trees"
     wording: ClassVar[str] = "their importance in extremely randomised trees"
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.ensemble",)
 
@@ -91,6 +97,7 @@ class ExtraTrees(Ranker):
 class LassoOrder(Anova):
     """The order in which columns enter the lasso's path. Those that never do follow, as ANOVA ranks them."""
 
+    known_as: ClassVar[str] = "lasso"
     wording: ClassVar[str] = "their order of entry into a lasso"
 
     def ranking(self, sample: Sample, seed: int) -> np.ndarray:
@@ -109,14 +116,4 @@ class LassoOrder(Anova):
 
 NO_SELECTION = Selector(name="none")
 
-REGISTRY = Registry(
-    kinds={
-        "none": Selector,
-        "anova": Anova,
-        "t_test": TTest,
-        "bhattacharyya": Bhattacharyya,
-        "extra_trees": ExtraTrees,
-        "lasso": LassoOrder,
-    },
-    default=["none"],
-)
+REGISTRY = Registry(kinds=kinds_in(__name__, Selector), default=["none"])

@@ -5,11 +5,13 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from omop_plp.study.base import ListedStep, Registry
+from omop_plp.study.base import ListedStep, Registry, kinds_in
 
 
 class Remedy(ListedStep):
     """The remedy that changes nothing. Each method takes the index days of the training rows."""
+
+    known_as: ClassVar[str] = "none"
 
     @property
     def label(self) -> str:
@@ -32,6 +34,7 @@ class Remedy(ListedStep):
 
 
 class RecentWeights(Remedy):
+    known_as: ClassVar[str] = "recent_weights"
     wording: ClassVar[str] = "higher weights for recent rows"
 
     def weights(self, days: np.ndarray) -> np.ndarray:
@@ -50,6 +53,7 @@ class _OfRecentDays(Remedy):
 
 
 class RecentWindow(_OfRecentDays):
+    known_as: ClassVar[str] = "recent_window"
     wording: ClassVar[str] = "training on recent rows alone"
 
     def weights(self, days: np.ndarray) -> np.ndarray:
@@ -57,6 +61,7 @@ class RecentWindow(_OfRecentDays):
 
 
 class Recalibrate(_OfRecentDays):
+    known_as: ClassVar[str] = "recalibrate"
     wording: ClassVar[str] = "recalibration on recent rows"
 
     def recalibrated_on(self, days: np.ndarray) -> np.ndarray | None:
@@ -64,6 +69,7 @@ class Recalibrate(_OfRecentDays):
 
 
 class Standardise(Remedy):
+    known_as: ClassVar[str] = "standardise"
     wording: ClassVar[str] = "standardising the predictors"
     shorthand: ClassVar[str | None] = "by"
 
@@ -81,13 +87,4 @@ class Standardise(Remedy):
 
 NO_REMEDY = Remedy(name="none")
 
-REGISTRY = Registry(
-    kinds={
-        "none": Remedy,
-        "recent_weights": RecentWeights,
-        "recent_window": RecentWindow,
-        "standardise": Standardise,
-        "recalibrate": Recalibrate,
-    },
-    default=["none"],
-)
+REGISTRY = Registry(kinds=kinds_in(__name__, Remedy), default=["none"])

@@ -17,7 +17,7 @@ class Tuner:
     """Goes through the grid."""
 
     def __init__(self, space: Space, seed: int, trials: int) -> None:
-        self._space, self._waiting = space, iter(self._plan(space, seed, trials))
+        self._waiting = iter(self._plan(space, seed, trials))
 
     def ask(self) -> Candidate | None:
         return next(self._waiting, None)

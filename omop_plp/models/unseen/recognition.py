@@ -47,7 +47,7 @@ class Recognition(NamedTuple):
     evidence: str  # It holds no count, and is empty if every row is new.
 
     def notes(self, model: Model, database: str) -> list[str]:
-        """Return what the results say of this. A model that is found under its own database's name is no news."""
+        """Return what the results say of this. A model that is found under its own database's name needs no note."""
         developed_on, is_named = model.key.developed_on, database in homes_of(model)
         if not self.evidence:
             return [_NAMESAKE] if is_named else []

@@ -21,7 +21,7 @@ _NAME = re.compile(r"(models/)?\w[\w.-]*")
 
 
 def format_of(path: Path) -> str | None:
-    """What a zip says that it is, if it is one of ours."""
+    """Return the format that a zip's manifest names, or None if it has none."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.getinfo(MANIFEST).file_size <= MAX_JSON_BYTES:
@@ -32,7 +32,7 @@ def format_of(path: Path) -> str | None:
 
 
 def write_archive(path: Path, manifest: Mapping[str, Any], members: Iterable[tuple[str, bytes]]) -> None:
-    """Equal content gives equal bytes."""
+    """Write the members and their manifest as a zip. Equal content gives equal bytes."""
     with (
         replacing(path, lambda earlier: format_of(earlier) == manifest["format"]) as partial,
         zipfile.ZipFile(partial, "w") as archive,
@@ -90,7 +90,7 @@ class Archive:
             raise InputError(f"{self.path} is damaged, or is not an omop-plp {self._kind}. Get a fresh copy.") from None
 
     def _check_limits(self) -> None:
-        """zipfile reads no more than a member's stated size."""
+        """Refuse a member with a strange name or a large stated size. zipfile reads no more than that size."""
         for member in self._zip.infolist():
             if not _NAME.fullmatch(member.filename):
                 raise InputError(

@@ -37,7 +37,7 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     for keys, names in ((MODEL, of_models), (POPULATION, ("populations", "attrition", "covariates"))):
         tables |= {name: _first_accounts([part.tables[name] for part in ordered], list(keys)) for name in names}
     tables["notes"] = tables["notes"].drop_duplicates()
-    # A site that is sent its own models skips them, which is no news to anyone.
+    # A site that is sent its own models skips them, which the report need not list.
     tables["skipped"] = tables["skipped"].query("cause != 'trained_here'")
     tables["pooled"] = _pooled(tables)
     leading = max(parts, key=lambda part: part.about.is_whole_study)

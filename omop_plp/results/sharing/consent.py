@@ -7,7 +7,7 @@ from omop_plp.study.study import Study
 
 
 def require_consent(study: Study, given: str | None, source: str) -> None:
-    """The code is made from the SQL, so consent to one text is consent to no other."""
+    """Raise InputError unless the study has no SQL, or `given` is the code that is made from exactly its SQL."""
     if (statements := sql_of(study)) and given != (code := digest(statements)[:16]):
         shown = "\n\n".join("\n".join(f"    {_visible(line)}" for line in sql.splitlines()) for sql in statements)
         raise InputError(

@@ -108,6 +108,6 @@ def _readme(study: Study, sent: list[str], withheld: dict[str, str], excepted: l
 
 
 def sql_of(study: Study) -> list[str]:
-    """The SQL that people wrote in a study."""
+    """Return each text of SQL that was written into a study."""
     found = [sql for value in json_values(study.resolved(), "sql") for sql in [value, *json_values(value, "sql")]]
     return list(dict.fromkeys(sql for sql in found if isinstance(sql, str)))
