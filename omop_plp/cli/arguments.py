@@ -8,7 +8,9 @@ from omop_plp._utils.version import __version__
 from omop_plp.cli import actions
 
 _LOCATION = "a DuckDB file, a folder or zip of OMOP tables, a database URL, one plain table, or a site file (.yaml)"
-_MODEL = "a model file, a package, a results folder, or a PatientLevelPrediction model folder"
+_MODEL = (
+    "a model file, a published model in YAML, a package, a results folder, or a PatientLevelPrediction model folder"
+)
 # Options that several commands share.
 _OPTIONS: dict[str, dict[str, Any]] = {
     "study": {"metavar": "STUDY", "help": "a study file, an OHDSI specification, a package, or a bundled study"},

@@ -1,7 +1,7 @@
 """The data that were read from one database or table for one target, population and covariate set."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -68,6 +68,10 @@ class Dataset:
     notes: list[str]
     broken_rows: list[BrokenRows] = field(default_factory=list, kw_only=True)
     extraction: Extraction | None = field(default=None, kw_only=True)
+    # The same rows with the covariates of existing models, by `Problem.covariates_digest`. No learner sees them.
+    existing: Mapping[str, "Dataset"] = field(default_factory=dict, kw_only=True)
+    # Why a term of a published model cannot be read from these data.
+    term_faults: Sequence[str] = field(default=(), kw_only=True)
     # The cells, and their design once it is needed. Datasets that `replace` makes with the same cells share it.
     _design: tuple[SparseRows | None, list[DesignMatrix]] = field(default=(None, []), kw_only=True)
 
@@ -185,13 +189,18 @@ class Dataset:
         """Return the problem to store in a model that reads only these covariates."""
         return problem
 
+    def serving(self, problem: Problem) -> "Dataset":
+        """Return the data that were extracted for an existing model of this problem, or else these data."""
+        return self.existing.get(problem.covariates_digest, self) if self.existing else self
+
     def reason_to_refuse(self, problem: Problem) -> str | None:
         """Return why a model of this problem cannot be used on these data, or None if it can."""
         raise NotImplementedError
 
     def content_hash(self, outcome: str) -> str:
         """Return a hash of all the data that a model of this outcome depends on."""
-        return digest(self._shared_hash, _hash_arrays(*self._outcome_arrays(outcome)))
+        existing = [(one._shared_hash, one.term_faults) for one in self.existing.values()]
+        return digest(self._shared_hash, _hash_arrays(*self._outcome_arrays(outcome)), *existing, *self.term_faults)
 
     def _select(self, outcome: str) -> Population:
         raise NotImplementedError

@@ -15,16 +15,20 @@ from omop_plp.interop.linear import Terms
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.drift.applicability import Applicability
 from omop_plp.models.model import Model
-from omop_plp.models.predictors import Curved, Hazards, Linear, MappedScore, Points
+from omop_plp.models.predictors import Curved, Hazards, Linear, MappedScore, Points, Published
+from omop_plp.models.predictors.mapped import is_below_table, mapped_log_odds
+from omop_plp.models.predictors.published import outside_range
 
-Kind = Literal["value", "has_value", "cube", "at_least", "below"]
+Kind = Literal["value", "has_value", "cube", "at_least", "below", "log", "power"]
 Link = Literal["logistic", "cumulative_hazard", "table"]
 
+_MOST_TOTALS = 1000
 OPENING = "term,covariate_id,"
 _COLUMNS = (
     *("term", "covariate_id", "name", "at", "coefficient", "points"),
     *("value_if_missing", "lowest", "highest", "link", "risk", "meaning"),
 )
+_OF_TRANSFORMATIONS = ("power", "floor", "ceiling")
 FORMULAS: dict[Link, str] = {
     "logistic": "1 / (1 + exp(-sum))",
     "cumulative_hazard": "1 - exp(-exp(sum))",
@@ -36,6 +40,8 @@ _MEANINGS: dict[Kind, str] = {
     "cube": "Add the coefficient times max(value - at, 0)^3.",
     "at_least": "Add the coefficient if value >= at.",
     "below": "Add the coefficient if value < at.",
+    "log": "Add the coefficient times ln(value - at).",
+    "power": "Add the coefficient times (value - at)^power.",
 }
 
 
@@ -45,12 +51,16 @@ class Term(NamedTuple):
     coefficient: float
     at: float | None = None  # a knot or a cut-point
     points: int | None = None
+    power: float | None = None
+    # The value is first held between these.
+    floor: float | None = None
+    ceiling: float | None = None
 
 
 class Covariate(NamedTuple):
     name: str
     is_flag: bool  # it is 1 or absent, or the model reads only whether it has a value
-    value_if_missing: float = 0.0
+    value_if_missing: float | None = 0.0  # None if it must be known
     # A value outside these gets no risk, for this reason.
     lowest: float | None = None
     highest: float | None = None
@@ -72,6 +82,8 @@ class Equation(NamedTuple):
     def of(cls, model: Model) -> "Equation":
         if model.standardising:
             raise InputError("A model that standardises each period has no fixed equation. Use it through 'predict'.")
+        if isinstance(model.predictor, Published):
+            return _of_published(model, model.predictor)
         risk_from, (link, model) = _risk_table(model), _as_linear(model)
         sums, covariates = Terms.of(model), _covariates(model)
         if isinstance(score := model.predictor, Points):
@@ -79,7 +91,7 @@ class Equation(NamedTuple):
             return cls(link, sums.intercept, _items(model, score), covariates, risks, risk_from)
         intercept, terms = sums.intercept, []
         for own, covariate in covariates.items():
-            cubes, missing = sums.cubes.get(own, []), covariate.value_if_missing
+            cubes, missing = sums.cubes.get(own, []), covariate.value_if_missing or 0.0
             if_missing = sums.slopes[own] * missing + sum(cube.at(missing) for cube in cubes)
             intercept -= if_missing
             is_indicator = model.columns.is_indicator[model.covariate_ids == own]
@@ -114,7 +126,57 @@ def equation_csv(model: Model) -> bytes:
         {"term": "risk", "at": start, "link": equation.link, "risk": risk, "meaning": "The risk if sum >= at."}
         for start, risk in equation.risk_from.items()
     ]
-    return rows_to_csv(_COLUMNS, [first, *rows])
+    if not isinstance(model.predictor, Published):
+        return rows_to_csv(_COLUMNS, [first, *rows])
+    rules = "Without a value_if_missing, a value must be known. Each is first held between any floor and ceiling."
+    return rows_to_csv((*_COLUMNS, *_OF_TRANSFORMATIONS), [first | {"meaning": f"{first['meaning']} {rules}"}, *rows])
+
+
+def _of_published(model: Model, published: Published) -> Equation:
+    formula, ids, covariates = published.formula, model.covariate_ids.tolist(), {}
+    (link, intercept, factor), totals, is_score = published.linked(model.correction), {0}, not formula.constant
+    for one in formula.inputs:
+        own = [part for part in formula.parts if part.column in one.columns]
+        is_score &= all(
+            part.coefficient.is_integer() and (one.kind != "number" or part.kind in ("at_least", "below"))
+            for part in own
+        )
+        if is_score:
+            weights = [part.coefficient for part in own]
+            options = (
+                published.options(one.columns[0])
+                if one.kind == "number"
+                else weights
+                if one.levels
+                else [0, sum(weights)]
+            )
+            totals = {total + int(points) for total in totals for points in options}
+            is_score = len(totals) <= _MOST_TOTALS
+        for place, column in enumerate(one.columns):
+            if_missing = one.if_missing if one.presence is not None else 0.0
+            if_missing = float(place == if_missing) if one.levels and if_missing is not None else if_missing
+            lowest, highest = one.range or (None, None)
+            name, reason = model.covariate_names[column], outside_range(one.name)
+            covariates[ids[column]] = Covariate(name, one.kind != "number", if_missing, lowest, highest, reason)
+    terms = [
+        Term(
+            covariate_id=ids[part.column],
+            coefficient=_short(factor * part.coefficient),
+            points=int(part.coefficient) if is_score else None,
+            **part.model_dump(exclude={"column", "coefficient"}),
+        )
+        for part in formula.parts
+    ]
+
+    def risks(sums: np.ndarray) -> list[float]:
+        return list(map(_short, expit(model.correction.apply(mapped_log_odds(formula.risk, sums)))))
+
+    listed, starts = np.array(sorted(totals) if is_score else [], int), sorted(formula.risk.table or ())
+    listed = listed[~is_below_table(formula.risk, listed)]
+    by_total = dict(zip(listed.tolist(), risks(listed), strict=True))
+    return Equation(
+        link, _short(intercept), terms, covariates, by_total, dict(zip(starts, risks(np.array(starts)), strict=True))
+    )
 
 
 def _as_linear(model: Model) -> tuple[Link, Model]:

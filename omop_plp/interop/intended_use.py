@@ -1,9 +1,11 @@
 """Says in words whom a model is for, what it predicts and over what time, from what the model itself holds."""
 
 from omop_plp.models.model import Model
+from omop_plp.models.predictors import Published
 from omop_plp.study.cohort import Cohort, RuleCohort, SubsetCohort, TableCohort
 from omop_plp.study.model_key import DEFAULT_NAME
 from omop_plp.study.problem import CohortProblem, TableProblem
+from omop_plp.study.published import DEVELOPED_ON
 
 GENDERS = {8507: "male", 8532: "female"}
 _ANCHORS = {"cohort_start": "entering the cohort", "cohort_end": "leaving the cohort"}
@@ -67,11 +69,23 @@ def _of_a_table(problem: TableProblem, database: str) -> tuple[str, str, str]:
         window = f"Within {table.risk_days} days."
     else:
         window = "As the table recorded it. The study states no length of time."
-    return f"People like those in the table '{database}'.", f"The column '{table.outcome}' is {event}.", window
+    whom = (
+        "People like those in its publication."
+        if database == DEVELOPED_ON
+        else f"People like those in the table '{database}'."
+    )
+    return whom, f"The column '{table.outcome}' is {event}.", window
 
 
 def _development(model: Model) -> str:
-    development, text = model.development, f"The model '{model.key.learner}' comes from '{model.key.developed_on}'"
+    development, text = (
+        model.development,
+        f"The model '{model.key.learner}' comes from '{model.development.existing_from or model.key.developed_on}'",
+    )
+    if isinstance(model.predictor, Published):
+        text = f"The model '{model.key.learner}' is as published{f' in {development.source}' if development.source else ''}".rstrip(
+            "."
+        )
     if development.training_rows and development.training_events:
         text += f", from about {development.training_rows:,} rows with {development.training_events:,} events"
     text += "."

@@ -4,7 +4,7 @@ from omop_plp._utils.errors import InputError
 from omop_plp._utils.records import Records, Row
 from omop_plp.models.assessment.description import strongest
 from omop_plp.models.model import Model
-from omop_plp.models.predictors import Curved, Hazards, Points
+from omop_plp.models.predictors import Curved, Hazards, MappedScore, Points, Published
 
 COLUMNS = ("term", "covariate_id", "name", "at", "coefficient", "value_if_missing")
 
@@ -12,6 +12,8 @@ COLUMNS = ("term", "covariate_id", "name", "at", "coefficient", "value_if_missin
 def coefficient_rows(model: Model) -> tuple[str, Records]:
     """Return the link, and a row for the intercept and for each term."""
     predictor, columns = model.predictor, model.columns
+    if isinstance(predictor, Published | MappedScore):
+        raise InputError("This model's terms are as you stated them. For a table of them, convert it to a .csv file.")
     listed = [] if isinstance(predictor, Points) else strongest(model)
     if model.standardising or not (isinstance(predictor, Points) or (listed and listed[0]["rank"] == 0)):
         raise InputError(

@@ -5,18 +5,21 @@ import numpy as np
 from omop_plp._utils.jit import kernel
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.model import Model
-from omop_plp.models.predictors import Linear, Predictor, Trees
+from omop_plp.models.predictors import Linear, Predictor, Published, Trees
 from omop_plp.models.predictors.trees import LEAF
 
 
 def main_contributions(model: Model, cells: SparseRows, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's strongest columns, or -1 where it has too few, and their effects on its log-odds.
 
-    An effect is the change from a flag or count of 0, or from a value at the median.
+    An effect is the change from a flag or count of 0, or from a value at the median. For a published model, it
+    is what the term adds to the model's sum.
     """
     predictor, row_of = model.predictor, cells.row_of_cell
     if isinstance(predictor, Linear):
         effects = predictor.coefficients[cells.indices] * cells.stored
+    elif isinstance(predictor, Published):
+        effects = predictor.effects(cells)
     elif not isinstance(predictor, Trees):
         effects = _by_rescoring(predictor, cells, row_of)
     else:

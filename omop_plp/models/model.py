@@ -11,7 +11,7 @@ from omop_plp.data.dataset import Dataset
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import expit
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.predictors import Linear, MappedScore, Predictor
+from omop_plp.models.predictors import Linear, MappedScore, Predictor, Published
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.study.base import Day, Settings
@@ -59,6 +59,9 @@ class Development(BaseModel):
     case_mix: dict[str, float | None] = {}
     cutoffs: dict[str, Annotated[float, Field(ge=0, lt=1)]] | None = None
     updated_on: str | None = None
+    # Of a study's existing model: its own `developed_on`. Its key names the database whose test rows it shared.
+    existing_from: str | None = None
+    source: str = ""  # of a published model
 
 
 class Profile(Settings):
@@ -112,7 +115,7 @@ class Model:
         any correction included. Each row's `coefficient` is multiplied according to its `term`: by 1 for `intercept`,
         x for `value`, max(x - at, 0)^3 for `cube`, and whether x >= at for `at_least`, x < at for `below`, or there
         is an x for `has_value`. An absent x is `value_if_missing`. `attrs["link"]` is `logistic`, or
-        `cumulative_hazard` for a risk of 1 - exp(-exp(sum)).
+        `cumulative_hazard` for a risk of 1 - exp(-exp(sum)). A published model's terms are in its own file.
     estimator : scikit-learn estimator
         For a learner of your own, the fitted copy of it. Only `Results.model` gives such a model.
     development : Development
@@ -250,10 +253,20 @@ class Model:
         score = MappedScore(self.predictor.intercept, self.predictor.coefficients, mapping)
         return replace(self, predictor=score, gives_risks=True)
 
+    def reason_not_to_score(self, data: Dataset, rows: np.ndarray) -> str | None:
+        """Return why a term of a published model cannot be read from these data, or refuses some of these rows."""
+        try:
+            if isinstance(self.predictor, Published):
+                self.uncorrected_log_odds(data, rows)
+        except InputError as error:
+            return str(error)
+        return None
+
     def uncorrected_log_odds(self, data: Dataset, rows: np.ndarray) -> np.ndarray:
         return self.predictor.log_odds(self.cells_in(data, rows))
 
     def cells_in(self, data: Dataset, rows: np.ndarray) -> SparseRows:
+        data = data.serving(self.design.problem)
         columns, design = self.columns_in(data), data.design
         if self.standardising:
             if not data.has_dates:
@@ -265,7 +278,7 @@ class Model:
 
     def columns_in(self, data: Dataset) -> np.ndarray:
         """Return the column of `data.design` for each of the model's, or -1 where nobody there has the covariate."""
-        if reason := data.reason_to_refuse(self.design.problem):
+        if reason := data.reason_to_refuse(self.design.problem) or " ".join(data.term_faults):
             raise InputError(reason)
         found = np.array([data.column_of.get(wanted, -1) for wanted in self.columns.ids.tolist()], np.int64)
         known = found >= 0

@@ -16,7 +16,7 @@ from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Columns, Development, Model, Profile
 from omop_plp.models.predictors import PREDICTORS, Curved, Predictor
 from omop_plp.models.preprocess.standardising import Standardising
-from omop_plp.study.mapping import RiskMapping
+from omop_plp.study.base import Settings
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.problem import TableProblem
 from omop_plp.study.reading import read_stored_study
@@ -115,7 +115,7 @@ def _described(predictor: Predictor, prefix: str, arrays: dict[str, np.ndarray])
     for name, part in vars(predictor).items():
         if isinstance(part, np.ndarray):
             arrays[prefix + name] = part
-        elif isinstance(part, RiskMapping):
+        elif isinstance(part, Settings):
             described[name] = part.model_dump(mode="json")
         elif isinstance(part, tuple):
             described[name] = [_described(one, f"{prefix}{number}.", arrays) for number, one in enumerate(part)]
@@ -129,8 +129,8 @@ def _rebuilt(described: dict[str, Any], prefix: str, archive: zipfile.ZipFile) -
     for part in fields(kind):
         if part.type is np.ndarray:
             parts[part.name] = np.load(io.BytesIO(archive.read(f"{prefix}{part.name}.npy")), allow_pickle=False)
-        elif part.type is RiskMapping:
-            parts[part.name] = RiskMapping(**described[part.name])
+        elif isinstance(part.type, type) and issubclass(part.type, Settings):
+            parts[part.name] = part.type(**described[part.name])
         elif isinstance(members := described[part.name], list):
             parts[part.name] = tuple(_rebuilt(one, f"{prefix}{number}.", archive) for number, one in enumerate(members))
         else:

@@ -20,7 +20,7 @@ from omop_plp.omop.cohorts.entries import NoEntries, outcome_days, select_entrie
 from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.covariates.assembly import side_by_side
 from omop_plp.omop.covariates.blocks import Block
-from omop_plp.omop.covariates.custom import CohortCovariate, Custom
+from omop_plp.omop.covariates.custom import Custom
 from omop_plp.omop.covariates.settings import Covariates
 from omop_plp.omop.covariates.source import Source
 from omop_plp.omop.database.base import Database, QueryFailed
@@ -67,7 +67,7 @@ def capture_of(db: Database, problem: CohortProblem, entries: TargetEntries) -> 
 
 
 def covariate_block(chosen: Covariates, source: Source) -> Block:
-    needs_end = isinstance(chosen, CohortCovariate) and chosen.window[0] is not None
+    needs_end = bool(getattr(chosen, "cohort", None) and chosen.window and chosen.window[0] is not None)
     # Not the label, whose window would put digits in a cause.
     purpose = f"the covariate '{chosen.called}'" if isinstance(chosen, Custom) else "the covariates"
     with counting_broken_rows(source.db, purpose, needs_end):
@@ -149,7 +149,7 @@ def _datasets_of_a_target(
                 with reading(f"the covariates '{chosen.label}'"):
                     built.append((chosen, covariate_block(chosen, source)))
             blocks[chosen.label] = found[0] if found else built[-1][1]
-        if empty := [label for label, block in blocks.items() if not len(block.ids)]:
+        if empty := [label for label, block in blocks.items() if not (len(block.ids) or block.fault)]:
             db.note(f"No entry has any of these covariates: {'; '.join(empty)}. Check that their tables are filled.")
         by_set[problem.covariate_set] = CohortDataset(
             cells=side_by_side([block.cells for block in blocks.values()], threads),
@@ -161,6 +161,7 @@ def _datasets_of_a_target(
             origins=np.repeat(np.arange(len(blocks)), [len(block.ids) for block in blocks.values()]),
             outcomes=outcomes,
             entry_attrition=attrition,
+            term_faults=[block.fault for block in blocks.values() if block.fault],
             notes=db.notes,
             broken_rows=db.broken_rows,
             **populations[population_key(problem)],

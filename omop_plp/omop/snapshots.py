@@ -35,6 +35,8 @@ def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
         groups = by_target(problems)
         targets = [target_rows(db, group, study.seed) for group in groups]
         original = read_datasets(db, problems, study.seed, threads, targets)
+        for fault in (fault for data in original.values() for fault in data.term_faults):
+            raise InputError(fault)
         # Without a sample, those who fall out early come too, so that the attrition is the same.
         wanted = [
             original[first.key].entries.subject_id

@@ -56,7 +56,7 @@ _COLUMNS: dict[str, dict[str, Any]] = {
     | _of(str, "file", "fit", "sampling", "settings")
     | _of("Int64", "covariates", "training_rows", "training_events", "rarest_covariate", "fewest_people")
     | _of(float, "correction_intercept", "correction_slope", "seconds")
-    | {"note": str, "rounded": "boolean"},
+    | {"note": str, "rounded": "boolean", "existing_from": str, "source": str},
     "importance": MODEL
     | _of(int, "rank", "covariate_id")
     | _of(str, "name", "measure")

@@ -7,7 +7,7 @@ from typing import Any
 
 from omop_plp.study.base import Component, as_list
 from omop_plp.study.document import Document, Place, Received
-from omop_plp.study.external import ExternalModel
+from omop_plp.study.external import ExistingModel, ExternalModel
 from omop_plp.study.model_key import ProblemKey
 from omop_plp.study.study import OWN_SETTINGS, STEPS, Approach
 
@@ -34,7 +34,23 @@ class ApproachReader:
                 own[key] = developing
             if validated:
                 external[key] = validated
-        return {"own_approaches": own, "external_models": external}
+        learners = {one.label for approach in (self.usual, *filter(None, approaches)) for one in approach.learners}
+        return {"own_approaches": own, "external_models": external, "existing_models": self._existing(learners)}
+
+    def _existing(self, learners: set[str]) -> list[ExistingModel]:
+        given, found = self.document.content.get("existing_models", {}), []
+        if not isinstance(given, dict) or (given and isinstance(self.document.content, Received)):
+            raise self.document.fault(("existing_models",), "expected lines of the form 'name: FILE_OR_FOLDER'.")
+        for name, entry in given.items():
+            place = ("existing_models", name)
+            if name in learners:
+                raise self.document.fault(place, "a learner has this name too. Give the model another.")
+            settings = entry if isinstance(entry, dict) else {"model": entry}
+            one = self.document.parse(ExistingModel, settings | {"called": name}, place)
+            if not (path := (self.document.folder / one.model).absolute()).exists():
+                raise self.document.fault(place, f"there is no file or folder {path}. A path is relative to the study.")
+            found.append(one.model_copy(update={"model": path}))
+        return found
 
     def _approach(self, item: dict[str, Any], place: Place) -> Approach | None:
         given = {key: item[key] for key in (*STEPS, *OWN_SETTINGS) if key in item}

@@ -15,6 +15,7 @@ from omop_plp.study.model_key import ProblemKey
 _MOST_REASONS = 30
 
 Update = Literal["intercept", "slope"]
+_Names = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
 
 class ExternalModel(Settings):
@@ -28,6 +29,19 @@ class ExternalModel(Settings):
     @property
     def label(self) -> str:
         return self.called or self.model.name
+
+
+class ExistingModel(Settings):
+    """A model that is scored on the same rows as the study's own."""
+
+    called: Text = Field(description="Its `learner` in the results.")
+    model: Path = Field(description="A published model's file, one of ours, or a folder from R.")
+    pick: str | None = Field(None, description="The model's file name, in a package or a results folder.")
+    target: _Names = ()
+    outcome: _Names = ()
+    population: _Names = ()
+    mapping: RiskMapping | None = None
+    allow_sql: Text | None = None
 
 
 class SkippedDesign(NamedTuple):

@@ -43,6 +43,10 @@ class ModelKey(NamedTuple):
     def __str__(self) -> str:
         return described(self._asdict())
 
+    def without_steps(self) -> "ModelKey":
+        """Return the key with no sampler, selector or remedy, as an existing model has it."""
+        return self._replace(sampler="none", selector="none", remedy="none")
+
     def file_name(self, varying: Collection[str], updated_on: str | None = None) -> str:
         """Return a readable name that is distinct even where keys differ only in case or punctuation.
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, InstanceOf, JsonValue, field_serializer, model_validator
 
@@ -22,6 +22,21 @@ class Problem(Settings):
     population: Text = DEFAULT_NAME
     covariate_set: Text = DEFAULT_NAME
     survival: Survival | None = None
+    # Problems with the covariates of existing models, by `covariates_digest`. They are extracted apart from its own.
+    existing: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+
+    @property
+    def covariates_digest(self) -> str:
+        return digest(self.definitions()["covariate_set"], getattr(self, "predictors", None))
+
+    def of_existing(self) -> dict[str, Self]:
+        """Return the problem with each existing model's covariates in place of its own."""
+        return {
+            name: self.with_covariates_of(other).model_copy(
+                update={"covariate_set": f"existing {name[:8]}", "existing": {}}
+            )
+            for name, other in self.existing.items()
+        }
 
     @property
     def key(self) -> ProblemKey:
@@ -158,6 +173,11 @@ def distinct_keys(problems: Sequence[Problem]) -> list[ProblemKey]:
         )
         for problem, own in zip(problems, meanings, strict=True)
     ]
+
+
+def with_those_of_existing(problems: Sequence[Problem]) -> list[Problem]:
+    """Return the problems, and then those by which their existing models' covariates are extracted."""
+    return [*problems, *{one.key: one for problem in problems for one in problem.of_existing().values()}.values()]
 
 
 def merged(problems: Iterable[Problem]) -> list[Problem]:

@@ -54,7 +54,7 @@ class StudyReader:
 
     def study(self) -> Study:
         content = self.document.content
-        for key in content.keys() - (known := {*Method.model_fields, "name", *STEPS, *_OF_PROBLEMS}):
+        for key in content.keys() - (known := {*Method.model_fields, "name", "existing_models", *STEPS, *_OF_PROBLEMS}):
             raise self.document.fault((key,), f"unknown key. {suggest(key, known)}")
         problems, items_of = dict[ProblemKey, Problem](), dict[ProblemKey, list[int]]()
         for index, problem in self._table_problems() if "table" in content else self._cohort_problems():
@@ -64,7 +64,9 @@ class StudyReader:
         self._require_shared_rows(problems.values())
         steps = {key: self._steps(key, (key,), content.get(key, self._default(key))) for key in STEPS}
         others = {key: value for key, value in content.items() if key not in _OF_PROBLEMS}
-        usual = self.document.parse(Approach, {key: others[key] for key in others if key != "name"} | steps)
+        usual = self.document.parse(
+            Approach, {key: others[key] for key in others if key not in ("name", "existing_models")} | steps
+        )
         own = ApproachReader(self.document, usual, self._steps).fields(items_of)
         return self.document.parse(Study, others | steps | own | {"problems": list(problems.values())})
 

@@ -24,6 +24,7 @@ def json_schema(registries: Mapping[str, Registry]) -> dict[str, JsonValue]:
         "population": PopulationRules,
         "populations": dict[str, PopulationRules | None],
         "covariate_sets": dict[str, Any],
+        "existing_models": dict[str, str | dict[str, Any]],
         "survival": dict[str, Any] | bool | None,
     }
     fields: dict[str, Any] = {key: (kind, None) for key, kind in kinds.items()}

@@ -53,7 +53,7 @@ _GAINED_COLUMNS: dict[int, dict[str, dict[str, Any]]] = {
         "pooled": {"note": ""},
         "skipped": {"cause": lambda table: table.reason.map(_cause_of)},
         "populations": {"leaving": "", "event_rate_censored": _NAN, "event_rate_no_event": _NAN},
-        "models": {"note": "", "rounded": False},
+        "models": {"note": "", "rounded": False, "existing_from": "", "source": ""},
         "importance": {"value_if_missing": _NAN},
     },
 }

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field, InstanceOf, JsonValue, model_validator
 
 from omop_plp.study.base import Component, StoredComponent, Text
-from omop_plp.study.external import ExternalModel, Origin
+from omop_plp.study.external import ExistingModel, ExternalModel, Origin
 from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
 from omop_plp.study.problem import CohortProblem, Problem, TableProblem
 from omop_plp.study.settings import Method
@@ -83,6 +83,8 @@ class Study(Approach):
     own_approaches: dict[InstanceOf[ProblemKey], tuple[InstanceOf[Approach], ...]] = Field(default_factory=dict)
     external_models: dict[InstanceOf[ProblemKey], tuple[InstanceOf[ExternalModel], ...]] = Field(default_factory=dict)
     origin: InstanceOf[Origin] | None = None
+    # They are files at this site, so a resolved study leaves them out. Results and packages hold the models themselves.
+    existing_models: tuple[InstanceOf[ExistingModel], ...] = ()
 
     @model_validator(mode="after")
     def _has_the_dates_that_it_needs(self) -> Self:

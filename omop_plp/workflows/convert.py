@@ -1,12 +1,15 @@
 """Writes a model in another tool's form."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.files import PathLike, replacing, require_ending, starts_with
 from omop_plp._utils.rounding import checked_minimum
+from omop_plp.models.predictors import Published
 from omop_plp.omop.database.site import Location, Site, locate
 from omop_plp.results.sharing.package import reason_to_withhold
+from omop_plp.study.published import is_unstated
 from omop_plp.workflows import receiving
 from omop_plp.workflows.load_model import ModelLike, as_model
 from omop_plp.workflows.load_study import StudyLike
@@ -64,13 +67,21 @@ def convert(
         raise InputError(f"This model is withheld: {reason}. If your site approves, give a lower --min-cell-count.")
     for_people = {".html": (page.calculator_page, page.OPENING), ".csv": (equation.equation_csv, equation.OPENING)}
     if path.suffix.lower() in for_people:
-        if study is not None:
+        if is_unstated(loaded.design.problem):
+            (problem,) = receiving.study_for(loaded, study, allow_sql).problems
+            design = loaded.design.model_copy(update={"problem": problem})
+            loaded = replace(loaded, key=loaded.key._replace(**problem.key._asdict()), design=design)
+        elif study is not None:
             raise InputError("A calculator or an equation is for the model's own cohorts. Leave out the study.")
         write, opening = for_people[path.suffix.lower()]
         content = write(loaded)
         with replacing(path, starts_with(opening)) as partial:
             partial.write_bytes(content)
         return path
+    if isinstance(loaded.predictor, Published):
+        raise InputError(
+            "A published model cannot be converted to SQL or for R. Give FILE.html or FILE.csv, or use 'predict'."
+        )
     if not loaded.study.cohort_problems or loaded.standardising:
         raise InputError(
             "A model of a plain table, or one that standardises, cannot be converted to SQL or for R. Use 'predict'."

@@ -45,6 +45,8 @@ def _difference(problem: Problem, seed: int, extraction: Extraction) -> str | No
         return f"it was extracted without the outcome '{problem.outcome}'"
     if part := differing_part(problem, extracted):
         return f"it was extracted with another {part.replace('_', ' ')}"
+    if problem.existing.keys() - extracted.existing.keys():
+        return "it was extracted without the covariates of an existing model"
     if isinstance(problem, TableProblem) and problem.table != getattr(extracted, "table", None):
         return "it was extracted with other predictors"
     if isinstance(problem, CohortProblem):

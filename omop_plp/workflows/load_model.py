@@ -16,7 +16,7 @@ def load_model(path: PathLike, name: str | None = None, *, mapping: PointsMappin
     Parameters
     ----------
     path : path
-        A model's file, a results folder, a package, or a PatientLevelPrediction model folder.
+        A model's file, a published model's YAML file, a results folder, a package, or a folder from R.
     name : str, optional
         The file name of the model, if `path` holds several.
     mapping : (float, float), dict or path, optional

@@ -18,7 +18,7 @@ from omop_plp.models.training.remedies import REGISTRY as REMEDIES
 from omop_plp.omop.cohorts.build import check_definition
 from omop_plp.omop.covariates.registry import REGISTRY as COVARIATES
 from omop_plp.results.sharing.consent import require_consent
-from omop_plp.results.sharing.package import open_package
+from omop_plp.results.sharing.package import existing_models_in, open_package
 from omop_plp.study.document import Document, Received
 from omop_plp.study.reading import StudyReader
 from omop_plp.study.schema import json_schema
@@ -76,16 +76,18 @@ def load_study(
     if models or mappings:
         raise InputError("A folder of models and mappings are for an OHDSI specification, and this study is not one.")
     if isinstance(study, str | os.PathLike) and Path(study).suffix.lower() == ".zip":
-        study, source = open_package(Path(study)).study(), str(study)
+        package = open_package(Path(study))
+        ready = load_study(package.study(), allow_sql, str(study))
+        return ready.model_copy(update={"existing_models": existing_models_in(package, allow_sql)})
     if isinstance(study, Study):
         if study.is_stored:
             study = read_received(Received(study.resolved()), source)
             require_consent(study, allow_sql, source)
         return study
     if isinstance(study, Mapping):
-        return _read(Document(dict(study), "The study"))
+        return read_document(Document(dict(study), "The study"))
     path, shipped = Path(study), bundled.STUDIES / f"{study}.yaml"
-    return _read(Document.read(shipped if not path.is_file() and shipped.is_file() else path))
+    return read_document(Document.read(shipped if not path.is_file() and shipped.is_file() else path))
 
 
 def read_specification(
@@ -101,10 +103,10 @@ def read_specification(
 
 def read_received(study: Received, source: str) -> Study:
     """Return a study that came from elsewhere. Reading runs no SQL, so it needs no consent."""
-    return _read(Document(study, source))
+    return read_document(Document(study, source))
 
 
-def _read(document: Document) -> Study:
+def read_document(document: Document) -> Study:
     return StudyReader(document, REGISTRIES, check_definition).study()
 
 

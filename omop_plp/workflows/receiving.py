@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from omop_plp._utils.errors import InputError
+from omop_plp.interop.published.reading import is_yaml, read_published_model
 from omop_plp.interop.r_reading import is_r_model, read_r_model, refuse_old_form
 from omop_plp.models.model import Model
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
@@ -16,10 +17,12 @@ from omop_plp.results.sharing.package import open_package
 from omop_plp.study.cohort import TableCohort
 from omop_plp.study.model_key import varying_parts
 from omop_plp.study.problem import CohortProblem, Problem, distinct_keys, merged
+from omop_plp.study.published import is_unstated
 from omop_plp.study.study import Design, Study
-from omop_plp.workflows.load_study import StudyLike, load_study, read_received
+from omop_plp.workflows.load_study import StudyLike, load_study, read_document, read_received
 from omop_plp.workflows.mappings import PointsMapping, mapping_for
 
+STATE_THE_PROBLEM = "State its target and outcome, or its table, in its file, or give a study with --study."
 _MOST_LISTED = 20
 _STAND_IN = TableCohort(table="cohort", id=0)
 
@@ -52,6 +55,9 @@ def receive(path: Path, mapping: PointsMapping | None = None) -> ModelSource:
         is_mapped = stated is not None and not model.gives_risks
         read = partial(model_to_bytes, model.with_mapping(stated) if stated and is_mapped else model)
         return ModelSource(str(path), None, {path.name: read}, is_mapped)
+    if is_yaml(path):
+        model = read_published_model(path, read_document)
+        return ModelSource(str(path), None, {path.name: partial(model_to_bytes, model)})
     refuse_old_form(path)
     if path.is_dir():
         results = Results(path) if (path / "run.json").exists() else None
@@ -116,6 +122,8 @@ def _own_problem(theirs: Problem, own: Study, parts: Sequence[str], source: str)
 def runnable(study: Study, problems: Sequence[Problem], own: Study | None, allow_sql: str | None, source: str) -> Study:
     """Return a study of these problems that is ready to be extracted, once the site has agreed to any SQL in it."""
     if own is None:
+        if any(is_unstated(one) and getattr(one, "outcome_column", "") != "unread" for one in problems):
+            raise InputError(f"{source} does not say whom it is for or what it predicts. {STATE_THE_PROBLEM}")
         return load_study(study.of_problems(merged(problems)), allow_sql, source)
     if not own.cohort_problems:
         return own.of_problems(merged(problems))
@@ -140,7 +148,8 @@ def scoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) ->
     """
     theirs = model.design.problem
     if not isinstance(theirs, CohortProblem):
-        study = study_for(model, own, allow_sql)
+        unread = model.design.model_copy(update={"problem": theirs.model_copy(update={"outcome_column": "unread"})})
+        study = study_for(replace(model, design=unread), own, allow_sql)
         return study.of_problems([study.problems[0].model_copy(update={"outcome_column": "unread"})])
     # What is not read needs no consent.
     read = theirs.outcome_cohort if theirs.rules.exclude_prior_outcome else _STAND_IN

@@ -14,6 +14,7 @@ from omop_plp.omop.database.site import Location
 from omop_plp.results.folder import Results
 from omop_plp.workflows.arguments import checked_jobs, named_sites
 from omop_plp.workflows.designs import work_of
+from omop_plp.workflows.existing import with_existing
 from omop_plp.workflows.extracted import with_datasets_as_sites
 from omop_plp.workflows.load_study import StudyLike, load_study
 from omop_plp.workflows.runner.run import run_study
@@ -78,8 +79,9 @@ def run(
         for topic, text in work.origin.account():
             log.log(logging.WARNING if topic == "skipped" else logging.INFO, f"{topic[0].upper()}{topic[1:]}: {text}")
         if work.development:
+            developed, existing = with_existing(work.development)
             results = run_study(
-                work.development, sites, Path(out), cores, report, scheduler, narrator, keep_predictions
+                developed, sites, Path(out), cores, report, scheduler, narrator, keep_predictions, existing
             )
         if work.validation:
             models = [

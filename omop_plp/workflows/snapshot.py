@@ -6,6 +6,8 @@ from omop_plp._utils.cores import available_cores
 from omop_plp._utils.files import PathLike
 from omop_plp._utils.progress import narrating
 from omop_plp.omop.database.site import Location, locate
+from omop_plp.study.problem import with_those_of_existing
+from omop_plp.workflows.existing import with_existing
 from omop_plp.workflows.load_study import StudyLike, load_study
 
 
@@ -37,5 +39,8 @@ def snapshot(study: StudyLike, database: Location, to: PathLike, *, quiet: bool 
     from omop_plp.omop.snapshots import write_snapshot
 
     with narrating(quiet):
-        write_snapshot(load_study(study), locate(database), Path(to), available_cores())
+        loaded = with_existing(load_study(study))[0]
+        write_snapshot(
+            loaded.of_problems(with_those_of_existing(loaded.problems)), locate(database), Path(to), available_cores()
+        )
     return Path(to)

@@ -16,9 +16,10 @@ from omop_plp.study.cohort import TableCohort
 from omop_plp.study.comparison import differing_part, first_difference
 from omop_plp.study.external import Update
 from omop_plp.study.problem import CohortProblem, Problem
-from omop_plp.study.study import Study
+from omop_plp.study.study import Design, Study
 from omop_plp.workflows import receiving
 from omop_plp.workflows.arguments import checked_jobs, named_sites
+from omop_plp.workflows.existing import covariates_for, reading_also
 from omop_plp.workflows.load_study import StudyLike, load_study
 from omop_plp.workflows.mappings import PointsMapping
 from omop_plp.workflows.runner.known_rows import RowIndex
@@ -49,7 +50,7 @@ def validate(
     Parameters
     ----------
     models : path or list of path
-        Packages, models' files, results folders or PatientLevelPrediction model folders.
+        Packages, models' files, published models' YAML files, results folders or folders from R.
     databases : dict
         The location of each database, by the name that the results give it. `extract` lists the kinds of location.
     out : path
@@ -100,7 +101,8 @@ def validate(
         raise InputError("There is no model to validate. To develop models from a package's study, give it to 'run'.")
     received = Cores(cores).map(lambda reader: ReceivedModel.of(*reader), readers)
     own, names = None if study is None else load_study(study, allow_sql), [name for name, *_ in readers]
-    problems = receiving.problems_for([one.design for one in received], own, names)
+    studies = [one.study for one in sources for _ in one.models]
+    problems = receiving.problems_for(_evaluated_designs(received, studies), own, names)
     received = [
         replace(one, problem=problem.key, updates=(update,) if update else ())
         for one, problem in zip(received, problems, strict=True)
@@ -110,12 +112,40 @@ def validate(
     whole = _whole_study([one.study for one in sources if one.study], problems) if own is None else None
     stored = whole or received[0].design.as_study()
     loaded = receiving.runnable(stored, [*(whole.problems if whole else ()), *problems], own, allow_sql, names[0])
+    loaded = reading_also(
+        loaded,
+        [
+            (problem, covariates_for(one.design, problem, loaded, allow_sql, name))
+            for one, problem, name in zip(received, problems, names, strict=True)
+            if one.row["existing_from"]
+        ],
+    )
     with narrating(quiet) as narrator:
         if own is None and (stored_cohorts := _stored_cohorts(problems)):
             log.info(f"The models read {stored_cohorts}. If those are not their cohorts here, give yours with --study.")
         return validate_models(
             loaded, bool(whole), received, sites, Path(out), cores, report, narrator, keep_predictions
         )
+
+
+def _evaluated_designs(received: Sequence[ReceivedModel], studies: Sequence[Study | None]) -> list[Design]:
+    """Return each model's design. An existing model that came with a study is evaluated under that study's problem."""
+    given = list(zip(received, studies, strict=True))
+    hosts = {
+        (id(study), one.key): one
+        for study in {id(one): one for one in studies}.values()
+        if study
+        for one in study.problems
+    }
+    hosts |= {
+        (id(study), one.problem): one.design.problem for one, study in given if study and not one.row["existing_from"]
+    }
+    return [
+        one.design.model_copy(update={"problem": hosts.get((id(study), one.problem), one.design.problem)})
+        if one.row["existing_from"]
+        else one.design
+        for one, study in given
+    ]
 
 
 def _stored_cohorts(problems: Sequence[Problem]) -> str:

@@ -13,11 +13,10 @@ import numpy as np
 import pandas as pd
 
 from omop_plp._utils.errors import InputError, suggest
-from omop_plp._utils.hashing import digest
 from omop_plp._utils.names import key_of
 from omop_plp.data.entries import TargetEntries
 from omop_plp.data.sparse import SparseRows
-from omop_plp.data.tabular.dataset import TableDataset, matches
+from omop_plp.data.tabular.dataset import TableDataset, covariate_id_of, matches
 from omop_plp.data.tabular.giveaways import giveaways
 from omop_plp.data.tabular.outcome import population_of, status_and_time
 from omop_plp.data.tabular.repeats import Values, identifiers, names_a_person, same_people
@@ -221,12 +220,12 @@ def _kinds(columns: Mapping[str, Column], rules: TableColumns, source: str, faul
 def _read(key: str, kind: str, column: Column, mark: DecimalMark) -> _Predictor:
     if kind == NUMBERS:
         numbers = column.numbers(mark, ". If the column holds codes, list it under 'categorical'")
-        return _Predictor(key, kind, numbers, [column.name], [_covariate_id(key)])
+        return _Predictor(key, kind, numbers, [column.name], [covariate_id_of(key)])
     codes, texts = column.distinct
     levels, place = np.unique(np.array([*texts, ""], object), return_inverse=True)
     missing = "is missing or none" if "none" in column.spellings[1] else "is missing"
     names = [f"{column.name} = {level[:100]}" if level else f"{column.name} {missing}" for level in levels]
-    return _Predictor(key, kind, place[codes], names, [_covariate_id(key, level) for level in levels], list(levels))
+    return _Predictor(key, kind, place[codes], names, [covariate_id_of(key, level) for level in levels], list(levels))
 
 
 def _none_flag(predictor: _Predictor, column: Column) -> Iterator[_Predictor]:
@@ -238,7 +237,7 @@ def _none_flag(predictor: _Predictor, column: Column) -> Iterator[_Predictor]:
         codes, texts = column.spellings
         values = np.array([*(1 if text == "none" else np.nan for text in texts), np.nan])[codes]
         yield _Predictor(
-            predictor.key, _FLAG, values, [f"{column.name} = none"], [_covariate_id(predictor.key, "none")]
+            predictor.key, _FLAG, values, [f"{column.name} = none"], [covariate_id_of(predictor.key, "none")]
         )
 
 
@@ -249,11 +248,6 @@ def _identifiers(
     columns = [Values(one.key, one.values, one.levels) for one in predictors]
     suspects = [one for one in columns if not matches(one.key, rules.categorical)]
     return list(identifiers(suspects, [*(Values("", status, ()) for status in fates[:1]), *columns], persons))
-
-
-def _covariate_id(*names: str) -> int:
-    """The same in every table, and exact as a float."""
-    return int(digest(names)[:13], 16)
 
 
 def _cells(predictors: list[_Predictor], height: int) -> SparseRows:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.hashing import digest
 from omop_plp._utils.names import key_of
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.population import Population
@@ -96,3 +97,8 @@ class TableDataset(Dataset):
 def matches(key: str, patterns: tuple[str, ...]) -> bool:
     """Only * and ? are special: column names often hold brackets."""
     return any(fnmatchcase(key, key_of(pattern).replace("[", "[[]")) for pattern in patterns)
+
+
+def covariate_id_of(*names: str) -> int:
+    """Return the id of a column's key, or of a key and a level. It is the same in every table, and exact as a float."""
+    return int(digest(names)[:13], 16)

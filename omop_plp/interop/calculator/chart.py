@@ -71,8 +71,20 @@ def _coefficients(terms: list[Term], covariate: Covariate) -> list[tuple[str, st
         coefficient = number(term.coefficient, "+", COEFFICIENT_DIGITS)
         if covariate.is_flag or term.kind == "has_value":
             return "yes" if covariate.is_flag else "has a value", coefficient
+        limits = [
+            f"{word} {number(one)}"
+            for word, one in (("at least", term.floor), ("at most", term.ceiling))
+            if one is not None
+        ]
+        always = f"value taken as {' and '.join(limits)}" if limits else "always"
         if term.at is None:
-            return "always", f"{coefficient} \N{MULTIPLICATION SIGN} value"
+            return always, f"{coefficient} \N{MULTIPLICATION SIGN} value"
+        if term.kind in ("at_least", "below"):
+            return f"under {number(term.at)}" if term.kind == "below" else f"{number(term.at)} or more", coefficient
+        if term.kind in ("log", "power"):
+            shifted = f"(value {number(-term.at, '+')})" if term.at else "(value)"
+            function = f"ln{shifted}" if term.power is None else f"{shifted}^{number(term.power)}"
+            return always, f"{coefficient} \N{MULTIPLICATION SIGN} {function}"
         return f"above {number(term.at)}", f"{coefficient} \N{MULTIPLICATION SIGN} (value {number(-term.at, '+')})³"
 
     return list(map(line, terms))
@@ -81,9 +93,9 @@ def _coefficients(terms: list[Term], covariate: Covariate) -> list[tuple[str, st
 def _note(covariate: Covariate) -> str:
     if covariate.is_flag:
         return ""
-    if (covariate.lowest, covariate.highest) == (0, 1):
-        return f"Yes is 1 and no is 0. If not known, take {number(covariate.value_if_missing)}."
     note = "It must be known." if covariate.is_required else f"If not known, take {number(covariate.value_if_missing)}."
+    if (covariate.lowest, covariate.highest) == (0, 1):
+        return f"Yes is 1 and no is 0. {note}"
     if covariate.lowest is None or covariate.highest is None:
         return note
     return f"{note} Not for values outside {number(covariate.lowest)} to {number(covariate.highest)}."

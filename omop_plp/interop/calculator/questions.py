@@ -14,7 +14,9 @@ from omop_plp.interop.equation import Covariate, Equation
 from omop_plp.interop.intended_use import GENDERS
 from omop_plp.models.drift.applicability import FAR_OUTSIDE, HUMAN_AGES, UNSEEN, Applicability
 from omop_plp.models.model import Model
+from omop_plp.models.predictors import Published
 from omop_plp.omop.covariates.settings import CovariateSet
+from omop_plp.study.formula import Input
 from omop_plp.study.problem import CohortProblem
 
 _YEARS_IN_AN_AGE_GROUP = 5
@@ -43,6 +45,8 @@ class Question:
 
 def questions_of(model: Model, equation: Equation) -> list[Question]:
     """Return the questions in the order of the model's columns, with age and gender first."""
+    if isinstance(model.predictor, Published):
+        return [_of_input(one, model, equation) for one in model.predictor.formula.inputs]
     applicability, is_omop = Applicability(model), isinstance(model.design.problem, CohortProblem)
     owners = _families(model) if is_omop else _columns(model, equation)
     groups = grouped(equation.covariates, lambda one: owners.get(one, one))
@@ -160,3 +164,21 @@ def _flag_option(covariate_id: int, name: str) -> Option:
 def _level(name: str) -> str:
     """Return 'Asian' for 'race = Asian', and '3' for 'index month: 3'."""
     return name.split(" = " if " = " in name else ": ", 1)[-1]
+
+
+def _of_input(stated: Input, model: Model, equation: Equation) -> Question:
+    """Return the question for something that a published model reads."""
+    ids = model.covariate_ids[list(stated.columns)].tolist()
+    if stated.kind == "flag":
+        return Question("flag", stated.name, [str(ids[0])])
+    if stated.kind == "number":
+        covariate = equation.covariates[ids[0]]
+        return Question(
+            "number", stated.name, [str(ids[0])], if_blank=covariate.value_if_missing, limits=_limits(covariate)
+        )
+    options = [
+        Option(level, {str(one): float(one == own) for one in ids})
+        for level, own in zip(stated.levels, ids, strict=True)
+    ]
+    unknown = [] if stated.if_missing is None else [Option("Not known", options[int(stated.if_missing)].values)]
+    return Question("choice", stated.name, options=[*options, *unknown])

@@ -28,18 +28,29 @@ class ComparedModel(NamedTuple):
     scores: bytes  # of the tested rows, as float32
     tuning_score: float
     selected: list[list[int]]  # by fold
+    is_existing: bool = False
 
 
 def pair_table(models: list[ComparedModel], assessment: Assessment, tested: np.ndarray) -> Records:
-    """Return paired tests between models that differ only in their covariate set, their learner or their sampler."""
+    """Return paired tests between models that differ only in their covariate set, their learner or their sampler.
+
+    An existing model is set against every learner, whatever its sampler.
+    """
     predictions = {one.key: assessment.predictions(tested, np.frombuffer(one.scores, "<f4")) for one in models}
-    table = []
+    table, existing = [], [one.key for one in models if one.is_existing]
     for part in COMPARED:
-        for others, keys in _differing_in(part, predictions).items():
+        for others, keys in _differing_in(part, (one.key for one in models if not one.is_existing)).items():
+            if part == "learner":
+                keys = [*(key for key in existing if key.problem == others.problem), *keys]
             try:
                 found = paired_tests({getattr(key, part): predictions[key] for key in keys}) if len(keys) > 1 else []
             except NotEstimable:
                 return []
+            if others != others.without_steps():
+                # Two existing models have no sampler, so their pair is listed only without one.
+                found = [
+                    row for row in found if part != "learner" or row["sampler"] not in {key.learner for key in existing}
+                ]
             table += [row | others._asdict() | {part: row["sampler"], "differs_in": part} for row in found]
     return table
 

@@ -14,7 +14,7 @@ from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.penalised import Ridge
 from omop_plp.models.model import Columns, Development, Model
-from omop_plp.models.predictors import Curved, Hazards, Linear, MappedScore
+from omop_plp.models.predictors import Curved, Hazards, Linear, MappedScore, Published
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.models.rounding.steps import coarse_lower_bound, has_few_levels, on_grid, without_float_error
 from omop_plp.models.rounding.trained import rounded_model
@@ -138,6 +138,7 @@ def model_row(model: Model) -> Row:
 def _parameters(model: Model) -> list[object]:
     predictor = model.predictor
     mapping = [predictor.mapping.model_dump_json()] if isinstance(predictor, MappedScore) else []
+    mapping += [predictor.formula.model_dump_json()] if isinstance(predictor, Published) else []
     return [predictor.importance.round(9).tolist(), model.covariate_ids.tolist(), model.correction, *mapping]
 
 

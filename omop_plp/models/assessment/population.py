@@ -1,6 +1,6 @@
 """What is said of one outcome's population in one database, and of a model's predictions there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -96,6 +96,8 @@ class Assessment:
         """Return how this population differs from the model's development data."""
         if not len(scores):
             return {}
+        if (own := self.data.serving(model.design.problem)) is not self.data:
+            return replace(self, data=own).differences(model, scores)
         developed = model.development.case_mix
         table: Records = [
             {

@@ -16,7 +16,7 @@ from omop_plp.models.calibration.updating import update
 from omop_plp.models.drift.profile import profile_of
 from omop_plp.models.model import Model
 from omop_plp.models.rounding.steps import coarse_lower_bound
-from omop_plp.models.unseen.marks import NEW
+from omop_plp.models.unseen.marks import FITTED, NEW
 from omop_plp.models.unseen.recognition import Recognition, part_of
 from omop_plp.study.external import Update
 from omop_plp.study.skipping import Skip, too_few_external_events
@@ -54,6 +54,18 @@ def validate_model(model: Model, assessment: Assessment, seen: Recognition, how:
     return Validated(result._replace(updated=model_row(updated)), held_out, updated)
 
 
+def score_existing(model: Model, assessment: Assessment, seen: Recognition, is_tested: np.ndarray) -> Validated:
+    """Evaluate an existing model on all the test rows of a study's own models, or else on none."""
+    if not is_tested.any():
+        return Validated(ValidationResult({}, [], Skip("no_test_rows", "the study has no test rows to score it on")))
+    if (seen.roles[assessment.population.rows[is_tested]] == FITTED).any():
+        reason = f"it was fitted on some of the test rows: {seen.evidence}"
+        return Validated(ValidationResult({}, [], Skip("trained_here", reason)))
+    scores = assessment.scores(model, is_tested)
+    held_out = HeldOut(is_tested, model.correction.apply(scores)[None])
+    return Validated(ValidationResult(assessment.evaluate(model, is_tested, scores), []), held_out)
+
+
 def _updated(model: Model, assessment: Assessment, scores: np.ndarray, how: Update) -> tuple[Model, Records]:
     if how == "intercept" and not model.gives_risks:
         raise NotEstimable("points need a slope too")
@@ -77,4 +89,6 @@ def _updated(model: Model, assessment: Assessment, scores: np.ndarray, how: Upda
         ),
         gives_risks=True,
     )
-    return replace(updated, profile=profile_of(updated, assessment.data, population.rows, predictions, True)), table
+    return replace(
+        updated, profile=profile_of(updated, assessment.data.serving(problem), population.rows, predictions, True)
+    ), table

@@ -85,7 +85,7 @@ class Applicability:
         np.minimum.at(first, np.searchsorted(cells.starts, outside, "right") - 1, cells.indices[outside])
         for column in np.unique(first[first < cells.width]).tolist():
             reasons[first == column] = self.reason_for(column)
-        return reasons
+        return np.where(reasons.astype(bool), reasons, self.model.predictor.refusals(cells))
 
     def shifted_inputs(self, cells: SparseRows, persons: int) -> list[str]:
         """Return the names of the inputs whose distribution is not the profile's, the most influential first."""

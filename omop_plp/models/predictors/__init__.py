@@ -7,6 +7,7 @@ from omop_plp.models.predictors.linear import Linear, SecondOrder
 from omop_plp.models.predictors.mapped import MappedScore
 from omop_plp.models.predictors.network import Network
 from omop_plp.models.predictors.points import Points
+from omop_plp.models.predictors.published import Published
 from omop_plp.models.predictors.splines import Curved
 from omop_plp.models.predictors.stack import Stack
 from omop_plp.models.predictors.trees import Forest, Trees
@@ -26,5 +27,6 @@ PREDICTORS: dict[str, type[Predictor]] = {
         Points,
         Stack,
         MappedScore,
+        Published,
     )
 }

@@ -22,6 +22,10 @@ class Predictor:
     def log_odds(self, cells: SparseRows) -> np.ndarray:
         raise NotImplementedError
 
+    def refusals(self, cells: SparseRows) -> np.ndarray:
+        """Return, for each row, why the model's own rules give it no risk, or None."""
+        return np.full(cells.height, None, object)
+
     @property
     def importance(self) -> np.ndarray:
         raise NotImplementedError

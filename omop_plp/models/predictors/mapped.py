@@ -28,18 +28,7 @@ class MappedScore(Predictor):
         return self.intercept + weighted_sums(cells, self.coefficients)
 
     def log_odds(self, cells: SparseRows) -> np.ndarray:
-        points, mapping = self.points(cells), self.mapping
-        if mapping.table is None:
-            assert mapping.baseline_survival and mapping.slope and mapping.intercept is not None
-            ratios = np.exp(np.minimum(mapping.intercept + mapping.slope * points, 100))
-            return bounded_log_odds(1 - mapping.baseline_survival**ratios)
-        starts, risks = np.transpose(sorted(mapping.table.items()))
-        rows = np.searchsorted(starts, points + _SLACK, "right") - 1
-        if (rows < 0).any():
-            raise InputError(
-                f"The score can be below {starts[0]:g} points, where its table starts. Add a row for its lowest points."
-            )
-        return np.log(risks / (1 - risks))[rows]
+        return mapped_log_odds(self.mapping, self.points(cells))
 
     @property
     def importance(self) -> np.ndarray:
@@ -49,3 +38,22 @@ class MappedScore(Predictor):
         return (
             is_shaped(self.coefficients, width) and bool(np.isfinite(self.intercept)) and not self.mapping.is_logistic
         )
+
+
+def mapped_log_odds(mapping: RiskMapping, points: np.ndarray) -> np.ndarray:
+    if mapping.table is None:
+        assert mapping.slope and mapping.intercept is not None
+        sums = mapping.intercept + mapping.slope * points
+        if mapping.baseline_survival is None:
+            return sums
+        return bounded_log_odds(1 - mapping.baseline_survival ** np.exp(np.minimum(sums, 100)))
+    starts, risks = np.transpose(sorted(mapping.table.items()))
+    if is_below_table(mapping, points).any():
+        raise InputError(
+            f"The score can be below {starts[0]:g} points, where its table starts. Add a row for its lowest points."
+        )
+    return bounded_log_odds(risks)[np.searchsorted(starts, points + _SLACK, "right") - 1]
+
+
+def is_below_table(mapping: RiskMapping, points: np.ndarray) -> np.ndarray:
+    return points + _SLACK < min(mapping.table or [-np.inf])

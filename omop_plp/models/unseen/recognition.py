@@ -58,7 +58,7 @@ class Recognition(NamedTuple):
 
 def homes_of(model: Model) -> set[str | None]:
     """Return the names of the databases that a model was developed and updated on."""
-    return {model.key.developed_on, model.development.updated_on}
+    return {model.development.existing_from or model.key.developed_on, model.development.updated_on}
 
 
 def matched_roles(data: Dataset, outcome: str, stored: bytes) -> np.ndarray:

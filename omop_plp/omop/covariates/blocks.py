@@ -25,6 +25,7 @@ class Block:
     ids: np.ndarray
     names: Sequence[str]
     absent_is_missing: bool = False
+    fault: str = ""  # why a published model cannot rely on it here
 
     def only(self, wanted: Sequence[int]) -> "Block":
         """Return a block with only the columns that have these ids."""

@@ -3,6 +3,7 @@
 from omop_plp.omop.covariates.custom import CohortCovariate, Custom, FunctionCovariates, SqlCovariates
 from omop_plp.omop.covariates.families import FAMILIES, PRESETS
 from omop_plp.omop.covariates.settings import USUAL_STARTS, CareSiteSet, Covariates, CovariateSet, Filter, Preset
+from omop_plp.omop.covariates.terms import TermCovariate
 from omop_plp.study.base import Component, Registry
 
 
@@ -50,6 +51,7 @@ REGISTRY = Registry(
     kinds={
         **dict.fromkeys(FAMILIES, CovariateSet),
         "care_site": CareSiteSet,
+        "term": TermCovariate,
         **dict.fromkeys(PRESETS, Preset),
         **{"filter": Filter, "cohort": CohortCovariate, "sql": SqlCovariates, "function": FunctionCovariates},
     },

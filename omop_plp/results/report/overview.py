@@ -35,6 +35,7 @@ class ModelSummary:
     key: ModelKey
     is_repeat: bool  # Its sampler changed nothing, so it is the unsampled model under another name.
     covariates: int
+    is_existing: bool = False  # It is only set beside the study's own models.
     scores: dict[tuple[str, str, str], Score] = field(default_factory=dict)  # by metric, split and database
     pooled: dict[str, Score] = field(default_factory=dict)
 
@@ -99,7 +100,9 @@ class Comparison(NamedTuple):
 
 def models_of(tables: dict[str, pd.DataFrame]) -> dict[ModelKey, ModelSummary]:
     models = {
-        (key := ModelKey.of(row)): ModelSummary(number, key, row["sampling"] == "not needed", row["covariates"])
+        (key := ModelKey.of(row)): ModelSummary(
+            number, key, row["sampling"] == "not needed", row["covariates"], bool(row["existing_from"])
+        )
         for number, row in enumerate(tables["models"].to_dict("records"))
     }
     for row in tables["metrics"][tables["metrics"].metric.isin(_SHOWN)].itertuples():
@@ -113,9 +116,9 @@ def models_of(tables: dict[str, pd.DataFrame]) -> dict[ModelKey, ModelSummary]:
 def leaders_of(models: list[ModelSummary]) -> list[ModelSummary]:
     """Return the best model of each problem and database in cross-validation. The test set would flatter its pick."""
 
-    def score(model: ModelSummary) -> tuple[float, bool]:
+    def score(model: ModelSummary) -> tuple[bool, float, bool]:
         tuned = model.own("auroc", "cv")
-        return tuned.value if tuned.is_known else 0, model.key.sampler == UNSAMPLED
+        return not model.is_existing, tuned.value if tuned.is_known else 0, model.key.sampler == UNSAMPLED
 
     return [
         max(group, key=score)
@@ -134,11 +137,16 @@ def grids_of(models: list[ModelSummary]) -> dict[str, list[ModelSummary]]:
 
 def comparisons_of(tests: pd.DataFrame, models: dict[ModelKey, ModelSummary]) -> dict[str, list[Comparison]]:
     """Return the paired tests, by the part of the key in which their models differ."""
+
+    def find(key: ModelKey) -> ModelSummary:
+        """An existing model has no sampler, though it is set against models that have one."""
+        return models.get(key) or models[key.without_steps()]
+
     return {
         part: [
             Comparison(
-                model := models[ModelKey(*_names_of(row))],
-                models[model.key._replace(**{part: row.against})],
+                find(key := ModelKey(*_names_of(row))),
+                find(key._replace(**{part: row.against})),
                 Score(row.value, row.lower, row.upper),
                 row.q_value,
             )

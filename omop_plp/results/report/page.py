@@ -20,7 +20,7 @@ from omop_plp.evaluation.across_models.paired import CLEAR_Q, paired_tables
 from omop_plp.evaluation.across_models.ranking import ranking_tables
 from omop_plp.evaluation.across_models.sampling import choice_of, sampling_tables
 from omop_plp.evaluation.across_models.sizes import with_full_models
-from omop_plp.results.report import checklists, methods, over_time, overview, problems, verdicts, wording
+from omop_plp.results.report import checklists, existing, methods, over_time, overview, problems, verdicts, wording
 from omop_plp.results.report.plots import PLOTS, tables_of
 from omop_plp.results.report.plots.drawing import drawing_script
 from omop_plp.results.report.skipped import skipped_tasks
@@ -41,6 +41,7 @@ def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
     tables = shared.tables
     derived = sampling_tables(tables) | ranking_tables(tables) | paired_tables(tables["pairs"])
     derived["model_sizes"] = with_full_models(tables["model_sizes"], tables["metrics"])
+    derived["existing_curves"] = existing.existing_curves(tables)
     return tables | derived | over_time.remedy_tables(tables)
 
 
@@ -63,6 +64,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "leaders": leaders,
             "grids": overview.grids_of(models),
             "comparisons": overview.comparisons_of(tables["comparisons"], by_key),
+            "compared_with_existing": existing.compared_populations(tables),
             "clear_q": CLEAR_Q,
             "populations": [(row, steps[population_of(row)]) for row in tables["populations"].itertuples()],
             "verdicts": verdicts,
@@ -81,7 +83,10 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
                 "parts": names.parts,
                 "problems": [one.key._asdict() | {"question": problems.question(one)} for one in study.problems],
             },
-            "packed": {name: _packed(name, tables, name in (*shared.tables, "paired_tests")) for name in tables},
+            "packed": {
+                name: _packed(name, tables, name in (*shared.tables, "paired_tests", "existing_curves"))
+                for name in tables
+            },
         }
         environment = _environment()
         environment.globals["names"] = names

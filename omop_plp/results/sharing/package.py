@@ -8,9 +8,10 @@ from typing import NamedTuple
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.version import __version__
 from omop_plp.models.model import Development
-from omop_plp.models.model_file import development_of
+from omop_plp.models.model_file import development_of, model_from_bytes
 from omop_plp.results.sharing.archive import Archive, write_archive
 from omop_plp.study.cohort import json_values
+from omop_plp.study.external import ExistingModel
 from omop_plp.study.stored_formats import FORMAT_VERSION
 from omop_plp.study.study import Study
 
@@ -29,6 +30,27 @@ class Packed(NamedTuple):
 
 def open_package(path: Path) -> Archive:
     return Archive(path, KIND, FORMAT_VERSION)
+
+
+def existing_models_in(package: Archive, allow_sql: str | None) -> tuple[ExistingModel, ...]:
+    """Return the existing models of a package's study, one for each of their problems."""
+    with package.faults():
+        keys = {
+            name: model_from_bytes(package.read(f"models/{name}")).key for name in package.manifest.get("existing", ())
+        }
+        distinct = {key._replace(developed_on="", covariate_set=""): name for name, key in keys.items()}
+        return tuple(
+            ExistingModel(
+                called=key.learner,
+                model=package.path.absolute(),
+                pick=name,
+                target=key.target,
+                outcome=key.outcome,
+                population=key.population,
+                allow_sql=allow_sql,
+            )
+            for key, name in distinct.items()
+        )
 
 
 def reason_to_withhold(development: Development, minimum: int) -> str | None:
@@ -57,9 +79,8 @@ def write_package(
     for name in approved:
         if name not in names:
             raise InputError(f"There is no model '{name}' to approve. {suggest(name, names)}")
-    reasons = {
-        model.name: reason_to_withhold(development_of(model.read_bytes(), str(model)), minimum) for model in models
-    }
+    developments = {model.name: development_of(model.read_bytes(), str(model)) for model in models}
+    reasons = {name: reason_to_withhold(development, minimum) for name, development in developments.items()}
     for name in (name for name in approved if reasons[name] == _HOLDS_ROWS):
         raise InputError(f"{name} cannot be approved: {_HOLDS_ROWS}. Use another learner.")
     withheld = {name: reason for name, reason in reasons.items() if reason and name not in approved}
@@ -73,6 +94,11 @@ def write_package(
         yield from ((f"models/{model.name}", model.read_bytes()) for model in sent)
 
     about = {"omop-plp": __version__, "min_cell_count": minimum, "withheld": withheld, "approved": excepted}
+    about |= (
+        {"existing": existing}
+        if (existing := [one.name for one in sent if developments[one.name].existing_from])
+        else {}
+    )
     write_archive(to, {"format": f"omop-plp {KIND}", "version": FORMAT_VERSION, **about}, members())
     return Packed(to, [model.name for model in sent], withheld)
 

@@ -69,9 +69,9 @@ class Outputs:
         """Return the problem's row of the table `populations`."""
         return problem.summary.sizes
 
-    def external_rows(self, model: ModelKey, problem: SiteProblem, cache_key: str) -> Rows:
-        there = model._asdict() | {"evaluated_on": problem.source.name, "split": "external"}
-        if reason := self.not_done(problem.reason_not_to_validate, cache_key):
+    def external_rows(self, model: ModelKey, problem: SiteProblem, cache_key: str, split: str = "external") -> Rows:
+        there = model._asdict() | {"evaluated_on": problem.source.name, "split": split}
+        if reason := self.not_done(problem.reason_not_to_validate if split == "external" else None, cache_key):
             yield "skipped", there, [reason]
             return
         result = self.store.result(cache_key, ValidationResult)

@@ -1,7 +1,7 @@
 """Runs a study: extraction, fits, external validations, comparisons and the results folder."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,10 +20,12 @@ from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.models.preprocess.knots import require_named
 from omop_plp.omop.database.site import Site
 from omop_plp.results.folder import Results
-from omop_plp.study.model_key import DEFAULT_NAME
+from omop_plp.study.model_key import DEFAULT_NAME, METHOD, ModelKey
 from omop_plp.study.study import Design, Study
+from omop_plp.workflows.existing import Existing
 from omop_plp.workflows.runner.cluster import ClusterExecutor
 from omop_plp.workflows.runner.execution import execute, publish, store_populations
+from omop_plp.workflows.runner.existing import ExistingTask, existing_tasks
 from omop_plp.workflows.runner.folder import Output, OutputFolder
 from omop_plp.workflows.runner.jobs import Executor, Job, LocalExecutor
 from omop_plp.workflows.runner.known_rows import StoredRows, index_models
@@ -52,6 +54,7 @@ def run_study(
     scheduler: str | None,
     narrator: Narrator,
     keep_predictions: bool | None = None,
+    existing: Sequence[Existing] = (),
 ) -> Results:
     check_trainable(study, len(sites))
     folder = OutputFolder(out, "run")
@@ -65,7 +68,9 @@ def run_study(
         require_a_trainable(problems)
         tasks = list_tasks(study, problems)
         fits = {task.cache_key: task for task in tasks if not task.here.summary.skip}
-        store.keeps_predictions = are_kept(keep_predictions, _evaluations(list(fits.values())))
+        scored = existing_tasks(existing, problems)
+        store.keeps_predictions = are_kept(keep_predictions, _evaluations([*fits.values(), *scored]))
+        scorings = [job for task in scored for job in task.jobs(store)]
         developments = [
             _development(task) for task in _in_running_order(list(fits.values())) if not store.has(task.cache_key)
         ]
@@ -80,19 +85,25 @@ def run_study(
             failures = execute(executor, "Fits", developments, store)
             possible = [job for key, jobs in validations.items() if key not in failures for job in jobs]
             failures |= execute(executor, "External validations", possible, store)
+            failures |= execute(executor, "Existing models", scorings, store)
             done = [task for task in tasks if task.cache_key in fits and task.cache_key not in failures]
-            groups = _comparable(done)
+            groups = _comparable(
+                done, [one for one in scored if one.cache_key not in failures and one.is_tested(store)]
+            )
             comparisons = [_comparison(key, own, store) for key, own in groups.items() if not store.has(key)]
             failures |= execute(executor, "Comparisons", comparisons, store)
-            index_models(store, [(_model_row(task, store), _rows_of(task)) for task in done])
-            publish(folder, _RunOutputs(study, problems, failures, store, tasks, groups), report)
+            index_models(
+                store,
+                [(_model_row(task, store), _rows_of(task)) for task in done] + [one.seen_rows(store) for one in scored],
+            )
+            publish(folder, _RunOutputs(study, problems, failures, store, tasks, groups, scored), report)
             unsaved = {task.key: model for task in done if (model := store.unsaved_model(task.cache_key))}
             results = Results(out).with_unsaved(unsaved)
-            index_predictions(results, store, problems, _evaluations(done))
+            index_predictions(results, store, problems, _evaluations([*done, *scored]))
     return results
 
 
-def _evaluations(tasks: list[Task]) -> list[Evaluation]:
+def _evaluations(tasks: list[Task | ExistingTask]) -> list[Evaluation]:
     at_home = [(task.key, task.here, task.cache_key) for task in tasks]
     return at_home + [(task.key, other, task.validation_key(other)) for task in tasks for other in task.elsewhere]
 
@@ -147,14 +158,18 @@ def _rows_of(task: Task) -> StoredRows:
     return StoredRows(task.here.cache_key)
 
 
-def _comparable(done: list[Task]) -> dict[str, list[Task]]:
+def _comparable(done: list[Task], existing: list[ExistingTask]) -> dict[str, list[Task | ExistingTask]]:
     """Return, by cache key, each group of models that share a split and differ in a part that is compared."""
     fitted = (task for task in done if task.recipe == task.effective)
 
     def split_of(task: Task) -> tuple[object, ...]:
         return task.key.developed_on, task.key.problem._replace(covariate_set=""), task.method.seed, task.method.split
 
-    groups = grouped(fitted, split_of).values()
+    by_problem = grouped(existing, lambda one: one.here.cache_key)
+    groups: list[list[Task | ExistingTask]] = [
+        [*own, *(one for key in dict.fromkeys(task.here.cache_key for task in own) for one in by_problem.get(key, ()))]
+        for own in grouped(fitted, split_of).values()
+    ]
     return {
         digest([task.cache_key for task in own]): own
         for own in groups
@@ -162,8 +177,10 @@ def _comparable(done: list[Task]) -> dict[str, list[Task]]:
     }
 
 
-def _comparison(cache_key: str, tasks: list[Task], store: Store) -> Job:
-    def compared(task: Task) -> ComparedModel:
+def _comparison(cache_key: str, tasks: list[Task | ExistingTask], store: Store) -> Job:
+    def compared(task: Task | ExistingTask) -> ComparedModel:
+        if isinstance(task, ExistingTask):
+            return ComparedModel(task.key, store.array(task.cache_key), 0, [], is_existing=True)
         result = store.result(task.cache_key, DevelopmentResult)
         return ComparedModel(task.key, store.array(task.cache_key), result.tuning_score, result.selected)
 
@@ -183,10 +200,12 @@ def _unneeded_sampling(task: Task) -> dict[str, str]:
 @dataclass
 class _RunOutputs(Outputs):
     tasks: list[Task]
-    comparisons: dict[str, list[Task]]
+    comparisons: dict[str, list[Task | ExistingTask]]
+    existing: list[ExistingTask]
 
     def about(self) -> dict[str, JsonValue]:
-        return super().about() | {"command": "run", "is_whole_study": True}
+        work = digest([one.cache_key for one in self.existing]) if self.existing else None
+        return super().about() | {"command": "run", "is_whole_study": True, "work": work}
 
     def sizes(self, problem: SiteProblem) -> Row:
         return problem.summary.sizes | problem.summary.split_sizes
@@ -196,7 +215,7 @@ class _RunOutputs(Outputs):
             file: Output(digest(task.cache_key, task.key), partial(self._model, task))
             for task in self.tasks
             if not self.not_done(task.here.summary.skip, task.cache_key) and (file := self._file(task))
-        }
+        } | {self._path(one.key): Output(one.model.checksum, one.model.read) for one in self.existing}
 
     def model_rows(self) -> Rows:
         for one in self.problems:
@@ -215,10 +234,16 @@ class _RunOutputs(Outputs):
                 yield from ((name, here | {"split": split}, rows) for name, rows in tables.items())
             for other in task.elsewhere:
                 yield from self.external_rows(task.key, other, task.validation_key(other))
-        for cache_key, (task, *_) in self.comparisons.items():
-            names = task.key._asdict() | dict.fromkeys(("database", "evaluated_on"), task.key.developed_on)
+        for known in self.existing:
+            yield "models", {}, [known.model.row | {"file": self._path(known.key)}]
+            yield "importance", known.key._asdict(), known.model.importance
+            yield from self.external_rows(known.key, known.here, known.cache_key, "test")
+            for other in known.elsewhere:
+                yield from self.external_rows(known.key, other, known.validation_key(other))
+        for cache_key, (first, *_) in self.comparisons.items():
+            names = first.key._asdict() | dict.fromkeys(("database", "evaluated_on"), first.key.developed_on)
             if failure := self.not_done(None, cache_key):
-                yield "skipped", names | dict.fromkeys(task.recipe.labels, "all"), [failure]
+                yield "skipped", names | dict.fromkeys(("sampler", *METHOD), "all"), [failure]
             else:
                 yield from (
                     (name, names, rows) for name, rows in self.store.result(cache_key, ComparisonResult).tables.items()
@@ -226,7 +251,10 @@ class _RunOutputs(Outputs):
 
     def _file(self, task: Task) -> str | None:
         """Return the path of a model within the folder, unless it is a user's estimator, which is not saved."""
-        return f"models/{task.key.file_name(self.varying)}" if self.store.has_model(task.cache_key) else None
+        return self._path(task.key) if self.store.has_model(task.cache_key) else None
+
+    def _path(self, key: ModelKey) -> str:
+        return f"models/{key.file_name(self.varying)}"
 
     def _model(self, task: Task) -> bytes:
         stored = self.store.model(task.cache_key)

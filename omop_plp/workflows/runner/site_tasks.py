@@ -16,7 +16,7 @@ from omop_plp.models.assessment.development import Developer
 from omop_plp.models.assessment.held_out import PopulationRows
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.assessment.results import ComparisonResult, ValidationResult
-from omop_plp.models.assessment.validation import validate_model
+from omop_plp.models.assessment.validation import score_existing, validate_model
 from omop_plp.models.model import Model
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.models.training.recipe import Recipe
@@ -63,19 +63,34 @@ class SiteTasks:
         self, problem: ProblemKey, model: bytes | Model, known: KnownRows, update: Update | None, cores: Cores
     ) -> Product:
         loaded = model if isinstance(model, Model) else model_from_bytes(model)
-        if reason := self.datasets[problem].reason_to_refuse(loaded.design.problem):
+        if reason := self.datasets[problem].serving(loaded.design.problem).reason_to_refuse(loaded.design.problem):
             return Product.of(ValidationResult({}, [], Skip("other_covariates", reason.rstrip("."))))
+        if reason := self.reason_not_to_score(problem, loaded):
+            return Product.of(ValidationResult({}, [], Skip("not_scored", reason.rstrip("."))))
         seen = self.recognise(problem, loaded, known)
         result, held_out, updated = validate_model(loaded, self._assessment(problem), seen, update)
         by_split = {"external": held_out} if held_out and loaded.gives_risks else {}
         return Product.of(result, updated and model_to_bytes(updated)).with_predictions(by_split)
 
+    def score_existing(self, problem: ProblemKey, model: bytes, known: KnownRows, cores: Cores) -> Product:
+        loaded, developer = model_from_bytes(model), self._developer(problem)
+        seen = self.recognise(problem, loaded, known)
+        result, held_out, _ = score_existing(loaded, developer.assessment, seen, developer.is_tested)
+        if held_out is None:
+            return Product.of(result)
+        product = Product.of(result, array=held_out.log_odds.astype("<f4").tobytes())
+        return product.with_predictions({"test": held_out} if loaded.gives_risks else {})
+
+    def reason_not_to_score(self, problem: ProblemKey, model: bytes | Model) -> str | None:
+        loaded = model if isinstance(model, Model) else model_from_bytes(model)
+        return loaded.reason_not_to_score(self.datasets[problem], self._assessment(problem).population.rows)
+
     def recognise(self, problem: ProblemKey, model: Model, known: KnownRows) -> Recognition:
         """Return what each row was to a model. Models that were developed on the same rows share the matching."""
-        data = self.datasets[problem]
+        data = self.datasets[problem].serving(model.design.problem)
 
         def roles(marks: bytes) -> np.ndarray:
-            return self._matches.get((problem, marks), partial(matched_roles, data, problem.outcome, marks))
+            return self._matches.get((problem, id(data), marks), partial(matched_roles, data, problem.outcome, marks))
 
         development = roles(known.development) if known.development else None
         updates = [roles(marks) for marks in known.updates]

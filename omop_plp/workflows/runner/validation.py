@@ -50,6 +50,7 @@ class ReceivedModel:
     origin: RowIndex | None  # of the folder that it was read from
     problem: ProblemKey  # under which it is evaluated here
     updates: tuple[Update, ...] = ()  # the ways in which it is also recalibrated here
+    known_as: Row | None = None  # its row in that folder, if it has been renamed since
 
     @classmethod
     def of(cls, source: str, read: Callable[[], bytes], origin: RowIndex | None) -> "ReceivedModel":
@@ -64,7 +65,7 @@ class ReceivedModel:
 
     @cached_property
     def stored_rows(self) -> StoredRows:
-        return self.origin.find(self.row) if self.origin else StoredRows()
+        return self.origin.find(self.known_as or self.row) if self.origin else StoredRows()
 
     def known_rows(self) -> KnownRows:
         return self.stored_rows.read(self.origin.store) if self.origin else KnownRows()
@@ -87,6 +88,9 @@ class _Validation:
     @property
     def updated_on(self) -> str:
         return f"{self.here.source.name}-{self.update}" if self.is_further_update else self.here.source.name
+
+    def reason_not_to_score(self) -> str | None:
+        return self.here.source.tasks.reason_not_to_score(self.here.problem, self.model.read())
 
     def job(self) -> Job:
         return Job(
@@ -127,7 +131,10 @@ def validate_models(
         raise InputError(f"{refusal}: {skip.reason}.")
     evaluations = [(one.model.key, one.here, one.cache_key) for one in possible if not one.is_further_update]
     store.keeps_predictions = are_kept(keep_predictions, evaluations)
-    jobs = [one.job() for one in possible if not store.has(one.cache_key)]
+    pending = [one for one in possible if not store.has(one.cache_key)]
+    if len(pending) == len(possible) and all(map(_Validation.reason_not_to_score, pending)):
+        raise InputError(f"{refusal}. {pending[0].reason_not_to_score()}")
+    jobs = [one.job() for one in pending]
     with folder.claimed():
         narrator.also_write_to(out / "run.log")
         store_populations(problems, store)

@@ -9,6 +9,8 @@ const TERMS = {
   cube: (value, at) => Math.max(value - at, 0) ** 3,
   at_least: (value, at) => Number(value >= at),
   below: (value, at) => Number(value < at),
+  log: (value, at) => Math.log(value - at),
+  power: (value, at, isKnown, power) => (value - at) ** power,
 };
 const LINKS = {
   logistic: (sum) => 1 / (1 + Math.exp(-sum)),
@@ -41,7 +43,9 @@ function answerOf(question, field) {
 function riskOf(values) {
   let sum = MODEL.intercept, total = 0;
   for (const term of MODEL.terms) {
-    const amount = TERMS[term.kind](values[term.id] ?? term.if_missing, term.at, term.id in values);
+    const value = Math.min(Math.max(values[term.id] ?? term.if_missing, term.floor ?? -Infinity), term.ceiling ?? Infinity);
+    const amount = TERMS[term.kind](value, term.at, term.id in values, term.power);
+    if (!Number.isFinite(amount)) return {};
     sum += term.coefficient * amount;
     total += (term.points ?? 0) * amount;
   }

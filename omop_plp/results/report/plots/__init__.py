@@ -10,9 +10,11 @@ from pathlib import Path
 import pandas as pd
 
 from omop_plp._utils.errors import InputError, suggest
+from omop_plp.results.report import existing
 from omop_plp.results.report.plots import of_a_model, of_a_study
 from omop_plp.results.report.plots.drawing import ENDINGS, drawn
 from omop_plp.results.report.plots.parts import Spec
+from omop_plp.results.tables import POPULATION
 from omop_plp.study.cohort import json_values
 from omop_plp.study.model_key import MODEL
 
@@ -21,6 +23,14 @@ PLOTS = of_a_model.PLOTS | of_a_study.PLOTS
 
 def tables_of(spec: Spec) -> list[str]:
     return list(dict.fromkeys(json_values(spec["layer"], "name")))
+
+
+def _of_database(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    if name not in set(table.database):
+        raise InputError(
+            f"No existing model has a curve in the database '{name}'. {suggest(name, set(table.database))}"
+        )
+    return table[table.database == name]
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,9 @@ class Plot:
         if name not in PLOTS:
             raise InputError(f"There is no plot '{name}'. {suggest(name, PLOTS)}")
         models = tables["models"]
+        if name == existing.PLOT and "database" in where:
+            tables = {**tables, "existing_curves": _of_database(tables["existing_curves"], where["database"])}
+            where = {key: value for key, value in where.items() if key != "database"}
         for key, value in where.items():
             if key not in MODEL:
                 raise InputError(f"A model cannot be picked by '{key}'. {suggest(key, MODEL)}")
@@ -43,6 +56,10 @@ class Plot:
         if len(models) > 1 and name in of_a_model.PLOTS:
             keys = [f"{key}='{models[key].iloc[0]}'" for key in MODEL if models[key].nunique() > 1]
             raise InputError(f"This plot is of one model, and {len(models)} match. Pick one, as in {', '.join(keys)}.")
+        if name == existing.PLOT:
+            own = tables["existing_curves"].merge(models[list(MODEL)])
+            if keys := [f"{key}='{own[key].iloc[0]}'" for key in POPULATION if own[key].nunique() > 1]:
+                raise InputError(f"This plot is of one population. Pick one, as in {', '.join(keys)}.")
         for key in (key for table in tables_of(PLOTS[name]) for key in where if key not in tables[table]):
             raise InputError(f"This plot is of medians or ranks over every {key}, so it cannot be picked by one.")
         datasets = {}

@@ -1,5 +1,6 @@
 """The plots of one model."""
 
+from collections.abc import Callable
 from math import isfinite
 from typing import Any
 
@@ -58,7 +59,8 @@ def _calibration(predicted: str) -> list[Spec]:
     return [*layers, smooth] if predicted == "predicted" else layers
 
 
-def _decision() -> list[Spec]:
+def decision(table: str, lines: Callable[..., Spec], everyone_by: Spec) -> list[Spec]:
+    """Return the layers of a decision curve. `lines` gives the channels that tell the curves apart."""
     x, y = axis("risk_from", "Threshold risk", True), axis("net_benefit", "Net benefit")
     # Flagging everyone is a straight line in the odds, so it is cut where it crosses zero.
     everyone: list[Spec] = [
@@ -69,16 +71,9 @@ def _decision() -> list[Spec]:
     own = {"filter": "datum.risk_from > 0"}
     return [
         guide("y", 0),
-        layer(
-            "curves",
-            {"type": "line", "strokeWidth": 1, "strokeDash": [2, 3]},
-            *everyone,
-            x=x,
-            y=y,
-            **_by_site(),
-        ),
-        layer("curves", "line", own, x=x, y=y, **_by_site()),
-        layer("curves", {"type": "point", "filled": True, "opacity": 1}, own, x=x, y=y, **_by_site("shape")),
+        layer(table, {"type": "line", "strokeWidth": 1, "strokeDash": [2, 3]}, *everyone, x=x, y=y, **everyone_by),
+        layer(table, "line", own, x=x, y=y, **lines()),
+        layer(table, {"type": "point", "filled": True, "opacity": 1}, own, x=x, y=y, **lines("shape")),
     ]
 
 
@@ -159,7 +154,7 @@ PLOTS = {
     "roc": plot(_roc()),
     "calibration": plot(_calibration("predicted")),
     "calibration_uncorrected": plot(_calibration("predicted_uncorrected")),
-    "decision": plot(_decision()),
+    "decision": plot(decision("curves", _by_site, _by_site())),
     "forest_auroc": plot(_forest("auroc", "AUROC"), **NARROW),
     "forest_observed_expected": plot(
         _forest("observed_expected", "Observed/expected", type="log", nice=False, padding=10), **NARROW

@@ -1,8 +1,22 @@
 """The plots over all of a study's models."""
 
+from functools import partial
 from typing import Any
 
-from omop_plp.results.report.plots.parts import NARROW, ROWS, Spec, axis, by, guide, heat_map, intervals, layer, plot
+from omop_plp.results.report.plots.of_a_model import decision
+from omop_plp.results.report.plots.parts import (
+    GUIDE,
+    NARROW,
+    ROWS,
+    Spec,
+    axis,
+    by,
+    guide,
+    heat_map,
+    intervals,
+    layer,
+    plot,
+)
 from omop_plp.results.tables import AGREEMENTS
 
 _SAMPLER_ROWS: dict[str, Any] = {
@@ -87,6 +101,9 @@ def _comparisons(part: str) -> Spec:
 
 
 PLOTS = {
+    "decision_existing": plot(
+        decision("existing_curves", partial(by, "existing_curves", "model"), {"color": {"value": GUIDE}})
+    ),
     "covariate_sets": _comparisons("covariate_set"),
     "learners": _comparisons("learner"),
     "sampling_test": plot(_changes("auroc", "Change in test AUROC", "test"), **ROWS),

@@ -110,6 +110,11 @@ def pairs(gate: Gate) -> pd.DataFrame:
     aurocs = _shown_metrics(gate, gate.exact_metrics.query("metric == 'auroc' and split == 'test'"))
     aurocs = aurocs.query("not is_hidden")[[*MODEL, "value", "is_solvable", "has_few_risks"]]
     table = gate.of_split("pairs", "test").merge(aurocs[[*MODEL]].assign(auroc=aurocs.value))
+    # An existing model is set against the models of every sampler, selector and remedy.
+    steps = ["sampler", "selector", "remedy"]
+    existing = aurocs.merge(gate.exact_models.query("existing_from != ''")[[*MODEL]]).drop(columns=steps)
+    existing = existing.merge(table[steps].drop_duplicates(), how="cross")
+    aurocs = pd.concat([aurocs, existing]).drop_duplicates(list(MODEL)) if len(existing) else aurocs
     others = aurocs.rename(columns=lambda name: name if name in MODEL else f"other_{name}")
     found = [
         table[table.differs_in == part].merge(others.rename(columns={part: "against"}))

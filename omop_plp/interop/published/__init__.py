@@ -1,0 +1,1 @@
+"""Models that a short file states as they were published."""
