@@ -83,9 +83,8 @@ def _development(model: Model) -> str:
         f"The model '{model.key.learner}' comes from '{model.development.existing_from or model.key.developed_on}'",
     )
     if isinstance(model.predictor, Published):
-        text = f"The model '{model.key.learner}' is as published{f' in {development.source}' if development.source else ''}".rstrip(
-            "."
-        )
+        source = f" in {development.source}" if development.source else ""
+        text = f"The model '{model.key.learner}' is as published{source}".rstrip(".")
     if development.training_rows and development.training_events:
         text += f", from about {development.training_rows:,} rows with {development.training_events:,} events"
     text += "."

@@ -50,6 +50,8 @@ def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
             copy_used(db, db.upload(person_id=persons), ",".join(digests), partial, threads)
         with connect(Site(location=str(partial)), threads) as copied:
             copy = read_datasets(copied, problems, study.seed, threads)
+        for fault in (fault for data in copy.values() for fault in data.term_faults):
+            raise InputError(f"A snapshot holds only the persons of the target cohort. {fault}")
         if any(data.content_hash(key.outcome) != original[key].content_hash(key.outcome) for key, data in copy.items()):
             raise InputError(
                 "The study gives other data on the copy, so no snapshot was written. Check that nothing is writing to "

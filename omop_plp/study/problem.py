@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, InstanceOf, JsonValue, field_serializer, model_validator
 
@@ -175,7 +175,10 @@ def distinct_keys(problems: Sequence[Problem]) -> list[ProblemKey]:
     ]
 
 
-def with_those_of_existing(problems: Sequence[Problem]) -> list[Problem]:
+_Kind = TypeVar("_Kind", bound=Problem)
+
+
+def with_those_of_existing(problems: Sequence[_Kind]) -> list[_Kind]:
     """Return the problems, and then those by which their existing models' covariates are extracted."""
     return [*problems, *{one.key: one for problem in problems for one in problem.of_existing().values()}.values()]
 

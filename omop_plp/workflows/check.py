@@ -18,6 +18,7 @@ from omop_plp.workflows.database_check import (
     topic_of,
 )
 from omop_plp.workflows.designs import work_of
+from omop_plp.workflows.existing import with_existing
 from omop_plp.workflows.extract import extract_datasets
 from omop_plp.workflows.load_study import StudyLike, load_study
 from omop_plp.workflows.runner.plan import check_trainable
@@ -50,6 +51,7 @@ def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
         check_trainable(work.development, len(sites))
     wanted = {one.key for part in (work.development, work.validation) if part for one in part.problems}
     loaded = loaded.of_problems([one for one in loaded.problems if one.key in wanted])
+    loaded = with_existing(loaded)[0]
     of_study = [
         Finding("The study", "warning" if topic == "skipped" else "ok", topic, text)
         for topic, text in work.origin.account()

@@ -35,7 +35,7 @@ from omop_plp.omop.extraction import (
 )
 from omop_plp.study.cohort import json_values
 from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
-from omop_plp.study.problem import CohortProblem
+from omop_plp.study.problem import CohortProblem, with_those_of_existing
 from omop_plp.study.skipping import Skip, too_few_external_events
 from omop_plp.study.study import Study
 
@@ -195,11 +195,13 @@ class DatabaseCheck:
 
     def _covariates(self, problems: list[CohortProblem], entries: TargetEntries) -> None:
         source = Source(self.db, entries)
-        for problem in one_for_each(problems, "covariate_set"):
+        for problem in one_for_each(with_those_of_existing(problems), "covariate_set"):
             topic, blocks = topic_of("covariates", problem.covariate_set), {}
             for chosen in covariates_of(problem):
                 with self._step(f"covariates {chosen.label}"):
-                    blocks[chosen.label] = covariate_block(chosen, source)
+                    if (block := covariate_block(chosen, source)).fault:
+                        raise InputError(block.fault)
+                    blocks[chosen.label] = block
             if len(blocks) == len(problem.covariates):
                 with self._step(topic):
                     distinct_ids(blocks)

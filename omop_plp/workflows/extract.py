@@ -13,9 +13,10 @@ from omop_plp.omop.database.site import FrameSite, Location, Site, locate
 from omop_plp.omop.extraction import read_datasets
 from omop_plp.study.document import Document
 from omop_plp.study.model_key import ProblemKey
-from omop_plp.study.problem import TableProblem
+from omop_plp.study.problem import TableProblem, with_those_of_existing
 from omop_plp.study.study import SHARED_BY_PROBLEMS, Study
 from omop_plp.study.table import TableColumns
+from omop_plp.workflows.existing import with_existing
 from omop_plp.workflows.extracted import ExtractedSite
 from omop_plp.workflows.load_study import StudyLike, load_study
 
@@ -56,7 +57,7 @@ def extract(
     >>> data.matrix.shape == (len(data.rows), len(data.covariates))
     True
     """
-    loaded = load_study(study)
+    loaded = with_existing(load_study(study))[0]
     problems = loaded.problems
     wanted = {"target": target, "population": population, "covariate_set": covariate_set, "outcome": outcome}
     for part, name in wanted.items():
@@ -68,13 +69,25 @@ def extract(
             raise InputError(f"The study has no problem with the {part} '{name}'. {suggest(name, names)}")
         problems = [one for one in problems if name in (None, getattr(one, part))]
     site = locate(database)
-    data = extract_datasets(loaded.of_problems(problems), site, available_cores())[problems[0].key]
-    return replace(data, extraction=Extraction(problems, loaded.seed, site.min_cell_count))
+    datasets = extract_datasets(loaded.of_problems(problems), site, available_cores())
+    # One dataset serves every outcome, and each outcome may have its own existing models.
+    existing = {name: one for data in datasets.values() for name, one in data.existing.items()}
+    extraction = Extraction(problems, loaded.seed, site.min_cell_count)
+    return replace(datasets[problems[0].key], existing=existing, extraction=extraction)
 
 
 def extract_datasets(study: Study, site: Site, threads: int) -> Mapping[ProblemKey, Dataset]:
     if isinstance(site, ExtractedSite):
         return site.datasets_for(study)
+    found = _read(study.of_problems(with_those_of_existing(study.problems)), site, threads)
+    datasets = {one.key: found[one.key] for one in study.problems if one.key in found}
+    for problem in (one for one in study.problems if one.existing and one.key in found):
+        existing = {name: found[one.key] for name, one in problem.of_existing().items()}
+        datasets[problem.key] = replace(found[problem.key], existing=existing)
+    return datasets
+
+
+def _read(study: Study, site: Site, threads: int) -> Mapping[ProblemKey, Dataset]:
     if study.cohort_problems:
         with connect(site, threads) as db:
             return read_datasets(db, study.cohort_problems, study.seed, threads)

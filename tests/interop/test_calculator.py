@@ -10,6 +10,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from playwright.sync_api import sync_playwright
 
 import omop_plp as plp
@@ -18,7 +19,7 @@ from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.predictors import MappedScore
 from omop_plp.study.mapping import RiskMapping
 from tests.conftest import unavailable
-from tests.helpers import SIMULATED, mixed_table
+from tests.helpers import SIMULATED, blocks, mixed_table, write_yaml
 
 pytestmark = pytest.mark.xdist_group("calculator")
 
@@ -284,3 +285,26 @@ def test_what_cannot_leave_or_has_no_equation_is_refused(tabular, tmp_path, name
     (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match="exists"):
         plp.convert(model, tmp_path / name)
+
+
+@pytest.mark.parametrize("risk", [{"intercept": -4.9}, {"baseline_survival": 0.98, "slope": 0.5}])
+def test_the_calculator_of_a_published_equation_equals_predict(opened, tmp_path, risk):
+    file = write_yaml(tmp_path / "model.yaml", yaml.safe_load(blocks("existing-models.md", "yaml")[1]) | {"risk": risk})
+    people = [["45", "1", "male", "1"], ["83", "", "female", ""], ["60", "99", "male", "0"], ["9", "5", "male", "0"]]
+    people.append(["", "5", "male", "0"])
+    expected = plp.predict(file, pd.DataFrame(people, columns=["age", "measure_2", "sex", "emergency"]))
+    risks, remarks = risks_in(page := opened(file), people)
+    assert expected.risk.isna().tolist() == [False, False, False, True, True]
+    np.testing.assert_allclose(risks, expected.risk, rtol=1e-9)
+    assert remarks[3:] == [f"{expected.reason[3]}.", "Still needed: Age."]
+    assert "value taken as at least 2 and at most 30" in page.inner_text("#chart")
+
+
+def test_the_calculator_and_the_equation_of_a_published_score(opened, tmp_path):
+    file = write_yaml(tmp_path / "chads.yaml", yaml.safe_load(blocks("existing-models.md", "yaml")[0]))
+    people = [[False, False, "64", False, False, False, False], [True, False, "75", False, True, False, True]]
+    assert risks_in(page := opened(file), people)[0].tolist() == [0.002, 0.097]
+    assert page.inner_text("#total") == "6 points" and "65 to under 75" in page.inner_text("#chart")
+    rows = pd.read_csv(plp.convert(file, tmp_path / "chads.csv"))
+    assert rows.query("name == 'Age'")[["at", "points"]].to_numpy().tolist() == [[65, 1], [75, 1]]
+    assert rows.query("term == 'risk'").risk.tolist()[7:] == [0.112, 0.108, 0.122]

@@ -43,7 +43,7 @@ class Reading:
 
     @property
     def if_missing(self) -> float | None:
-        """Return the number, or the place of the level, that a missing value counts as. Raise ValueError if unstated."""
+        """Return the number, or the place of the level, that a missing value counts as."""
         given = self.first.if_missing
         if given == REFUSE or not self.can_be_missing:
             return None

@@ -22,7 +22,7 @@ from omop_plp.omop.covariates.source import Source
 from omop_plp.omop.database import domains
 from omop_plp.omop.database.eras import ERA_SOURCES
 from omop_plp.study.base import Id, Text
-from omop_plp.study.cohort import Cohort, Ids, RuleCohort, base_cohorts
+from omop_plp.study.cohort import Cohort, Ids
 
 _OF_FLAGS = (Recorded, demographics.Gender, demographics.PersonConcept)
 _OF_NUMBERS = (LatestValue, demographics.Age, demographics.Duration, Score, counts.DistinctConcepts, counts.Visits)
@@ -127,14 +127,10 @@ class TermCovariate(Custom):
         return rows, np.ones(len(rows)) if self.is_flag else block.cells.stored
 
     def _unknown_concept(self, source: Source) -> str:
-        """Return what is wrong if a concept that it includes is not in the vocabulary. A person's own need not be."""
-        named = list(self.concepts) if isinstance(self._builder, Recorded | LatestValue) else []
-        for cohort in (
-            one for one in (base_cohorts(self.cohort) if self.cohort else ()) if isinstance(one, RuleCohort)
-        ):
-            named += [one for own in cohort.concepts.values() for one in own.include + own.include_exactly]
-        if not named:
+        """Return what is wrong if a concept that it includes is not in the vocabulary."""
+        if not isinstance(self._builder, Recorded | LatestValue):
             return ""
+        named = self.concepts
         wanted, concept = source.db.upload(concept_id=np.unique(named)), source.db.table("concept", "concept_id")
         sql = f"SELECT c.concept_id FROM {concept} c WHERE c.concept_id IN (SELECT w.concept_id FROM {wanted} w)"
         unknown = np.setdiff1d(named, source.db.arrays(sql, concept_id="int64")["concept_id"])

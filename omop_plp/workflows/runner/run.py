@@ -236,7 +236,7 @@ class _RunOutputs(Outputs):
                 yield from self.external_rows(task.key, other, task.validation_key(other))
         for known in self.existing:
             yield "models", {}, [known.model.row | {"file": self._path(known.key)}]
-            yield "importance", known.key._asdict(), known.model.importance
+            yield from ((name, known.key._asdict(), rows) for name, rows in known.model.tables.items())
             yield from self.external_rows(known.key, known.here, known.cache_key, "test")
             for other in known.elsewhere:
                 yield from self.external_rows(known.key, other, known.validation_key(other))
