@@ -60,7 +60,7 @@ class Term(NamedTuple):
 class Covariate(NamedTuple):
     name: str
     is_flag: bool  # it is 1 or absent, or the model reads only whether it has a value
-    value_if_missing: float | None = 0.0  # None if it must be known
+    value_if_missing: float = 0.0
     # A value outside these gets no risk, for this reason.
     lowest: float | None = None
     highest: float | None = None
@@ -91,7 +91,7 @@ class Equation(NamedTuple):
             return cls(link, sums.intercept, _items(model, score), covariates, risks, risk_from)
         intercept, terms = sums.intercept, []
         for own, covariate in covariates.items():
-            cubes, missing = sums.cubes.get(own, []), covariate.value_if_missing or 0.0
+            cubes, missing = sums.cubes.get(own, []), covariate.value_if_missing
             if_missing = sums.slopes[own] * missing + sum(cube.at(missing) for cube in cubes)
             intercept -= if_missing
             is_indicator = model.columns.is_indicator[model.covariate_ids == own]
@@ -128,7 +128,7 @@ def equation_csv(model: Model) -> bytes:
     ]
     if not isinstance(model.predictor, Published):
         return rows_to_csv(_COLUMNS, [first, *rows])
-    rules = "Without a value_if_missing, a value must be known. Each is first held between any floor and ceiling."
+    rules = "A value is first held between any floor and ceiling."
     return rows_to_csv((*_COLUMNS, *_OF_TRANSFORMATIONS), [first | {"meaning": f"{first['meaning']} {rules}"}, *rows])
 
 
@@ -153,11 +153,13 @@ def _of_published(model: Model, published: Published) -> Equation:
             totals = {total + int(points) for total in totals for points in options}
             is_score = len(totals) <= _MOST_TOTALS
         for place, column in enumerate(one.columns):
-            if_missing = one.if_missing if one.presence is not None else 0.0
-            if_missing = float(place == if_missing) if one.levels and if_missing is not None else if_missing
+            if_missing = float(place == one.if_missing) if one.levels else one.if_missing or 0.0
+            is_required = one.presence is not None and one.if_missing is None
             lowest, highest = one.range or (None, None)
             name, reason = model.covariate_names[column], outside_range(one.name)
-            covariates[ids[column]] = Covariate(name, one.kind != "number", if_missing, lowest, highest, reason)
+            covariates[ids[column]] = Covariate(
+                name, one.kind != "number", if_missing, lowest, highest, reason, is_required
+            )
     terms = [
         Term(
             covariate_id=ids[part.column],

@@ -174,7 +174,11 @@ def _of_input(stated: Input, model: Model, equation: Equation) -> Question:
     if stated.kind == "number":
         covariate = equation.covariates[ids[0]]
         return Question(
-            "number", stated.name, [str(ids[0])], if_blank=covariate.value_if_missing, limits=_limits(covariate)
+            "number",
+            stated.name,
+            [str(ids[0])],
+            if_blank=None if covariate.is_required else covariate.value_if_missing,
+            limits=_limits(covariate),
         )
     options = [
         Option(level, {str(one): float(one == own) for one in ids})

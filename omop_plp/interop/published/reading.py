@@ -64,9 +64,9 @@ def read_published_model(path: Path, resolve: Callable[[Document], Study]) -> Mo
             log.warning(f"{path}: the risk falls at {points:g} points. It is used as written.")
     with document.blame(_File, ("terms",)):
         predictor, columns = predictor_of(readings, stated.risk)
-    key = ModelKey(DEVELOPED_ON, learner=stated.name or path.stem, sampler="none", **design.problem.key._asdict())
+    names = ModelKey(DEVELOPED_ON, learner=stated.name or path.stem, sampler="none", **design.problem.key._asdict())
     development = Development(source=" ".join(stated.source.split()))
-    return Model(predictor, columns, Correction(), key, design, development)
+    return Model(predictor, columns, Correction(), names, design, development)
 
 
 def _readings(document: Document, stated: _File) -> list[Reading]:

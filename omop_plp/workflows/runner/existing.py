@@ -42,20 +42,9 @@ class ExistingTask:
 
     def jobs(self, store: Store) -> list[Job]:
         """Return the jobs that are still to do. Raise InputError if the model cannot score a database's rows."""
-        wanted = [(self.cache_key, self.here, SiteTasks.score_existing, ())]
-        wanted += [
-            (self.validation_key(other), other, SiteTasks.validate, (None,))
-            for other in self.elsewhere
-            if not other.reason_not_to_validate
-        ]
-        jobs = []
-        for key, where, work, more in (one for one in wanted if not store.has(one[0])):
-            tasks, name = where.source.tasks, self.key.learner
-            if reason := tasks.reason_not_to_score(where.problem, self.model.read()):
-                raise InputError(f"The existing model '{name}' in database '{where.source.name}': {reason}")
-            arguments = partial(self._arguments, *more)
-            jobs.append(Job(key, f"{self.key}, on {where.source.name}", name, tasks, work, arguments))
-        return jobs
+        others = {self.validation_key(other): other for other in self.elsewhere if not other.reason_not_to_validate}
+        wanted = {self.cache_key: self.here} | others
+        return [self._job(key, where) for key, where in wanted.items() if not store.has(key)]
 
     def is_tested(self, store: Store) -> bool:
         return not store.result(self.cache_key, ValidationResult).skip
@@ -66,8 +55,19 @@ class ExistingTask:
             self.model.origin.copy(self.model.stored_rows, store)
         return self.model.row, self.model.stored_rows
 
-    def _arguments(self, *more: None) -> tuple[object, ...]:
-        return self.here.problem, self.model.read(), self.model.known_rows(), *more
+    def _job(self, cache_key: str, where: SiteProblem) -> Job:
+        tasks, name, is_here = where.source.tasks, self.key.learner, where is self.here
+        if reason := tasks.reason_not_to_score(where.problem, self.model.read()):
+            raise InputError(f"The existing model '{name}' in database '{where.source.name}': {reason}")
+
+        def arguments() -> tuple[object, ...]:
+            given = where.problem, self.model.read(), self.model.known_rows()
+            return given if is_here else (*given, None)
+
+        description = f"{self.key}, on {where.source.name}"
+        return Job(
+            cache_key, description, name, tasks, SiteTasks.score_existing if is_here else SiteTasks.validate, arguments
+        )
 
 
 def existing_tasks(existing: Sequence[Existing], problems: Sequence[SiteProblem]) -> list[ExistingTask]:

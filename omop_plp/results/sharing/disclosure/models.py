@@ -38,9 +38,7 @@ def importance(gate: Gate) -> pd.DataFrame:
     table = table.merge(gate.exact_models[[*MODEL, "is_safe", "is_as_trained"]])
     # The others are shares of a whole, from which no risk can be worked out.
     is_parameter = ~table.measure.str.startswith("share of")
-    is_unaltered = table.is_as_trained & (
-        table.measure.isin(("coefficient", "log hazard coefficient", "score coefficient", "points"))
-    )
+    is_unaltered = table.is_as_trained & table.measure.isin(_AS_IN_THE_MODEL)
     is_intercept = table["rank"] == 0
     coarse = significant(table.importance, np.where(is_parameter, 1, 2))
     coarse = coarse.mask(is_intercept, round_within(table.importance, 0.5))
