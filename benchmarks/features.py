@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,11 @@ from benchmarks.harness import SURGERY, Bench, fresh_folder, omop_plp, show
 
 SIZES = (2_000, 20_000, 200_000)
 OMOP = {"target": "treated_depression", "outcomes": {"vertigo": "vertigo"}, "samplers": ["none", {"undersample": 2}]}
-# A name, the command's arguments, and the same work through the API. Each writes to `out`.
+DESCRIBED = {
+    "subgroups": ["gender", "age_group", "year", "race", "ethnicity", {"name": "earlier nausea", "cohort": "nausea"}],
+    "table_one": ["age", "gender", "race", "ethnicity", "charlson"],
+}
+# A name, the command's arguments if it has a command, and the same work through the API. Each writes to `out`.
 Feature = tuple[str, list[Any], Any]
 
 
@@ -23,11 +28,11 @@ def every_feature(bench: Bench) -> None:
     for number, size in enumerate((SIZES[0], *SIZES)):
         folder = fresh_folder("features")
         for name, arguments, call in _features(folder, folder / "out", size, 100 * bench.seed + number):
-            seconds = omop_plp(*arguments).seconds
+            command = f"{omop_plp(*arguments).seconds:.1f}" if arguments else "-"
             _remove(folder / "out")
             started = time.perf_counter()
             call()
-            found.setdefault(name, []).append(f"{seconds:.1f} / {time.perf_counter() - started:.2f}")
+            found.setdefault(name, []).append(f"{command} / {time.perf_counter() - started:.2f}")
             if (folder / "out").exists():
                 (folder / "out").rename(folder / name)
     show("persons or rows", "".join(f"{size:<16,}" for size in SIZES))
@@ -61,10 +66,21 @@ def _features(folder: Path, out: Path, size: int, seed: int) -> Iterator[Feature
     yield "snapshot", ["snapshot", file, db, "--to", out], lambda: plp.snapshot(file, other, out, quiet=True)
     yield run("run", OMOP, site)
     yield run("run, coxnet with death", OMOP | {"learners": "coxnet", "survival": {"competing": "death"}}, site)
+    expected: dict[str, Any] = {"parameters": 24, "auroc": 0.75}
+    yield (
+        "check, with a sample size",
+        ["check", file, db, *(f"--{name}={value}" for name, value in expected.items())],
+        lambda: plp.check(file, {"b": other}, **expected),
+    )
+    yield run("run, named subgroups and Table 1", OMOP | {"evaluation": DESCRIBED}, site)
+    yield run("run, 20 bootstrap refits", OMOP | {"samplers": "none", "evaluation": {"instability": 20}}, site)
     yield "package", ["package", results, "--to", out], lambda: plp.package(results, out)
     yield "validate", ["validate", results, db, *quick], lambda: plp.validate(results, {"b": other}, out, **quietly)
     yield "export", ["export", results, "--to", out], lambda: plp.export(results, out)
     yield "report", ["report", results, *to], lambda: plp.write_report(results, out)
+    for name in ("table_one", "flow", "precision_recall", "risk_distribution"):
+        where = {} if name in ("table_one", "flow") else {"sampler": "none"}
+        yield f"plot {name}", [], partial(plp.plot, results, name, **where)
     yield "predict", ["predict", model, db, *to], lambda: plp.predict(model, other, out, quiet=True)
     yield "convert", ["convert", model, "--to", out], lambda: plp.convert(model, out)
     yield "monitor", ["monitor", model, db, *quick], lambda: plp.monitor(model, {"b": other}, out, **quietly)

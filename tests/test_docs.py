@@ -84,6 +84,15 @@ def test_small_models(sites, tmp_path, monkeypatch):
     assert full == pytest.approx(exact.value.item(), abs=0.005) and ">lasso</text>" in plot._repr_svg_()
 
 
+def test_the_tables_for_a_paper(sites, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copyfile(sites["site1"], "hospital.duckdb")
+    Path("paper.yaml").write_text(blocks("paper.md", "yaml")[0])
+    play("paper.md")
+    play("paper.md", "python")
+    assert "Race, n (%)" in Path("table_1.html").read_text(encoding="utf-8")
+
+
 def test_the_listed_messages_exist():
     source = "".join(file.read_text(encoding="utf-8") for file in (DOCS.parent / "omop_plp").rglob("*.py"))
     rows = re.findall(r"^\| (`.*?) \|", (DOCS / "errors.md").read_text(encoding="utf-8"), re.MULTILINE)

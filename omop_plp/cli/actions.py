@@ -34,11 +34,13 @@ def init(options: Namespace) -> None:
 def check(options: Namespace) -> int:
     from omop_plp._utils.terminal import print_table
 
-    findings = plp.check(_study(options), _databases(options.db))
+    expected = {name: getattr(options, name) for name in ("parameters", "auroc", "event_rate")}
+    findings = plp.check(_study(options), _databases(options.db), **expected)
     rows = ([one.database, one.level, f"{one.topic}: {one.text}"] for one in findings)
     print_table(["database", "level", "finding"], rows)
     errors, warnings = (sum(finding.level == level for finding in findings) for level in ("error", "warning"))
-    print(f"{'The study cannot run yet' if errors else 'The study can run'}. Errors: {errors}. Warnings: {warnings}.")
+    verdict = "The study cannot run yet" if errors else "The study can run" if options.db else "No database was checked"
+    print(f"{verdict}. Errors: {errors}. Warnings: {warnings}.")
     return 2 if errors else 0
 
 

@@ -66,11 +66,15 @@ def parser() -> argparse.ArgumentParser:
     option("--target", metavar="COHORT", help="the target cohort's file, such as an export from ATLAS")
     option("--outcome", action="append", default=[], metavar="COHORT", help="an outcome's file; give it once for each")
 
-    add(
+    option = add(
         actions.check,
         "look for what would stop or weaken a study, before any long work",
-        "study --db --allow-sql --models --mappings",
+        "study --allow-sql --models --mappings",
     )
+    option("--db", **_OPTIONS["--db"] | {"required": False, "default": []})
+    option("--parameters", type=int, metavar="N", help="candidate parameters; with --auroc, gives the sample size")
+    option("--auroc", type=float, metavar="X", help="the AUROC that the model is expected to have")
+    option("--event-rate", type=float, metavar="X", help="the expected event rate, for a sample size without --db")
 
     option = add(
         actions.snapshot,

@@ -15,8 +15,10 @@ from omop_plp.data.design import DesignMatrix
 from omop_plp.data.entries import AttritionStep, BrokenRows, OutcomeDays, TargetEntries
 from omop_plp.data.leaving import Capture, followed_population
 from omop_plp.data.population import ANY_TIME_AT_RISK, Population, select_population
+from omop_plp.data.row_values import RowValues
 from omop_plp.data.sparse import SparseRows
 from omop_plp.study.base import Component, StoredComponent
+from omop_plp.study.characteristics import Characteristic
 from omop_plp.study.problem import CohortProblem, Problem
 from omop_plp.study.settings import PopulationRules
 
@@ -72,6 +74,10 @@ class Dataset:
     existing: Mapping[str, "Dataset"] = field(default_factory=dict, kw_only=True)
     # Why a term of a published model cannot be read from these data.
     term_faults: Sequence[str] = field(default=(), kw_only=True)
+    # What the study's subgroups and Table 1 name. It is kept apart from the cells, so that no model can read it.
+    characteristics: Mapping[Characteristic, RowValues] = field(default_factory=dict, kw_only=True)
+    # The columns of a plain table that Table 1 has by default.
+    usual_characteristics: Sequence[RowValues] = field(default=(), kw_only=True)
     # The cells, and their design once it is needed. Datasets that `replace` makes with the same cells share it.
     _design: tuple[SparseRows | None, list[DesignMatrix]] = field(default=(None, []), kw_only=True)
 
@@ -212,7 +218,8 @@ class Dataset:
     def _shared_hash(self) -> str:
         cells = (self.cells.starts, self.cells.indices, self.cells.values, self.covariate_ids)
         arrays = _hash_arrays(*cells, *vars(self.entries).values())
-        return digest(arrays, self.covariate_names)
+        described = [(one.label, one.levels, _hash_arrays(one.values)) for one in self.characteristics.values()]
+        return digest(arrays, self.covariate_names, described)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

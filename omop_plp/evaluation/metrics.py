@@ -14,7 +14,7 @@ from omop_plp.evaluation.formulas import Formula, calibration_error, concordance
 from omop_plp.evaluation.predictions import Predictions
 
 # The tables other than `metrics` that can show a metric. `compared` is that of `plp.compare`.
-Table = Literal["subgroups", "periods", "updates", "pairs", "compared"]
+Table = Literal["subgroups", "subgroup_metrics", "periods", "updates", "pairs", "compared"]
 # The cases that a disclosure rule can name. They are columns of the tables in `results/sharing/disclosure/`.
 When = Literal["never", "always", "is_solvable", "has_few_risks", "is_expected_known", "not is_expected_known"]
 
@@ -62,7 +62,7 @@ METRICS = {
         _CONCORDANCE,
         inf,
         _FINE,
-        ("subgroups", "periods", "pairs", "compared"),
+        ("subgroups", "subgroup_metrics", "periods", "pairs", "compared"),
         LOGIT,
         needs_risks=False,
     ),
@@ -93,7 +93,7 @@ METRICS = {
         Interval(LOG),
         1,
         _FINE._replace(adjusted="is_expected_known", error_follows_events=True),
-        also_in=("subgroups", "periods", "updates"),
+        also_in=("subgroups", "subgroup_metrics", "periods", "updates"),
         pooled_on=LOG,
         needs_both_classes=False,
     ),
@@ -103,7 +103,9 @@ METRICS = {
         0,
         Disclosure(adjusted="is_expected_known", follows="log_odds", error_follows_events=True),
     ),
-    "calibration_slope": Metric(formulas.CALIBRATION_SLOPE, Interval(), 1, _FINE, ("periods", "updates"), LINEAR),
+    "calibration_slope": Metric(
+        formulas.CALIBRATION_SLOPE, Interval(), 1, _FINE, ("subgroup_metrics", "periods", "updates"), LINEAR
+    ),
     # With the slope and few distinct risks, it would give the number of events.
     "calibration_line_intercept": Metric(
         formulas.LINE_INTERCEPT,
@@ -158,6 +160,11 @@ def metrics_in(table: Table) -> list[str]:
 
 def estimate(name: str, predictions: Predictions) -> Estimate:
     """Return a metric with its interval, or with the reason why it cannot be estimated."""
+    return estimate_with_influence(name, predictions)[0]
+
+
+def estimate_with_influence(name: str, predictions: Predictions) -> tuple[Estimate, np.ndarray | None]:
+    """Return the estimate and, if it has an interval, each row's influence on it."""
     metric = METRICS[name]
     try:
         if not len(predictions):
@@ -168,10 +175,10 @@ def estimate(name: str, predictions: Predictions) -> Estimate:
             _ = predictions.ranking
         value, influence, note = metric.formula.compute(predictions)
     except NotEstimable as reason:
-        return Estimate(None, note=str(reason))
+        return Estimate(None, note=str(reason)), None
     if influence is None or metric.interval is None:
-        return Estimate(value, note=note)
-    return metric.interval.around(value, predictions.error(influence))
+        return Estimate(value, note=note), None
+    return metric.interval.around(value, predictions.error(influence)), influence
 
 
 def replicate_metrics(given: Predictions, replicates: int, seed: int) -> dict[str, np.ndarray]:

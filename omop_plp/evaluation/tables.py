@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from omop_plp._utils.arrays import changes
-from omop_plp._utils.records import Records, Row
+from omop_plp._utils.records import Records
 from omop_plp.evaluation.estimate import Estimate
-from omop_plp.evaluation.metrics import METRICS, NO_EVENT, WITH_NO_EVENT_TWIN, estimate, metrics_in, with_bootstrap
+from omop_plp.evaluation.metrics import METRICS, NO_EVENT, WITH_NO_EVENT_TWIN, estimate, with_bootstrap
 from omop_plp.evaluation.predictions import Predictions, without_summation_error
+from omop_plp.evaluation.subgroups import Grouping, subgroup_tables
 from omop_plp.evaluation.thresholds import cutoff_table, threshold_table
 from omop_plp.study.settings import Evaluation
 
@@ -23,11 +23,6 @@ _SMOOTH_POINTS = 15
 SMOOTH_TRIM = 25
 _CURVE_STEPS = 12
 _NOT_A_RISK = Estimate(None, note="the model gives points, not risks")
-
-
-class Grouping(NamedTuple):
-    names: list[str]
-    of_row: np.ndarray
 
 
 def evaluate(
@@ -70,9 +65,13 @@ def evaluate(
             tables["thresholds"] = threshold_table(after, rules.thresholds)
             tables["cutoffs"] = cutoff_table(after, cutoffs or {})
             tables["survival_curves"] = _survival_curves(after, (cutoffs or {}).get("mean", after.risks.mean()))
-            tables["subgroups"] = [
-                row for name, one in groupings.items() for row in _subgroups(after, name, one.names, one.of_row[order])
+            thresholds = None if rules.subgroups is None else rules.thresholds
+            found = [
+                subgroup_tables(after, name, one._replace(of_row=one.of_row[order]), thresholds)
+                for name, one in groupings.items()
             ]
+            tables["subgroups"] = [row for wide, _ in found for row in wide]
+            tables["subgroup_metrics"] = [row for _, detailed in found for row in detailed]
     return tables
 
 
@@ -192,15 +191,3 @@ def _smooth_calibration(p: Predictions) -> Records:
         cuts = cuts[np.linspace(0, len(cuts) - 1, _SMOOTH_POINTS).round().astype(int)]
     observed = np.clip(np.interp(cuts, *p.smooth), 0, 1)
     return [{"predicted": x, "observed": y} for x, y in zip(cuts.tolist(), observed.tolist(), strict=True)]
-
-
-def _subgroups(p: Predictions, grouping: str, names: list[str], of_row: np.ndarray) -> Records:
-    table = []
-    for number, name in enumerate(names):
-        if len(own := p[np.flatnonzero(of_row == number)]):
-            row: Row = {"grouping": grouping, "group": name, "rows": len(own), "events": int(own.labels.sum())}
-            for metric in metrics_in("subgroups"):
-                value, lower, upper, *_ = estimate(metric, own)
-                row |= {metric: value, f"{metric}_lower": lower, f"{metric}_upper": upper}
-            table.append(row)
-    return table

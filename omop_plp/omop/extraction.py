@@ -11,9 +11,12 @@ from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
+from omop_plp.data.characteristics import among_covariates
 from omop_plp.data.dataset import CohortDataset
 from omop_plp.data.entries import AttritionStep, OutcomeDays, TargetEntries
 from omop_plp.data.leaving import Capture
+from omop_plp.data.row_values import RowValues
+from omop_plp.omop.characteristics import is_of_the_entries, read_characteristic
 from omop_plp.omop.cohorts.build import cohort_rows, competing_rows
 from omop_plp.omop.cohorts.capture import read_capture
 from omop_plp.omop.cohorts.entries import NoEntries, outcome_days, select_entries
@@ -25,6 +28,7 @@ from omop_plp.omop.covariates.settings import Covariates
 from omop_plp.omop.covariates.source import Source
 from omop_plp.omop.database.base import Database, QueryFailed
 from omop_plp.omop.database.broken_rows import counting_broken_rows, require_accepted
+from omop_plp.study.characteristics import Characteristic
 from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
 from omop_plp.study.problem import CohortProblem
 
@@ -85,7 +89,12 @@ def population_key(problem: CohortProblem) -> str:
 
 
 def read_datasets(
-    db: Database, problems: Sequence[CohortProblem], seed: int, threads: int = 1, targets: Sequence[Spans] = ()
+    db: Database,
+    problems: Sequence[CohortProblem],
+    seed: int,
+    threads: int = 1,
+    targets: Sequence[Spans] = (),
+    characteristics: Sequence[Characteristic] = (),
 ) -> dict[ProblemKey, CohortDataset]:
     """Return each problem's dataset. Each cohort is read once, and each covariate family once for each target.
 
@@ -116,7 +125,7 @@ def read_datasets(
             for one in one_for_each(group, "outcome")
             if one.outcome_cohort
         }
-        datasets |= _datasets_of_a_target(db, group, entries, attrition, days, threads)
+        datasets |= _datasets_of_a_target(db, group, entries, attrition, days, threads, characteristics)
     require_accepted(db)
     return datasets
 
@@ -128,6 +137,7 @@ def _datasets_of_a_target(
     attrition: list[AttritionStep],
     outcomes: dict[str, OutcomeDays],
     threads: int,
+    characteristics: Sequence[Characteristic],
 ) -> dict[ProblemKey, CohortDataset]:
     populations: dict[str, dict[str, Any]] = {}
     for key, (problem, *_) in grouped(problems, population_key).items():
@@ -141,7 +151,7 @@ def _datasets_of_a_target(
             "competing": competing,
             "is_survival": bool(problem.survival),
         }
-    source, built, by_set = Source(db, entries), list[tuple[Covariates, Block]](), {}
+    source, built, by_set = Source(db, entries), list[tuple[Covariates, Block]](), dict[str, CohortDataset]()
     for problem in one_for_each(problems, "covariate_set"):
         blocks = {}
         for chosen in covariates_of(problem):
@@ -166,6 +176,18 @@ def _datasets_of_a_target(
             broken_rows=db.broken_rows,
             **populations[population_key(problem)],
         )
+
+    def build(chosen: Covariates) -> Block:
+        return next((block for other, block in built if other == chosen), None) or covariate_block(chosen, source)
+
+    def among_extracted(name: str) -> RowValues | None:
+        return next(filter(None, (among_covariates(data, name) for data in by_set.values())), None)
+
+    described = {}
+    for wanted in (one for one in characteristics if not is_of_the_entries(one)):
+        with reading(f"'{wanted.name}' in the study's evaluation"):
+            described[wanted] = read_characteristic(wanted, [one for one, _ in built], build, among_extracted)
+    by_set = {name: replace(data, characteristics=described) for name, data in by_set.items()}
     datasets: dict[ProblemKey, CohortDataset] = {}
     for (name, key), own in grouped(problems, lambda one: (one.covariate_set, population_key(one))).items():
         datasets |= dict.fromkeys((one.key for one in own), replace(by_set[name], **populations[key]))

@@ -34,7 +34,7 @@ def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
         log.info("Extracting, to learn what the study reads")
         groups = by_target(problems)
         targets = [target_rows(db, group, study.seed) for group in groups]
-        original = read_datasets(db, problems, study.seed, threads, targets)
+        original = read_datasets(db, problems, study.seed, threads, targets, study.evaluation.characteristics)
         for fault in (fault for data in original.values() for fault in data.term_faults):
             raise InputError(fault)
         # Without a sample, those who fall out early come too, so that the attrition is the same.
@@ -49,7 +49,7 @@ def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
         with reading("the copy"):
             copy_used(db, db.upload(person_id=persons), ",".join(digests), partial, threads)
         with connect(Site(location=str(partial)), threads) as copied:
-            copy = read_datasets(copied, problems, study.seed, threads)
+            copy = read_datasets(copied, problems, study.seed, threads, (), study.evaluation.characteristics)
         for fault in (fault for data in copy.values() for fault in data.term_faults):
             raise InputError(f"A snapshot holds only the persons of the target cohort. {fault}")
         if any(data.content_hash(key.outcome) != original[key].content_hash(key.outcome) for key, data in copy.items()):

@@ -209,6 +209,33 @@ class Results:
         """
         return self._stored_predictions().split(where)
 
+    def instability(self, **where: str) -> "pd.DataFrame":
+        """Return how far each entry's risk moved between the refits that `evaluation.instability` asks for.
+
+        It is patient data.
+
+        Parameters
+        ----------
+        **where : str
+            Any parts of a model's key, as in `learner="lasso"`.
+
+        Returns
+        -------
+        DataFrame
+            The model's key, `subject_id`, `cohort_start_date`, the model's `risk`, the `lower` and `upper` end of 95%
+            of the refits' risks, their mean absolute difference from it (`mape`), and for each threshold the share of
+            the refits that put the entry on the other side, as `reclassified_at_0.1`.
+
+        Examples
+        --------
+        >>> study = {"target": "treated_depression", "outcomes": {"nausea": "nausea"}, "covariates": ["age", "gender"]}
+        >>> study["evaluation"] = {"instability": 20}
+        >>> results = plp.run(study, {"north": "north.duckdb"}, "refitted", report=False, quiet=True)
+        >>> bool(results.instability()["mape"].max() < 0.1)
+        True
+        """
+        return self._stored_predictions().instability(where, self.study.evaluation.thresholds)
+
     def model(self, **where: str) -> "Model":
         """Return one of the models. A model of your own estimator is only in the `Results` that `run` returned.
 

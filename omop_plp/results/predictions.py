@@ -12,8 +12,9 @@ from omop_plp._utils.errors import InputError, suggest
 from omop_plp.data.dataset import frame
 from omop_plp.evaluation.calibration import expit
 from omop_plp.evaluation.predictions import without_summation_error
-from omop_plp.models.assessment.held_out import HeldOut, PopulationRows, predictions_from_bytes
+from omop_plp.models.assessment.held_out import HeldOut, PopulationRows, movement_from_bytes, predictions_from_bytes
 from omop_plp.models.training.split import TEST, UNUSED
+from omop_plp.study.model_key import MODEL
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,6 +80,21 @@ class StoredPredictions:
         # Another problem or database may have no censoring, and another split has no repeats.
         usual = {name: 1 for name in ("weight", "repeat") if name in table}
         return table.fillna(usual).astype({"repeat": int} if "repeat" in table else {})
+
+    def instability(self, where: Mapping[str, str], thresholds: Sequence[float]) -> "pd.DataFrame":
+        import pandas as pd
+
+        listed, parts = [one for one in self._index.evaluations if one.names["split"] == "cv"], []
+        keys = [{part: one.names[part] for part in MODEL} for one in listed]
+        for place in matching(keys, where, "developed model"):
+            if moved := movement_from_bytes(self._read(listed[place].predictions)):
+                figures = moved._asdict()
+                shares = zip(thresholds, figures.pop("reclassified").T, strict=True)
+                figures |= {f"reclassified_at_{cut}": share for cut, share in shares}
+                parts.append(frame(**keys[place], **self._population(listed[place].rows).identities, **figures))
+        if not parts:
+            raise InputError("These models were not refitted. Run the study with 'evaluation: {instability: 200}'.")
+        return pd.concat(parts, ignore_index=True)
 
     def split(self, where: Mapping[str, str]) -> "pd.DataFrame":
         import pandas as pd

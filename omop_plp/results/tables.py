@@ -40,6 +40,14 @@ _COLUMNS: dict[str, dict[str, Any]] = {
     | _of(float, "predicted", "predicted_uncorrected", "observed"),
     "thresholds": EVALUATION | _of(float, "threshold", *RATES, "net_benefit_lower", "net_benefit_upper"),
     "subgroups": EVALUATION | _of(str, "grouping", "group") | _SIZES | _with_intervals(*metrics_in("subgroups")),
+    "subgroup_metrics": EVALUATION
+    | _of(str, "grouping", "group", "metric")
+    | {"threshold": float}
+    | ESTIMATE
+    | {"standard_error": float, "reference": str}
+    | _of(float, "gap", "gap_lower", "gap_upper", "correlation")
+    | _of(float, "true_positives", "false_positives", "false_negatives", "true_negatives", "design_effect")
+    | {"fewest_seen": "Int64", "note": str},
     "cutoffs": EVALUATION
     | {"rule": str}
     | _of(float, "threshold", *RATES)
@@ -88,6 +96,15 @@ _COLUMNS: dict[str, dict[str, Any]] = {
     | {"fraction": float}
     | _of("Int64", "training_rows", "training_events")
     | _of(float, "auroc", "lower", "upper"),
+    "instability": MODEL | {"metric": str} | _of(float, "threshold", "value") | _of("Int64", "refits", "behind"),
+    "instability_groups": MODEL
+    | {"risk_from": float, "rows": "Int64"}
+    | _of(float, "predicted", "lower", "upper", "mape"),
+    "table_one": POPULATION
+    | _of(str, "characteristic", "kind", "level", "group")
+    | _of("Int64", "rows", "of_rows")
+    | _of(float, "share", "mean", "sd", "difference")
+    | {"behind": "Int64"},
     "attrition": POPULATION | {"step": int, "description": str} | _of("Int64", "entries", "persons", "events"),
     "populations": POPULATION
     | _SIZES

@@ -12,6 +12,7 @@ from omop_plp._utils.errors import suggest
 from omop_plp._utils.grouping import grouped
 from omop_plp.study.approach_reading import ITEM_KEYS, ApproachReader
 from omop_plp.study.base import MOST_COMBINATIONS, Component, Registry, StoredComponent, Text, as_list
+from omop_plp.study.characteristics import LISTS, Characteristic
 from omop_plp.study.cohort import Cohort
 from omop_plp.study.cohort_reading import CohortCheck, find_file, parse_cohort
 from omop_plp.study.document import Document, Place, check_extent, read_text
@@ -64,6 +65,9 @@ class StudyReader:
         self._require_shared_rows(problems.values())
         steps = {key: self._steps(key, (key,), content.get(key, self._default(key))) for key in STEPS}
         others = {key: value for key, value in content.items() if key not in _OF_PROBLEMS}
+        if isinstance(evaluation := others.get("evaluation"), dict):
+            listed = {key: self._characteristics(key, evaluation[key]) for key in LISTS if evaluation.get(key)}
+            others["evaluation"] = evaluation | listed
         usual = self.document.parse(
             Approach, {key: others[key] for key in others if key not in ("name", "existing_models")} | steps
         )
@@ -82,6 +86,18 @@ class StudyReader:
 
     def _steps(self, key: str, place: Place, entries: Any) -> list[Component]:
         return self._lists(key, [(place, entries)])[0]
+
+    def _characteristics(self, key: str, entries: Any) -> list[Characteristic]:
+        found = []
+        for index, entry in enumerate(as_list(entries)):
+            place: Place = ("evaluation", key, index) if isinstance(entries, list | tuple) else ("evaluation", key)
+            if isinstance(entry, dict) and "table" in self.document.content:
+                for setting in entry.keys() & {"cohort", "window"}:
+                    raise self.document.fault((*place, setting), "this is for OMOP. On a table, name a column.")
+            if isinstance(entry, dict) and entry.get("cohort") is not None:
+                entry = entry | {"cohort": self._cohort((*place, "cohort"), entry["cohort"])}
+            found.append(self.document.parse(Characteristic, entry, place))
+        return found
 
     def _cohort_problems(self) -> _Listed:
         content, sections = self.document.content, COHORT_SECTIONS

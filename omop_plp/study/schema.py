@@ -7,6 +7,7 @@ from pydantic import JsonValue, create_model
 
 from omop_plp.study.approach_reading import ITEM_KEYS
 from omop_plp.study.base import Registry, Text
+from omop_plp.study.characteristics import LISTS
 from omop_plp.study.cohort import Cohort
 from omop_plp.study.settings import Entries, Method, PopulationRules
 from omop_plp.study.study import COHORT_SECTIONS, SHARED_BY_PROBLEMS
@@ -40,6 +41,10 @@ def json_schema(registries: Mapping[str, Registry]) -> dict[str, JsonValue]:
     ]
     problem = {"type": "object", "propertyNames": {"enum": [*COHORT_SECTIONS, *ITEM_KEYS, *SHARED_BY_PROBLEMS]}}
     properties["problems"] = {"type": "array", "items": problem, "minItems": 1}
+    named = {"anyOf": [{"type": ["string", "integer"]}, {"type": "object", "required": ["name"]}]}
+    for key in LISTS:
+        listed = schema["$defs"]["Evaluation"]["properties"][key]
+        listed["anyOf"] = [named, {"type": "array", "items": named}, {"type": "null"}]
     for key, registry in registries.items():
         name = {"enum": sorted(registry.kinds)}
         item = {"anyOf": [name, {"type": "object", "propertyNames": name}]}

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from omop_plp.study.base import Day, Days, OneOrMore, Settings, Text, as_list
+from omop_plp.study.characteristics import Characteristic, Characteristics
 from omop_plp.study.cohort import Anchor, Cohort
 
 Scaling = Literal["standard", "minmax", "robust"]
@@ -128,6 +129,22 @@ class Evaluation(Settings):
     bootstrap: int = Field(0, ge=0, le=100_000, description="Replicates. With none, intervals come from formulas.")
     learning_curve: tuple[Share, ...] = Field((), description="Shares of the training persons to develop on too.")
     before_and_after: date | None = Field(None, description="Also evaluate on each side of this day.")
+    subgroups: Characteristics | None = Field(
+        None, description="By default gender, age_group and year. Those that are named also get thresholds and gaps."
+    )
+    table_one: Characteristics | None = Field(None, description="The rows of Table 1, in place of the usual ones.")
+    instability: int = Field(0, ge=0, le=1000, description="Bootstrap refits, to see how far each person's risk moves.")
+
+    @model_validator(mode="after")
+    def _enough_refits(self) -> Self:
+        if 0 < self.instability < 20:
+            raise ValueError("instability needs at least 20 refits for its range of risks. 200 is usual")
+        return self
+
+    @property
+    def characteristics(self) -> list[Characteristic]:
+        """All that the subgroups and Table 1 name."""
+        return list(dict.fromkeys([*(self.subgroups or ()), *(self.table_one or ())]))
 
 
 class MinimumEvents(Settings):

@@ -14,6 +14,7 @@ _NAN = float("nan")
 _TABLES_SINCE = {
     **dict.fromkeys(("cutoffs", "survival_curves", "permutation", "overlap", "pairs", "agreement"), 2),
     **dict.fromkeys(("periods", "shifts"), 2),
+    **dict.fromkeys(("table_one", "subgroup_metrics", "instability", "instability_groups"), 3),
     **dict.fromkeys(("broken_rows", "rounding"), 3),
     **dict.fromkeys(("odds_ratios", "points", "point_risks", "model_sizes"), 3),
 }
@@ -117,6 +118,7 @@ def _study_of_format_3(study: Mapping[str, Any]) -> dict[str, Any]:
             "splines": [],
         },
         training={"flag_penalty": "sd", "calibrate": False, "rounding": False},
+        evaluation={"subgroups": None, "table_one": None, "instability": 0},
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field, InstanceOf, JsonValue, model_validator
 
 from omop_plp.study.base import Component, StoredComponent, Text
+from omop_plp.study.characteristics import LISTS
 from omop_plp.study.external import ExistingModel, ExternalModel, Origin
 from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
 from omop_plp.study.problem import CohortProblem, Problem, TableProblem
@@ -144,6 +145,10 @@ class Study(Approach):
         added = {one.key: one for other in others for one in other.problems if one.key not in known}
         joined = self.of_problems([*self.problems, *added.values()])
         return joined.model_copy(update={"own_approaches": self.own_approaches | dict.fromkeys(added, ())})
+
+    def without_characteristics(self) -> Self:
+        """Return the study without its subgroups and its rows of Table 1, for work that reports neither."""
+        return self.model_copy(update={"evaluation": self.evaluation.model_copy(update=dict.fromkeys(LISTS))})
 
     def resolved(self) -> dict[str, JsonValue]:
         """Return the study in the form of a study file, with every setting spelt out."""

@@ -13,7 +13,7 @@ from omop_plp.workflows.database_check import (
     NO_MODEL,
     DatabaseCheck,
     Finding,
-    population_finding,
+    population_findings,
     reason_to_skip,
     topic_of,
 )
@@ -21,10 +21,18 @@ from omop_plp.workflows.designs import work_of
 from omop_plp.workflows.existing import with_existing
 from omop_plp.workflows.extract import extract_datasets
 from omop_plp.workflows.load_study import StudyLike, load_study
+from omop_plp.workflows.protocol import Protocol, checked_protocol
 from omop_plp.workflows.runner.plan import check_trainable
 
 
-def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
+def check(
+    study: StudyLike,
+    databases: Mapping[str, Location] | None = None,
+    *,
+    parameters: int | None = None,
+    auroc: float | None = None,
+    event_rate: float | None = None,
+) -> list[Finding]:
     """Find what would stop or weaken a study on each database. No matrix is extracted, and nothing is written.
 
     Parameters
@@ -33,6 +41,13 @@ def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
         The study, in any form that `load_study` takes.
     databases : dict
         The location of each database, by the name that the results give it. `extract` lists the kinds of location.
+        It may be left out if `event_rate` is given.
+    parameters : int, optional
+        The number of candidate parameters. With `auroc`, it adds the sample size that each population needs.
+    auroc : float, optional
+        The AUROC that the model is expected to have in new people.
+    event_rate : float, optional
+        The expected share of people with the outcome. It adds a sample size that depends on no database.
 
     Returns
     -------
@@ -44,8 +59,13 @@ def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
     >>> findings = plp.check("study.yaml", {"north": "north.duckdb"})
     >>> [finding.text for finding in findings if finding.level == "error"]
     []
+    >>> print(plp.check("study.yaml", parameters=24, auroc=0.89, event_rate=0.174)[-1].text)
+    66... rows with 116 events are needed for 24 candidate parameters, ...
     """
-    loaded, sites = load_study(study), named_sites(databases)
+    loaded, protocol = load_study(study), checked_protocol(parameters, auroc, event_rate)
+    if not databases and event_rate is None:
+        raise InputError("There is nothing to check. Name a database or, for a sample size alone, give the event rate.")
+    sites = named_sites(databases) if databases else {}
     work = work_of(loaded)
     if work.development:
         check_trainable(work.development, len(sites))
@@ -56,21 +76,25 @@ def check(study: StudyLike, databases: Mapping[str, Location]) -> list[Finding]:
         Finding("The study", "warning" if topic == "skipped" else "ok", topic, text)
         for topic, text in work.origin.account()
     ]
+    if protocol and protocol.event_rate:
+        of_study.append(Finding("The study", "ok", "sample size", protocol.needs(protocol.event_rate)[1]))
     check_site = _check_database if loaded.cohort_problems else _check_table
     with silenced():
-        return of_study + [finding for name, site in sites.items() for finding in check_site(loaded, name, site)]
+        return of_study + [
+            finding for name, site in sites.items() for finding in check_site(loaded, name, site, protocol)
+        ]
 
 
-def _check_database(study: Study, name: str, site: Site) -> list[Finding]:
+def _check_database(study: Study, name: str, site: Site, protocol: Protocol | None) -> list[Finding]:
     try:
         db = connect(site, available_cores())
     except InputError as error:
         return [Finding(name, "error", "connection", str(error))]
     with db:
-        return DatabaseCheck(study, name, db).run()
+        return DatabaseCheck(study, name, db, protocol).run()
 
 
-def _check_table(study: Study, name: str, site: Site) -> list[Finding]:
+def _check_table(study: Study, name: str, site: Site, protocol: Protocol | None) -> list[Finding]:
     try:
         datasets = extract_datasets(study, site, threads=1)
     except InputError as error:
@@ -80,7 +104,7 @@ def _check_table(study: Study, name: str, site: Site) -> list[Finding]:
         population, size = data.select(key.outcome), f"{len(data.entries):,} rows and {data.cells.width:,} covariates"
         unlabelled = f"Rows without an outcome: {len(data.entries) - len(population.rows):,}."
         found.append(Finding(name, "ok", topic_of("table", key.covariate_set), f"{size}. {unlabelled}"))
-        found.append(population_finding(name, key, population, study))
+        found += population_findings(name, key, population, study, protocol)
         found += [Finding(name, "warning", "data", note) for note in data.notes]
         is_trainable |= not reason_to_skip(key, population, study)
     return list(dict.fromkeys(found if is_trainable else [*found, Finding(name, "error", "outcomes", NO_MODEL)]))

@@ -14,6 +14,7 @@ from omop_plp.data.leaving import Capture, followed_population
 from omop_plp.data.population import Population
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.models.training.split import Split
+from omop_plp.omop.characteristics import definition_of, is_of_the_entries
 from omop_plp.omop.cohorts.entries import NoEntries, outcome_days, select_entries
 from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.covariates.source import Source
@@ -38,6 +39,7 @@ from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
 from omop_plp.study.problem import CohortProblem, with_those_of_existing
 from omop_plp.study.skipping import Skip, too_few_external_events
 from omop_plp.study.study import Study
+from omop_plp.workflows.protocol import Protocol
 
 # Covariates are tried on this many entries: enough to run every query, few enough to be quick.
 _TRIAL_ENTRIES = 200
@@ -65,7 +67,19 @@ def reason_to_skip(key: ProblemKey, population: Population, study: Study) -> Ski
     return too_few_external_events(int(population.labels.sum()), study.minimum_events.external)
 
 
-def population_finding(database: str, key: ProblemKey, population: Population, study: Study) -> Finding:
+def population_findings(
+    database: str, key: ProblemKey, population: Population, study: Study, protocol: Protocol | None
+) -> list[Finding]:
+    found = _size_finding(database, key, population, study)
+    if not (protocol and study.approaches_to(key) and len(population.rows)):
+        return [found]
+    is_enough, text = protocol.judge(Split(population, study.method_of(key)))
+    # The protocol's own figure takes the place of the general verdict.
+    found = found._replace(text=found.text.replace(", which is enough to develop a model", ""))
+    return [found, Finding(database, "ok" if is_enough else "warning", f"sample size for {found.topic}", text)]
+
+
+def _size_finding(database: str, key: ProblemKey, population: Population, study: Study) -> Finding:
     events, rows = int(population.labels.sum()), len(population.rows)
     counts = f"{events:,} events in a population of {rows:,}"
     names = (("outcome", key.outcome), ("target", key.target), ("population", key.population))
@@ -86,6 +100,7 @@ class DatabaseCheck:
     study: Study
     name: str
     db: Database
+    protocol: Protocol | None = None
     findings: list[Finding] = field(default_factory=list)
 
     def run(self) -> list[Finding]:
@@ -189,7 +204,7 @@ class DatabaseCheck:
                 continue
             days, is_survival = outcome_days(entries, outcomes[problem.outcome]), bool(first.survival)
             population = followed_population(entries, days, first.rules, attrition, capture, is_survival, competing)
-            self.findings.append(population_finding(self.name, problem.key, population, self.study))
+            self.findings += population_findings(self.name, problem.key, population, self.study, self.protocol)
             trainable.append(not reason_to_skip(problem.key, population, self.study))
         return trainable
 
@@ -206,6 +221,15 @@ class DatabaseCheck:
                 with self._step(topic):
                     distinct_ids(blocks)
                     self._add("ok", topic, "Every table and column that they need can be read.")
+        in_study = [chosen for problem in problems for chosen in covariates_of(problem)]
+        for wanted in (one for one in self.study.evaluation.characteristics if not is_of_the_entries(one)):
+            with self._step(topic := f"evaluation {wanted.name}"):
+                if needed := definition_of(wanted, in_study):
+                    covariate_block(needed, source)
+                    self._add("ok", topic, "Every table and column that it needs can be read.")
+                else:
+                    unsure = "It is no cohort, family or standard id, so a covariate must have this name."
+                    self._add("warning", topic, f"{unsure} Check it, or give the covariate's id.")
 
     def _broken_rows(self) -> None:
         for broken in self.db.broken_rows:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from omop_plp._utils.cores import available_cores
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.grouping import grouped
+from omop_plp.data.characteristics import require_characteristics
 from omop_plp.data.dataset import Dataset, Extraction
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.site import FrameSite, Location, Site, locate
@@ -77,8 +78,13 @@ def extract(
 
 
 def extract_datasets(study: Study, site: Site, threads: int) -> Mapping[ProblemKey, Dataset]:
-    if isinstance(site, ExtractedSite):
-        return site.datasets_for(study)
+    datasets = site.datasets_for(study) if isinstance(site, ExtractedSite) else _with_existing(study, site, threads)
+    for data in {id(one.cells): one for one in datasets.values()}.values():
+        require_characteristics(data, study.evaluation)
+    return datasets
+
+
+def _with_existing(study: Study, site: Site, threads: int) -> Mapping[ProblemKey, Dataset]:
     found = _read(study.of_problems(with_those_of_existing(study.problems)), site, threads)
     datasets = {one.key: found[one.key] for one in study.problems if one.key in found}
     for problem in (one for one in study.problems if one.existing and one.key in found):
@@ -88,15 +94,16 @@ def extract_datasets(study: Study, site: Site, threads: int) -> Mapping[ProblemK
 
 
 def _read(study: Study, site: Site, threads: int) -> Mapping[ProblemKey, Dataset]:
+    wanted = study.evaluation.characteristics
     if study.cohort_problems:
         with connect(site, threads) as db:
-            return read_datasets(db, study.cohort_problems, study.seed, threads)
+            return read_datasets(db, study.cohort_problems, study.seed, threads, characteristics=wanted)
     from omop_plp.data.tabular.building import Notation, table_dataset
 
     datasets: dict[ProblemKey, Dataset] = {}
     problems = [one for one in study.problems if isinstance(one, TableProblem)]
     for own in grouped(problems, lambda one: one.model_dump_json(exclude={"covariate_set", "columns"})).values():
-        whole = table_dataset(*_table_of(own[0], site), own[0], Notation(site.decimal_mark, site.date_format))
+        whole = table_dataset(*_table_of(own[0], site), own[0], Notation(site.decimal_mark, site.date_format), wanted)
         datasets |= {one.key: whole.only_columns(one.columns) for one in own}
     return datasets
 

@@ -129,7 +129,7 @@ def runnable(study: Study, problems: Sequence[Problem], own: Study | None, allow
         return own.of_problems(merged(problems))
     # Only the covariates came from elsewhere, so only they are read again and need consent.
     received = [_without_cohorts(one) for one in merged(problems)]
-    ready = load_study(study.of_problems(received), allow_sql, source).problems
+    ready = load_study(study.of_problems(received).without_characteristics(), allow_sql, source).problems
     return own.of_problems([one.with_covariates_of(other) for one, other in zip(merged(problems), ready, strict=True)])
 
 
@@ -137,7 +137,8 @@ def study_for(model: Model, own: StudyLike | None, allow_sql: str | None) -> Stu
     """Return the study of a model's one problem, ready to be extracted."""
     site_study = None if own is None else load_study(own, allow_sql)
     problems = problems_for([model.design], site_study, ["The model"])
-    return runnable(model.study, problems, site_study, allow_sql, "The model")
+    stored = model.study.without_characteristics()
+    return runnable(stored, problems, site_study, allow_sql, "The model").without_characteristics()
 
 
 def scoring_study(model: Model, own: StudyLike | None, allow_sql: str | None) -> Study:

@@ -85,7 +85,8 @@ def plot(sources: Source | Sequence[Source], name: str, *, min_cell_count: int |
     min_cell_count : int, optional
         The smallest count of people that may leave the site. By default it is the site file's, or 10.
     **where : str
-        The model to show, if there are several, as in `learner="lasso"`.
+        The model to show, if there are several, as in `learner="lasso"`. The figures `flow` and `table_one` are
+        picked by `database`, `target`, `outcome` and `population`.
 
     Returns
     -------

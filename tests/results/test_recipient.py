@@ -15,6 +15,7 @@ from omop_plp.results.tables import EVALUATION
 from omop_plp.workflows.gathering import gathered
 from tests.helpers import TABLE, mixed_table
 from tests.results.recipient import Recipient, tables_of_export, tables_of_report
+from tests.results.subgroup_recipient import SubgroupRecipient
 
 # By time or at random; the covariates; the number of people; and the intercept of their risk.
 STUDIES = [
@@ -215,6 +216,57 @@ def test_a_validation_does_not_narrow_the_events_of_a_site_that_also_develops(tm
                 {name: table.filter(like="events").to_csv() for name, table in tables.items() if "events" in table}
             )
     assert shown[:2] == shown[2:]
+
+
+GROUPINGS, THRESHOLDS = ["race", "smokes", "ever"], [0.1, 0.19, 0.2]
+
+
+def overlapping_groups(seed, rows):
+    """Those who ever smoked are the smokers and a few more, and the fourth race is rare."""
+    table, rng = mixed_table(seed, rows), np.random.default_rng(seed)
+    smokes = rng.random(rows) < 0.45
+    ever = smokes | (rng.random(rows) < 16 / rows)
+    race = rng.choice(list("pqrs"), rows, p=[0.5, 0.3, 0.2 - 8 / rows, 8 / rows])
+    return table.assign(race=race, smokes=np.where(smokes, "now", "not"), ever=np.where(ever, "once", "never"))
+
+
+@pytest.fixture(scope="module")
+def with_subgroups(tmp_path_factory):
+    return developed_with_subgroups(tmp_path_factory.mktemp("subgroups"))
+
+
+def developed_with_subgroups(folder):
+    study = {"table": TABLE["table"] | {"ignore": GROUPINGS}, "learners": {"ridge": {"n_lambdas": 4}}}
+    study["evaluation"] = {"subgroups": GROUPINGS, "thresholds": THRESHOLDS}
+    return plp.run(study, {"a": overlapping_groups(0, 800)}, folder, report=False, quiet=True).folder
+
+
+def subgroup_bounds(developed, folder, seed, rows):
+    """Return the small counts of a validation, with the range that its export leaves each, and the export."""
+    people, model = overlapping_groups(seed, rows), plp.load_model(developed)
+    plp.export(plp.validate(developed, {"b": people}, folder / "out", report=False, quiet=True), folder / "export.zip")
+    tables, risks = tables_of_export(folder / "export.zip"), model.predict(plp.extract(model.study, people))
+    return list(SubgroupRecipient(tables, people.assign(risk=risks), GROUPINGS, THRESHOLDS).small_counts()), tables
+
+
+@pytest.mark.parametrize(("seed", "rows"), [(1, 400), (2, 900), (3, 2500)])
+def test_overlapping_subgroups_thresholds_and_table_one_pin_no_count(with_subgroups, tmp_path, seed, rows):
+    found, tables = subgroup_bounds(with_subgroups, tmp_path, seed, rows)
+    assert len(found) > 50
+    assert tables["subgroup_metrics"].dropna(subset="threshold").value.count() > 20
+    assert [one for one in found if one[2] - one[1] < 2] == []
+
+
+def test_nearly_equal_subgroups_do_not_give_away_their_difference_by_observed_over_expected(with_subgroups, tmp_path):
+    """With 46 or with 54 events among the smokers, the rounded counts are the same."""
+    shown, people = [], overlapping_groups(5, 700)
+    for events in (46, 54):
+        smokers = people.index[people.smokes == "now"]
+        site = people.assign(y=people.y.where(people.ever == "never", 0).mask(people.index.isin(smokers[:events]), 1))
+        results = plp.validate(with_subgroups, {"b": site}, tmp_path / str(events), report=False, quiet=True)
+        shown.append(gathered(results, None).tables["subgroups"].set_index("group").observed_expected[["now", "once"]])
+    # Exact ratios would differ by 0.1.
+    np.testing.assert_allclose(shown[0], shown[1], atol=0.025)
 
 
 @pytest.mark.parametrize("fraction", [0.1, 0.2, 0.25, 0.3, 0.5])

@@ -141,7 +141,7 @@ def test_filter_open_a_model_and_read_the_shared_numbers(page, network, sampler)
                 where,
             )
     assert "not estimable: there are no events" in table.inner_text()
-    assert page.locator("#one-model figure svg").count() == 7 + (sampler != "none")
+    assert page.locator("#one-model figure svg").count() == 9 + (sampler != "none")
     page.go_back()
     assert listed(page).get_by_role("link").evaluate("link => link === document.activeElement")
 
@@ -225,7 +225,7 @@ def test_a_single_model(opened, sites, tmp_path):
         assert "No person is on both sides" in page.locator("#probast").text_content()
         page.locator("#leaders a").click()
         page.wait_for_selector("#one-model h1")
-        assert page.locator("#one-model figure svg").count() == 3
+        assert page.locator("#one-model figure svg").count() == 5
     assert "<table" in results._repr_html_()
 
 
@@ -326,7 +326,14 @@ def test_the_lab_survival_and_time_have_their_figures(opened, tmp_path):
         page.wait_for_selector("#one-model h1")
         assert "Uno\N{RIGHT SINGLE QUOTATION MARK}s C" in page.locator("#one-model").inner_text()
         look(page)
-    assert PLOTS.keys() - drawn == {"learning", "calibration_uncorrected", "covariate_sets", "model_sizes"}
+    assert PLOTS.keys() - drawn == {
+        "learning",
+        "calibration_uncorrected",
+        "covariate_sets",
+        "model_sizes",
+        "instability",
+        "table_one",
+    }
     for name in ("sampling_wins", "remedies_auprc"):
         assert plp.plot(results, name)._repr_svg_().count("<path") > 5
 
@@ -396,6 +403,35 @@ def test_studies_and_validations_of_different_designs_are_side_by_side(tmp_path)
     assert list(populations(apart[0], apart[2], together).values()) == [["external"] * 2] * 2
     with pytest.raises(plp.InputError, match="have one name but are of different studies: their 'seed' differ"):
         populations(first, run("first", seed=2))
+
+
+def test_the_tables_and_figures_for_a_paper(opened, tmp_path):
+    sites = {HOME: mixed_table(0, 2000), "other": mixed_table(1, 1500)}
+    sites = {name: table.rename(columns={"kind": ODD}) for name, table in sites.items()}
+    study = TABLE | {
+        "learners": RIDGE["learners"],
+        "evaluation": {"subgroups": ODD, "thresholds": 0.2, "instability": 20},
+    }
+    results = plp.run(study, sites, tmp_path, quiet=True)
+    with opened(tmp_path / "report.html") as page:
+        page.wait_for_selector("#characteristics table")
+        assert page.locator("#characteristics .site").all_inner_texts() == list(sites)
+        assert f"{ODD}, n (%)" in page.locator("#characteristics tbody th").all_inner_texts()
+        cells = page.locator("#characteristics tr", has_text="X0, mean (SD)").locator("td").all_inner_texts()
+        ill = sites["other"].query("y == 1").x0
+        assert numbers(cells[5]) == pytest.approx([ill.mean(), ill.std()], abs=0.15)
+        page.locator("#participants details:has(.attrition) summary").first.click()
+        flow = page.wait_for_selector("[data-plot=flow] svg").text_content()
+        assert "Training set" in flow and "1,500 entries" in flow
+        page.goto(f"{(tmp_path / 'report.html').as_uri()}#model-0")
+        for name in ("precision_recall", "risk_distribution", "instability"):
+            page.wait_for_selector(f"#one-model [data-plot={name}] svg")
+        page.get_by_text("other: flagging at a risk of 20.0%").click()
+        shown = page.locator("[data-layout=subgroupGaps] details[open]").last.locator("tbody td:nth-child(3)")
+        exact = results.table("subgroup_metrics").query("evaluated_on == 'other' and split == 'external'")
+        exact = 100 * exact.query("metric == 'sensitivity'").value
+        assert [float(text.split("%")[0]) for text in shown.all_inner_texts()] == pytest.approx(exact.tolist(), abs=9)
+        assert sum("gap" in text for text in shown.all_inner_texts()) == 2
 
 
 def test_the_page_holds_every_digit_of_a_coefficient(tmp_path):

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -16,11 +16,13 @@ from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.names import key_of
 from omop_plp.data.entries import TargetEntries
 from omop_plp.data.sparse import SparseRows
+from omop_plp.data.tabular.characteristics import named_columns, usual_columns
 from omop_plp.data.tabular.dataset import TableDataset, covariate_id_of, matches
 from omop_plp.data.tabular.giveaways import giveaways
 from omop_plp.data.tabular.outcome import population_of, status_and_time
 from omop_plp.data.tabular.repeats import Values, identifiers, names_a_person, same_people
 from omop_plp.data.tabular.values import Column, DecimalMark, decimal_mark
+from omop_plp.study.characteristics import Characteristic
 from omop_plp.study.problem import TableProblem
 from omop_plp.study.table import TableColumns
 
@@ -65,7 +67,12 @@ class _Faults(dict[str, InputError]):
 
 
 def table_dataset(
-    table: pd.DataFrame, source: str, rules: TableColumns, problem: TableProblem, notation: Notation
+    table: pd.DataFrame,
+    source: str,
+    rules: TableColumns,
+    problem: TableProblem,
+    notation: Notation,
+    characteristics: Sequence[Characteristic] = (),
 ) -> TableDataset:
     """Return the table as a dataset. `rules` are the problem's, with what the site file changes."""
     reads_outcome = problem.outcome_column != "unread"
@@ -160,6 +167,8 @@ def table_dataset(
         outcomes=outcomes,
         notes=notes,
         identities=_identities(roles, days),
+        characteristics=named_columns(characteristics, columns, kinds, rules, mark),
+        usual_characteristics=usual_columns(columns, kinds, mark) if reads_outcome else (),
         kinds=kinds,
         is_narrowed=rules.predictors is not None,
         lacks_id=lacks_id,

@@ -3,18 +3,21 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.records import Records
+from omop_plp.evaluation.instability import Movement, instability_tables
 from omop_plp.evaluation.metrics import estimate
 from omop_plp.models.assessment import comparing
 from omop_plp.models.assessment.comparing import ComparedModel, pair_table
 from omop_plp.models.assessment.description import model_of, model_row, strongest
 from omop_plp.models.assessment.held_out import HeldOut
 from omop_plp.models.assessment.population import Assessment, with_note
+from omop_plp.models.assessment.refitting import movement_of
 from omop_plp.models.assessment.results import DevelopmentResult, PopulationResult, Tables
 from omop_plp.models.assessment.small_models import small_model_tables
 from omop_plp.models.drift.profile import profile_of
@@ -36,6 +39,7 @@ class Developed(NamedTuple):
     model: Model
     tested_log_odds: np.ndarray
     held_out: dict[str, HeldOut]  # by split
+    moved: Movement | None  # between bootstrap refits
 
 
 @dataclass
@@ -65,7 +69,11 @@ class Developer:
         return PopulationResult(
             sizes=sizes,
             split_sizes=_training_sizes(split) | {"test_rows": len(tested), "test_events": int(tested.sum())},
-            tables={"attrition": attrition, "covariates": self.assessment.covariate_summary()},
+            tables={
+                "attrition": attrition,
+                "covariates": self.assessment.covariate_summary(),
+                "table_one": self.assessment.table_one(),
+            },
             split_attrition=self._attrition_by_time(len(attrition) + 1) if self.method.split.by == "time" else [],
             notes=self.data.notes,
             broken_rows=[one._asdict() for one in self.data.broken_rows],
@@ -94,6 +102,10 @@ class Developer:
             "learning": self._learning_curve(recipe, model, cores),
             **small_model_tables(model, recipe.learner, tuned, self.data),
         }
+        fit = partial(self._fitted, recipe=recipe, cores=cores)
+        moved, refits = movement_of(model, self.assessment, self.split, fit, cores)
+        if moved:
+            tables |= instability_tables(moved, self.method.evaluation.thresholds, refits)
         if tuned.strongest:
             tables["overlap"] = comparing.overlap_table(tuned.strongest)
             tables["permutation"] = comparing.permutation_table(model, self.assessment, self.split.is_test)
@@ -107,7 +119,7 @@ class Developer:
         )
         held_out = {"cv": HeldOut.in_folds(trained.split, trained.held_out_corrected)}
         held_out |= {"test": HeldOut(self.is_tested, log_odds[None])} if test else {}
-        return Developed(result, self._with_profile(model, trained, log_odds), log_odds, held_out)
+        return Developed(result, self._with_profile(model, trained, log_odds), log_odds, held_out, moved)
 
     @property
     def is_tested(self) -> np.ndarray:
@@ -126,7 +138,10 @@ class Developer:
         return pair_table(models, self.assessment, self.is_tested)
 
     def _fitted(self, split: Split, recipe: Recipe, cores: Cores) -> Model:
-        return model_of(replace(self.trainer, split=split).train(recipe, cores), recipe, self.assessment)
+        assessment = self.assessment
+        if split.population is not assessment.population:
+            assessment = replace(assessment, population=split.population)
+        return model_of(replace(self.trainer, split=split).train(recipe, cores), recipe, assessment)
 
     def _test(self, recipe: Recipe, model: Model, cores: Cores) -> tuple[Tables, np.ndarray]:
         """Return the tables of the tested rows, and their log-odds."""

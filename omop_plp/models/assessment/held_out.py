@@ -10,6 +10,7 @@ import numpy as np
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.follow_up import FollowUp
 from omop_plp.data.population import Population
+from omop_plp.evaluation.instability import Movement
 from omop_plp.models.training.split import Split
 
 
@@ -25,9 +26,9 @@ class HeldOut(NamedTuple):
         return cls(split.is_training, np.take_along_axis(log_odds, split.held_out_order.argsort(axis=1), axis=1))
 
 
-def predictions_to_bytes(by_split: Mapping[str, HeldOut]) -> bytes:
+def predictions_to_bytes(by_split: Mapping[str, HeldOut], moved: Movement | None = None) -> bytes:
     masks = {f"{split}_rows": np.packbits(one.is_scored) for split, one in by_split.items()}
-    return _saved(masks | {split: one.log_odds for split, one in by_split.items()})
+    return _saved(masks | {split: one.log_odds for split, one in by_split.items()} | (moved._asdict() if moved else {}))
 
 
 def predictions_from_bytes(content: bytes, rows: int) -> dict[str, HeldOut]:
@@ -35,8 +36,13 @@ def predictions_from_bytes(content: bytes, rows: int) -> dict[str, HeldOut]:
     return {
         split: HeldOut(np.unpackbits(arrays[f"{split}_rows"], count=rows).astype(bool), log_odds)
         for split, log_odds in arrays.items()
-        if not split.endswith("_rows")
+        if f"{split}_rows" in arrays
     }
+
+
+def movement_from_bytes(content: bytes) -> Movement | None:
+    arrays = _loaded(content)
+    return Movement(*(arrays[name] for name in Movement._fields)) if arrays.keys() >= set(Movement._fields) else None
 
 
 @dataclass(frozen=True)

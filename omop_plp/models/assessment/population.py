@@ -7,19 +7,20 @@ import numpy as np
 
 from omop_plp._utils.periods import day_number
 from omop_plp._utils.records import Records
+from omop_plp.data.characteristics import subgroups_in, table_one_in
 from omop_plp.data.dataset import CohortDataset, Dataset
-from omop_plp.data.entries import FEMALE, MALE
+from omop_plp.data.entries import FEMALE
 from omop_plp.data.moments import Moments, standardised_difference
 from omop_plp.data.population import Population
 from omop_plp.evaluation.predictions import Predictions, person_numbers, without_summation_error
-from omop_plp.evaluation.tables import Grouping, averaged, evaluate
+from omop_plp.evaluation.subgroups import Grouping
+from omop_plp.evaluation.table_one import table_one
+from omop_plp.evaluation.tables import averaged, evaluate
 from omop_plp.models.model import Model
 from omop_plp.models.training.trainer import Trained
 from omop_plp.study.problem import Problem
 from omop_plp.study.settings import Method
 
-_AGE_GROUPS = {0: "under 18", 18: "18 to 39", 40: "40 to 64", 65: "65 to 79", 80: "80 and over"}
-_MOST_YEARS = 12
 _MOST_SUMMARISED, _MOST_ABSENT, _MOST_DIFFERENT = 200, 100, 10
 
 Rows = np.ndarray | slice
@@ -158,6 +159,9 @@ class Assessment:
             for one in _largest(differences * (labels.any() and not labels.all()), _MOST_SUMMARISED)
         ]
 
+    def table_one(self) -> Records:
+        return table_one(table_one_in(self.data, self.population.rows, self.method.evaluation), self.population.labels)
+
     @property
     def _has_persons(self) -> bool:
         """Return whether each row's sex and age are known. A plain table does not say which columns they are."""
@@ -173,23 +177,13 @@ class Assessment:
 
     @cached_property
     def _groupings(self) -> dict[str, Grouping]:
-        entries = self.data.entries[self.population.rows]
-        ages = np.maximum(np.searchsorted(list(_AGE_GROUPS), entries.age, "right") - 1, 0)
-        years = entries.index_year
-        span = next(span for span in (1, 5, 10, 25, 100, 10_000) if len(np.unique(years // span)) <= _MOST_YEARS)
-        periods, period = np.unique(years // span * span, return_inverse=True)
-        of_persons = {
-            "sex": Grouping(
-                ["female", "male", "other or unknown"],
-                np.select([entries.gender == FEMALE, entries.gender == MALE], [0, 1], 2),
-            ),
-            "age": Grouping([*_AGE_GROUPS.values(), "unknown"], np.where(entries.birth_year, ages, len(_AGE_GROUPS))),
-        }
-        names = [f"{year}" if span == 1 else f"{year} to {year + span - 1}" for year in periods]
-        of_dates = {"year": Grouping(names, period)}
-        if day := self.method.evaluation.before_and_after:
-            of_dates["date"] = Grouping([f"before {day}", f"from {day}"], 1 * (entries.index_day >= day_number(day)))
-        return (of_persons if self._has_persons else {}) | (of_dates if self.data.has_dates else {})
+        rules = self.method.evaluation
+        found = subgroups_in(self.data, self.population.rows, rules)
+        groupings = {one.label: Grouping(*one.with_missing_as("unknown")) for one in found}
+        if day := rules.before_and_after:
+            is_later = self.data.entries.index_day[self.population.rows] >= day_number(day)
+            groupings["date"] = Grouping([f"before {day}", f"from {day}"], 1 * is_later)
+        return groupings
 
 
 def with_note(tables: dict[str, Records], note: str) -> dict[str, Records]:

@@ -24,7 +24,7 @@ class Item(NamedTuple):
 
 def tripod_items(said: dict[str, str], tables: dict[str, pd.DataFrame]) -> list[Item]:
     has_updates, groupings = len(tables["updates"]) > 0, tables["subgroups"].grouping.unique().tolist()
-    of_people = [name for name in groupings if name in ("sex", "age")]
+    of_people = [name for name in groupings if name not in ("year", "date")]
 
     def of(*topics: str) -> str:
         return " ".join(said.get(topic, "") for topic in topics).strip()

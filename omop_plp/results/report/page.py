@@ -21,6 +21,7 @@ from omop_plp.evaluation.across_models.ranking import ranking_tables
 from omop_plp.evaluation.across_models.sampling import choice_of, sampling_tables
 from omop_plp.evaluation.across_models.sizes import with_full_models
 from omop_plp.results.report import checklists, existing, methods, over_time, overview, problems, verdicts, wording
+from omop_plp.results.report.participants import participant_tables
 from omop_plp.results.report.plots import PLOTS, tables_of
 from omop_plp.results.report.plots.drawing import drawing_script
 from omop_plp.results.report.skipped import skipped_tasks
@@ -42,7 +43,7 @@ def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
     derived = sampling_tables(tables) | ranking_tables(tables) | paired_tables(tables["pairs"])
     derived["model_sizes"] = with_full_models(tables["model_sizes"], tables["metrics"])
     derived["existing_curves"] = existing.existing_curves(tables)
-    return tables | derived | over_time.remedy_tables(tables)
+    return tables | derived | over_time.remedy_tables(tables) | participant_tables(tables)
 
 
 def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) -> str:
@@ -67,6 +68,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "compared_with_existing": existing.compared_populations(tables),
             "clear_q": CLEAR_Q,
             "populations": [(row, steps[population_of(row)]) for row in tables["populations"].itertuples()],
+            "described": grouped(enumerate(tables["populations"].itertuples()), lambda one: names.number(one[1])),
             "verdicts": verdicts,
             "verdict": verdicts.sampling(tables["sampling_changes"], choice, len(tables["sampling_ranks"]) > 0),
             "choice": choice,
@@ -84,7 +86,11 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
                 "problems": [one.key._asdict() | {"question": problems.question(one)} for one in study.problems],
             },
             "packed": {
-                name: _packed(name, tables, name in (*shared.tables, "paired_tests", "existing_curves"))
+                name: _packed(
+                    name,
+                    tables,
+                    name in (*shared.tables, "paired_tests", "existing_curves", "flow", "table_one_printed"),
+                )
                 for name in tables
             },
         }

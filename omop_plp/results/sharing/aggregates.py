@@ -28,7 +28,15 @@ SHARED: dict[str, tuple[dict[str, Any], str]] = {
         "groups of predicted risk, and the result of flagging each group and those above it",
     ),
     "smooth_calibration": (TABLES["smooth_calibration"], "a smooth curve of observed against predicted risk"),
-    "subgroups": (TABLES["subgroups"], "performance by sex, age group and calendar time"),
+    "subgroups": (TABLES["subgroups"], "performance within each subgroup"),
+    "subgroup_metrics": (
+        EVALUATION
+        | dict.fromkeys(("grouping", "group", "metric"), str)
+        | dict.fromkeys(("threshold", "value", "lower", "upper"), float)
+        | {"reference": str}
+        | dict.fromkeys(("gap", "gap_lower", "gap_upper"), float),
+        "each named subgroup's performance, also at the thresholds, and its gap to the largest group",
+    ),
     "cutoffs": (
         EVALUATION | {"rule": str} | dict.fromkeys(("threshold", "flagged", "sensitivity", "specificity"), float),
         "the result of flagging people at thresholds that were learnt in the folds",
@@ -54,6 +62,9 @@ SHARED: dict[str, tuple[dict[str, Any], str]] = {
     "periods": (_without("periods", "persons"), "a monitored model's risks and performance in each period"),
     "shifts": (_without("shifts", "having"), "how its covariates differ from the development data in each period"),
     "learning": (TABLES["learning"], "performance with less training data"),
+    "instability": (_without("instability", "refits", "behind"), "how far risks move between bootstrap refits"),
+    "instability_groups": (_without("instability_groups", "rows"), "the same, within fixed groups of risk"),
+    "table_one": (_without("table_one", "behind"), "the population's characteristics, in all and by outcome"),
     "attrition": (TABLES["attrition"], "how many were left after each rule"),
     "populations": (_without("populations", "most_entries"), "the size of each population"),
     "covariates": (

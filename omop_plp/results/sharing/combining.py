@@ -34,7 +34,7 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     ordered = sorted(parts, key=lambda part: part.tables["populations"].training_rows.isna().all())
     tables = {name: pd.concat([part.tables[name] for part in parts], ignore_index=True) for name in SHARED}
     of_models = ("models", "importance", "points", "point_risks")
-    for keys, names in ((MODEL, of_models), (POPULATION, ("populations", "attrition", "covariates"))):
+    for keys, names in ((MODEL, of_models), (POPULATION, ("populations", "attrition", "covariates", "table_one"))):
         tables |= {name: _first_accounts([part.tables[name] for part in ordered], list(keys)) for name in names}
     tables["notes"] = tables["notes"].drop_duplicates()
     # A site that is sent its own models skips them, which the report need not list.

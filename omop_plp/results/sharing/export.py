@@ -49,6 +49,7 @@ def _readme(shared: Aggregates) -> str:
         "- Every other figure has only the digits that its standard error warrants.",
         "- Groups of risk are merged until each has at least the minimum of events and of non-events.",
         "- A subgroup or a covariate with a small cell is left out.",
+        "- Table 1 and the subgroups' thresholds leave out what rests on a count that rounds to the minimum or less.",
         "- Of a skipped or failed task, only the kind of cause is given.",
         "",
         "Files:",

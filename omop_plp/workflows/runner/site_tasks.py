@@ -55,9 +55,9 @@ class SiteTasks:
         return Product({}, array=PopulationRows.of(assessment.data, assessment.population, split).to_bytes())
 
     def develop(self, problem: ProblemKey, recipe: Recipe, cores: Cores) -> Product:
-        result, model, log_odds, held_out = self._developer(problem, recipe.learner.label).develop(recipe, cores)
+        result, model, log_odds, held_out, moved = self._developer(problem, recipe.learner.label).develop(recipe, cores)
         saved = model_to_bytes(model) if model.predictor.is_data else model
-        return Product.of(result, saved, log_odds.astype("<f4").tobytes()).with_predictions(held_out)
+        return Product.of(result, saved, log_odds.astype("<f4").tobytes()).with_predictions(held_out, moved)
 
     def validate(
         self, problem: ProblemKey, model: bytes | Model, known: KnownRows, update: Update | None, cores: Cores

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from omop_plp.evaluation.instability import Movement
 from omop_plp.models.assessment.held_out import HeldOut, predictions_to_bytes
 from omop_plp.models.assessment.results import ComparisonResult, DevelopmentResult, PopulationResult, ValidationResult
 from omop_plp.models.model import Model
@@ -31,11 +32,11 @@ class Product(NamedTuple):
     def of(cls, result: TaskResult, model: bytes | Model | None = None, array: bytes | None = None) -> "Product":
         return cls(result._asdict(), model, array)
 
-    def with_predictions(self, by_split: Mapping[str, HeldOut]) -> "Product":
+    def with_predictions(self, by_split: Mapping[str, HeldOut], moved: Movement | None = None) -> "Product":
         if not by_split:
             return self
         return self._replace(
-            record=self.record | {"splits": list(by_split)}, predictions=predictions_to_bytes(by_split)
+            record=self.record | {"splits": list(by_split)}, predictions=predictions_to_bytes(by_split, moved)
         )
 
     def result(self, kind: type[Result]) -> Result:

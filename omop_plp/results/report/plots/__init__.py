@@ -11,14 +11,14 @@ import pandas as pd
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp.results.report import existing
-from omop_plp.results.report.plots import of_a_model, of_a_study
+from omop_plp.results.report.plots import of_a_model, of_a_population, of_a_study
 from omop_plp.results.report.plots.drawing import ENDINGS, drawn
 from omop_plp.results.report.plots.parts import Spec
 from omop_plp.results.tables import POPULATION
 from omop_plp.study.cohort import json_values
 from omop_plp.study.model_key import MODEL
 
-PLOTS = of_a_model.PLOTS | of_a_study.PLOTS
+PLOTS = of_a_model.PLOTS | of_a_population.PLOTS | of_a_study.PLOTS
 
 
 def tables_of(spec: Spec) -> list[str]:
@@ -33,6 +33,24 @@ def _of_database(table: pd.DataFrame, name: str) -> pd.DataFrame:
     return table[table.database == name]
 
 
+def _of_a_population(tables: Mapping[str, pd.DataFrame], name: str, where: Mapping[str, str]) -> dict[str, object]:
+    """Table 1 sets the databases side by side. Without a choice, both figures take the first covariate set."""
+    chosen, (table,) = tables["populations"][list(POPULATION)], tables_of(PLOTS[name])
+    for key, value in where.items():
+        if key not in POPULATION:
+            raise InputError(
+                f"This figure is of a population, so it cannot be picked by '{key}'. {suggest(key, POPULATION)}"
+            )
+        if value not in set(chosen[key]):
+            raise InputError(f"No population has the {key} '{value}'. {suggest(value, set(chosen[key]))}")
+        chosen = chosen[chosen[key] == value]
+    free = ("covariate_set", "database") if name == "table_one" else ("covariate_set",)
+    if keys := [f"{key}='{chosen[key].iloc[0]}'" for key in chosen if key not in free and chosen[key].nunique() > 1]:
+        raise InputError(f"This figure is of one population, and several match. Pick one, as in {', '.join(keys)}.")
+    rows = tables[table].merge(chosen[chosen.covariate_set == chosen.covariate_set.iloc[0]])
+    return {table: json.loads(rows.to_json(orient="records"))}
+
+
 @dataclass(frozen=True)
 class Plot:
     """It shows in a notebook. `spec` is Vega-Lite, with its data."""
@@ -43,6 +61,8 @@ class Plot:
     def of(cls, tables: Mapping[str, pd.DataFrame], name: str, where: Mapping[str, str]) -> "Plot":
         if name not in PLOTS:
             raise InputError(f"There is no plot '{name}'. {suggest(name, PLOTS)}")
+        if name in of_a_population.PLOTS:
+            return cls(PLOTS[name] | {"datasets": _of_a_population(tables, name, where)})
         models = tables["models"]
         if name == existing.PLOT and "database" in where:
             tables = {**tables, "existing_curves": _of_database(tables["existing_curves"], where["database"])}

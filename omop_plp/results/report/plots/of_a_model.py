@@ -41,6 +41,55 @@ def _roc() -> list[Spec]:
     ]
 
 
+def _precision_recall() -> list[Spec]:
+    x, y = axis("sensitivity", "Sensitivity (recall)", True, domain=[0, 1]), axis("ppv", "Precision", True)
+    chance = {"type": "rule", "strokeDash": [2, 3]}
+    return [
+        layer("curves", "line", x=x, y=y, **_by_site()),
+        layer("curves", {"type": "point", "filled": True, "opacity": 1}, x=x, y=y, **_by_site("shape")),
+        layer("curves", chance, {"filter": "datum.risk_from == 0"}, y=y, **_by_site()),
+    ]
+
+
+def _risk_distribution() -> list[Spec]:
+    """Two histograms back to back. The first and the last group have one cut, so they are drawn around their means."""
+    within: Spec = {"groupby": ["evaluated_on"]}
+    heights: list[Spec] = [
+        {"calculate": "datum.rows - datum.events", "as": "others"},
+        {"joinaggregate": [{"op": "sum", "field": name, "as": f"all_{name}"} for name in ("events", "others")]}
+        | within,
+        {"window": [{"op": "lead", "field": "risk_from", "as": "next"}], "sort": [{"field": "risk_from"}]} | within,
+        {
+            "calculate": "datum.next || clamp(2 * datum.predicted - datum.risk_from, 1.05 * datum.risk_from, 1)",
+            "as": "to",
+        },
+        {
+            "calculate": "datum.risk_from || clamp(2 * datum.predicted - datum.to, 0, 0.95 * datum.to)",
+            "as": "risk_from",
+        },
+        {"fold": ["events", "others"]},
+        {"calculate": "datum.value / datum['all_' + datum.key] / (datum.to - datum.risk_from)", "as": "density"},
+        {"calculate": "datum.key == 'events' ? datum.density : -datum.density", "as": "density"},
+    ]
+    x, y = axis("risk_from", "Predicted risk", True), axis("density", "Density without | with the outcome")
+    y["axis"] = {"labelExpr": "abs(datum.value)"}
+    ends: Spec = {"x": x, "x2": {"field": "to"}, "y": y}
+    return [
+        layer("curves", {"type": "rect", "opacity": 0.2}, *heights, **ends, y2={"datum": 0}, **_by_site()),
+        layer("curves", {"type": "rule", "strokeWidth": 1.5}, *heights, **ends, **_by_site()),
+        guide("y", 0),
+    ]
+
+
+def _instability() -> list[Spec]:
+    x, y = axis("predicted", "The model\u2019s risk", True), axis("lower", "Risk by the bootstrap refits", True)
+    return [
+        layer("instability_groups", {"type": "area", "opacity": 0.15}, x=x, y=y, y2={"field": "upper"}),
+        layer("instability_groups", {"type": "rule", "color": "#0072b2"}, x=x, y=y, y2={"field": "upper"}),
+        diagonal("instability_groups", "datum.upper", x, y),
+    ]
+
+
 def _calibration(predicted: str) -> list[Spec]:
     x, y = axis(predicted, "Predicted risk", True), axis("observed", "Observed risk", True)
     layers = [
@@ -152,6 +201,9 @@ def _over_time(metric: str, title: str, percent: bool = False) -> Spec:
 
 PLOTS = {
     "roc": plot(_roc()),
+    "precision_recall": plot(_precision_recall()),
+    "risk_distribution": plot(_risk_distribution()),
+    "instability": plot(_instability()),
     "calibration": plot(_calibration("predicted")),
     "calibration_uncorrected": plot(_calibration("predicted_uncorrected")),
     "decision": plot(decision("curves", _by_site, _by_site())),

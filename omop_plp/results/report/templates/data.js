@@ -33,6 +33,6 @@ function saveShown(table) {
   // A spreadsheet would run text that starts like a formula.
   const cell = (td) => `"${td.textContent.trim().replaceAll("−", "-").replace(/^(?![-+][\d.,]+%?$)[-=+@]/, "'$&").replaceAll('"', '""')}"`;
   const rows = [...table.rows].filter((row) => !row.classList.contains("filtered"));
-  save("table.csv", "\ufeff" + rows.map((row) => [...row.cells].map(cell).join(",")).join("\n") + "\n", "text/csv");
+  save("table.csv", "\ufeff" + rows.map((row) => [...row.cells].flatMap((td) => Array(td.colSpan).fill(cell(td))).join(",")).join("\n") + "\n", "text/csv");
 }
 

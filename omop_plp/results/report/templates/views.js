@@ -5,6 +5,7 @@ const METRICS = {
   calibration_intercept: "Calibration intercept", calibration_slope: "Calibration slope", calibration_error_mean: "Calibration error, mean",
   calibration_error_90: "Calibration error, 90th percentile", calibration_error_max: "Calibration error, largest", brier: "Brier score",
   brier_scaled: "Scaled Brier score", observed_expected_uncorrected: "Observed/expected before the correction",
+  mape: "Mean absolute prediction error", reclassified: "Refits that put a person on the other side",
   calibration_slope_uncorrected: "Slope before the correction", brier_uncorrected: "Brier score before the correction",
 };
 const FIRST_ROWS = 15, ERRORS_ONLY = 1;
@@ -107,7 +108,7 @@ async function fill(container, part, isSampled) {
   // What a closed section holds is drawn when it opens.
   const places = [...container.querySelectorAll(".live:not(.filled)")].filter((place) => [container, null].includes(place.closest("details[data-part]")));
   for (const place of places) place.classList.add("filled");
-  await Promise.all(places.map((place) => (place.dataset.plot ? fillPlot : fillTable)(place, part, isSampled)));
+  await Promise.all(places.map((place) => (place.dataset.plot ? fillPlot : place.dataset.layout ? fillLayout : fillTable)(place, part, isSampled)));
 }
 
 async function modelPage(number) {

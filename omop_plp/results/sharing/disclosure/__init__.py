@@ -12,7 +12,16 @@ import pandas as pd
 from omop_plp.results.about import SharedAbout
 from omop_plp.results.folder import Results
 from omop_plp.results.sharing.aggregates import SHARED, Aggregates
-from omop_plp.results.sharing.disclosure import models, monitoring, participants, performance, small_models
+from omop_plp.results.sharing.disclosure import (
+    by_subgroup,
+    characteristics,
+    models,
+    monitoring,
+    participants,
+    performance,
+    refits,
+    small_models,
+)
 from omop_plp.results.sharing.disclosure.gate import Gate
 from omop_plp.study.model_key import MODEL, PROBLEM, ModelKey, ProblemKey
 from omop_plp.study.reading import read_stored_study
@@ -23,6 +32,7 @@ def release(results: Results, minimum: int | None = None) -> Aggregates:
     """Return the results as they may leave the site. Each shared table is made by the function of its name."""
     gate, tables = Gate(results, results.study, results.minimum(minimum)), {}
     rules = vars(models) | vars(monitoring) | vars(participants) | vars(performance) | vars(small_models)
+    rules |= vars(by_subgroup) | vars(characteristics) | vars(refits)
     with np.errstate(all="ignore"):
         for name, (columns, _) in SHARED.items():
             tables[name] = rules[name](gate)[list(columns)].astype(columns).reset_index(drop=True)

@@ -20,6 +20,15 @@ def is_safe(part: pd.Series, whole: pd.Series, least: pd.Series) -> pd.Series:
     return ~is_small(part, least) & ~is_small(whole - part, least)
 
 
+def is_few(shown: pd.Series, least: pd.Series, step: int) -> pd.Series:
+    """Return which rounded counts stand for a count that may be under `least`, or that is next to such a one.
+
+    With a minimum of 10 these are 0 to 14. Since only the rounded count decides, a blank never says that a cell is
+    from 1 to 9, which the other cells of its row and column could narrow further.
+    """
+    return (~(shown.astype(float) >= least + step)) & (step > 1)
+
+
 def middle_of_half(counts: pd.Series, step: int) -> pd.Series:
     """Return the middle of the lower or the upper half of the counts that round alike: 52 for 50 to 54."""
     shown, below = rounded(counts, step), step // 2

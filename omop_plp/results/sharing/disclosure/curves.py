@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from omop_plp._utils.rounding import round_within, rounded, significant
-from omop_plp.evaluation.estimate import Z_95
+from omop_plp.evaluation.subgroups import wilson
 from omop_plp.evaluation.thresholds import confusion_rates
 from omop_plp.results.sharing.disclosure.counts import is_small, rounded_like
 from omop_plp.results.sharing.disclosure.estimates import USUAL_STEP, rate_ratio
@@ -96,8 +96,6 @@ def _with_rates(groups: pd.DataFrame) -> pd.DataFrame:
         flagged.events, flagged.others, total.events.to_numpy(), total.others.to_numpy(), groups.risk_from.to_numpy()
     )
     observed, rows = groups.events / groups.rows, groups.rows
-    # Wilson's interval.
-    centre = (groups.events + Z_95**2 / 2) / (rows + Z_95**2)
-    margin = Z_95 * np.sqrt(observed * (1 - observed) * rows + Z_95**2 / 4) / (rows + Z_95**2)
-    found = {"observed": observed, "lower": centre - margin, "upper": centre + margin, **rates}
+    lower, upper = wilson(observed, rows)
+    found = {"observed": observed, "lower": lower, "upper": upper, **rates}
     return groups.assign(**{name: significant(values, 4) for name, values in found.items()})

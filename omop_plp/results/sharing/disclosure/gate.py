@@ -202,9 +202,8 @@ class Gate:
         rounding step that they lie in.
         """
         table, half = self.evaluations, self.minimum // 2
-        fraction = self._test_fractions(table, "events").fillna(SplitRules().test_fraction)
         is_finer = (table.size_with == table.whole_events) & ~table.has_near_twin & (half >= _FEW_UNITS)
-        is_finer &= table.shown_events - half >= table.least / np.minimum(fraction, 1 - fraction)
+        is_finer &= self.has_no_small_side(table, table.shown_events)
         # With censoring, the rate stands for more events than were seen. Two nearly equal counts are rounded as one.
         weighted = table.rate * table["size"]
         is_near = (weighted - table.size_with).abs() < half
@@ -214,6 +213,13 @@ class Gate:
         margin = np.where(is_finer, half / 2, half) / shown + half / table.shown_rows
         rate = (events / table.shown_rows).clip(upper=1).where(table.split == "external", table.shown_rate)
         return pd.DataFrame({"pooled_rate": rate, "rate_margin": margin})
+
+    def has_no_small_side(self, table: pd.DataFrame, shown_events: pd.Series) -> pd.Series:
+        """Return where these rounded events are enough for neither side of a split to have a small count of them."""
+        fraction = self._test_fractions(table, "events").fillna(SplitRules().test_fraction)
+        return (shown_events - self.minimum // 2 >= table.least / np.minimum(fraction, 1 - fraction)) | (
+            self.minimum == 1
+        )
 
     def _test_fractions(self, table: pd.DataFrame, kind: str) -> pd.Series:
         """Return the test set's stated share of the rows or of the events, or NaN where the study states none."""

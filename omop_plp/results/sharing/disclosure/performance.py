@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from omop_plp._utils.rounding import round_within, significant
-from omop_plp.evaluation.metrics import metrics_in, metrics_where
+from omop_plp.evaluation.metrics import metrics_where
 from omop_plp.evaluation.tables import SMOOTH_TRIM
 from omop_plp.results.sharing.aggregates import WITHHELD
 from omop_plp.results.sharing.disclosure.counts import is_safe, is_small, rounded_like
@@ -17,7 +17,6 @@ from omop_plp.results.sharing.disclosure.estimates import (
     relative_error,
     rounding_margins,
     shown_estimates,
-    with_shown_metrics,
 )
 from omop_plp.results.sharing.disclosure.gate import Gate
 from omop_plp.results.tables import ESTIMATE, EVALUATION
@@ -59,25 +58,6 @@ def smooth_calibration(gate: Gate) -> pd.DataFrame:
     # No point of the curve is more certain than it would be if it rested on all the rows.
     width = USUAL_STEP * table.observed * relative_error(table.observed, table.shown_rows)
     return table.assign(observed=round_within(table.observed, width))
-
-
-def subgroups(gate: Gate) -> pd.DataFrame:
-    table = gate.of_evaluations("subgroups")
-    # A subgroup has fewer risks still, and smaller cells.
-    table = table[~(table.is_solvable | (table.has_few_risks & is_small(table.smallest_at_a_level, table.least)))]
-    cells, keys = {"ill": table.events, "well": table.rows - table.events}, [table.evaluation, table.grouping]
-    is_hidden = (cells["ill"] < table.least) | (cells["well"] < table.least)
-    # Small groups could be had by subtraction, so the next smallest goes with them.
-    exposed = np.any(
-        [is_small((cell * is_hidden).groupby(keys).transform("sum"), table.least) for cell in cells.values()],
-        axis=0,
-    )
-    is_next = table.events.mask(is_hidden).astype(float).groupby(keys).rank(method="first") == 1
-    table = table[~is_hidden & ~(exposed & is_next)]
-    rows = rounded_like(table.rows, table["size"], table.shown_rows, gate.minimum)
-    events = rounded_like(table.events, table.size_with, table.shown_events, gate.minimum)
-    table = gate.with_rates(table.assign(rate=np.nan), rows, events)
-    return with_shown_metrics(table, metrics_in("subgroups")).assign(rows=rows, events=events)
 
 
 def cutoffs(gate: Gate) -> pd.DataFrame:

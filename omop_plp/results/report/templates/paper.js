@@ -1,0 +1,49 @@
+// The tables that are laid out as a journal prints them.
+const heading = (text, properties = {}) => make("th", properties, text);
+
+async function tableOne(place) {
+  const sites = (await Promise.all(JSON.parse(place.dataset.populations).map((part) => rowsOf("table_one_printed", part)))).filter((rows) => rows.length);
+  if (!sites.length) return [make("p", { className: "quiet" }, "Nothing can be shown of this population.")];
+  const titles = { all: "All", with_outcome: "With outcome", without_outcome: "Without outcome", difference: "SMD" };
+  const lines = [...new Map(sites.flat().map((row) => [row.line, row])).values()].sort((a, b) => a.line - b.line);
+  const head = make("thead", {},
+    make("tr", {}, heading(""), ...sites.map(([row]) => heading(row.database, { colSpan: 4, className: "site" }))),
+    make("tr", {}, heading("Characteristic", { className: "text" }), ...sites.flatMap(() => Object.values(titles).map((title) => heading(title)))));
+  const body = make("tbody", {}, ...lines.map(({ line, label, indent }) => make("tr", {},
+    heading(label, { className: indent ? "text indent" : "text" }),
+    ...sites.flatMap((rows) => Object.keys(titles).map((key) => make("td", {}, rows.find((row) => row.line === line)?.[key] ?? ""))))));
+  const table = make("table", { className: "journal" }, head, body);
+  return [make("div", { className: "scroll", tabIndex: 0 }, table), toolsFor(table)];
+}
+
+const AT_THRESHOLDS = { sensitivity: "Sensitivity", specificity: "Specificity", ppv: "Positive predictive value", npv: "Negative predictive value", net_benefit: "Net benefit" };
+
+function gapCell(row) {
+  const format = row.threshold == null ? "short" : row.metric === "net_benefit" ? "number" : "percent";
+  const cell = cellOf(row, ["", format, "value", "lower", "upper"]);
+  if (row.value == null) cell.append("–");
+  if (row.gap == null) return cell;
+  const show = (x) => (x > 0 ? "+" : "") + minus(format === "percent" ? (100 * x).toFixed(1) : x.toFixed(format === "short" ? 2 : 3));
+  const range = row.gap_lower == null ? "" : ` (${show(row.gap_lower)} to ${show(row.gap_upper)})`;
+  cell.append(" ", make("small", { className: row.gap_lower > 0 || (row.gap_upper ?? 0) < 0 ? "gap clear" : "gap" }, `gap ${show(row.gap)}${range}`));
+  return cell;
+}
+
+function subgroupTable(rows) {
+  const metrics = [...new Set(rows.map((row) => row.metric))], groups = [...Map.groupBy(rows, (row) => JSON.stringify([row.grouping, row.group])).values()];
+  const lines = groups.map((own) => [cellOf(own[0], ["", "covariate", "grouping"]),
+    make("td", { className: "text" }, own[0].group, own[0].group === own[0].reference ? make("small", {}, " (reference)") : ""), ...own.map(gapCell)]);
+  return tableOf([["By", "text"], ["Group", "text"], ...metrics.map((name) => [AT_THRESHOLDS[name] ?? METRICS[name], "number"])], lines);
+}
+
+async function subgroupGaps(place, part) {
+  const sections = groupsOf(await rowsOf("subgroup_metrics", part)).flatMap(([where, rows]) =>
+    [...Map.groupBy(rows, (row) => row.threshold)].map(([threshold, own]) =>
+      [`${where}: ${threshold == null ? "discrimination and calibration" : `flagging at a risk of ${NUMBERS.percent(threshold)}`}`, own]));
+  return sections.map(([title, own], number) => make("details", { open: !number }, make("summary", {}, title), ...subgroupTable(own)));
+}
+
+async function fillLayout(place, part) {
+  const children = await { tableOne, subgroupGaps }[place.dataset.layout](place, part);
+  return children.length ? place.append(...children) : place.remove();
+}
