@@ -3,22 +3,9 @@
 import numpy as np
 
 from omop_plp.models.model import Model
-from omop_plp.omop.covariates import demographics
-from omop_plp.omop.covariates.concepts import Recorded
 from omop_plp.omop.covariates.custom import CohortCovariate
 from omop_plp.omop.covariates.families import FAMILIES
-from omop_plp.omop.covariates.measurements import CodedAnswer, RangeGroup
 from omop_plp.omop.covariates.settings import CovariateSet
-
-# A person has at most one flag of such a family.
-EXCLUSIVE = (
-    demographics.Gender,
-    demographics.AgeGroup,
-    demographics.PersonConcept,
-    demographics.Calendar,
-    demographics.CareSite,
-)
-_OF_FLAGS = (*EXCLUSIVE, Recorded, RangeGroup, CodedAnswer)
 
 
 def definitions_of(model: Model) -> dict[int, CovariateSet | CohortCovariate]:
@@ -36,7 +23,7 @@ def flag_columns(model: Model) -> np.ndarray:
 
     def is_flag(column: int, covariate_id: int) -> bool:
         if isinstance(definition := definitions.get(covariate_id), CovariateSet):
-            return isinstance(definition.family.builder, _OF_FLAGS)
+            return definition.family.builder.gives != "values"
         if definition:
             return definition.value == "flag"
         profile = model.profile

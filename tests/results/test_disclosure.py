@@ -14,13 +14,14 @@ import pytest
 
 import omop_plp as plp
 from omop_plp.models.training.split import Split
+from omop_plp.results.sharing.aggregates import SHARED
 from omop_plp.results.sharing.disclosure import release
 from omop_plp.results.sharing.export import read_export
 from omop_plp.results.tables import EVALUATION
 from omop_plp.study.skipping import SHARED_REASONS
 from tests.helpers import GI_BLEED, TABLE, mixed_table, write_yaml
 
-COUNT = re.compile(r"rows|events|entries|persons|left_early|having")
+COUNT = re.compile(r"rows|events|entries|persons|left_early|having|at_risk")
 FIRST_ID = 7_700_000_000_001
 NAME = '=HYPERLINK("x")'
 
@@ -90,6 +91,12 @@ def test_no_count_or_difference_of_counts_is_small(released):
     counts = pd.concat(table[name] for table in tables.values() for name in table if COUNT.search(name)).dropna()
     assert len(counts) > 100
     assert not is_small(np.subtract.outer(*[np.r_[0, counts.unique()]] * 2)).any()
+
+
+def test_every_shared_whole_number_is_tested_as_a_count_or_is_known_to_be_none():
+    whole = {name for columns, _ in SHARED.values() for name, kind in columns.items() if kind in (int, "Int64")}
+    no_counts = {"covariate_id", "covariates", "listed", "points", "predictors", "rank", "shared", "step", "total"}
+    assert {name for name in whole if not COUNT.search(name)} == no_counts
 
 
 def test_shares_and_curves_give_back_only_rounded_counts(released):

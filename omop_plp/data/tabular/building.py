@@ -95,7 +95,7 @@ def table_dataset(
     numeric += [roles[role] for role in roles.keys() & {"time", "outcome"}]
     mark = decimal_mark(numeric, notation.decimal_mark, table.attrs.get("separator", ","))
     predictors, days = [], np.zeros(len(table), np.int64)
-    fates: tuple[np.ndarray, ...] = ()
+    observed: tuple[np.ndarray, ...] = ()
     for key, kind in kinds.items():
         with faults.of(columns[key]):
             predictors.append(_read(key, kind, columns[key], mark))
@@ -104,15 +104,15 @@ def table_dataset(
             days = roles["date"].days(notation.date_format)
     if reads_outcome:
         with faults.of(roles["outcome"]):
-            fates = status_and_time(roles, rules, mark)
-    fingerprints = _fingerprints(days, *fates, *(one.values for one in predictors))
+            observed = status_and_time(roles, rules, mark)
+    fingerprints = _fingerprints(days, *observed, *(one.values for one in predictors))
     persons = fingerprints.copy()
     if "id" in roles:
         with faults.of(roles["id"]):
             persons = _persons(roles["id"], fingerprints)
     lacks_id = persons == fingerprints
     if reads_outcome and rules.predictors is None:
-        for key in _identifiers(predictors, fates, persons, rules):
+        for key in _identifiers(predictors, observed, persons, rules):
             faults[columns[key].name] = InputError(
                 f"{source}, column '{columns[key].name}' looks like an identifier that repeats, so one person could be "
                 "in both the training and the test rows. If it says who a row is about, name it as the table's 'id'. "
@@ -120,7 +120,7 @@ def table_dataset(
             )
     faults.raise_any()
 
-    if fates and predictors and lacks_id.any():
+    if observed and predictors and lacks_id.any():
         labels = [one.distinct[0] for key, one in columns.items() if matches(key, rules.ignore) and names_a_person(key)]
         anonymous = [Values(one.key, one.values[lacks_id], one.levels) for one in predictors]
         people = same_people(anonymous, [codes[lacks_id] for codes in labels])
@@ -131,8 +131,10 @@ def table_dataset(
         problem.survival.horizon if problem.survival else None,
     )
     outcomes = {}
-    if fates:
-        outcomes[problem.outcome] = population_of(fates[0], fates[1], entries, order, horizon, rules.risk_days or 0)
+    if observed:
+        outcomes[problem.outcome] = population_of(
+            observed[0], observed[1], entries, order, horizon, rules.risk_days or 0
+        )
     notes = [
         f"The column '{name}' {how}. Unless it is known before the outcome, list it under 'ignore'."
         for population in outcomes.values()
@@ -251,12 +253,12 @@ def _none_flag(predictor: _Predictor, column: Column) -> Iterator[_Predictor]:
 
 
 def _identifiers(
-    predictors: list[_Predictor], fates: tuple[np.ndarray, ...], persons: np.ndarray, rules: TableColumns
+    predictors: list[_Predictor], observed: tuple[np.ndarray, ...], persons: np.ndarray, rules: TableColumns
 ) -> list[str]:
     """Return the keys of the predictors that look like repeating identifiers, and that the study does not explain."""
     columns = [Values(one.key, one.values, one.levels) for one in predictors]
     suspects = [one for one in columns if not matches(one.key, rules.categorical)]
-    return list(identifiers(suspects, [*(Values("", status, ()) for status in fates[:1]), *columns], persons))
+    return list(identifiers(suspects, [*(Values("", status, ()) for status in observed[:1]), *columns], persons))
 
 
 def _cells(predictors: list[_Predictor], height: int) -> SparseRows:

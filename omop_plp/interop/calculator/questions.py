@@ -9,7 +9,7 @@ from typing import Literal
 
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.names import key_of
-from omop_plp.interop.covariate_kinds import EXCLUSIVE, definitions_of
+from omop_plp.interop.covariate_kinds import definitions_of
 from omop_plp.interop.equation import Covariate, Equation
 from omop_plp.interop.intended_use import GENDERS
 from omop_plp.models.drift.applicability import FAR_OUTSIDE, HUMAN_AGES, UNSEEN, Applicability
@@ -68,7 +68,7 @@ def _families(model: Model) -> dict[int, str]:
     return {
         one: found.name
         for one, found in definitions_of(model).items()
-        if isinstance(found, CovariateSet) and (found.name == "age" or isinstance(found.family.builder, EXCLUSIVE))
+        if isinstance(found, CovariateSet) and (found.name == "age" or found.family.builder.gives == "one_flag")
     }
 
 

@@ -1,14 +1,20 @@
 """The interface that every covariate family implements."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar, Literal
 
 from omop_plp.omop.covariates.blocks import Block
 from omop_plp.omop.covariates.source import Request, Source
 from omop_plp.omop.covariates.sql_source import SqlSource
 
+Gives = Literal["values", "flags", "one_flag"]
+
 
 class Builder(ABC):
     """Computes a family's cells in two ways that must agree: for the matrix, and for a scoring script."""
+
+    # Whether its cells are values, flags, or flags of which a person has at most one.
+    gives: ClassVar[Gives] = "values"
 
     @abstractmethod
     def block(self, source: Source, request: Request) -> Block:

@@ -27,6 +27,7 @@ _HOSPITAL_STAYS = (262, 8920, 9201, 38004311)
 class Recorded(Builder):
     """A flag for each concept of a table, or for each of the groups that `groups` puts those concepts in."""
 
+    gives = "flags"
     domain: Domain
     groups: Callable[[Source, np.ndarray], Pairs] | None = None
     # FeatureExtraction's name for a grouped analysis, without the window's term.

@@ -13,6 +13,8 @@ from omop_plp.omop.database.templates import day_number_sql, template
 
 
 class Gender(Builder):
+    gives = "one_flag"
+
     def block(self, source: Source, request: Request) -> Block:
         rows = np.flatnonzero(source.entries.gender)
         return _person_concepts(source, request, "gender", rows, source.entries.gender[rows])
@@ -25,6 +27,7 @@ class Gender(Builder):
 class PersonConcept(Builder):
     """The person's race or ethnicity. A concept of any other class counts as none."""
 
+    gives = "one_flag"
     kind: str
 
     def block(self, source: Source, request: Request) -> Block:
@@ -56,6 +59,8 @@ class Age(Builder):
 
 
 class AgeGroup(Builder):
+    gives = "one_flag"
+
     def block(self, source: Source, request: Request) -> Block:
         rows = np.flatnonzero(source.entries.birth_year)
         return flag_block(source, request, rows, source.entries.age[rows] // 5, self._names)
@@ -71,6 +76,7 @@ class AgeGroup(Builder):
 class Calendar(Builder):
     """A flag for each year or month of the index date."""
 
+    gives = "one_flag"
     name: str
     # A flag's key is the year and the month, each times its weight.
     year_weight: int = 0
@@ -110,6 +116,7 @@ class CareSite(Builder):
     With `skip_unknown`, stays without a site are passed over.
     """
 
+    gives = "one_flag"
     skip_unknown: bool = False
 
     def block(self, source: Source, request: Request) -> Block:

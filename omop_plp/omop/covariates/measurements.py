@@ -90,6 +90,7 @@ class RangeGroup(Builder):
     As in FeatureExtraction, a measurement without a value counts as normal. With `needs_value`, it is left out.
     """
 
+    gives = "flags"
     needs_value: bool = False
 
     @property
@@ -120,6 +121,7 @@ class RangeGroup(Builder):
 class CodedAnswer(Builder):
     """A flag for each pair of a concept and the concept that was recorded as its value."""
 
+    gives = "flags"
     domain: Domain
 
     def block(self, source: Source, request: Request) -> Block:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from omop_plp.omop.cohorts.build import uploaded_sql
 from omop_plp.omop.cohorts.rules import periods_sql
 from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.database.base import Database
@@ -65,15 +66,8 @@ class Eligibility:
 
     def exclusions(self, db: Database, target: Spans, outcome: Spans | None) -> tuple[Spans, np.ndarray]:
         """Return the distinct entries of `target` in order, and for each the number of the rule that it fails."""
-        sql = self.sql(db, _uploaded(db, target), None if outcome is None else _uploaded(db, outcome))
+        sql = self.sql(db, uploaded_sql(db, target), None if outcome is None else uploaded_sql(db, outcome))
         found = db.arrays(sql, person_id="int64", index_day="int32", end_day="int32", exclusion="int32")
         order = np.lexsort((found["exclusion"], found["index_day"], found["person_id"]))
         person, start, end, exclusion = (values[order] for values in found.values())
         return Spans(person, start, end), exclusion
-
-
-def _uploaded(db: Database, spans: Spans) -> str:
-    if not len(spans):
-        return "SELECT 0 AS subject_id, 0 AS start_day, 0 AS end_day FROM (SELECT 1 AS one) nothing WHERE 1 = 0"
-    table = db.upload(subject_id=spans.person, start_day=spans.start, end_day=spans.end)
-    return f"SELECT subject_id, start_day, end_day FROM {table} u"

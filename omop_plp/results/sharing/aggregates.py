@@ -16,7 +16,8 @@ def _without(table: str, *columns: str) -> dict[str, Any]:
 
 
 _CURVE = ("risk_from", "predicted", "predicted_uncorrected", "observed", "lower", "upper", *RATES)
-# Each table's columns, and what it holds. A column that is not named here cannot leave.
+# Each table's columns, and what it holds. No other table leaves.
+# A new column of `TABLES` leaves with its table, so the table's rule in `disclosure/` must round it if it is a count.
 SHARED: dict[str, tuple[dict[str, Any], str]] = {
     "metrics": (TABLES["metrics"], "each model's performance, with intervals"),
     "rounding": (
