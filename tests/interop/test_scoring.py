@@ -16,7 +16,7 @@ from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.drift.profile import profile_of
 from omop_plp.models.drift.ranges import valid_range
-from omop_plp.models.model import Columns, Development, Model
+from omop_plp.models.model import Columns, Development, Model, Profile
 from omop_plp.models.model_file import model_to_bytes
 from omop_plp.models.predictors import Linear
 from omop_plp.study.model_key import ModelKey
@@ -70,7 +70,7 @@ def cohort_model(**settings):
     profile |= {"unseen_persons": 0, "risk_bins": None, "metrics": {}}
     profile |= {"ranges": [[0, 6]], "ages": [20, 120], "genders": [8507]}
     key, design = ModelKey("elsewhere", "gi_bleed", "lasso", "none"), Design.of_study(study)
-    return Model(Linear(-2.0, one / 2), columns, Correction(), key, design, Development(), profile=profile)
+    return Model(Linear(-2.0, one / 2), columns, Correction(), key, design, Development(), profile=Profile(**profile))
 
 
 def reasons_of(table):
