@@ -33,6 +33,7 @@ class Extraction(NamedTuple):
     problems: list[Problem]
     seed: int
     min_cell_count: int  # of the site
+    described: list[Characteristic]  # for subgroups and Table 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)

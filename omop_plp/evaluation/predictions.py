@@ -10,6 +10,9 @@ from omop_plp.evaluation.calibration import calibration_line, expit
 from omop_plp.evaluation.discrimination import Ranking
 from omop_plp.evaluation.smoothing import lowess
 
+# Beyond these log-odds, rounding the risks could tie rows that differ.
+_LARGEST_ROUNDED = 7
+
 
 @dataclass
 class Predictions:
@@ -49,7 +52,7 @@ class Predictions:
 
     @cached_property
     def risks(self) -> np.ndarray:
-        return expit(self.scores)
+        return risks_of(self.scores)
 
     @property
     def events(self) -> np.ndarray:
@@ -89,6 +92,12 @@ class Predictions:
 def without_summation_error(scores: np.ndarray) -> np.ndarray:
     """Return the scores so rounded that equal sums of rounded coefficients are tied, whatever their terms."""
     return scores.round(12)
+
+
+def risks_of(log_odds: np.ndarray) -> np.ndarray:
+    """Return the risks, so rounded that one that a table states, such as 0.05, reaches a threshold of that value."""
+    risks = expit(log_odds)
+    return np.where(np.abs(log_odds) < _LARGEST_ROUNDED, risks.round(12), risks)
 
 
 def person_numbers(subject_ids: np.ndarray) -> np.ndarray | None:

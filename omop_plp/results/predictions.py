@@ -10,8 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp.data.dataset import frame
-from omop_plp.evaluation.calibration import expit
-from omop_plp.evaluation.predictions import without_summation_error
+from omop_plp.evaluation.predictions import risks_of, without_summation_error
 from omop_plp.models.assessment.held_out import HeldOut, PopulationRows, movement_from_bytes, predictions_from_bytes
 from omop_plp.models.training.split import TEST, UNUSED
 from omop_plp.study.model_key import MODEL
@@ -124,7 +123,7 @@ class StoredPredictions:
         for repeat, log_odds in enumerate(held_out.log_odds, start=1):
             if len(held_out.log_odds) > 1:
                 more["repeat"] = repeat
-            risks = expit(without_summation_error(log_odds))
+            risks = risks_of(without_summation_error(log_odds))
             yield frame(**names, **identities, split=split, observed=1 * rows.labels[which], risk=risks, **more)
 
     def _population(self, file: StoredFile | None) -> PopulationRows:

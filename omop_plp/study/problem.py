@@ -33,7 +33,7 @@ class Problem(Settings):
         """Return the problem with each existing model's covariates in place of its own."""
         return {
             name: self.with_covariates_of(other).model_copy(
-                update={"covariate_set": f"existing {name[:8]}", "existing": {}}
+                update={"covariate_set": f"of existing model {name[:8]}", "existing": {}}
             )
             for name, other in self.existing.items()
         }

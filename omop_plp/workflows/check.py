@@ -107,4 +107,8 @@ def _check_table(study: Study, name: str, site: Site, protocol: Protocol | None)
         found += population_findings(name, key, population, study, protocol)
         found += [Finding(name, "warning", "data", note) for note in data.notes]
         is_trainable |= not reason_to_skip(key, population, study)
+    for one in with_existing(study)[1]:
+        data = datasets[one.problem.key]
+        if reason := one.model.reason_not_to_score(data, data.select(one.problem.outcome).rows):
+            found.append(Finding(name, "error", f"existing model {one.asked.called}", reason))
     return list(dict.fromkeys(found if is_trainable else [*found, Finding(name, "error", "outcomes", NO_MODEL)]))

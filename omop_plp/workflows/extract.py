@@ -73,7 +73,7 @@ def extract(
     datasets = extract_datasets(loaded.of_problems(problems), site, available_cores())
     # One dataset serves every outcome, and each outcome may have its own existing models.
     existing = {name: one for data in datasets.values() for name, one in data.existing.items()}
-    extraction = Extraction(problems, loaded.seed, site.min_cell_count)
+    extraction = Extraction(problems, loaded.seed, site.min_cell_count, loaded.evaluation.characteristics)
     return replace(datasets[problems[0].key], existing=existing, extraction=extraction)
 
 

@@ -24,6 +24,8 @@ class ExtractedSite(MemorySite):
         for problem in study.problems:
             if fault := _difference(problem, study.seed, self.data.extraction):
                 raise InputError(f"The dataset does not fit the problem '{problem.key}': {fault}. {_ADVICE}")
+        for wanted in (one for one in study.evaluation.characteristics if one not in self.data.extraction.described):
+            raise InputError(f"The dataset was extracted without '{wanted.name}' of the study's evaluation. {_ADVICE}")
         return dict.fromkeys((problem.key for problem in study.problems), self.data)
 
 

@@ -162,3 +162,14 @@ FLAG = {"covariate": "drug_era", "concepts": 1, "window": [-9, 0], "points": 1}
 def test_a_fault_in_the_file_is_named_with_its_line(tmp_path, term, changes, words):
     with pytest.raises(plp.InputError, match=rf"model.yaml, line \d+: .*{words}"):
         plp.load_model(with_terms(tmp_path, {"a": term}, **changes))
+
+
+def test_a_stated_risk_reaches_a_threshold_of_the_same_value(surgery, tmp_path):
+    risks = [0.02, 0.03, 0.05, 0.06, 0.1]
+    terms = {"Age": {"column": "age", "bands": {55: 1, 60: 2, 70: 3, 80: 4}, "if_missing": "refuse"}}
+    file = write_yaml(tmp_path / "score.yaml", {"terms": terms, "risk": {"table": dict(enumerate(risks))}})
+    study = {"table": SURGERY["table"], "evaluation": {"thresholds": risks}}
+    flagged = (
+        plp.validate(file, {"a": surgery}, tmp_path / "out", study=study, report=False).table("thresholds").flagged
+    )
+    assert flagged.tolist() == pytest.approx([(surgery.age >= age).mean() for age in (0, 55, 60, 70, 80)])

@@ -150,6 +150,7 @@ def test_a_dataset_gives_the_results_of_its_database(results, sites, tmp_path):
         "another covariate set": {"covariates": ["gender"]},
         "another outcome": {"outcomes": {"nausea": "vertigo"}},
         "without the outcome 'vertigo'": {"outcomes": {"vertigo": "vertigo"}},
+        "without 'race'": {"evaluation": {"subgroups": ["race"]}},
         "another target": {"entries": {"sample_persons": 500}},
     }
     for words, changes in others.items():

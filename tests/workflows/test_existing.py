@@ -72,6 +72,13 @@ def test_a_term_that_matches_nothing_stops_the_run_and_the_check(sites, tmp_path
     assert "'odd' matches no record" in error
 
 
+def test_the_check_of_a_table_finds_a_value_that_the_model_refuses(tmp_path):
+    terms = {"x2": {"column": "x2", "coefficient": 0.01, "if_missing": "refuse"}}
+    study = TABLE | {"existing_models": {"old": write_yaml(tmp_path / "old.yaml", ON_A_TABLE | {"terms": terms})}}
+    (error,) = (one.text for one in plp.check(study, {"a": mixed_table(0)}) if one.level == "error")
+    assert "is missing: x2" in error
+
+
 def test_a_table_through_a_network_with_only_a_sampled_model(tmp_path):
     existing = {"old": write_yaml(tmp_path / "old.yaml", ON_A_TABLE)}
     study = {"table": TABLE["table"] | {"ignore": "x0"}, "samplers": [{"undersample": 1}], "existing_models": existing}
@@ -87,6 +94,8 @@ def test_a_table_through_a_network_with_only_a_sampled_model(tmp_path):
     page = plp.write_report(exports, tmp_path / "report").read_text(encoding="utf-8")
     assert page.count('data-plot="decision_existing"') == 2
     assert 'id="learner-tests"' in page
+    curves = plp.plot(exports, "decision_existing", database="b").spec["datasets"]["existing_curves"]
+    assert [sum(row["model"] == name for row in curves) > 5 for name in ("lasso", "old")] == [True, True]
     there = plp.run(package, {"b": table}, tmp_path / "developed", report=False)
     assert set(there.table("pairs").against) == {"old"}
 

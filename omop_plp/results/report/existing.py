@@ -3,7 +3,7 @@
 import pandas as pd
 
 from omop_plp.evaluation.across_models.sampling import UNSAMPLED
-from omop_plp.results.tables import POPULATION
+from omop_plp.results.tables import EVALUATION, POPULATION
 from omop_plp.study.model_key import METHOD, MODEL, PROBLEM, described
 
 PLOT = "decision_existing"
@@ -17,10 +17,13 @@ def existing_curves(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     their sampler, the unsampled or the first one is kept.
     """
     curves = tables["curves"].merge(tables["models"][[*MODEL, "existing_from"]])
+    sizes = tables["metrics"].query("metric == 'auroc'").set_index(list(EVALUATION)).rows
+    curves = curves.join(sizes.rename("evaluated_rows"), list(EVALUATION))
     parts = [curves.assign(model="")[:0]]
     for _, own in curves.groupby(["evaluated_on", *PROBLEM], sort=False) if (curves.existing_from != "").any() else ():
         tested = own[own.split == "test"]
-        own = tested if len(tested) else own[own.rows == own.rows.max()]
+        # A model that knows some of a database's rows is validated on fewer than the others.
+        own = tested if len(tested) else own[own.evaluated_rows == own.evaluated_rows.max()]
         own = own.assign(home=own.developed_on.where(own.existing_from == "", ""))
         models = own.sort_values("sampler", key=lambda names: names != UNSAMPLED, kind="stable")
         models = models.drop_duplicates(["home", *METHOD])[[*MODEL, "home"]]
@@ -30,7 +33,10 @@ def existing_curves(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
                 described(row, METHOD) + (f", from {row['home']}" if has_homes and row["home"] else "")
                 for row in models.to_dict("records")
             ]
-            parts.append(own.merge(models.assign(model=labels)))
+            own = own.merge(models.assign(model=labels))
+            # Each model's counts are rounded apart, so flagging everyone is drawn from one event rate.
+            rate = own.groupby("model").net_benefit_all.max().median()
+            parts.append(own.assign(net_benefit_all=(rate - own.risk_from) / (1 - own.risk_from)))
     found = pd.concat(parts, ignore_index=True)
     return found.assign(database=found.evaluated_on)[
         [*dict.fromkeys([*MODEL, *POPULATION]), "split", "model", *_PLOTTED]
