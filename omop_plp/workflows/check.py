@@ -60,7 +60,7 @@ def check(
     >>> [finding.text for finding in findings if finding.level == "error"]
     []
     >>> print(plp.check("study.yaml", parameters=24, auroc=0.89, event_rate=0.174)[-1].text)
-    66... rows with 116 events are needed for 24 candidate parameters, ...
+    660 rows with 115 events are needed for 24 candidate parameters, ...
     """
     loaded, protocol = load_study(study), checked_protocol(parameters, auroc, event_rate)
     if not databases and event_rate is None:

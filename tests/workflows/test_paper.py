@@ -236,3 +236,28 @@ def test_instability_is_the_sampling_error_of_the_risks(tmp_path):
     shared = release(results).tables
     assert shared["instability"].value.tolist() == [float(f"{value:.2g}") for value in summary.value]
     assert len(shared["instability_groups"]) == (results.table("instability_groups").rows >= 15).sum() > 5
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"learners": {"points": {"max_predictors": 3}}},
+        RIDGE | {"samplers": "smote", "selectors": {"anova": 3}, "split": {"outer_folds": 2}},
+        {
+            "table": TABLE["table"] | {"time": "days"},
+            "survival": {"horizon": 30},
+            "learners": {"coxnet": {"n_lambdas": 3}},
+        },
+    ],
+)
+def test_refits_and_subgroups_with_other_methods_and_several_rows_for_a_person(settings, tmp_path):
+    table = mixed_table(4, 400).assign(id=np.arange(400) // 2)
+    if "survival" in settings:
+        table["days"] = np.where(table.y, 1 + table.index % 29, 10 + table.index % 90)
+    study = TABLE | settings | {"evaluation": {"instability": 20, "subgroups": "flag"}}
+    results = plp.run(study, {"a": table}, tmp_path, **QUIETLY)
+    people = results.instability()
+    assert len(people) == 400
+    assert 0.01 < people.mape.mean() < 0.15
+    assert people.risk.between(people.lower, people.upper).mean() > 0.8
+    assert results.table("subgroup_metrics").gap_lower.count() > 5
