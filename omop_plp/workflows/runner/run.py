@@ -3,35 +3,27 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-
-from pydantic import JsonValue
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.progress import Narrator
-from omop_plp._utils.records import Row
 from omop_plp.models.assessment.comparing import COMPARED, ComparedModel
-from omop_plp.models.assessment.results import ComparisonResult, DevelopmentResult
-from omop_plp.models.model_file import model_from_bytes, model_to_bytes
+from omop_plp.models.assessment.results import DevelopmentResult
 from omop_plp.models.preprocess.knots import require_named
 from omop_plp.omop.database.site import Site
 from omop_plp.results.folder import Results
-from omop_plp.study.model_key import DEFAULT_NAME, METHOD, ModelKey
-from omop_plp.study.study import Design, Study
+from omop_plp.study.model_key import DEFAULT_NAME
+from omop_plp.study.study import Study
 from omop_plp.workflows.existing import Existing
 from omop_plp.workflows.runner.cluster import ClusterExecutor
 from omop_plp.workflows.runner.execution import execute, publish, store_populations
 from omop_plp.workflows.runner.existing import ExistingTask, existing_tasks
-from omop_plp.workflows.runner.folder import Output, OutputFolder
+from omop_plp.workflows.runner.folder import OutputFolder
 from omop_plp.workflows.runner.jobs import Executor, Job, LocalExecutor
 from omop_plp.workflows.runner.known_rows import StoredRows, index_models
-from omop_plp.workflows.runner.outputs import Outputs, Rows
 from omop_plp.workflows.runner.plan import (
-    SiteProblem,
     Task,
     check_trainable,
     list_tasks,
@@ -39,6 +31,7 @@ from omop_plp.workflows.runner.plan import (
     site_problems,
 )
 from omop_plp.workflows.runner.predictions import Evaluation, are_kept, index_predictions, store_rows
+from omop_plp.workflows.runner.run_outputs import RunOutputs, row_of
 from omop_plp.workflows.runner.site_tasks import SiteTasks
 from omop_plp.workflows.runner.store import Store
 
@@ -94,9 +87,9 @@ def run_study(
             failures |= execute(executor, "Comparisons", comparisons, store)
             index_models(
                 store,
-                [(_model_row(task, store), _rows_of(task)) for task in done] + [one.seen_rows(store) for one in scored],
+                [(row_of(task, store), _rows_of(task)) for task in done] + [one.seen_rows(store) for one in scored],
             )
-            publish(folder, _RunOutputs(study, problems, failures, store, tasks, groups, scored), report)
+            publish(folder, RunOutputs(study, problems, failures, store, tasks, groups, scored), report)
             unsaved = {task.key: model for task in done if (model := store.unsaved_model(task.cache_key))}
             results = Results(out).with_unsaved(unsaved)
             index_predictions(results, store, problems, _evaluations([*done, *scored]))
@@ -187,80 +180,3 @@ def _comparison(cache_key: str, tasks: list[Task | ExistingTask], store: Store) 
     here = tasks[0].here
     description = f"{here.source.name}, {here.problem._replace(covariate_set=DEFAULT_NAME)}"
     return Job(cache_key, description, "", here.source.tasks, SiteTasks.compare, lambda: (list(map(compared, tasks)),))
-
-
-def _model_row(task: Task, store: Store) -> Row:
-    return store.result(task.cache_key, DevelopmentResult).row | task.key._asdict() | _unneeded_sampling(task)
-
-
-def _unneeded_sampling(task: Task) -> dict[str, str]:
-    return {} if task.recipe.sampler == task.effective.sampler else {"sampling": "not needed"}
-
-
-@dataclass
-class _RunOutputs(Outputs):
-    tasks: list[Task]
-    comparisons: dict[str, list[Task | ExistingTask]]
-    existing: list[ExistingTask]
-
-    def about(self) -> dict[str, JsonValue]:
-        work = digest([one.cache_key for one in self.existing]) if self.existing else None
-        return super().about() | {"command": "run", "is_whole_study": True, "work": work}
-
-    def sizes(self, problem: SiteProblem) -> Row:
-        return problem.summary.sizes | problem.summary.split_sizes
-
-    def models(self) -> dict[str, Output]:
-        return {
-            file: Output(digest(task.cache_key, task.key), partial(self._model, task))
-            for task in self.tasks
-            if not self.not_done(task.here.summary.skip, task.cache_key) and (file := self._file(task))
-        } | {self._path(one.key): Output(one.model.checksum, one.model.read) for one in self.existing}
-
-    def model_rows(self) -> Rows:
-        for one in self.problems:
-            yield "attrition", {"database": one.source.name, **one.problem._asdict()}, one.summary.split_attrition
-        for task in self.tasks:
-            names = task.key._asdict()
-            here = names | {"evaluated_on": task.key.developed_on}
-            if reason := self.not_done(task.here.summary.skip, task.cache_key):
-                yield "skipped", here, [reason]
-                continue
-            result = self.store.result(task.cache_key, DevelopmentResult)
-            own = {"file": self._file(task), "seconds": result.seconds}
-            yield "models", {}, [result.row | names | _unneeded_sampling(task) | own]
-            yield from ((name, names, rows) for name, rows in result.tables.items())
-            for split, tables in result.evaluated.items():
-                yield from ((name, here | {"split": split}, rows) for name, rows in tables.items())
-            for other in task.elsewhere:
-                yield from self.external_rows(task.key, other, task.validation_key(other))
-        for known in self.existing:
-            yield "models", {}, [known.model.row | {"file": self._path(known.key)}]
-            yield from ((name, known.key._asdict(), rows) for name, rows in known.model.tables.items())
-            yield from self.external_rows(known.key, known.here, known.cache_key, "test")
-            for other in known.elsewhere:
-                yield from self.external_rows(known.key, other, known.validation_key(other))
-        for cache_key, (first, *_) in self.comparisons.items():
-            names = first.key._asdict() | dict.fromkeys(("database", "evaluated_on"), first.key.developed_on)
-            if failure := self.not_done(None, cache_key):
-                yield "skipped", names | dict.fromkeys(("sampler", *METHOD), "all"), [failure]
-            else:
-                yield from (
-                    (name, names, rows) for name, rows in self.store.result(cache_key, ComparisonResult).tables.items()
-                )
-
-    def _file(self, task: Task) -> str | None:
-        """Return the path of a model within the folder, unless it is a user's estimator, which is not saved."""
-        return self._path(task.key) if self.store.has_model(task.cache_key) else None
-
-    def _path(self, key: ModelKey) -> str:
-        return f"models/{key.file_name(self.varying)}"
-
-    def _model(self, task: Task) -> bytes:
-        stored = self.store.model(task.cache_key)
-        if task.recipe == task.effective:
-            return stored
-        model = model_from_bytes(stored)
-        design = Design.of(model.design, model.design.problem, task.recipe)
-        development = model.development.model_copy(update=_unneeded_sampling(task))
-        return model_to_bytes(replace(model, key=task.key, design=design, development=development))

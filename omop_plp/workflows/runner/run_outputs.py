@@ -1,0 +1,99 @@
+"""The models and the rows of the tables that a run of a study writes."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from pydantic import JsonValue
+
+from omop_plp._utils.hashing import digest
+from omop_plp._utils.records import Row
+from omop_plp.models.assessment.results import ComparisonResult, DevelopmentResult
+from omop_plp.models.model_file import model_from_bytes, model_to_bytes
+from omop_plp.study.model_key import METHOD, ModelKey
+from omop_plp.study.study import Design
+from omop_plp.workflows.runner.existing import ExistingTask
+from omop_plp.workflows.runner.folder import Output
+from omop_plp.workflows.runner.outputs import Outputs, Rows
+from omop_plp.workflows.runner.plan import (
+    SiteProblem,
+    Task,
+)
+from omop_plp.workflows.runner.store import Store
+
+
+def row_of(task: Task, store: Store) -> Row:
+    """Return a finished task's row of the table `models`."""
+    return store.result(task.cache_key, DevelopmentResult).row | task.key._asdict() | _unneeded_sampling(task)
+
+
+def _unneeded_sampling(task: Task) -> dict[str, str]:
+    return {} if task.recipe.sampler == task.effective.sampler else {"sampling": "not needed"}
+
+
+@dataclass
+class RunOutputs(Outputs):
+    tasks: list[Task]
+    comparisons: dict[str, list[Task | ExistingTask]]
+    existing: list[ExistingTask]
+
+    def about(self) -> dict[str, JsonValue]:
+        work = digest([one.cache_key for one in self.existing]) if self.existing else None
+        return super().about() | {"command": "run", "is_whole_study": True, "work": work}
+
+    def sizes(self, problem: SiteProblem) -> Row:
+        return problem.summary.sizes | problem.summary.split_sizes
+
+    def models(self) -> dict[str, Output]:
+        return {
+            file: Output(digest(task.cache_key, task.key), partial(self._model, task))
+            for task in self.tasks
+            if not self.not_done(task.here.summary.skip, task.cache_key) and (file := self._file(task))
+        } | {self._path(one.key): Output(one.model.checksum, one.model.read) for one in self.existing}
+
+    def model_rows(self) -> Rows:
+        for one in self.problems:
+            yield "attrition", {"database": one.source.name, **one.problem._asdict()}, one.summary.split_attrition
+        for task in self.tasks:
+            names = task.key._asdict()
+            here = names | {"evaluated_on": task.key.developed_on}
+            if reason := self.not_done(task.here.summary.skip, task.cache_key):
+                yield "skipped", here, [reason]
+                continue
+            result = self.store.result(task.cache_key, DevelopmentResult)
+            own = {"file": self._file(task), "seconds": result.seconds}
+            yield "models", {}, [result.row | names | _unneeded_sampling(task) | own]
+            yield from ((name, names, rows) for name, rows in result.tables.items())
+            for split, tables in result.evaluated.items():
+                yield from ((name, here | {"split": split}, rows) for name, rows in tables.items())
+            for other in task.elsewhere:
+                yield from self.external_rows(task.key, other, task.validation_key(other))
+        for known in self.existing:
+            yield "models", {}, [known.model.row | {"file": self._path(known.key)}]
+            yield from ((name, known.key._asdict(), rows) for name, rows in known.model.tables.items())
+            yield from self.external_rows(known.key, known.here, known.cache_key, "test")
+            for other in known.elsewhere:
+                yield from self.external_rows(known.key, other, known.validation_key(other))
+        for cache_key, (first, *_) in self.comparisons.items():
+            names = first.key._asdict() | dict.fromkeys(("database", "evaluated_on"), first.key.developed_on)
+            if failure := self.not_done(None, cache_key):
+                yield "skipped", names | dict.fromkeys(("sampler", *METHOD), "all"), [failure]
+            else:
+                yield from (
+                    (name, names, rows) for name, rows in self.store.result(cache_key, ComparisonResult).tables.items()
+                )
+
+    def _file(self, task: Task) -> str | None:
+        """Return the path of a model within the folder, unless it is a user's estimator, which is not saved."""
+        return self._path(task.key) if self.store.has_model(task.cache_key) else None
+
+    def _path(self, key: ModelKey) -> str:
+        return f"models/{key.file_name(self.varying)}"
+
+    def _model(self, task: Task) -> bytes:
+        stored = self.store.model(task.cache_key)
+        if task.recipe == task.effective:
+            return stored
+        model = model_from_bytes(stored)
+        design = Design.of(model.design, model.design.problem, task.recipe)
+        development = model.development.model_copy(update=_unneeded_sampling(task))
+        return model_to_bytes(replace(model, key=task.key, design=design, development=development))
