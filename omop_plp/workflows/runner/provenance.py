@@ -11,7 +11,7 @@ from omop_plp._utils.hashing import digest
 from omop_plp._utils.version import __version__
 
 _LIBRARIES = (
-    *("duckcdm", "duckdb", "imbalanced-learn", "numba", "numpy", "optuna", "python-glmnet"),
+    *("duckcdm", "duckdb", "imbalanced-learn", "lightgbm", "numba", "numpy", "optuna", "python-glmnet"),
     *("scikit-learn", "scipy", "xgboost", "xgboost-cpu"),
 )
 
