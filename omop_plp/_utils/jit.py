@@ -1,22 +1,38 @@
 """Compiles inner loops with Numba."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core.caching import FunctionCache
 from numba.core.cgutils import get_or_insert_function
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
+
+
+class _CacheOfKernels(FunctionCache):
+    """Loads compiled code without first importing Numba's compiler, which takes 0.4 s and is needed only on a miss.
+
+    A kernel that calls `sum`, `max`, `searchsorted` or the like on an array still costs half of that, since loading it
+    imports Numba's own versions of them. So the kernels of a default study use loops.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Return the function compiled, cached on disk, and releasing the GIL so that threads can share one matrix."""
     # Reordering sums lets them vectorise. The flags that assume no NaN or infinity stay off.
     options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # Neither the install folder nor the home folder can be written to.
-        return njit(**options)(function)
+    compiled = njit(**options)(function)
+    with suppress(RuntimeError):  # Neither the install folder nor the home folder can be written to.
+        compiled._cache = _CacheOfKernels(function)
+    return compiled
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:

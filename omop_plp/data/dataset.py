@@ -130,7 +130,12 @@ class Dataset:
 
     @property
     def rows(self) -> "pd.DataFrame":
-        return frame(subject_id=self.entries.subject_id, cohort_start_date=self.entries.index_date)
+        return frame(**self.row_columns)
+
+    @property
+    def row_columns(self) -> dict[str, np.ndarray]:
+        """The columns of `rows`, for callers that need not import pandas."""
+        return {"subject_id": self.entries.subject_id, "cohort_start_date": self.entries.index_date}
 
     @property
     def covariates(self) -> "pd.DataFrame":

@@ -56,7 +56,10 @@ class TargetEntries:
 
     @property
     def index_year(self) -> np.ndarray:
-        return self.index_date.astype("datetime64[Y]").astype(np.int64) + 1970
+        # Converting each distinct day once is several times as fast.
+        days = np.arange(self.index_day.min(initial=0), self.index_day.max(initial=0) + 1)
+        years = days.astype("datetime64[D]").astype("datetime64[Y]").astype(np.int64) + 1970
+        return years[self.index_day - days[0]]
 
     @property
     def index_month(self) -> np.ndarray:

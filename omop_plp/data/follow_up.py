@@ -51,7 +51,7 @@ class FollowUp:
     @cached_property
     def chance_uncensored(self) -> np.ndarray:
         """Return each row's chance of not being lost just before its time, by Kaplan and Meier's method."""
-        times, moment = np.unique(self.time, return_inverse=True)
+        times, moment = self._distinct_times
         stratum = self._strata(self.time >= self.horizon)
         shape, cell = (stratum.max(initial=0) + 1, len(times)), stratum * len(times) + moment
         rows, lost = (
@@ -77,7 +77,7 @@ class FollowUp:
         probability weights, they hold when leaving depends on any covariate of the model, and even when nobody with
         some covariate is followed to the horizon. `risks` are estimates for each row; by default all are alike.
         """
-        moment = np.unique(self.time, return_inverse=True)[1]
+        moment = self._distinct_times[1]
         hazards = np.ones(len(counts)) if risks is None else -np.log1p(-np.clip(risks, 1e-9, 1 - 1e-9))
 
         def steps(cause: int, relative: np.ndarray | float) -> np.ndarray:
@@ -108,6 +108,11 @@ class FollowUp:
         so_far = np.r_[0, np.cumsum((self.weights * (self.status == EVENT))[order])] / len(order)
         return so_far[np.searchsorted(self.time[order], times, "right")]
 
+    @cached_property
+    def _distinct_times(self) -> tuple[np.ndarray, np.ndarray]:
+        """The times in order, and each row's place among them."""
+        return np.unique(self.time, return_inverse=True)
+
     def _strata(self, is_followed: np.ndarray) -> np.ndarray:
         """Group the rows by how likely their traits make them to be lost, with enough followed rows in each group.
 
@@ -117,7 +122,7 @@ class FollowUp:
         count = min(int(is_followed.sum()) // _FOLLOWED_IN_A_STRATUM, _MOST_STRATA)
         if self.traits is None or count < 2 or not self.is_lost.any():
             return one_stratum
-        centred = self.traits - self.traits.mean(axis=0)
+        centred = self.traits - np.full(len(self.time), 1 / len(self.time)) @ self.traits
         slopes = np.linalg.lstsq(centred.T @ centred, self.is_lost @ centred, rcond=1e-10)[0]
         # Rounded, so that rows with equal traits stay tied whatever the order of the sums.
         propensity = (centred @ slopes).round(9)

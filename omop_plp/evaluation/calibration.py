@@ -53,6 +53,9 @@ def calibration_line(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray
     design = np.array([np.ones(len(scores)), scores - centre])
     estimate = np.array([logit(float(np.average(labels, weights=weights))), 0.0])
     loss = log_loss(labels, fitted := estimate @ design, weights)
+    # Scores that are nearly right as they stand are a better start, which halves the steps.
+    if (own_loss := log_loss(labels, scores, weights)) < loss:
+        estimate, fitted, loss = np.array([centre, 1.0]), scores, own_loss
     for _ in range(_NEWTON_STEPS):
         risk = expit(fitted)
         information = np.einsum("in,jn->ij", design * (counts * risk * (1 - risk)), design) + 1e-12 * np.eye(2)

@@ -21,13 +21,23 @@ def lowess(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         while left + neighbours < count and here - x[left] > x[left + neighbours] - here:
             left += 1
         radius = max(here - x[left], x[left + neighbours - 1] - here)
-        right = np.searchsorted(x, here + 0.999 * radius, side="right")
+        right = _first_above(x, here + 0.999 * radius, point)
         places[fitted], fits[fitted] = here, _local_line(x[left:right], y[left:right], here, radius, extent)
         fitted += 1
-        beyond_ties = np.searchsorted(x, here, side="right")
+        beyond_ties = _first_above(x, here, point)
         if beyond_ties == count:
             return places[:fitted], fits[:fitted]
-        point = int(max(beyond_ties, np.searchsorted(x, here + _SKIP * extent, side="right") - 1))
+        point = int(max(beyond_ties, _first_above(x, here + _SKIP * extent, point) - 1))
+
+
+@kernel
+def _first_above(x: np.ndarray, value: float, low: int) -> int:
+    """Return the first place from `low` on at which the ascending `x` exceeds the value, or else its length."""
+    high = len(x)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if x[middle] > value else (middle + 1, high)
+    return low
 
 
 @kernel

@@ -57,7 +57,7 @@ def convert(
     """
     from omop_plp.interop import equation
     from omop_plp.interop.calculator import page
-    from omop_plp.interop.r_writing import write_r_model
+    from omop_plp.interop.r_models.writing import write_r_model
     from omop_plp.interop.sql_script import DIALECTS, OPENING, scoring_script
 
     advice = "Give FILE.html for a calculator, FILE.csv for the equation, FILE.sql for a script, or no ending for R."

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from omop_plp._utils.errors import InputError
-from omop_plp.interop.r_reading import is_r_model, read_r_model
+from omop_plp.interop.r_models.reading import is_r_model, read_r_model
 from omop_plp.models.model import Model
 from omop_plp.study.external import ExternalModel, Origin, SkippedDesign, Update, none_can_run
 from omop_plp.study.problem import CohortProblem, Problem

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
 from omop_plp._utils import bundled
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import PathLike
-from omop_plp.interop.specifications.translation import Translated, translate
 from omop_plp.models.learners import REGISTRY as LEARNERS
 from omop_plp.models.preprocess.samplers import REGISTRY as SAMPLERS
 from omop_plp.models.preprocess.selectors import REGISTRY as SELECTORS
@@ -24,6 +23,9 @@ from omop_plp.study.reading import StudyReader
 from omop_plp.study.schema import json_schema
 from omop_plp.study.study import Study
 from omop_plp.workflows.mappings import MappingsLike, read_mappings
+
+if TYPE_CHECKING:
+    from omop_plp.interop.specifications.translation import Translated
 
 REGISTRIES = {
     "covariates": COVARIATES,
@@ -92,10 +94,12 @@ def load_study(
 
 def read_specification(
     path: Path, allow_sql: str | None, models: PathLike | None, mappings: MappingsLike | None
-) -> Translated | None:
+) -> "Translated | None":
     """Return the study of an OHDSI specification, once any SQL in it is agreed to, or None for any other file."""
     if path.suffix.lower() != ".json":
         return None
+    from omop_plp.interop.specifications.translation import translate
+
     if translated := translate(path, REGISTRIES, Path(models) if models else None, read_mappings(mappings)):
         require_consent(translated.study, allow_sql, str(path))
     return translated

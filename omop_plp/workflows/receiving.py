@@ -8,7 +8,7 @@ from pathlib import Path
 
 from omop_plp._utils.errors import InputError
 from omop_plp.interop.published.reading import is_yaml, read_published_model
-from omop_plp.interop.r_reading import is_r_model, read_r_model, refuse_old_form
+from omop_plp.interop.r_models.reading import is_r_model, read_r_model, refuse_old_form
 from omop_plp.models.model import Model
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.results.folder import Results

@@ -9,7 +9,7 @@ from scipy.special import logit
 from sklearn.ensemble import AdaBoostClassifier
 
 import omop_plp as plp
-from omop_plp.interop.r_fields import Fields, Unsupported
+from omop_plp.interop.r_models.fields import Fields, Unsupported
 from omop_plp.interop.specifications.methods import recipe_of
 from tests.helpers import DAY_0, GI_BLEED, write_cdm
 from tests.interop.test_r_folders import FILES, r_folder

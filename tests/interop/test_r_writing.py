@@ -11,7 +11,7 @@ import pytest
 from scipy.special import expit
 
 import omop_plp as plp
-from omop_plp.interop.r_design import covariates_for_r
+from omop_plp.interop.r_models.design import covariates_for_r
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Columns
 from omop_plp.models.predictors import Linear

@@ -310,13 +310,11 @@ def test_the_hospital_studies_on_mimic_equal_pandas(shared):
     visits = pd.read_csv(folder / "visit_occurrence.csv", parse_dates=["visit_start_date", "visit_end_date"])
     stays = visits[visits.visit_concept_id != 38004207]  # the only kind of outpatient visit there
     deaths = pd.read_csv(folder / "death.csv", parse_dates=["death_date"]).set_index("person_id").death_date
-    periods = pd.read_csv(folder / "observation_period.csv", parse_dates=["observation_period_end_date"])
-    last_days = periods.set_index("person_id").observation_period_end_date
     readmitted, died = {}, {}
     for who, start, end in stays[["person_id", "visit_start_date", "visit_end_date"]].itertuples(index=False):
         death = deaths.get(who, pd.Timestamp.max)
         died[who, start.date()] = max(start <= death <= end, died.get((who, start.date()), False))
-        if death > end and last_days[who] > end:
+        if death > end:
             gaps = (stays.visit_start_date[stays.person_id == who] - end).dt.days
             readmitted[who, end.date()] = gaps.between(1, 30).any()
     assert (sum(readmitted.values()), sum(died.values())) == (52, 15)

@@ -43,6 +43,10 @@ class TableDataset(Dataset):
         return self.identities.copy()
 
     @property
+    def row_columns(self) -> dict[str, np.ndarray]:
+        return {str(name): column.to_numpy() for name, column in self.identities.items()}
+
+    @property
     def has_dates(self) -> bool:
         return "cohort_start_date" in self.identities
 

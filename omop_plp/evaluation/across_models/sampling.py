@@ -1,6 +1,6 @@
 """The analyses of Yang et al. (2024): each sampled model against the same learner without sampling."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,16 @@ _COMPARED = ["auroc", "max_f1"]
 _CALIBRATION = [name + when for name in ("observed_expected", "calibration_slope") for when in ("_uncorrected", "")]
 # With fewer pairs, the signed-rank test cannot reach 0.05.
 _FEWEST_TO_TEST = 6
+
+
+class Quartiles(NamedTuple):
+    lower: float
+    median: float
+    upper: float
+
+
+def quartiles(values: "pd.Series | Sequence[float]") -> Quartiles:
+    return Quartiles(*np.quantile(values, [0.25, 0.5, 0.75]).tolist())
 
 
 class Choice(NamedTuple):
@@ -56,7 +66,7 @@ def choice_of(choices: pd.DataFrame) -> Choice | None:
         from scipy.stats import wilcoxon
 
         p_value = wilcoxon(changes).pvalue
-    median, lower, upper = np.quantile(changes, [0.5, 0.25, 0.75]).tolist()
+    lower, median, upper = quartiles(changes)
     return Choice(len(changes), int((choices.sampler != UNSAMPLED).sum()), median, lower, upper, float(p_value))
 
 

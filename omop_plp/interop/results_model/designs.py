@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from omop_plp._utils.errors import InputError
-from omop_plp.interop.r_design import cohort_id, name_for_r
+from omop_plp.interop.r_models.design import cohort_id, name_for_r
 from omop_plp.interop.results_model.columns import COLUMNS
 from omop_plp.study.cohort import AtlasCohort, Cohort, SqlCohort
 from omop_plp.study.model_key import DEFAULT_NAME

@@ -11,8 +11,8 @@ import pandas as pd
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp._utils.version import __version__
-from omop_plp.interop.r_design import design_of, model_name
-from omop_plp.interop.r_writing import NotForR, folder_files
+from omop_plp.interop.r_models.design import design_of, model_name
+from omop_plp.interop.r_models.writing import NotForR, folder_files
 from omop_plp.interop.results_model import performance
 from omop_plp.interop.results_model.columns import COLUMNS
 from omop_plp.interop.results_model.designs import DesignTables

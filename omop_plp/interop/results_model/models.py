@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from omop_plp.interop.r_design import name_for_r
-from omop_plp.interop.r_writing import Glm, NotForR, data_frame, glm_of
+from omop_plp.interop.r_models.design import name_for_r
+from omop_plp.interop.r_models.writing import Glm, NotForR, data_frame, glm_of
 from omop_plp.models.model_file import development_of, model_from_bytes
 from omop_plp.results.sharing.package import reason_to_withhold
 from omop_plp.study.problem import CohortProblem

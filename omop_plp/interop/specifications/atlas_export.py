@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from omop_plp._utils.errors import InputError
-from omop_plp.interop.r_fields import is_empty, items_of, rows_of
+from omop_plp.interop.r_models.fields import is_empty, items_of, rows_of
 from omop_plp.study.base import MOST_COMBINATIONS, as_list
 
 _SPLITTERS = {"person": "subject", "stratified": "random"}

@@ -5,8 +5,8 @@ from collections import Counter
 from typing import Any
 
 from omop_plp._utils.names import printable
-from omop_plp.interop.r_fields import Fields, Unsupported, is_empty, items_of
-from omop_plp.interop.r_problems import in_cohort_table
+from omop_plp.interop.r_models.fields import Fields, Unsupported, is_empty, items_of
+from omop_plp.interop.r_models.problems import in_cohort_table
 from omop_plp.interop.specifications.layouts import Specification
 from omop_plp.omop.cohorts.build import check_definition
 from omop_plp.study.base import as_list

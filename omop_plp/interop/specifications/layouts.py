@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from omop_plp._utils.errors import InputError
-from omop_plp.interop.r_fields import items_of, rows_of
+from omop_plp.interop.r_models.fields import items_of, rows_of
 from omop_plp.interop.specifications.atlas_export import designs_of_export
 from omop_plp.study.document import parse_json, read_bytes
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
-from omop_plp.interop.r_fields import Fields, Unsupported, is_empty, items_of
+from omop_plp.interop.r_models.fields import Fields, Unsupported, is_empty, items_of
 from omop_plp.study.base import as_list
 
 # It stands for no limit on a tree's depth.

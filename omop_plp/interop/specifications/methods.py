@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from omop_plp.interop.r_fields import Fields, Unsupported, items_of
+from omop_plp.interop.r_models.fields import Fields, Unsupported, items_of
 from omop_plp.interop.specifications.learners import Learner, learner_of
 from omop_plp.study.base import as_list
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from omop_plp._utils.errors import InputError
-from omop_plp.interop.r_fields import Unsupported, items_of
-from omop_plp.interop.r_reading import is_r_model
+from omop_plp.interop.r_models.fields import Unsupported, items_of
+from omop_plp.interop.r_models.reading import is_r_model
 
 
 class ModelFolders:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from omop_plp._utils.errors import InputError, suggest
-from omop_plp.interop.r_fields import Fields, Unsupported
-from omop_plp.interop.r_problems import covariates_of, entries_of, in_cohort_table, population_of
+from omop_plp.interop.r_models.fields import Fields, Unsupported
+from omop_plp.interop.r_models.problems import covariates_of, entries_of, in_cohort_table, population_of
 from omop_plp.interop.specifications.assembly import Request, name_parts, study_file
 from omop_plp.interop.specifications.cohorts import Cohorts
 from omop_plp.interop.specifications.layouts import Specification, open_specification

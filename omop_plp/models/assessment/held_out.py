@@ -56,7 +56,7 @@ class PopulationRows:
 
     @classmethod
     def of(cls, data: Dataset, population: Population, split: Split | None) -> "PopulationRows":
-        identities = {name: _plain(column.to_numpy()[population.rows]) for name, column in data.rows.items()}
+        identities = {name: _plain(column[population.rows]) for name, column in data.row_columns.items()}
         folds = np.array(split.repeats, np.int32) if split else None
         return cls(identities, population.labels, population.follow_up, folds)
 

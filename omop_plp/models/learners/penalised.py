@@ -19,13 +19,15 @@ from omop_plp.models.solvers.glmnet import glmnet_path
 from omop_plp.models.solvers.losses import CoxLoss, LogisticLoss, Loss
 from omop_plp.models.solvers.path import ColumnMatrix, NotConverged, PathSolver, Solution
 from omop_plp.models.training.tuning import best_of
-from omop_plp.models.training.tuning_task import Fitted, Trial, Tuned, TuningTask
+from omop_plp.models.training.tuning_task import Fitted, Scorer, Trial, Tuned, TuningTask
 from omop_plp.study.choices import Choice
 
 # How far the penalty must fall with no gain in the tuning score or log-loss before the fast search stops.
 _PATIENCE = 1.4
 # With fewer events than this, a dip in the curve is mostly noise, and the path is cheap.
 _FEW_EVENTS, _PATIENCE_WITH_FEW = 50, 5
+# With this many, the log-loss has a single minimum, and the steps past it are the dearest of the path.
+_MANY_EVENTS, _PATIENCE_WITH_MANY = 500, 1.2
 
 
 class _PathLearner(Learner):
@@ -41,20 +43,21 @@ class _PathLearner(Learner):
         folds = [self._held_out_scores(fold, make_solver, penalties) for fold in task.folds]
         whole_path, reached = self._path(task.whole, whole, penalties), list[Solution]()
         labels, weights = task.scorer.labels, task.scorer.weights
-        is_few = min(labels.sum(), (~labels).sum()) < _FEW_EVENTS * task.repeats
-        patience = _PATIENCE_WITH_FEW if is_few else _PATIENCE
+        patience = _patience(min(labels.sum(), (~labels).sum()) / task.repeats, task.rules.metric)
 
         trials: list[Trial] = []
+        aurocs: list[float] = []
+        unranked: list[np.ndarray] = []
         best, best_tuning_score, least_loss, last_gain = 0, -np.inf, np.inf, 0
         for step, penalty in enumerate(penalties.tolist()):
-            # The refit follows the best step so far, which keeps a spare core busy.
-            paths = list[Iterator[Any]]([*folds, _extend(reached, whole_path, best + 1)])
-            *by_fold, _ = task.cores.map(_next, paths)
+            # The refit follows the best step so far, and the last step gets its AUROC, which keeps a spare core busy.
+            beside = _extend(reached, whole_path, best + 1), _rank(unranked, aurocs, task.scorer)
+            *by_fold, _, _ = task.cores.map(_next, list[Iterator[Any]]([*folds, *beside]))
             if any(scores is None for scores in by_fold):
                 break
             scores = np.concatenate(by_fold)
-            trials.append(task.trial(settings | {"lambda": penalty}, scores))
-            tuning_score = trials[-1].tuning_score
+            unranked.append(scores)
+            trials.append(Trial(settings | {"lambda": penalty}, tuning_score := task.tuning_score(scores)))
             loss = -tuning_score if task.rules.metric == "log_loss" else log_loss(labels, scores + task.shift, weights)
             if tuning_score > best_tuning_score or loss < least_loss:
                 last_gain, least_loss = step, min(loss, least_loss)
@@ -65,7 +68,8 @@ class _PathLearner(Learner):
 
         if not trials:
             raise NotConverged("the solver did not converge at the first penalty")
-        next(_extend(reached, whole_path, best + 1))
+        task.cores.map(_next, [_extend(reached, whole_path, best + 1), _rank(unranked, aurocs, task.scorer)])
+        trials = [trial._replace(auroc=auroc) for trial, auroc in zip(trials, aurocs, strict=True)]
         predictor = Linear(float(reached[-1].intercept), reached[-1].all_coefficients(task.whole.width))
         return Tuned(trials[best], best_scores, trials, lambda: Fitted(predictor))
 
@@ -161,10 +165,22 @@ class Coxnet(ElasticNet):
             yield solution._replace(intercept=level - solver.means[solution.columns] @ solution.coefficients)
 
 
+def _patience(events: float, metric: str) -> float:
+    if events < _FEW_EVENTS:
+        return _PATIENCE_WITH_FEW
+    return _PATIENCE_WITH_MANY if events >= _MANY_EVENTS and metric == "log_loss" else _PATIENCE
+
+
 def _next(path: Iterator[Any]) -> Any:
     return next(path, None)
 
 
 def _extend(reached: list[Solution], path: Iterator[Solution], length: int) -> Iterator[None]:
     reached.extend(solution for _, solution in zip(range(length - len(reached)), path, strict=False))
+    yield
+
+
+def _rank(unranked: list[np.ndarray], aurocs: list[float], scorer: Scorer) -> Iterator[None]:
+    aurocs.extend(map(scorer.auroc, unranked))
+    unranked.clear()
     yield

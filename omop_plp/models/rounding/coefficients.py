@@ -25,6 +25,37 @@ class Ridge(NamedTuple):
     scales: np.ndarray | None = None  # of each column, in place of both
 
 
+class _NonZero(NamedTuple):
+    """The cells that are not zero, column by column. SciPy's sparse matrices take longer to import than to use here."""
+
+    row: np.ndarray
+    column: np.ndarray
+    value: np.ndarray
+    having: np.ndarray  # the number of cells in each column
+
+    @classmethod
+    def of(cls, cells: SparseRows) -> "_NonZero":
+        by_column = cells.transposed()
+        kept = by_column.stored != 0
+        column = by_column.row_of_cell[kept]
+        return cls(by_column.indices[kept], column, by_column.stored[kept], np.bincount(column, minlength=cells.width))
+
+    def sums(self, of_cells: np.ndarray) -> np.ndarray:
+        return np.bincount(self.column, of_cells, len(self.having))
+
+    def sums_of_squares(self, weights: np.ndarray) -> np.ndarray:
+        """Return each column's weighted sum of squares about its weighted mean."""
+        weighted = weights[self.row] * self.value
+        return np.maximum(self.sums(weighted * self.value) - self.sums(weighted) ** 2 / weights.sum(), 0)
+
+    def extremes(self, of_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lowest and the highest value over each column's cells, or 0 for an empty column."""
+        extremes, is_filled = np.zeros((2, len(self.having))), self.having > 0
+        for own, pick in zip(extremes, (np.minimum, np.maximum), strict=True):
+            own[is_filled] = pick.reduceat(of_cells, (np.cumsum(self.having) - self.having)[is_filled])
+        return extremes[0], extremes[1]
+
+
 def coarse_coefficients(
     coefficients: np.ndarray, cells: SparseRows, labels: np.ndarray, ridge: Ridge
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -37,15 +68,14 @@ def coarse_coefficients(
     if labels.mean() > 0.5:
         coarse, steps = coarse_coefficients(-coefficients, cells, ~labels, ridge)
         return -coarse, steps
-    matrix, rows = cells.to_scipy(np.float64).tocsc(), cells.height
-    matrix.eliminate_zeros()
-    scores = matrix @ coefficients
+    matrix, rows = _NonZero.of(cells), cells.height
+    scores = np.bincount(matrix.row, matrix.value * coefficients[matrix.column], rows)
     risks = expit(scores + shift_to(float(labels.mean()), scores)).clip(1e-9, 1 - 1e-9)
-    weights, having = risks * (1 - risks), np.diff(matrix.indptr)
-    information = np.maximum(_sums_of_squares(matrix, weights), 1e-100)
-    lowest, highest = _extremes(matrix, matrix.data)
+    weights, having = risks * (1 - risks), matrix.having
+    information = np.maximum(matrix.sums_of_squares(weights), 1e-100)
+    lowest, highest = matrix.extremes(matrix.value)
     is_flag = (lowest == highest) & (having > 0) & (having < rows)
-    variances = _sums_of_squares(matrix, np.ones(rows)) / rows
+    variances = matrix.sums_of_squares(np.ones(rows)) / rows
     variances = np.where(is_flag & ridge.root_flags, np.sqrt(variances) * np.abs(highest), variances)
     variances = variances if ridge.scales is None else ridge.scales**2
     # A ridge penalty damps how far one event moves a coefficient.
@@ -60,16 +90,15 @@ def coarse_coefficients(
         steps = np.where(is_flag, steps, np.maximum(steps, 2.5 * EVENTS_IN_A_STEP * one_event))
     else:
         # A recipient does not know who has a flag, so the range of those people's risks already hides some events.
-        safest, riskiest = _extremes(matrix, risks[matrix.indices])
+        safest, riskiest = matrix.extremes(risks[matrix.row])
         events_in_a_step -= np.floor(having * (riskiest - safest))
 
     counted = np.flatnonzero(is_flag & (events_in_a_step > 0) & (coefficients != 0))
-    value, members = highest[counted], matrix[:, counted] != 0
+    value = highest[counted]
     # The table is built around whichever are fewer, those with the flag or those without.
     sign = np.where(2 * having[counted] <= rows, 1, -1)
-    size, expected, observed = (
-        np.where(sign > 0, part @ members, part.sum() - part @ members) for part in (np.ones(rows), risks, 1.0 * labels)
-    )
+    sums = ((matrix.sums(part[matrix.row])[counted], part.sum()) for part in (np.ones(rows), risks, 1.0 * labels))
+    size, expected, observed = (np.where(sign > 0, of_flagged, total - of_flagged) for of_flagged, total in sums)
     log_ratio = sign * value * coefficients[counted]
     # The table's events are the outcome's, halved or doubled until the flag's people have about their fitted risk.
     fitting = expected + (rows - size) * expit(np.log(expected / (size - expected)) - log_ratio)
@@ -118,16 +147,3 @@ def _log_odds_ratio(excess: np.ndarray, size: np.ndarray, events: np.ndarray, ro
     signs = np.array([[1], [-1], [-1], [1]])
     table = np.maximum(independent / rows + signs * excess, np.minimum(independent / rows / 4, 0.5))
     return (signs * np.log(table)).sum(axis=0), np.sqrt((1 / table).sum(axis=0))
-
-
-def _sums_of_squares(matrix: Any, weights: np.ndarray) -> np.ndarray:
-    """Return each column's weighted sum of squares about its weighted mean."""
-    return np.maximum(weights @ matrix.power(2) - (weights @ matrix) ** 2 / weights.sum(), 0)
-
-
-def _extremes(matrix: Any, of_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lowest and the highest value over each column's cells, or 0 for an empty column."""
-    extremes, is_filled = np.zeros((2, matrix.shape[1])), np.diff(matrix.indptr) > 0
-    for own, pick in zip(extremes, (np.minimum, np.maximum), strict=True):
-        own[is_filled] = pick.reduceat(of_cells, matrix.indptr[:-1][is_filled])
-    return extremes[0], extremes[1]

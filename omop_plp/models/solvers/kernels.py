@@ -81,7 +81,7 @@ def combine(
 def moments(design: Compressed, columns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's weighted mean, and its weighted sum of squares about that mean."""
     starts, rows, values, is_binary = design
-    total_weight = weights.sum()
+    total_weight = _total(weights)
     means, squares = np.empty(len(columns)), np.empty(len(columns))
     for position, column in enumerate(columns):
         mean = means[position] = dot(design, column, weights) / total_weight
@@ -102,10 +102,13 @@ def extremes(design: Compressed, height: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's lowest and highest value."""
     starts, _, values, is_binary = design
     lowest, highest = np.zeros(len(is_binary)), np.ones(len(is_binary))
-    for column in np.flatnonzero(~is_binary):
-        own = values[starts[column] : starts[column + 1]]
-        other = own[0] if len(own) == height else 0.0
-        lowest[column], highest[column] = min(own.min(), other), max(own.max(), other)
+    for column in range(len(is_binary)):
+        if not is_binary[column]:
+            own = values[starts[column] : starts[column + 1]]
+            low = high = own[0] if len(own) == height else 0.0
+            for value in own:
+                low, high = min(low, value), max(high, value)
+            lowest[column], highest[column] = low, high
     return lowest, highest
 
 
@@ -113,8 +116,12 @@ def extremes(design: Compressed, height: int) -> tuple[np.ndarray, np.ndarray]:
 def restrict(design: Compressed, columns: np.ndarray, kept_rows: np.ndarray) -> Compressed:
     """Return a compact copy of some columns, on the rows that are marked."""
     starts, rows, values, is_binary = design
-    new_row = (np.cumsum(kept_rows) * kept_rows - 1).astype(np.int32)
-    most = (starts[columns + 1] - starts[columns]).sum()
+    new_row, kept, most = np.empty(len(kept_rows), np.int32), 0, 0
+    for old_row, is_kept in enumerate(kept_rows):
+        new_row[old_row] = kept if is_kept else -1
+        kept += is_kept
+    for column in columns:
+        most += starts[column + 1] - starts[column]
     new_starts = np.zeros(len(columns) + 1, np.int64)
     new_rows = np.empty(most, np.uint32)
     new_values = np.empty(most if len(values) else 0)
@@ -150,7 +157,7 @@ def descend(
     state = np.zeros((len(curvature), 2))
     moved, weights = state[:, 0], state[:, 1]  # moved: curvature times the change in the uncentred predictor
     weights[:] = curvature
-    total_curvature, total_moved = curvature.sum(), 0.0
+    total_curvature, total_moved = _total(curvature), 0.0
     order, random = np.arange(len(columns)), 1
     for sweep in range(max_sweeps):
         random = _shuffle(order, random)
@@ -178,7 +185,7 @@ def whiten(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fill `out` with centred and weighted columns of size about 1, and return their means and former sizes."""
     means, sizes = np.empty(len(columns)), np.empty(len(columns))
-    roots, total_weight = np.sqrt(weights), weights.sum()
+    roots, total_weight = np.sqrt(weights), _total(weights)
     for place in range(len(columns)):
         full, total, size = dense[columns[place]], 0.0, 1e-150
         for row in range(len(full)):
@@ -216,6 +223,14 @@ def descend_on_hessian(
         if left < precision:
             break
     return coefficients - start
+
+
+@kernel
+def _total(values: np.ndarray) -> float:
+    total = 0.0
+    for value in values:
+        total += value
+    return total
 
 
 @kernel

@@ -1,11 +1,10 @@
 """Answers the summary's questions in a sentence or two."""
 
 import math
-from statistics import median
 
 import pandas as pd
 
-from omop_plp.evaluation.across_models.sampling import Choice
+from omop_plp.evaluation.across_models.sampling import Choice, quartiles
 from omop_plp.results.report.overview import CALIBRATED, ModelSummary
 from omop_plp.results.report.wording import count, fixed, listed, signed, significant
 
@@ -47,8 +46,8 @@ def reach(leaders: list[ModelSummary]) -> str:
     calibration = f" Observed over expected events is from {CALIBRATED[0]} to {CALIBRATED[1]} in {calibrated} of them."
     return (
         f"In {count(len(pairs), 'validation')} on other databases, the median AUROC is "
-        f"{fixed(median(there for _, there in pairs), 2)}"
-        + (f", against {fixed(median(tested), 2)} at home." if tested else ".")
+        f"{fixed(quartiles([there for _, there in pairs]).median, 2)}"
+        + (f", against {fixed(quartiles(tested).median, 2)} at home." if tested else ".")
         + (calibration if ratios else "")
     )
 
@@ -77,7 +76,7 @@ def sampling(changes: pd.DataFrame, choice: Choice | None, is_ranked: bool) -> s
         return "This study does not say: it has no sampled model to compare with an unsampled one."
     split = "test" if (usable.split == "test").any() else "external"
     own = usable[usable.split == split].auroc_change
-    median, lower, upper = own.quantile([0.5, 0.25, 0.75])
+    lower, median, upper = quartiles(own)
     spread = f" (interquartile range {signed(lower)} to {signed(upper)})" if len(own) > 3 else ""
     figures = (
         f"In {count(len(own), 'comparison')}, it changed the {split} AUROC by a median of {signed(median)}{spread}."

@@ -151,8 +151,11 @@ def site_problems(study: Study, sites: Mapping[str, Site], cores: int, store: St
     A database is read only if the store lacks one of its problems.
     """
 
+    threads = Cores(cores)
+
     def one(source: SiteData, problem: Problem, key: str, record: Row | None) -> SiteProblem:
-        return SiteProblem(source, problem.key, key, Product(record) if record else source.tasks.summarise(problem.key))
+        product = Product(record) if record else source.tasks.summarise(problem.key, threads)
+        return SiteProblem(source, problem.key, key, product)
 
     found = []
     for source in [SiteData(study, name, site, cores) for name, site in sites.items()]:
@@ -165,7 +168,7 @@ def site_problems(study: Study, sites: Mapping[str, Site], cores: int, store: St
         if absent := len(study.problems) - len(present):
             log.warning(f"Problems that are skipped in {source.name}, where their target has no entry: {absent:,}.")
         with threadpool_limits(1, user_api="blas"):
-            found += Cores(cores).map(lambda given: one(*given), present)
+            found += threads.map(lambda given: one(*given), present)
     return found
 
 

@@ -1,6 +1,6 @@
 """The work that is done on one database's data. It runs wherever the data are: here, or on a cluster's worker."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -45,9 +45,11 @@ class SiteTasks:
         matrices = {id(data.cells): data.cells for data in self.datasets.values()}
         return sum(cells.indices.nbytes + cells.values.nbytes for cells in matrices.values())
 
-    def summarise(self, problem: ProblemKey) -> Product:
+    def summarise(self, problem: ProblemKey, cores: Cores) -> Product:
         developer = self._developer(problem)
-        return Product.of(developer.summary(), array=developer.marks().to_bytes())
+        parts: list[Callable[[], Any]] = [developer.summary, developer.marks]
+        summary, marks = cores.map(lambda work: work(), parts)
+        return Product.of(summary, array=marks.to_bytes())
 
     def rows(self, problem: ProblemKey, is_split: bool) -> Product:
         """Return who the rows of the population are, and how they are split if models are developed on them."""

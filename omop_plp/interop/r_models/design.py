@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 from pydantic import JsonValue
 
 from omop_plp._utils.hashing import derive_seed
-from omop_plp.interop.r_settings import COHORT_BUILDER, FLAGS, POPULATION_KEYS, STANDARD_BUILDER, START_KEYS, flag_of
+from omop_plp.interop.r_models.settings import (
+    COHORT_BUILDER,
+    FLAGS,
+    POPULATION_KEYS,
+    STANDARD_BUILDER,
+    START_KEYS,
+    flag_of,
+)
 from omop_plp.omop.covariates.custom import CohortCovariate
 from omop_plp.omop.covariates.families import ANY_TIME, AT_INDEX, CODED_ANSWERS, FAMILIES, OVERLAPPING
 from omop_plp.omop.covariates.settings import ANALYSES, USUAL_STARTS

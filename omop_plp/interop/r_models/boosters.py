@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from omop_plp.interop.r_fields import Unsupported
+from omop_plp.interop.r_models.fields import Unsupported
 from omop_plp.models.learners.adaboost import Stump, vote_of
 from omop_plp.models.learners.lightgbm import lightgbm_nodes
 from omop_plp.models.predictors import Predictor, Trees

@@ -9,9 +9,9 @@ from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import scratch_in
 from omop_plp._utils.spreadsheets import rows_to_csv
 from omop_plp.interop.linear import Terms
-from omop_plp.interop.r_answers import under_every_id
-from omop_plp.interop.r_design import covariates_for_r, design_of, model_name, name_for_r
-from omop_plp.interop.r_reading import OUR_SOURCE
+from omop_plp.interop.r_models.answers import under_every_id
+from omop_plp.interop.r_models.design import covariates_for_r, design_of, model_name, name_for_r
+from omop_plp.interop.r_models.reading import OUR_SOURCE
 from omop_plp.models.model import Model
 from omop_plp.models.predictors import Curved, Linear, Points
 from omop_plp.study.model_key import ModelKey

@@ -12,11 +12,11 @@ import numpy as np
 
 from omop_plp._utils.errors import InputError
 from omop_plp.evaluation.calibration import logit
-from omop_plp.interop import r_boosters
-from omop_plp.interop.r_answers import with_our_ids
-from omop_plp.interop.r_fields import Unsupported
-from omop_plp.interop.r_problems import study_of
-from omop_plp.interop.r_steps import recorded_steps, with_steps
+from omop_plp.interop.r_models import boosters
+from omop_plp.interop.r_models.answers import with_our_ids
+from omop_plp.interop.r_models.fields import Unsupported
+from omop_plp.interop.r_models.problems import study_of
+from omop_plp.interop.r_models.steps import recorded_steps, with_steps
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.boosting import xgboost_nodes
 from omop_plp.models.model import Columns, Development, Model
@@ -79,7 +79,7 @@ def _read(folder: Path, resolve: Callable[[Received], Study], is_mapping_stated:
     def load(*names: str) -> Any:
         path = next((folder / name for name in names if (folder / name).is_file()), folder / names[-1])
         text = read_text(path, _MAX_BYTES)
-        return r_boosters.as_lightgbm(text) or parse_json(text, path)
+        return boosters.as_lightgbm(text) or parse_json(text, path)
 
     attributes = load("attributes.json")
     if attributes.get("modelType", "binary") != "binary":
@@ -133,7 +133,7 @@ def _require_known_steps(
     attributes: dict[str, Any], saved: dict[str, Any], steps: dict[str, Any], design: dict[str, Any]
 ) -> None:
     """Raise an error unless all that R would do between the covariates and the risk is also done here."""
-    booster = r_boosters.prediction_function(saved)
+    booster = boosters.prediction_function(saved)
     if not booster and "learner" not in saved and "coefficients" not in saved:
         raise Unsupported("only logistic regression, GLM, XGBoost, LightGBM and AdaBoost models can be read")
     is_trees = "learner" in saved
@@ -152,7 +152,7 @@ def _require_known_steps(
     if expected == "predictCyclops" and (saved.get("intercept") or saved.get("mapping", "logistic") != "logistic"):
         raise Unsupported("it has an intercept or a mapping that predictCyclops does not read")
     parts = (attributes, saved, steps, steps.get("tidyCovariates") or {})
-    entries = _KNOWN_ENTRIES | ({"model.json": r_boosters.known_entries(saved)} if booster else {})
+    entries = _KNOWN_ENTRIES | ({"model.json": boosters.known_entries(saved)} if booster else {})
     for (place, known), part in zip(entries.items(), parts, strict=True):
         for key, value in part.items():
             if value not in (None, [], {}) and key not in (*known.split(), "attr_class"):
@@ -160,8 +160,8 @@ def _require_known_steps(
 
 
 def _predictor(saved: dict[str, Any], listed: list[dict[str, str]]) -> tuple[Predictor, list[int], bool]:
-    if "learner" in saved or r_boosters.prediction_function(saved):
-        trees = _boosted_trees(saved["learner"]) if "learner" in saved else r_boosters.read_booster(saved)
+    if "learner" in saved or boosters.prediction_function(saved):
+        trees = _boosted_trees(saved["learner"]) if "learner" in saved else boosters.read_booster(saved)
         by_column = {int(row["columnId"]) - 1: _id(row["covariateId"]) for row in listed if row["columnId"].isdecimal()}
         return trees, [by_column.get(column, -1 - column) for column in range(len(trees.importance))], True
     table, mapping = saved["coefficients"], saved.get("mapping", "logistic")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from omop_plp.interop.r_fields import Unsupported
+from omop_plp.interop.r_models.fields import Unsupported
 from omop_plp.models.model import Columns
 from omop_plp.models.predictors import Curved, Linear, Predictor
 from omop_plp.models.predictors.splines import Splines

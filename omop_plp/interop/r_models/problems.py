@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from omop_plp.interop.r_fields import Fields, Unsupported, items_of, rows_of
-from omop_plp.interop.r_settings import FLAGS, POPULATION_KEYS, START_KEYS
+from omop_plp.interop.r_models.fields import Fields, Unsupported, items_of, rows_of
+from omop_plp.interop.r_models.settings import FLAGS, POPULATION_KEYS, START_KEYS
 from omop_plp.omop.covariates.families import ANY_TIME, AT_INDEX, FAMILIES, OVERLAPPING
 from omop_plp.omop.covariates.settings import ANALYSES, USUAL_STARTS
 from omop_plp.study.base import as_list

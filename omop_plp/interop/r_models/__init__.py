@@ -1,0 +1,1 @@
+"""PatientLevelPrediction's model folders and designs, read and written."""
