@@ -260,7 +260,7 @@ def test_the_manuals_settings_work_with_other_steps_and_at_another_site(tmp_path
         return table.assign(age=table.id % 60 + 20, date=pd.Timestamp("2015") + pd.to_timedelta(table.id * 2, "D"))
 
     study = {"table": TABLE["table"] | {"date": "date"}, "samplers": "smote", "selectors": [{"anova": 4}]}
-    study |= yaml.safe_load(next(block for block in blocks("recipes.md", "yaml") if "splines" in block))
+    study |= yaml.safe_load(next(block for block in blocks("recipes.md", "yaml") if block.startswith("preprocessing")))
     study |= {"learners": [{"elastic_net": {"l1_ratio": 0.5, "n_lambdas": 10}}], "split": {"outer_folds": 2}}
     plp.run(study, {"a": site(0)}, tmp_path / "run", report=False, quiet=True)
     plp.package(tmp_path / "run", tmp_path / "models.zip")

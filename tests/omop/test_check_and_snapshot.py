@@ -87,8 +87,9 @@ def test_the_command_names_rights_and_hides_passwords(postgres, parquet_site, tm
         f"b={postgres.load(parquet_site, 'scratcher')}",
     )
     assert done.returncode == 0
-    assert "With the TEMP right" in done.stdout.split("\nb\n")[0]
-    assert "and make temporary tables" in done.stdout.split("\nb\n")[1]
+    rights = {line.split()[0]: line for line in done.stdout.splitlines() if " rights: " in line}
+    assert "With the TEMP right" in rights["a"]
+    assert "and make temporary tables" in rights["b"]
     closed = f"postgresql://me:{PASSWORD}@127.0.0.1:{free_port()}/cdm"
     partial = shutil.copytree(parquet_site, tmp_path / "cdm", ignore=shutil.ignore_patterns("concept_ancestor.*"))
     failed = command("check", study, "--db", f"a={closed}", "--db", f"m={partial}")

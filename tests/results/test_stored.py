@@ -8,7 +8,7 @@ from omop_plp.models.predictors import PREDICTORS
 from omop_plp.results.sharing.aggregates import SHARED
 from omop_plp.results.sharing.export import read_export
 from omop_plp.results.tables import EVALUATION, TABLES
-from tests.helpers import GI_BLEED, STORED
+from tests.helpers import GI_BLEED, STORED, mixed_table, write_cdm
 
 SURVIVAL_TABLE = {
     "table": {"outcome": "y", "competing": 2, "time": "time", "id": "id", "date": "day"},
@@ -16,12 +16,40 @@ SURVIVAL_TABLE = {
 }
 
 
-def test_every_kind_of_model_gives_the_risks_that_it_gave(tmp_path):
+@pytest.mark.parametrize("version", [2, 3])
+def test_every_model_gives_the_risks_that_it_gave(version):
+    for name, risks in pd.read_csv(STORED / f"risks_v{version}.csv").items():
+        found = plp.predict(STORED / f"results_v{version}/models" / name, STORED / "table_v2.csv.gz", quiet=True)
+        assert found.risk[::30].tolist() == pytest.approx(risks.tolist(), rel=1e-9)
+
+
+def test_every_kind_of_model_has_a_stored_sample():
+    files = [*STORED.glob("results_*/models/*"), STORED / "mapped_score_v3.zip"]
+    assert {plp.load_model(file).predictor.kind for file in files} == PREDICTORS.keys()
+
+
+def test_a_mapped_score_gives_the_risks_of_its_table(tmp_path):
+    """A woman has 1 point, and earlier insomnia gives 2. The table has rows for 0, 1 and 3 points."""
+    cdm = write_cdm(
+        tmp_path / "cdm",
+        person=[(1, 1950, 8507), (2, 1950, 8532), (3, 1950, 8532)],
+        observation_period=[(person, -900, 900) for person in (1, 2, 3)],
+        cohort=[*((11, person, 0, 0) for person in (1, 2, 3)), (13, 3, -800, -800)],
+        concept=[],
+    )
+    assert plp.predict(STORED / "mapped_score_v3.zip", cdm, quiet=True).risk.tolist() == pytest.approx(
+        [0.01, 0.05, 0.4]
+    )
+
+
+def test_a_package_of_format_3_is_validated(tmp_path):
+    validated = plp.validate(STORED / "package_v3.zip", {"c": mixed_table(5)}, tmp_path, report=False, quiet=True)
+    evaluated = validated.table("evaluations")
+    assert set(evaluated.learner) == {"best_subset", "known", "logistic_regression", "points"}
+
+
+def test_a_package_of_format_2_is_validated_and_monitored(tmp_path):
     table, expected = STORED / "table_v2.csv.gz", pd.read_csv(STORED / "risks_v2.csv")
-    for name, risks in expected.items():
-        found = plp.predict(STORED / "results_v2/models" / name, table, quiet=True).risk[::30]
-        assert found.tolist() == pytest.approx(risks.tolist(), rel=1e-9)
-    assert {plp.load_model(file).predictor.kind for file in STORED.glob("results_*/models/*")} == PREDICTORS.keys()
     # Its own rows would be refused, so these have other measurements.
     table = pd.read_csv(table).eval("x0 = x0 + 4\nx1 = x1 - 4\nx3 = x3 + 4")
     validated = plp.validate(STORED / "package_v2.zip", {"c": table}, tmp_path, report=False, quiet=True)
@@ -36,7 +64,7 @@ def test_every_kind_of_model_gives_the_risks_that_it_gave(tmp_path):
     )
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_results_and_exports_open_whole(version, tmp_path):
     results, export = plp.Results(STORED / f"results_v{version}"), read_export(STORED / f"export_v{version}.zip")
     for name in TABLES:
