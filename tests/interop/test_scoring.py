@@ -207,7 +207,7 @@ def test_the_profiles_metrics_pin_no_count_of_events(developed):
     log_odds, seen = logit(np.linspace(0.01, 0.1, 400)), []
     for events in range(15, 35):
         labels = np.isin(np.arange(400), np.arange(399, 0, -7)[:events])
-        metrics = profile_of(model, data, np.arange(1500), Predictions(labels, log_odds), True)["metrics"]
+        metrics = profile_of(model, data, np.arange(1500), Predictions(labels, log_odds), True).metrics
         assert metrics["observed_expected"][0] == pytest.approx(events / 22, abs=1.5 * metrics["observed_expected"][1])
         seen.append(json.dumps([metrics["event_rate"], metrics["observed_expected"]]))
     assert [seen.count(one) for one in dict.fromkeys(seen)] == [10, 10]

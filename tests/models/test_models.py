@@ -138,8 +138,9 @@ def test_a_model_alone_in_a_new_process_gives_the_risks_that_were_evaluated(resu
     external = results.metrics.query("split == 'external' and developed_on == 'site1'").set_index(["learner", "metric"])
     for learner, path, risks in zip(models.learner, paths, np.load(tmp_path / "risks.npy"), strict=True):
         np.testing.assert_array_equal(risks, plp.load_model(path).predict(data))
+        tied = risks[population.rows].round(12)  # Equal sums of coefficients can differ in their last bit.
         for metric, score in (("auroc", roc_auc_score), ("brier", brier_score_loss)):
-            assert score(population.labels, risks[population.rows], sample_weight=weights) == pytest.approx(
+            assert score(population.labels, tied, sample_weight=weights) == pytest.approx(
                 external.value[learner, metric]
             )
 

@@ -319,8 +319,8 @@ def test_the_lab_survival_and_time_have_their_figures(opened, tmp_path):
         look(page)
     with opened(plp.write_report(results, tmp_path / "report")) as page:
         assert "By Friedman's test" in page.locator("#ranking").inner_text()
-        for summary in page.locator("#sampling details[data-part] summary").all():
-            summary.click()
+        for summary in page.locator("details[data-part]:has(figure) > summary").all():
+            summary.evaluate("one => { one.parentElement.open = true }")
         look(page)
         page.locator("#model-list a", has_text="automl").first.click()
         page.wait_for_selector("#one-model h1")
@@ -330,6 +330,7 @@ def test_the_lab_survival_and_time_have_their_figures(opened, tmp_path):
         "learning",
         "calibration_uncorrected",
         "covariate_sets",
+        "decision_existing",
         "model_sizes",
         "instability",
         "table_one",
