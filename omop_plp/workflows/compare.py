@@ -8,7 +8,7 @@ import numpy as np
 from omop_plp._utils.errors import InputError
 from omop_plp.data.dataset import Dataset
 from omop_plp.evaluation.estimate import NotEstimable
-from omop_plp.evaluation.predictions import Predictions, person_numbers
+from omop_plp.evaluation.predictions import Predictions, person_numbers, without_summation_error
 from omop_plp.models.assessment.description import model_row
 from omop_plp.models.model import Model
 from omop_plp.models.unseen.marks import NEW, TESTED
@@ -67,10 +67,8 @@ def compare(one: ModelLike, other: ModelLike, data: Dataset, outcome: str, split
         person_numbers(population.subject_id[rows]),
         population.follow_up and population.follow_up[rows],
     )
-    scored = [
-        Predictions(population.labels[rows], model.linear_predictor(data)[population.rows[rows]], persons, follow_up)
-        for model in models
-    ]
+    scores = (without_summation_error(model.linear_predictor(data)[population.rows[rows]]) for model in models)
+    scored = [Predictions(population.labels[rows], own, persons, follow_up) for own in scores]
     try:
         return differences_table(scored[0], scored[1], are_risks=all(model.gives_risks for model in models))
     except NotEstimable as reason:

@@ -82,3 +82,15 @@ def test_with_weak_evidence_the_final_model_varies_no_more_than_the_held_out_one
         assert expit(trained.correction.apply(trained.predictor.log_odds(cells))).mean() == pytest.approx(
             trainer.split.training_labels.mean()
         )
+
+
+@pytest.mark.parametrize("columns", [12, 80])
+def test_a_large_lasso_is_the_optimum_at_its_penalty(columns):
+    """From 20,000 rows the search is rough, and equal rows of a few flags are merged. The final fit is still exact."""
+    matrix, labels = risky_matrix(4, 30_000, columns)
+    trainer = trainer_for(matrix, labels, training={"flag_penalty": "sd"})
+    trained, rows = train(trainer), trainer.split.is_training
+    spreads, penalty = matrix[rows].std(axis=0), trained.tuned.best.settings["lambda"]
+    theirs = LogisticRegression(C=1 / (penalty * rows.sum()), l1_ratio=1, solver="saga", tol=1e-7, max_iter=500)
+    theirs.fit((matrix[rows] - matrix[rows].mean(axis=0)) / spreads, labels[rows])
+    assert trained.tuned.refit().predictor.coefficients == pytest.approx(theirs.coef_[0] / spreads, abs=2e-3)

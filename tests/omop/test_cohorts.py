@@ -266,7 +266,6 @@ EVENT_CASES = [
 ]
 
 
-@pytest.mark.spark_too
 def test_visits_procedures_devices_eras_and_deaths(on_engine, hospital):
     for cohort, expected in EVENT_CASES:
         assert days_of(cohort, on_engine(hospital)) == expected, cohort

@@ -120,7 +120,6 @@ EVERY_CONDITION = {
 }
 
 
-@pytest.mark.spark_too
 def test_each_condition_and_their_order(on_engine, cdm):
     for settings, expected in CASES:
         assert days_of({"cohort": BASE} | settings, on_engine(cdm)) == expected, settings

@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import omop_plp as plp
+from tests.data import test_leaving as leaving
 from tests.helpers import SIMULATED, TABLE, mixed_table
 
 QUIETLY = {"report": False, "quiet": True}
@@ -162,3 +163,16 @@ def test_omop_rows_are_known_under_other_ids_and_other_covariates(tmp_path):
         plp.compare(*paths, data, "nausea", "external")
     with pytest.raises(plp.InputError, match="known to be in the test set"):
         plp.compare(*map(plp.load_model, paths), data, "nausea")
+
+
+def test_large_sites_that_share_a_few_people_lose_only_those(tmp_path):
+    """From 20,000 rows, the sites are first compared whole."""
+    own, other = leaving.people(1, 21_000), leaving.people(2, 21_000)
+    sharing = pd.concat([other[:-150], own[-150:]]).assign(id=range(21_000))
+    tables = {"own": own, "other": other, "sharing": sharing}
+    folders = {name: leaving.site(tmp_path / name, table) for name, table in tables.items()}
+    model = plp.run(leaving.STUDY, {"own": folders.pop("own")}, tmp_path / "run", **QUIETLY).folder
+    rows = plp.validate(model, folders, tmp_path / "validated", **QUIETLY).table("evaluations")
+    rows = rows.set_index("evaluated_on").rows
+    assert rows["other"] == 21_000
+    assert 21_000 - 160 <= rows["sharing"] <= 21_000 - 150

@@ -28,7 +28,7 @@ from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.training.split import UNUSED, Split
 from omop_plp.models.training.trainer import Trained, Trainer
 from omop_plp.models.training.tuning_task import Tuned
-from omop_plp.models.unseen.marks import Marks, roles_of
+from omop_plp.models.unseen.marks import NEW, Marks, roles_of
 
 _OPTIMISTIC = "the settings were chosen on these predictions, so it is optimistic"
 _NESTED = "from nested cross-validation"
@@ -82,9 +82,10 @@ class Developer:
         )
 
     def marks(self) -> Marks:
-        """Return the hashes by which the population's rows are known again, with each row's part in the split."""
-        marks = Marks.of(self.data, self.assessment.problem.outcome, self.assessment.population.rows)
-        return marks._replace(role=roles_of(self.split.is_training, self.split.is_test))
+        """Return the hashes by which the entries are known again, with each one's part in the split, or else NEW."""
+        roles = np.full(len(self.data.entries), NEW, np.int8)
+        roles[self.assessment.population.rows] = roles_of(self.split.is_training, self.split.is_test)
+        return Marks.of(self.data, self.assessment.problem.outcome, np.arange(len(roles)))._replace(role=roles)
 
     def develop(self, recipe: Recipe, cores: Cores) -> Developed:
         require_named(recipe.learner.splines_from(self.method.preprocessing.splines), self.data)

@@ -12,7 +12,7 @@ from omop_plp._utils.records import Records, Row
 from omop_plp.data.dataset import CohortDataset, Dataset
 from omop_plp.evaluation.estimate import Estimate, Interval
 from omop_plp.evaluation.metrics import estimate, metrics_in
-from omop_plp.evaluation.predictions import Predictions, person_numbers
+from omop_plp.evaluation.predictions import Predictions, person_numbers, without_summation_error
 from omop_plp.models.drift.changes import covariate_shifts, outcome_changes, risk_changes
 from omop_plp.models.drift.profile import required_profile
 from omop_plp.models.model import Model
@@ -59,7 +59,7 @@ class History:
                 f"The rows span more than {MOST_PERIODS:,} periods, the limit. Give --since, or --by year."
             )
         cells = self.model.cells_in(self.data, np.arange(len(self.period)))
-        log_odds = self.model.correction.apply(self.model.predictor.log_odds(cells))
+        log_odds = without_summation_error(self.model.correction.apply(self.model.predictor.log_odds(cells)))
         history, shifts = [self._baseline()], []
         for period in periods.tolist():
             own, name = rows[period_of_row == period], {"period": period_name(period, self.watch.by)}

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from omop_plp._utils.errors import require_extra
+from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import log_loss, logit
 from omop_plp.models.learners.base import Learner, Scores
 from omop_plp.models.predictors import Linear
@@ -17,7 +18,7 @@ from omop_plp.models.preprocess.sample import Fold, Sample
 from omop_plp.models.preprocess.scaling import scales_of
 from omop_plp.models.solvers.glmnet import glmnet_path
 from omop_plp.models.solvers.losses import CoxLoss, LogisticLoss, Loss
-from omop_plp.models.solvers.path import ColumnMatrix, NotConverged, PathSolver, Solution
+from omop_plp.models.solvers.path import TOLERANCE, ColumnMatrix, NotConverged, PathSolver, Solution
 from omop_plp.models.training.tuning import best_of
 from omop_plp.models.training.tuning_task import Fitted, Scorer, Trial, Tuned, TuningTask
 from omop_plp.study.choices import Choice
@@ -28,6 +29,10 @@ _PATIENCE = 1.4
 _FEW_EVENTS, _PATIENCE_WITH_FEW = 50, 5
 # With this many, the log-loss has a single minimum, and the steps past it are the dearest of the path.
 _MANY_EVENTS, _PATIENCE_WITH_MANY = 500, 1.2
+# A row's flags and its label must fit in the digits of one float.
+_MOST_FLAGS_TO_MERGE = 50
+# With fewer rows a path is too cheap for merged rows or a rough tolerance to matter.
+_MANY_ROWS, _ROUGH_TOLERANCE = 20_000, 2e-6
 
 
 class _PathLearner(Learner):
@@ -37,7 +42,9 @@ class _PathLearner(Learner):
     lambda_min_ratio: float | None = Field(None, gt=0, lt=1)
 
     def _tuned_along_path(self, task: TuningTask, l1_ratio: float, settings: dict[str, float]) -> Tuned:
-        make_solver = partial(self._solver, l1_ratio=l1_ratio, flag_penalty=task.rules.flag_penalty)
+        is_rough = self._searches_roughly(task)
+        tolerance, flag_penalty = _ROUGH_TOLERANCE if is_rough else TOLERANCE, task.rules.flag_penalty
+        make_solver = partial(self._solver, l1_ratio=l1_ratio, flag_penalty=flag_penalty, tolerance=tolerance)
         whole = make_solver(task.whole)
         penalties = whole.penalties(self.n_lambdas, self.lambda_min_ratio)
         folds = [self._held_out_scores(fold, make_solver, penalties) for fold in task.folds]
@@ -70,18 +77,36 @@ class _PathLearner(Learner):
             raise NotConverged("the solver did not converge at the first penalty")
         task.cores.map(_next, [_extend(reached, whole_path, best + 1), _rank(unranked, aurocs, task.scorer)])
         trials = [trial._replace(auroc=auroc) for trial, auroc in zip(trials, aurocs, strict=True)]
+        if is_rough:
+            whole.tolerance = TOLERANCE
+            reached.extend(self._path(task.whole, whole, penalties[best : best + 1]))
         predictor = Linear(float(reached[-1].intercept), reached[-1].all_coefficients(task.whole.width))
         return Tuned(trials[best], best_scores, trials, lambda: Fitted(predictor))
 
-    def _loss(self, sample: Sample) -> Loss:
-        return LogisticLoss(sample.labels, sample.weights)
+    def _searches_roughly(self, task: TuningTask) -> bool:
+        """Return whether only the chosen penalty is solved to the full tolerance, since the rest only choose it."""
+        return not task.exhaustive and len(task.scorer.labels) >= _MANY_ROWS * task.repeats
 
-    def _solver(self, sample: Sample, l1_ratio: float, flag_penalty: str) -> PathSolver:
+    def _rows_and_loss(self, sample: Sample) -> tuple[SparseRows, Loss]:
+        """Return what the solver fits. Equal rows of a few flags become one, with the sum of their weights."""
         cells = sample.cells()
+        if len(cells.values) or cells.width > _MOST_FLAGS_TO_MERGE or cells.height < _MANY_ROWS:
+            return cells, LogisticLoss(sample.labels, sample.weights)
+        patterns = np.bincount(cells.row_of_cell, 2.0 ** (cells.indices + 1), cells.height) + sample.labels
+        _, first, pattern = np.unique(patterns, return_index=True, return_inverse=True)
+        # The path is shorter for a matrix with more columns than rows, so merging must not make it one.
+        if len(first) < cells.width:
+            return cells, LogisticLoss(sample.labels, sample.weights)
+        merged = cells.take(first, np.arange(cells.width))
+        return merged, LogisticLoss(sample.labels[first], np.bincount(pattern, sample.weights))
+
+    def _solver(self, sample: Sample, l1_ratio: float, flag_penalty: str, tolerance: float = TOLERANCE) -> PathSolver:
+        cells, loss = self._rows_and_loss(sample)
         return PathSolver(
             ColumnMatrix(cells.transposed()),
-            self._loss(sample),
+            loss,
             l1_ratio,
+            tolerance,
             root_flags=flag_penalty == "sqrt_sd",
             by_maximum=flag_penalty == "maximum",
             scales=scales_of(cells, sample.scaling),
@@ -113,6 +138,9 @@ class Lasso(_PathLearner):
 
     def tune(self, task: TuningTask) -> Tuned:
         return self._tuned_along_path(task, self.l1_ratio, {})
+
+    def _searches_roughly(self, task: TuningTask) -> bool:
+        return self.solver == "native" and super()._searches_roughly(task)
 
     def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:
         if self.solver == "glmnet":
@@ -154,9 +182,9 @@ class Coxnet(ElasticNet):
 
     l1_ratio: Choice[Annotated[float, Field(ge=0, le=1)]] = (0.5, 1.0)
 
-    def _loss(self, sample: Sample) -> Loss:
+    def _rows_and_loss(self, sample: Sample) -> tuple[SparseRows, Loss]:
         assert sample.time is not None
-        return CoxLoss(sample.time, sample.labels, sample.weights)
+        return sample.cells(), CoxLoss(sample.time, sample.labels, sample.weights)
 
     def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:
         """Yield the solutions with an intercept that puts all folds' scores on one scale. Cox's loss has none."""

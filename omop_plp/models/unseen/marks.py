@@ -64,6 +64,10 @@ class Marks(NamedTuple):
             np.save(file, array, allow_pickle=False)
         return file.getvalue()
 
+    def only(self, rows: np.ndarray) -> "Marks":
+        by_row = {name: getattr(self, name) for name in ("hashes", "person", "day", "label", "role")}
+        return self._replace(**{name: values[rows] if len(values) else values for name, values in by_row.items()})
+
     def content(self, fields: np.ndarray) -> np.ndarray:
         """Return one hash for each row, of these fields."""
         total = np.zeros(len(self.label), np.uint64)

@@ -1,5 +1,6 @@
 """What each row of a dataset was to a model, and how that is known."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from omop_plp._utils.hashing import seeded_hash
+from omop_plp._utils.memo import Memo
 from omop_plp._utils.periods import day_number
 from omop_plp._utils.rounding import DEFAULT_MINIMUM
-from omop_plp.data.dataset import Dataset
+from omop_plp.data.dataset import CohortDataset, Dataset
 from omop_plp.data.follow_up import FollowUp
 from omop_plp.data.population import Population
 from omop_plp.models.drift.profile import required_profile
@@ -23,6 +25,8 @@ from omop_plp.study.settings import Entries
 
 # The share of independent sites that may be taken for a model's home, without and with the home's name.
 _ALPHA, _ALPHA_IF_NAMED = 0.001, 0.01
+# From this size, two extractions are first compared whole, since comparing each problem's rows would take long.
+_ROWS_TO_SCREEN = 20_000
 
 BY_CONTENT = "rows here hold the same values as rows that the model was developed or updated on"
 BY_SUMMARIES = (
@@ -61,12 +65,29 @@ def homes_of(model: Model) -> set[str | None]:
     return {model.development.existing_from or model.key.developed_on, model.development.updated_on}
 
 
-def matched_roles(data: Dataset, outcome: str, stored: bytes) -> np.ndarray:
-    """Return the role of each row of the matrix among the rows whose marks were stored."""
+def matched_roles(data: Dataset, outcome: str, stored: bytes, screened: Memo | None = None) -> np.ndarray:
+    """Return the role of each row of the matrix among the rows whose marks were stored.
+
+    `screened` keeps what the problems of one target have in common.
+    """
     known, rows = Marks.from_bytes(stored), data.awaiting_outcomes(outcome)
-    roles = np.full(len(data.entries), NEW, np.int8)
-    roles[rows] = match(known, Marks.of(data, outcome, rows, known.covariate_ids))
+    roles, was_used = np.full(len(data.entries), NEW, np.int8), known.role != NEW
+    is_large = min(was_used.sum(), len(rows)) >= _ROWS_TO_SCREEN
+    are_most = was_used.mean() >= 0.5 and len(rows) >= len(roles) / 2
+    if is_large and are_most and isinstance(data, CohortDataset):
+        entries = b"".join(part.tobytes() for part in (known.hashes, known.person, known.day))
+        key = id(data.cells), hashlib.sha256(entries).digest()
+        if not (screened or Memo(1)).get(key, lambda: _share_entries(known, data, outcome)):
+            return roles
+    roles[rows] = match(known.only(was_used), Marks.of(data, outcome, rows, known.covariate_ids))
     return roles
+
+
+def _share_entries(known: Marks, data: Dataset, outcome: str) -> bool:
+    """Return whether two extractions share any entries. It ignores outcomes, so one answer serves every problem."""
+    here = Marks.of(data, outcome, np.arange(len(data.entries)), known.covariate_ids)
+    sides = (one._replace(label=np.zeros_like(one.label), role=np.full_like(one.role, FITTED)) for one in (known, here))
+    return bool(match(*sides).any())
 
 
 def recognise(

@@ -29,6 +29,7 @@ from omop_plp.workflows.runner.store import Product
 
 # Tasks run problem by problem, so only the last few are still wanted.
 _PROBLEMS_IN_MEMORY = 3
+_PAIRS_OF_EXTRACTIONS = 1000
 
 
 class SiteTasks:
@@ -36,6 +37,7 @@ class SiteTasks:
         self.study, self.database, self.datasets = study, database, datasets
         self._problems = {problem.key: problem for problem in study.problems}
         self._assessments, self._developers, self._matches = (Memo(_PROBLEMS_IN_MEMORY) for _ in range(3))
+        self._screened = Memo(_PAIRS_OF_EXTRACTIONS)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SiteTasks, (self.study, self.database, self.datasets)
@@ -92,7 +94,8 @@ class SiteTasks:
         data = self.datasets[problem].serving(model.design.problem)
 
         def roles(marks: bytes) -> np.ndarray:
-            return self._matches.get((problem, id(data), marks), partial(matched_roles, data, problem.outcome, marks))
+            matched = partial(matched_roles, data, problem.outcome, marks, self._screened)
+            return self._matches.get((problem, id(data), marks), matched)
 
         development = roles(known.development) if known.development else None
         updates = [roles(marks) for marks in known.updates]
