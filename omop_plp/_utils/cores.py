@@ -48,6 +48,10 @@ class Cores:
             raise batch.errors[0]
         return [batch.results[position] for position in range(len(batch.results))]
 
+    def call(self, *works: Callable[[], Any]) -> list[Any]:
+        """Return the result of each of several different pieces of work, in order."""
+        return self.map(lambda work: work(), works)
+
     def _wait_for(self, helpers: list[threading.Thread]) -> None:
         """Wait for the helper threads, and let other work use this thread's core meanwhile."""
         if helpers:

@@ -1,10 +1,9 @@
 """Develops and tests the models of one problem in one database."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -92,11 +91,10 @@ class Developer:
         recipe = recipe._replace(learner=recipe.learner.for_data(self.data))
         trained = self.trainer.train(recipe, cores)
         model, tuned = model_of(trained, recipe, self.assessment), trained.tuned
-        parts: list[Callable[[], Any]] = [
+        cv, (test, log_odds) = cores.call(
             lambda: self.assessment.cross_validation(model, trained),
             lambda: self._test(recipe, model, cores),
-        ]
-        cv, (test, log_odds) = cores.map(lambda work: work(), parts)
+        )
         tables = {
             "importance": strongest(model),
             "tuning": _tuning(tuned, self.method.training.metric),

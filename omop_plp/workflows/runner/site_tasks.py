@@ -1,6 +1,6 @@
 """The work that is done on one database's data. It runs wherever the data are: here, or on a cluster's worker."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -49,8 +49,7 @@ class SiteTasks:
 
     def summarise(self, problem: ProblemKey, cores: Cores) -> Product:
         developer = self._developer(problem)
-        parts: list[Callable[[], Any]] = [developer.summary, developer.marks]
-        summary, marks = cores.map(lambda work: work(), parts)
+        summary, marks = cores.call(developer.summary, developer.marks)
         return Product.of(summary, array=marks.to_bytes())
 
     def rows(self, problem: ProblemKey, is_split: bool) -> Product:
