@@ -4,7 +4,6 @@ import shutil
 from contextlib import contextmanager
 from functools import cache
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,50 +15,16 @@ from omop_plp.evaluation.across_models import sampling
 from omop_plp.results.report import verdicts, wording
 from omop_plp.results.report.page import render
 from omop_plp.results.report.plots import PLOTS
-from omop_plp.simulate.drift import Drift
-from omop_plp.simulate.plain_tables import surgery
 from omop_plp.study.model_key import ModelKey
 from omop_plp.workflows.gathering import gathered
 from tests.conftest import unavailable
 from tests.helpers import TABLE, mixed_table
+from tests.results.conftest import EVERYONE, HOME, NAUSEA, ODD, RIDGE
 from tests.results.recipient import tables_of_report
 
 pytestmark = pytest.mark.xdist_group("report")
 
-ODD = "=</script><script>document.title='x'</script> \"$x$\", & <b>"
-HOME = f"home {ODD}"
-EVERYONE, NAUSEA = {"table": "cohort", "id": 4}, {"table": "cohort", "id": 114}
-# A lasso could be left with too few distinct risks for every figure to be shown.
-RIDGE = {"learners": {"ridge": {"n_lambdas": 4}}, "training": {"calibrate": False}}
-RIDGE |= {"covariates": ["gender", "age", "condition_occurrence"]}
 QUIETLY = {"report": False, "quiet": True}
-
-
-@pytest.fixture(scope="module")
-def network(sites, tmp_path_factory):
-    """Three sites that develop models, one without events and one whose population is empty."""
-    folder = tmp_path_factory.mktemp("network")
-
-    def site(name, change):
-        with duckdb.connect(copy := shutil.copy(sites["site1"], folder / f"{name}.duckdb")) as db:
-            db.execute(change)
-        return copy
-
-    earlier_outcome = "114 AS cohort_definition_id, cohort_start_date - 1 AS cohort_start_date"
-    databases = {
-        HOME: sites["site1"],
-        "part": site("part", "DELETE FROM cohort WHERE subject_id % 3 = 0"),
-        "rest": site("rest", "DELETE FROM cohort WHERE subject_id % 4 = 0"),
-        "eventless": site("eventless", "DELETE FROM cohort WHERE cohort_definition_id <> 4"),
-        "empty": site(
-            "empty",
-            f"INSERT INTO cohort SELECT * REPLACE ({earlier_outcome}) FROM cohort WHERE cohort_definition_id = 4",
-        ),
-    }
-    study = {"name": ODD, "target": EVERYONE, "outcomes": {ODD: NAUSEA}}
-    study |= RIDGE | {"population": {"leaving": "no_event"}}
-    study |= {"samplers": ["none", {"undersample": [100, 1]}], "evaluation": {"learning_curve": [0.5]}}
-    return plp.run(study, databases, folder / "out", quiet=True)
 
 
 @pytest.fixture(scope="module")
@@ -88,8 +53,8 @@ def opened():
 
 
 @pytest.fixture
-def page(opened, network):
-    with opened(network.folder / "report.html") as page:
+def page(opened, awkward_run):
+    with opened(awkward_run.folder / "report.html") as page:
         yield page
 
 
@@ -124,8 +89,8 @@ def open_model(page, database, sampler):
 
 
 @pytest.mark.parametrize("sampler", ["none", "undersample:1"])
-def test_filter_open_a_model_and_read_the_shared_numbers(page, network, sampler):
-    metrics = shared_metrics(network).query("developed_on == 'part' and sampler == @sampler")
+def test_filter_open_a_model_and_read_the_shared_numbers(page, awkward_run, sampler):
+    metrics = shared_metrics(awkward_run).query("developed_on == 'part' and sampler == @sampler")
     table = open_model(page, "part", sampler).locator("[data-pivot]")
     assert table.locator("thead th").all_inner_texts()[1:4] == ["part (test set)", HOME, "rest"]
     titles = {"AUROC": "auroc", "Observed/expected": "observed_expected", "Calibration slope": "calibration_slope"}
@@ -146,17 +111,17 @@ def test_filter_open_a_model_and_read_the_shared_numbers(page, network, sampler)
     assert listed(page).get_by_role("link").evaluate("link => link === document.activeElement")
 
 
-def test_the_list_sorts_by_keyboard(page, network):
+def test_the_list_sorts_by_keyboard(page, awkward_run):
     page.get_by_role("button", name="Test AUROC").press("Enter")
     shown = [numbers(text)[0] for text in listed(page).locator("[data-metric=auroc]").all_inner_texts()]
-    exact = shared_metrics(network).query("metric == 'auroc' and split == 'test'").value
+    exact = shared_metrics(awkward_run).query("metric == 'auroc' and split == 'test'").value
     assert shown == pytest.approx(sorted(exact, reverse=True), abs=0.00051)
     page.get_by_role("button", name="Test AUROC").press("Enter")
     assert numbers(listed(page).locator("[data-metric=auroc]").first.inner_text())[0] == shown[-1]
 
 
-def test_the_grid_is_development_by_validation(page, network):
-    auroc = shared_metrics(network).query("metric == 'auroc' and sampler == 'none' and split != 'cv'")
+def test_the_grid_is_development_by_validation(page, awkward_run):
+    auroc = shared_metrics(awkward_run).query("metric == 'auroc' and sampler == 'none' and split != 'cv'")
     expected = auroc.pivot(index="developed_on", columns="evaluated_on", values="value").loc[[HOME, "part", "rest"]]
     shown = [numbers(text)[0] for text in page.locator(".grid td[style]").all_inner_texts()]
     # The other two sites hold only rows of the first, so its model is not validated there.
@@ -164,9 +129,9 @@ def test_the_grid_is_development_by_validation(page, network):
     assert shown == pytest.approx(expected[[HOME, "part", "rest"]].stack().dropna().tolist(), abs=0.00051)
 
 
-def test_problems_and_the_verdict_are_on_the_first_screen(page, network):
+def test_problems_and_the_verdict_are_on_the_first_screen(page, awkward_run):
     auroc = (
-        shared_metrics(network)
+        shared_metrics(awkward_run)
         .query("metric == 'auroc' and split == 'test'")
         .pivot(index="developed_on", columns="sampler", values="value")
     )
@@ -187,15 +152,15 @@ def test_odd_names_stay_text(page):
     assert page.locator("main script, b").count() == 0
 
 
-def test_tables_and_figures_can_be_saved(page, network):
+def test_tables_and_figures_can_be_saved(page, awkward_run):
     def saved(button):
         with page.expect_download() as download:
             button.click()
         return download.value.path()
 
     whole = pd.read_csv(saved(page.get_by_role("button", name="metrics.csv")))
-    assert list(whole) == list(network.metrics)
-    assert len(whole) == len(network.metrics)
+    assert list(whole) == list(awkward_run.metrics)
+    assert len(whole) == len(awkward_run.metrics)
     page.locator("#model-filter").get_by_label("Sampler").select_option("none")
     shown = pd.read_csv(saved(page.locator("#models").get_by_role("button", name="Save as CSV")))
     assert shown.Outcome.tolist() == [f"'{ODD}"] * 3
@@ -240,20 +205,22 @@ def test_a_tables_report_claims_only_what_was_done(opened, tmp_path):
     assert "names no id" in probast
 
 
-def test_every_plot_is_one_call_away(network, tmp_path):
+def test_every_plot_is_one_call_away(awkward_run, tmp_path):
     for name in ("roc", "forest_auroc", "learning", "sampling_test", "sampling_calibration"):
         assert (
-            plp.plot(network, name, sampler="undersample:1", **{} if "sampling" in name else {"developed_on": "part"})
+            plp.plot(
+                awkward_run, name, sampler="undersample:1", **{} if "sampling" in name else {"developed_on": "part"}
+            )
             ._repr_svg_()
             .count("<path")
             > 5
         )
     assert (
-        plp.plot(network, "roc", developed_on="part", sampler="none").save(tmp_path / "roc.pdf").read_bytes()[:4]
+        plp.plot(awkward_run, "roc", developed_on="part", sampler="none").save(tmp_path / "roc.pdf").read_bytes()[:4]
         == b"%PDF"
     )
     with pytest.raises(plp.InputError, match="of one model, and 3 match"):
-        plp.plot(network, "roc", sampler="none")
+        plp.plot(awkward_run, "roc", sampler="none")
 
 
 @pytest.mark.parametrize(("gain", "sentence"), [(0.03, "Sampling helped"), (-0.01, "Sampling did not help")])
@@ -282,27 +249,8 @@ def test_rare_events_do_not_round_to_zero():
     assert wording.significant(0.00029987) == "0.000300"
 
 
-def test_the_lab_survival_and_time_have_their_figures(opened, tmp_path):
-    def site(seed):
-        rng = np.random.default_rng(seed)
-        rows = surgery(4000, rng, Drift("sudden", "case_mix", pd.Timestamp("2019-01-01").date(), 2))
-        rows["died"] = 1 * (rng.random(4000) < 10 * rows.true_risk)
-        return rows.assign(days=np.where(rows.died, rng.integers(1, 31, 4000), rng.integers(10, 200, 4000)))
-
-    study = {
-        "table": {"outcome": "died", "time": "days", "id": "id", "date": "date", "risk_days": 30, "ignore": "true_*"},
-        "survival": {"horizon": 30},
-        "split": {"by": "time", "test_from": "2018-01-01"},
-        "evaluation": {"before_and_after": "2019-01-01"},
-        "learners": [{"coxnet": {"l1_ratio": 1, "n_lambdas": 8}}, {"automl": {"trials": 2, "samplers": ["none"]}}],
-        "samplers": ["none", "undersample", "near_miss"],
-        "selectors": {"anova": 8},
-        "remedies": ["none", "recent_weights"],
-    }
-    results = plp.run(study, {"a": site(0), "b": site(1)}, tmp_path / "run", report=False, quiet=True)
-    watched = plp.monitor(
-        results.folder, {"a": site(0)}, tmp_path / "watch", name="a.died.coxnet.none.anova-8.zip", quiet=True
-    )
+def test_the_lab_survival_and_time_have_their_figures(opened, survival_run, monitoring_run):
+    results, watched = survival_run, monitoring_run
     drawn = set()
 
     def look(page):
@@ -317,7 +265,7 @@ def test_the_lab_survival_and_time_have_their_figures(opened, tmp_path):
         assert "first 2019-Q1" in page.locator("#drifted").inner_text()
         assert page.locator("#drift .flag:visible").count() > 0
         look(page)
-    with opened(plp.write_report(results, tmp_path / "report")) as page:
+    with opened(results.folder / "report.html") as page:
         assert "By Friedman's test" in page.locator("#ranking").inner_text()
         for summary in page.locator("details[data-part]:has(figure) > summary").all():
             summary.evaluate("one => { one.parentElement.open = true }")
@@ -339,16 +287,8 @@ def test_the_lab_survival_and_time_have_their_figures(opened, tmp_path):
         assert plp.plot(results, name)._repr_svg_().count("<path") > 5
 
 
-def test_many_problems_are_named_filtered_and_compared(opened, sites, tmp_path):
-    study = {
-        "targets": {"all": EVERYONE, "women": {"cohort": EVERYONE, "gender": [8532], "age": [18, 120]}},
-        "outcomes": {"nausea": NAUSEA},
-        "learners": RIDGE["learners"],
-        "training": RIDGE["training"],
-        "populations": {"half": {"risk_window": [1, 180]}, "year": None},
-        "covariate_sets": {"age_sex": ["gender", "age"], "full": ["gender", "age", "condition_occurrence"]},
-    }
-    results = plp.run(study, {"a": sites["site1"]}, tmp_path, quiet=True)
+def test_many_problems_are_named_filtered_and_compared(opened, many_problems_run):
+    results = many_problems_run
     exact = results.metrics.query("metric == 'auroc' and split == 'test'")
     exact = exact.pivot(index=["target", "population"], columns="covariate_set", values="value").eval("full - age_sex")
     with opened(results.folder / "report.html") as page:
