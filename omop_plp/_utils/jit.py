@@ -54,3 +54,15 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 prefetch: Any = intrinsic(_prefetch)
+
+
+def _trailing_zeros(_: Any, bits: Any) -> Any:
+    """Return the place of the lowest bit that is set in a 64-bit integer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(bits), generate
+
+
+trailing_zeros: Any = intrinsic(_trailing_zeros)

@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from omop_plp._utils.cores import Cores
-from omop_plp._utils.jit import kernel
+from omop_plp._utils.jit import kernel, trailing_zeros
 from omop_plp.data.sparse import NO_VALUES, SparseRows
 
 _ROWS_AT_ONCE = 4096
-_trailing_zeros: Any = trailing_zeros
 
 
 def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -117,11 +114,11 @@ def _boolean_product(
         for page in range(len(used_words)):
             used, used_words[page] = used_words[page], 0
             while used:
-                word = page * 64 + _trailing_zeros(used)
+                word = page * 64 + trailing_zeros(used)
                 used &= used - 1
                 bits, words[np.uint64(word)] = words[np.uint64(word)], 0
                 while bits:
-                    columns[np.uint64(filled)] = word * 64 + _trailing_zeros(bits)
+                    columns[np.uint64(filled)] = word * 64 + trailing_zeros(bits)
                     bits &= bits - 1
                     filled += 1
         starts[row + 1] = filled
