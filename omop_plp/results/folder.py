@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from omop_plp.models.model import Model
     from omop_plp.results.predictions import StoredPredictions
 
+# The report that may be shared, and the exact one that stays at the site.
+REPORT, LOCAL_REPORT = REPORTS = "report.html", "report-local.html"
+
 
 def checksum(content: bytes) -> str:
     """Return a checksum that ignores the kind of line ends, which git changes on Windows."""

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from omop_plp._utils.files import PathLike, record_written, replacing, require_replaceable, starts_with
 from omop_plp._utils.spreadsheets import frame_to_csv
-from omop_plp.results.folder import checksum
-from omop_plp.workflows.gathering import Source, gathered
+from omop_plp.results.folder import LOCAL_REPORT, REPORT, REPORTS, checksum
+from omop_plp.workflows.gathering import Source, gathered, paths_of
 from omop_plp.workflows.runner.folder import WRITTEN
 from omop_plp.workflows.runner.store import Store
 
@@ -45,22 +45,25 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
 
     shared, folder = gathered(sources, min_cell_count), Path(out)
     tables = report_tables(shared)
-    files = {"report.html": render(shared, tables).encode()}
+    files = {REPORT: render(shared, tables).encode()}
+    if any(path.is_dir() for path in paths_of(sources)):
+        files[LOCAL_REPORT] = render(gathered(sources, min_cell_count, exact=True)).encode()
     # A results folder keeps its own exact tables.
     if not (folder / "run.json").exists():
         files |= {f"{name}.csv": frame_to_csv(table) for name, table in tables.items()}
         about = {"format": "omop-plp report", "version": _REPORT_VERSION, **shared.about.model_dump()}
         files = {_REPORT_MARK: json.dumps(about, indent=1).encode()} | files
     files = {name: content for name, content in files.items() if not _holds(folder / name, content)}
-    if "report.html" in files and _is_the_runs(folder / "report.html"):
-        record_written(folder / "report.html")
+    for name in REPORTS:
+        if name in files and _is_the_runs(folder / name):
+            record_written(folder / name)
     # All are checked before the first is written, so that a refusal changes nothing.
     for name in files:
         require_replaceable(folder / name)
     for name, content in files.items():
-        with replacing(folder / name, starts_with(OPENING if name == "report.html" else "")) as partial:
+        with replacing(folder / name, starts_with(OPENING if name in REPORTS else "")) as partial:
             partial.write_bytes(content)
-    return folder / "report.html"
+    return folder / REPORT
 
 
 def _is_the_runs(report: Path) -> bool:

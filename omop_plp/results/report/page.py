@@ -1,4 +1,4 @@
-"""Writes report.html: one file that needs no network. It is made from aggregates alone, so it may leave a site."""
+"""Writes a report as one file that needs no network. It holds nothing but the aggregates that it is given."""
 
 import base64
 import gzip
@@ -58,6 +58,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
         steps = grouped(tables["attrition"].itertuples(), population_of)
         context = {
             "about": shared.about,
+            "is_local": bool(shared.exact_at),
             "study": study,
             "problems": problems,
             "tables": tables,

@@ -1,4 +1,4 @@
-"""Results in the form that may leave a site. Exports and reports hold nothing else."""
+"""Results in the tables that exports and reports hold."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -86,6 +86,8 @@ class Aggregates:
     study: Study
     about: SharedAbout
     tables: dict[str, "pd.DataFrame"]
+    # The databases whose figures are exact. Aggregates that have any must stay at the site.
+    exact_at: tuple[str, ...] = ()
 
     @property
     def has_external(self) -> bool:

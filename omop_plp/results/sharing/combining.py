@@ -52,7 +52,8 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
         "withheld": list(dict.fromkeys(line for part in parts for line in part.about.withheld)),
     }
     study = leading.study.with_problems_of(part.study for part in parts)
-    return Aggregates(study, leading.about.model_copy(update=changes), tables)
+    exact_at = tuple(dict.fromkeys(name for part in parts for name in part.exact_at))
+    return Aggregates(study, leading.about.model_copy(update=changes), tables, exact_at)
 
 
 def _refuse(

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from omop_plp._utils.progress import Progress
-from omop_plp.results.folder import Results
+from omop_plp.results.folder import LOCAL_REPORT, REPORTS
 from omop_plp.study.skipping import Skip
 from omop_plp.workflows.runner.folder import Output, OutputFolder
 from omop_plp.workflows.runner.jobs import Executor, Failure, Job, JobResult
@@ -46,15 +46,14 @@ def execute(executor: Executor, noun: str, jobs: list[Job], store: Store) -> dic
 
 def publish(folder: OutputFolder, outputs: Outputs, report: bool) -> None:
     files = outputs.files()
-    folder.publish(files | {"report.html": Output(outputs.key, None)})
+    folder.publish(files | dict.fromkeys(REPORTS, Output(outputs.key, None)))
     if report:
-        folder.publish(files | {"report.html": Output(outputs.key, partial(_report, folder.path))})
+        folder.publish(files | {name: Output(outputs.key, partial(_report, folder.path, name)) for name in REPORTS})
 
 
-def _report(out: Path) -> bytes:
+def _report(out: Path, name: str) -> bytes:
     from omop_plp.results.report.page import render
-    from omop_plp.results.sharing.combining import combine
-    from omop_plp.results.sharing.disclosure import release
+    from omop_plp.workflows.gathering import gathered
 
-    log.info("Writing the report")
-    return render(combine([release(Results(out))])).encode()
+    log.info(f"Writing {name}")
+    return render(gathered(out, None, exact=name == LOCAL_REPORT)).encode()

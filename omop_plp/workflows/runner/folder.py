@@ -13,13 +13,13 @@ from filelock import FileLock, Timeout
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import starts_with
 from omop_plp._utils.hashing import digest
-from omop_plp.results.folder import Results, checksum
+from omop_plp.results.folder import REPORTS, Results, checksum
 from omop_plp.results.tables import TABLES
 from omop_plp.workflows.runner.store import Product, Store
 
 log = logging.getLogger(__name__)
 
-_OURS = ("models", "run.json", "run.log", "report.html", "resolved_study.yaml", *(f"{name}.csv" for name in TABLES))
+_OURS = ("models", "run.json", "run.log", *REPORTS, "resolved_study.yaml", *(f"{name}.csv" for name in TABLES))
 _PUBLISHED = "published"
 # The record of which files are ours: for each name, the checksums of what was written there.
 WRITTEN = "written"
