@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from pathlib import Path
 
 import omop_plp as plp
 from omop_plp._utils.errors import InputError
@@ -81,7 +82,10 @@ def export(options: Namespace) -> None:
 
 
 def report(options: Namespace) -> None:
-    print(f"Report: {plp.write_report(options.sources, options.out, min_cell_count=options.min_cell_count)}")
+    from omop_plp.cli.summaries import print_reports
+
+    written = plp.write_report(options.sources, options.out, min_cell_count=options.min_cell_count)
+    print_reports(written.parent, has_local=any(Path(one).is_dir() for one in options.sources))
 
 
 def predict(options: Namespace) -> int:

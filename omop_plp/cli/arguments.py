@@ -17,7 +17,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--db": {"action": "append", "required": True, "metavar": "NAME=LOCATION", "help": _LOCATION},
     "--out": {"required": True, "metavar": "DIR", "help": "the folder to write to"},
     "--jobs": {"type": int, "metavar": "N", "help": "cores to use (default: all)"},
-    "--no-report": {"action": "store_true", "help": "do not write report.html"},
+    "--no-report": {"action": "store_true", "help": "write neither report-local.html nor report.html"},
     "--allow-sql": {"metavar": "CODE", "help": "agree to the SQL that an error has shown you"},
     "--min-cell-count": {"type": int, "metavar": "N", "help": "hide smaller counts (default: the site file's, or 10)"},
     "model": {"metavar": "MODEL", "help": _MODEL},

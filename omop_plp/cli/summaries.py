@@ -1,10 +1,11 @@
 """Prints the short table that ends a command."""
 
+from pathlib import Path
 from statistics import fmean
 
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.terminal import print_table
-from omop_plp.results.folder import Results
+from omop_plp.results.folder import LOCAL_REPORT, REPORT, Results
 from omop_plp.study.model_key import METHOD, PROBLEM, ModelKey, described, varying_parts
 
 _MOST_ROWS = 30
@@ -94,5 +95,11 @@ def _print_files(results: Results, main: str) -> None:
     if results.failures:
         print(f"Tasks FAILED: {results.failures}. The reasons are in {reasons}")
     print(f"{main.title()}: {results.folder / f'{main}.csv'}")
-    if (report := results.folder / "report.html").exists():
-        print(f"Report:  {report}")
+    if (results.folder / REPORT).exists():
+        print_reports(results.folder, has_local=True)
+
+
+def print_reports(folder: Path, has_local: bool) -> None:
+    if has_local:
+        print(f"Report:  {folder / LOCAL_REPORT} (exact, so it stays at the site)")
+    print(f"{'To share:' if has_local else 'Report: '} {folder / REPORT} (rounded)")

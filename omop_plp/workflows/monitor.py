@@ -59,7 +59,7 @@ def monitor(
     allow_sql : str, optional
         The code by which you agree to run SQL that came in a package or a model. The error that shows the SQL gives it.
     report : bool, default True
-        Whether to write `report.html`.
+        Whether to write `report-local.html`, which is exact, and `report.html`, which may be shared.
     quiet : bool, default False
         Whether to show only warnings, and no progress.
 

@@ -53,7 +53,7 @@ def run(
     jobs : int, optional
         The number of cores to use. By default all are used.
     report : bool, default True
-        Whether to write `report.html`.
+        Whether to write `report-local.html`, which is exact, and `report.html`, which may be shared.
     scheduler : str, optional
         The address of a Dask cluster on which to run the tasks.
     keep_predictions : bool, optional

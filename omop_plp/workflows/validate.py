@@ -67,7 +67,7 @@ def validate(
     jobs : int, optional
         The number of cores to use. By default all are used.
     report : bool, default True
-        Whether to write `report.html`.
+        Whether to write `report-local.html`, which is exact, and `report.html`, which may be shared.
     keep_predictions : bool, optional
         Whether to keep each row's held-out predictions for `Results.predictions`. They are patient data, and lie in
         the folder's `.store`. By default they are kept unless they would take more than 500 MB.
