@@ -22,7 +22,7 @@ _EVENT_CUTS, _ROW_CUTS = np.arange(1, 28) / 28, np.arange(1, 5) / 5
 _SMOOTH_POINTS = 15
 SMOOTH_TRIM = 25
 _CURVE_STEPS = 12
-_NOT_A_RISK = Estimate(None, note="the model gives points, not risks")
+NOT_A_RISK = Estimate(None, note="the model gives points, not risks")
 
 
 def evaluate(
@@ -84,7 +84,7 @@ def estimates(
         if metric.needs_times and not p.is_survival:
             continue
         if metric.needs_risks:
-            found[name] = estimate(name, p) if gives_risks else _NOT_A_RISK
+            found[name] = estimate(name, p) if gives_risks else NOT_A_RISK
         else:
             found[name] = known[name] if known else estimate(name, p)
     return with_bootstrap(found, p, rules.bootstrap, seed) if rules.bootstrap else found
@@ -96,7 +96,7 @@ def _uncensored(p: Predictions, gives_risks: bool) -> dict[str, Estimate]:
         return {}
     plain = replace(p, follow_up=None)
     return {
-        name: estimate(name, plain) if gives_risks or not METRICS[name].needs_risks else _NOT_A_RISK
+        name: estimate(name, plain) if gives_risks or not METRICS[name].needs_risks else NOT_A_RISK
         for name in WITH_NO_EVENT_TWIN
     }
 

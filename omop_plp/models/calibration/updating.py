@@ -10,20 +10,20 @@ from omop_plp.models.rounding import steps
 from omop_plp.models.training.split import assign_folds
 from omop_plp.study.external import Update
 
-_FOLDS = 5
+FOLDS = 5
 
 
 def update(
     method: Update, given: Predictions, subject_ids: np.ndarray, seed: int, rounding: bool = True
 ) -> tuple[Correction, np.ndarray]:
     """Return the update from all rows, and each row's score under an update that did not see its person."""
-    fold = assign_folds(subject_ids, given.labels, 0, _FOLDS, seed)
+    fold = assign_folds(subject_ids, given.labels, 0, FOLDS, seed)
     held_out = np.empty(len(given))
 
     def fit(rows: Predictions) -> Correction:
         return _rounded(_fit(method, rows), rows.scores) if rounding else _fit(method, rows)
 
-    for number in range(_FOLDS):
+    for number in range(FOLDS):
         own = fold == number
         held_out[own] = fit(given[~own]).apply(given.scores[own])
     return fit(given), held_out
@@ -47,7 +47,7 @@ def _fit(method: Update, given: Predictions) -> Correction:
     labels, scores, weights = given.labels, given.scores, given.weights
     if given.follow_up and not given.follow_up.reaches_horizon:
         raise NotEstimable("nobody was followed to the horizon")
-    if min(labels.sum(), given.known(~labels).sum()) < _FOLDS:
+    if min(labels.sum(), given.known(~labels).sum()) < FOLDS:
         raise NotEstimable("there are too few events to update on")
     if method == "intercept":
         return Correction(calibration_intercept(labels, scores, weights))

@@ -16,6 +16,7 @@ from omop_plp.models.training.tuning_task import Candidate
 from omop_plp.study.base import MOST_COMBINATIONS
 from omop_plp.study.choices import Range
 from omop_plp.study.problem import Problem
+from omop_plp.study.settings import Training
 from omop_plp.study.study import STEPS, Approach, Study
 
 
@@ -46,6 +47,17 @@ class Recipe(NamedTuple):
             sampler=self.sampler if self.sampler.is_needed(events, rows) else NO_SAMPLING,
             remedy=self.remedy if self.remedy.is_needed else NO_REMEDY,
         )
+
+    def needs_calibration(self, rules: Training) -> bool:
+        """Return whether the scores of this effective recipe need a slope before they are log-odds."""
+        learner, sampler, *_ = self
+        if learner.scores == "unscaled":
+            return True
+        if rules.correction == "formula" or learner.scores == "log_hazards":
+            return False
+        is_shift_enough = sampler == NO_SAMPLING or (learner.is_linear and sampler.is_random)
+        is_sound = learner.scores == "sound" or (learner.scores == "penalised" and rules.metric == "log_loss")
+        return not (is_sound and is_shift_enough)
 
 
 def recipes_of(approach: Approach) -> list[Recipe]:

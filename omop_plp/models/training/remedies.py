@@ -21,6 +21,11 @@ class Remedy(ListedStep):
     def is_needed(self) -> bool:
         return self.name != "none"
 
+    @property
+    def in_full(self) -> str:
+        """Its wording, with its settings filled in."""
+        return self.wording.format_map(dict(self))
+
     def weights(self, days: np.ndarray) -> np.ndarray:
         """Return each row's weight. A row of weight 0 is left out."""
         return np.ones(len(days))
@@ -54,7 +59,7 @@ class _OfRecentDays(Remedy):
 
 class RecentWindow(_OfRecentDays):
     known_as: ClassVar[str] = "recent_window"
-    wording: ClassVar[str] = "training on recent rows alone"
+    wording: ClassVar[str] = "training on the last {days} days alone"
 
     def weights(self, days: np.ndarray) -> np.ndarray:
         return 1.0 * self._is_recent(days)
@@ -62,7 +67,7 @@ class RecentWindow(_OfRecentDays):
 
 class Recalibrate(_OfRecentDays):
     known_as: ClassVar[str] = "recalibrate"
-    wording: ClassVar[str] = "recalibration on recent rows"
+    wording: ClassVar[str] = "recalibration on the last {days} days of the training rows"
 
     def recalibrated_on(self, days: np.ndarray) -> np.ndarray | None:
         return self._is_recent(days)
@@ -70,7 +75,7 @@ class Recalibrate(_OfRecentDays):
 
 class Standardise(Remedy):
     known_as: ClassVar[str] = "standardise"
-    wording: ClassVar[str] = "standardising the predictors"
+    wording: ClassVar[str] = "standardising measured values within each {by}, also in the rows that are scored"
     shorthand: ClassVar[str | None] = "by"
 
     by: Literal["training", "month", "quarter", "year"] = "training"

@@ -112,7 +112,7 @@ class Trainer:
             make_whole=partial(self.preparation.training_for, recipe, WHOLE),
             event_rate=float(np.average(self.split.labels, weights=self.preparation.fitting_weights(recipe))),
             scorer=self._scorer,
-            is_calibrated=self._needs_calibration(recipe),
+            is_calibrated=recipe.effective(*self.split.training_counts).needs_calibration(self.method.training),
             rules=self.method.training,
             min_persons=self.method.preprocessing.min_persons,
             seed=self.method.seed,
@@ -139,18 +139,6 @@ class Trainer:
             correction, corrected = calibration.fit(scores)
             return calibration.levelled(correction, scores, predictor, task.whole), corrected
         return Correction(task.shift), scores + task.shift
-
-    def _needs_calibration(self, recipe: Recipe) -> bool:
-        learner, sampler, *_ = recipe.effective(*self.split.training_counts)
-        if learner.scores == "unscaled":
-            return True
-        if self.method.training.correction == "formula" or learner.scores == "log_hazards":
-            return False
-        is_shift_enough = sampler == NO_SAMPLING or (learner.is_linear and sampler.is_random)
-        is_sound = learner.scores == "sound" or (
-            learner.scores == "penalised" and self.method.training.metric == "log_loss"
-        )
-        return not (is_sound and is_shift_enough)
 
     @cached_property
     def _scorer(self) -> Scorer:

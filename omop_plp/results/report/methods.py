@@ -1,176 +1,270 @@
-"""Writes the methods paragraph."""
+"""Writes the methods. A topic is empty if the work had no such part."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import pandas as pd
+from omop_plp._utils.grouping import grouped
+from omop_plp.models.calibration.updating import FOLDS
+from omop_plp.models.drift.history import ALL_FITTED, BASELINE, OPEN
+from omop_plp.results.report import criteria, development
+from omop_plp.results.report.problems import covariates, for_each, risk_window
+from omop_plp.results.report.wording import count, listed, sentences
+from omop_plp.results.report.work import Work
+from omop_plp.study.cohort import SubsetCohort
+from omop_plp.study.model_key import MODEL, PROBLEM
+from omop_plp.study.problem import CohortProblem, Problem
 
-from omop_plp.models import learners
-from omop_plp.models.preprocess import samplers, selectors
-from omop_plp.models.training import remedies
-from omop_plp.results.report.problems import cohort, covariates, for_each, risk_window
-from omop_plp.results.report.wording import count, in_words, listed
-from omop_plp.results.sharing.aggregates import Aggregates
-from omop_plp.study.base import Component, Registry
-from omop_plp.study.model_key import PROBLEM
-from omop_plp.study.problem import CohortProblem, Problem, TableProblem
-from omop_plp.study.settings import Spline, SplitRules
-from omop_plp.study.study import Approach, Study
-
-_SCALINGS = {
-    "minmax": " Penalties and distances took each measured value in units of its range.",
-    "robust": " Penalties and distances took each measured value in units of its interquartile range.",
-}
-_METRICS = {"auroc": "AUROC", "auprc": "AUPRC", "log_loss": "log-loss"}
-_CENSORED = "were censored, and risks and metrics were weighted by the inverse of the chance of remaining."
+_CENSORED = "were censored, and metrics were weighted by the inverse of the chance of remaining."
+_UPDATES = {"intercept": "a new intercept", "slope": "a new intercept and slope"}
 
 
-def sentences_of(shared: Aggregates) -> dict[str, str]:
-    """Return the paragraph by topic. Only the results of a whole study say how its models were developed."""
-    study, about, tables = shared.study, shared.about, shared.tables
-    problems, names, replicates = study.problems, about.databases, study.evaluation.bootstrap
-    sources = f"{count(len(names), 'database')} in the OMOP Common Data Model"
-    outcomes = {risk_window(one): dict[str, None]() for one in problems}
-    for one in problems:
-        outcomes[risk_window(one)][one.outcome] = None
-    is_alike = len({frozenset(names) for names in outcomes.values()}) == 1
-    predicted = [f"{listed(names)} {window}" for window, names in outcomes.items()]
-    validation = ["Models were validated unchanged on other databases."] if shared.has_external else []
-    if len(tables["pooled"]):
-        validation.append(
-            "Validations were pooled by random effects (REML, with Hartung-Knapp-Sidik-Jonkman intervals) "
-            "on the logit AUROC, the log of observed over expected events, and the calibration slope."
-        )
-    return {
-        "data": f"We used {sources if study.cohort_problems else count(len(names), 'table')} ({listed(names)}).",
-        "participants": for_each(problems, _participants),
-        "outcome": f"We predicted {listed([predicted[0], *list(outcomes)[1:]] if is_alike else predicted)}.",
-        "predictors": for_each(problems, lambda one: f"Candidate predictors were {covariates(one)}."),
-        "follow-up": _follow_up(problems, tables["populations"]),
-        **(_development(study) if about.is_whole_study else {}),
-        "intervals": (
-            f"Intervals (95%) come from the standard errors of {count(replicates, 'bootstrap sample')} of persons."
-            if replicates
-            else "Intervals (95%) come from influence functions (for the AUROC, DeLong's), clustered by person."
-        ),
-        "validation": " ".join(validation),
-        "software": f"We used omop-plp {about.versions.get('omop-plp')}.",
-    }
+class Methods(NamedTuple):
+    data: str
+    models: str
+    participants: str
+    outcome: str
+    follow_up: str
+    predictors: str
+    missing: str
+    split: str
+    preparation: str
+    selection: str
+    imbalance: str
+    tuning: str
+    calibration: str
+    remedies: str
+    validation: str
+    measures: str
+    pooling: str
+    updating: str
+    monitoring: str
+    software: str
+
+    @property
+    def paragraphs(self) -> dict[str, str]:
+        """The text under each heading that has any."""
+        developed = self.split, self.preparation, self.selection, self.imbalance, self.tuning, self.calibration
+        texts = {
+            "Design": sentences(self.data, self.models, self.software),
+            "Participants": self.participants,
+            "Outcome": sentences(self.outcome, self.follow_up),
+            "Predictors": sentences(self.predictors, self.missing),
+            "Development": sentences(*developed, self.remedies),
+            "Evaluation": sentences(self.validation, self.measures, self.pooling, self.updating),
+            "Monitoring": self.monitoring,
+        }
+        return {heading: text for heading, text in texts.items() if text}
 
 
-def _participants(problem: Problem) -> str:
-    if not isinstance(problem, CohortProblem):
-        return "We included every row with a known outcome."
-    rules, entries = problem.rules, problem.entries
-    washout = max(rules.washout_days, entries.washout_days)
-    limits = {
-        f"had at least {washout} days of earlier observation": washout,
-        "had not had the outcome before the risk window": rules.exclude_prior_outcome,
-        f"entered on or after {entries.from_date}": entries.from_date,
-        f"entered before {entries.before_date}": entries.before_date,
-    }
-    applied = [limit for limit, applies in limits.items() if applies]
-    return (
-        f"We included people at {'their first' if rules.first_exposure_only or entries.first_only else 'each'} entry "
-        f"into {cohort(problem.target_cohort, 'the target cohort')}"
-        + (f" who {listed(applied)}" if applied else "")
-        + (f", in a random sample of up to {count(size, 'person')}." if (size := entries.sample_persons) else ".")
+def methods_of(work: Work) -> Methods:
+    about = work.shared.about
+    sources = count(len(about.databases), "database" if work.is_omop else "table")
+    sources += " in the OMOP Common Data Model" if work.is_omop else ""
+    return Methods(
+        data=f"We used {sources} ({listed(about.databases)}).",
+        models=sentences(*_models(work)),
+        participants=_participants(work),
+        outcome=_outcome(work),
+        follow_up=_follow_up(work),
+        predictors=_predictors(work),
+        missing=_missing(work),
+        split=development.by_approach(work, development.split),
+        preparation=development.by_approach(work, development.preparation),
+        selection=development.by_approach(work, development.selection),
+        imbalance=development.by_approach(work, development.imbalance),
+        tuning=development.by_approach(work, development.tuning),
+        calibration=development.by_approach(work, development.calibration),
+        remedies=development.by_approach(work, development.remedies),
+        validation=sentences(*_validation(work)),
+        measures=sentences(*_measures(work)) if work.has("metrics") else "",
+        pooling=_pooling(work),
+        updating=_updating(work),
+        monitoring=sentences(*_monitoring(work)) if work.monitored_on else "",
+        software=f"The software was omop-plp {about.versions.get('omop-plp')}.",
     )
 
 
-def _follow_up(problems: Sequence[Problem], populations: pd.DataFrame) -> str:
-    places = populations.groupby(list(PROBLEM)).indices
-    readings = populations[["database", "leaving"]].to_numpy()
+def _models(work: Work) -> Iterator[str]:
+    if work.developed_on:
+        own = sum(not work.is_across_sites(one.key) for one in work.developed)
+        each = ", each on one of them" if len(work.developed_on) > 1 else ""
+        yield f"We developed {count(own, 'model')} on {listed(work.developed_on)}{each}."
+    published = {one.key.learner: one.source for one in work.received if one.origin == "published"}
+    for name, source in published.items():
+        yield f"“{name}” is a published model{f' ({source})' if source else ''}."
+    # An existing model is listed once for each database whose test rows it shared.
+    if others := {one.key._replace(developed_on=one.origin): one for one in work.received if one.origin != "published"}:
+        were, origins = "was" if len(others) == 1 else "were", dict.fromkeys(one.origin for one in others.values())
+        yield f"{count(len(others), 'model')} {were} developed earlier, on {listed(origins)}."
+        if updated := sum(one.is_updated for one in others.values()):
+            yield f"{'It' if len(others) == 1 else f'{updated} of them'} had since been updated at another site."
+    if work.received:
+        is_one = len(published) + len(others) == 1
+        yield f"{'Its' if is_one else 'Their'} development is not part of these results."
+    if work.has("skipped"):
+        yield "Tasks that were skipped or failed are listed in the summary, and are not described here."
 
-    def sentences(problem: Problem) -> str:
-        competing = problem.table.competing if isinstance(problem, TableProblem) else None
-        found = (
-            ["A competing event ended the risk."]
-            if problem.survival and (problem.survival.competing or competing)
-            else []
-        )
+
+def _participants(work: Work) -> str:
+    if not (work.is_omop or work.is_evaluated):
+        return "We followed the table\u2019s rows by their date, whether or not their outcome was known yet."
+
+    def of(problem: Problem) -> str:
         if not isinstance(problem, CohortProblem):
-            return (
-                " ".join([f"People who were lost before the horizon {_CENSORED}", *found]) if problem.survival else ""
-            )
-        rules = problem.rules
-        if rules.min_time_at_risk is not None:
-            exception = ", unless they had the outcome" if rules.keep_events_with_short_follow_up else ""
-            found.append(f"Entries needed more than {rules.min_time_at_risk} days at risk{exception}.")
+            return ""
+        base = problem.target_cohort
+        while isinstance(base, SubsetCohort):
+            base = base.cohort
+        return f"An entry was {criteria.definition(base)}."
+
+    return sentences(for_each(work.problems, criteria.participants), for_each(work.problems, of))
+
+
+def _outcome(work: Work) -> str:
+    windows = grouped(work.problems, risk_window)
+    outcomes = {window: dict.fromkeys(one.outcome for one in own) for window, own in windows.items()}
+    predicted = [f"{listed(names)} {window}" for window, names in outcomes.items()]
+    if len({frozenset(names) for names in outcomes.values()}) == 1:
+        predicted = [predicted[0], *list(outcomes)[1:]]
+    meanings = dict.fromkeys(f"The outcome “{one.outcome}” was {criteria.outcome(one)}." for one in work.problems)
+    return sentences(f"Models predicted {listed(predicted)}.", *meanings)
+
+
+def _follow_up(work: Work) -> str:
+    populations = work.shared.tables["populations"]
+    places, readings = populations.groupby(list(PROBLEM)).indices, populations[["database", "leaving"]].to_numpy()
+
+    def of(problem: Problem) -> str:
+        if not isinstance(problem, CohortProblem):
+            lost = f"People who were lost before the horizon {_CENSORED}"
+            return sentences(lost, _competing(problem)) if problem.survival else ""
+        rules, found = problem.rules, []
         read = {database: leaving or rules.leaving for database, leaving in readings[places.get(problem.key, [])]}
         if censored := [database for database, leaving in read.items() if leaving == "censored"]:
-            death = " Death ended the risk, and was not censoring." if rules.death == "ends_risk" else ""
-            found.append(f"In {listed(censored)}, people who left observation early {_CENSORED}{death}")
+            found.append(f"In {listed(censored)}, people who left observation early {_CENSORED}")
         if others := [database for database in read if database not in censored]:
-            why = "observation periods only span a person's encounters, so " if rules.leaving == "auto" else ""
+            why = "observation periods only span a person\u2019s encounters, so " if rules.leaving == "auto" else ""
             found.append(
                 f"In {listed(others)}, {why}people who left observation early without the outcome were non-events."
             )
-        return " ".join(found)
+        if censored and not problem.survival and rules.death == "ends_risk":
+            found.append("A recorded death ended the risk, and was not censoring.")
+        return sentences(*found, _competing(problem))
 
-    return for_each(problems, sentences)
-
-
-def _development(study: Study) -> dict[str, str]:
-    """Return the sentences by topic. Where problems or learners have settings of their own, each kind is said."""
-    every = [_of_approach(one, bool(study.cohort_problems)) for one in study.approaches]
-    said = {topic: dict.fromkeys(filter(None, (one[topic] for one in every))) for topic in every[0]}
-    return {topic: " For other models: ".join(sentences) for topic, sentences in said.items()}
+    return for_each(work.problems, of)
 
 
-def _of_approach(approach: Approach, is_omop: bool) -> dict[str, str]:
-    split, floor, training = approach.split, approach.preprocessing, approach.training
-    sampling, selection = _steps(approach.samplers, samplers.REGISTRY), _steps(approach.selectors, selectors.REGISTRY)
-    against_drift, is_automatic = _steps(approach.remedies, remedies.REGISTRY), training.correction == "auto"
-    fallback = " or, where that is not enough, a calibration on out-of-fold predictions" if is_automatic else ""
-    return {
-        "preparation": f"A predictor needed {100 * floor.min_fraction:g}% of the training rows "
-        f"and {floor.min_persons} people."
-        + (f" Predictors were selected by {selection}." if selection else "")
-        + _SCALINGS.get(floor.scaling, "")
-        + "".join(map(_spline, floor.splines)),
-        "missing": ("An absent record counted as no event. " if is_omop else "")
-        + "A missing value was replaced by the training median, with an indicator.",
-        "split": _split(split),
-        "tuning": f"On the training rows we tuned {_steps(approach.learners, learners.REGISTRY)} by the "
-        f"{'pooled' if training.average == 'pooled' else 'mean'} {_METRICS[training.metric]} "
-        f"of {split.folds}-fold cross-validation"
-        + (f", repeated {split.repeats} times" if split.repeats > 1 else "")
-        + ("" if training.tuner == "grid" else f", in a {training.tuner} search of up to {training.trials} trials")
-        + (", dropping hopeless candidates early" if training.search == "fast" else "")
-        + "; every step that learns from data was repeated within the folds."
-        + (" Risks were calibrated on out-of-fold predictions." if training.calibrate and is_automatic else ""),
-        "imbalance": f"Training folds alone were sampled, by {sampling}, "
-        f"and risks were corrected to the true event rate by a shift of the log-odds{fallback}."
-        if sampling
-        else "Class imbalance was left as it is.",
-        "remedies": f"Against drift, we compared {against_drift}." if against_drift else "",
-    }
+def _competing(problem: Problem) -> str:
+    if not (events := criteria.competing_events(problem)):
+        return ""
+    return f"A competing event was {listed(events, 'or')}. It ended the risk, so risks are cumulative incidences."
 
 
-def _spline(rule: Spline) -> str:
-    names, knots = listed("all measured values" if name == "all" else name for name in rule.covariates), rule.knots
-    where = f"up to {knots} knots" if isinstance(knots, int) else f"knots at {listed(f'{one:g}' for one in knots)}"
-    basis = "restricted cubic" if rule.basis == "restricted" else "cubic"
-    return f" Linear models had {basis} splines for {names}, with {where}."
+def _predictors(work: Work) -> str:
+    developed = {one.key.problem for one in work.developed}
+    applied = {one.key.problem for one in work.received if not one.is_existing}
+
+    def of(problem: Problem) -> str:
+        if problem.key in developed:
+            return f"Candidate predictors were {covariates(problem)}."
+        return f"Predictors were read from {covariates(problem)}."
+
+    return sentences(
+        for_each([one for one in work.problems if one.key in developed | applied], of),
+        "An existing model read the predictors that it defines."
+        if any(one.is_existing for one in work.received)
+        else "",
+    )
 
 
-def _split(split: SplitRules) -> str:
-    share = f"{100 * split.test_fraction:g}%"
-    if split.outer_folds:
-        return f"Persons were tested in {split.outer_folds} outer folds, with all tuning repeated within each."
-    if split.by == "time":
-        tested = f"entries from {split.test_from}" if split.test_from else f"the latest {share} of the entries"
-        return f"We tested on {tested}, and left out earlier ones whose risk window or person reached that period."
-    if not split.test_fraction:
-        return "No rows were held out, so the cross-validated scores of tuned models are optimistic."
-    return f"We held out {share} of persons, stratified by outcome, as a test set."
+def _missing(work: Work) -> str:
+    imputed = "A missing value was replaced by the training median, with an indicator."
+    return sentences(
+        "Where a predictor is a kind of record, no such record counted as 0." if work.is_omop else "",
+        imputed if work.developed else "",
+        "A model that was developed earlier treated a missing value by its own saved rule." if work.received else "",
+    )
 
 
-def _steps(steps: Sequence[Component], registry: Registry) -> str:
-    """Return the wording that each step's class declares. A step from a later release goes by its name."""
-    found = []
-    for step in (one.stored() for one in steps if one.name != "none"):
-        words, ratio = getattr(registry.kinds.get(step.name), "wording", ""), step.settings.get("ratio")
-        called = f" ({step.label})" if step.name == registry.own else ""
-        found.append((words or in_words(step.name)) + called + (f" to {ratio:g}:1" if isinstance(ratio, float) else ""))
-    return listed(dict.fromkeys(found)) if found else ""
+def _validation(work: Work) -> Iterator[str]:
+    existing = work.shared.tables["models"].query("existing_from != ''")[list(MODEL)].merge(work.metrics_of("test"))
+    if names := [f"“{name}”" for name in existing.learner.unique()]:
+        yield f"We scored {listed(names)}, unchanged, on the same test rows as our own models."
+    if work.validated_on:
+        yield f"We validated models, unchanged, on {listed(work.validated_on)}."
+        yield "Rows that were recognised as a model\u2019s development data were left out of its validation."
+
+
+def _measures(work: Work) -> Iterator[str]:
+    study = work.shared.study
+    ranking = "Harrell\u2019s and Uno\u2019s C, and by the AUROC and AUPRC at the horizon"
+    yield f"Discrimination was measured by {ranking if work.is_survival else 'the AUROC and AUPRC'}."
+    if work.gives_risks:
+        yield (
+            f"Calibration{' at the horizon' if work.is_survival else ''} was measured by observed over expected "
+            "events and the calibration intercept and slope, and overall error by the Brier score."
+        )
+    if work.has("curves"):
+        yield "Decision curves give the net benefit."
+    units = "persons" if work.knows_persons else "rows"
+    formulas = "influence functions" + (", clustered by person" if work.knows_persons else "")
+    replicates = sorted({one.evaluation.bootstrap for one in (study, *study.approaches)})
+    if drawn := [count(one, "bootstrap sample") for one in replicates if one]:
+        where = "Where a study asked for them, intervals" if 0 in replicates else "Intervals"
+        yield f"{where} (95%) of the main measures come from {listed(drawn, 'or')} of {units}."
+        yield f"Other intervals{', and those of the C index,' if work.is_survival else ''} come from {formulas}."
+    else:
+        yield f"Intervals (95%) come from {formulas}."
+    if work.has("pairs"):
+        yield (
+            "Models were compared in pairs on the same test rows, with Benjamini and Hochberg\u2019s correction for "
+            "the number of pairs."
+        )
+    if work.has("learning"):
+        yield "For learning curves, development was repeated on shares of the training rows."
+    if work.has("instability"):
+        yield f"To see how stable the risks are, development was repeated on bootstrap samples of the training {units}."
+
+
+def _pooling(work: Work) -> str:
+    if not work.shared.tables["pooled"].value.notna().any():
+        return ""
+    return (
+        "A model\u2019s validations on several databases were pooled by random effects (REML, with "
+        "Hartung-Knapp-Sidik-Jonkman intervals) on the logit AUROC, the log of observed over expected events, and the "
+        "calibration slope. The spread between databases is given as τ and I²."
+    )
+
+
+def _updating(work: Work) -> str:
+    if not work.has("updates"):
+        return ""
+    by_way = work.shared.tables["updates"].groupby("update", sort=False).evaluated_on.unique()
+    ways = (f"{_UPDATES.get(str(way), way)} at {listed(sites)}" for way, sites in by_way.items())
+    return (
+        f"After validation, models were updated with {listed(ways)}. "
+        f"Each update was evaluated by {FOLDS}-fold cross-validation."
+    )
+
+
+def _monitoring(work: Work) -> Iterator[str]:
+    periods = work.shared.tables["periods"].query(f"state != '{BASELINE}'")
+    for site, own in periods.groupby("evaluated_on", sort=False):
+        lengths = dict.fromkeys(map(_length_of, own.period))
+        yield f"We monitored {site} by {listed(lengths)}, from {own.period.min()} to {own.period.max()}."
+    yield "No model was changed. Rows that were recognised as a model\u2019s training data were left out."
+    yield (
+        "Each period was compared with the profile that is saved in the model: its covariates and its risks and, once "
+        "outcomes were complete, its observed over expected events and its AUROC."
+        if (~periods.state.isin([OPEN, ALL_FITTED])).any()
+        else "No period had complete outcomes, so only covariates and risks were compared with the saved profile."
+    )
+    yield (
+        "An alert needed a change that was both large and significant after Bonferroni\u2019s correction for the "
+        "number of periods and covariates. Intervals (95%) come from influence functions."
+    )
+
+
+def _length_of(period: str) -> str:
+    return "quarter" if "Q" in period else "month" if re.search(r"\d-\d", period) else "year"

@@ -24,7 +24,9 @@ from omop_plp.results.report import checklists, existing, methods, over_time, ov
 from omop_plp.results.report.participants import participant_tables
 from omop_plp.results.report.plots import PLOTS, tables_of
 from omop_plp.results.report.plots.drawing import drawing_script
+from omop_plp.results.report.sample_sizes import sample_sizes
 from omop_plp.results.report.skipped import skipped_tasks
+from omop_plp.results.report.work import Work
 from omop_plp.results.sharing.aggregates import Aggregates
 from omop_plp.results.tables import POPULATION
 from omop_plp.study.model_key import MODEL
@@ -54,7 +56,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
         names, by_key = wording.ProblemNames([one.key for one in study.problems]), overview.models_of(tables)
         models = sorted(by_key.values(), key=lambda one: names.number(one.key))
         leaders, choice = overview.leaders_of(models), choice_of(tables["sampler_choices"])
-        said, population_of = methods.sentences_of(shared), attrgetter(*POPULATION)
+        said, population_of = methods.methods_of(work := Work(shared)), attrgetter(*POPULATION)
         steps = grouped(tables["attrition"].itertuples(), population_of)
         context = {
             "about": shared.about,
@@ -76,11 +78,12 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "monitored": over_time.monitored(tables["periods"], by_key),
             "skipped": skipped_tasks(tables["skipped"], names),
             "has_external": shared.has_external,
-            "is_evaluated": len(tables["metrics"]) > 0 or not len(tables["periods"]),
+            "is_evaluated": work.is_evaluated,
+            "work": work,
             "said": said,
-            "tripod": checklists.tripod_items(said, tables),
-            "probast": checklists.probast_items(said, study),
-            "sizes": checklists.sample_sizes(tables["populations"], leaders),
+            "tripod": checklists.tripod_items(said, work),
+            "probast": checklists.probast_parts(said, work),
+            "sizes": sample_sizes(work, leaders),
             "plots": {name: {"spec": spec, "tables": tables_of(spec)} for name, spec in PLOTS.items()},
             "problem_list": {
                 "parts": names.parts,

@@ -7,7 +7,7 @@ from omop_plp._utils.grouping import grouped
 from omop_plp.data.entries import FEMALE, MALE
 from omop_plp.results.report.wording import count, fixed, in_words, listed
 from omop_plp.study.base import OpenWindow
-from omop_plp.study.cohort import Cohort, Membership, RuleCohort, SubsetCohort, TableCohort
+from omop_plp.study.cohort import AtlasCohort, Cohort, Membership, RuleCohort, SubsetCohort, TableCohort
 from omop_plp.study.model_key import PROBLEM
 from omop_plp.study.problem import CohortProblem, Problem, TableProblem
 
@@ -36,11 +36,15 @@ def target(problem: Problem) -> str:
 
 def cohort(definition: Cohort, unnamed: str) -> str:
     """Return a cohort's name, followed by its conditions if it is a subset."""
-    conditions: list[str] = []
+    limits: list[str] = []
     while isinstance(definition, SubsetCohort):
-        conditions, definition = [*_conditions(definition), *conditions], definition.cohort
-    name = f"the cohort “{definition.name}”" if isinstance(definition, RuleCohort) and definition.name else unnamed
-    return f"{name} ({'; '.join(conditions)})" if conditions else name
+        limits, definition = [*conditions(definition), *limits], definition.cohort
+    name = (
+        f"the cohort “{definition.name}”"
+        if isinstance(definition, RuleCohort | AtlasCohort) and definition.name
+        else unnamed
+    )
+    return f"{name} ({'; '.join(limits)})" if limits else name
 
 
 def risk_window(problem: Problem) -> str:
@@ -64,7 +68,7 @@ def covariates(problem: Problem) -> str:
     names = []
     for family in (one.stored() for one in problem.covariates):
         window = family.settings.get("window")
-        days = f" ({_days(window)})" if isinstance(window, list) else ""  # type: ignore[arg-type]
+        days = f" ({days_around(window)})" if isinstance(window, list) else ""  # type: ignore[arg-type]
         names.append(str(family.settings.get("called") or in_words(family.name)) + days)
     return listed(names or ["no covariates"])
 
@@ -81,13 +85,13 @@ def for_each(problems: Sequence[AnyProblem], sentence_of: Callable[[AnyProblem],
     if len(groups) == 1:
         return next(iter(groups))
     return " ".join(
-        f"For {_which(group, problems)}, {sentence[0].lower()}{sentence[1:]}"
+        f"For {which(group, problems)}, {sentence[0].lower()}{sentence[1:]}"
         for sentence, group in groups.items()
         if sentence
     )
 
 
-def _which(group: Sequence[Problem], problems: Sequence[Problem]) -> str:
+def which(group: Sequence[Problem], problems: Sequence[Problem]) -> str:
     """Return the fewest names that pick these problems out from all of them."""
     names = {part: dict.fromkeys(getattr(one, part) for one in group) for part in PROBLEM}
 
@@ -104,7 +108,7 @@ def _which(group: Sequence[Problem], problems: Sequence[Problem]) -> str:
     )
 
 
-def _conditions(subset: SubsetCohort) -> Iterator[str]:
+def conditions(subset: SubsetCohort) -> Iterator[str]:
     if subset.gender:
         yield listed((_SEXES.get(one, f"of gender concept {one}") for one in subset.gender), "or")
     match subset.age:
@@ -135,16 +139,16 @@ def _membership(rule: Membership) -> str:
     names = (
         cohort(one, f"cohort {one.id}" if isinstance(one, TableCohort) else "another cohort") for one in rule.cohort
     )
-    windows = [_days(rule.days)] if rule.days else []
+    windows = [days_around(rule.days)] if rule.days else []
     windows += [
         f"with its {one.other_anchor.removeprefix('cohort_')} {'outside' if one.outside else 'within'} "
-        f"{_days(one.days)} from {_ANCHORS[one.anchor]}"
+        f"{days_around(one.days)} from {_ANCHORS[one.anchor]}"
         for one in rule.windows
     ]
     return f"{listed(names, 'or' if rule.match == 'any' else 'and')}, {listed(windows)}"
 
 
-def _days(window: OpenWindow) -> str:
+def days_around(window: OpenWindow) -> str:
     first, last = (None if day is None else fixed(day, 0) for day in window)
     if first and last:
         return f"days {first} to {last}"

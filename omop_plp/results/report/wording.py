@@ -39,6 +39,11 @@ def listed(names: Iterable[str], conjunction: str = "and") -> str:
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
+def sentences(*parts: str) -> str:
+    """Return the parts that are not empty as one text."""
+    return " ".join(filter(None, parts))
+
+
 def in_words(name: str) -> str:
     return name.replace("_", " ")
 

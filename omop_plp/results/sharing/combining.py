@@ -53,7 +53,13 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     }
     study = leading.study.with_problems_of(part.study for part in parts)
     exact_at = tuple(dict.fromkeys(name for part in parts for name in part.exact_at))
-    return Aggregates(study, leading.about.model_copy(update=changes), tables, exact_at)
+    # The methods say how each of several studies developed its models.
+    known = {one.key for one in leading.study.problems}
+    theirs = {one.key: part.study.approaches_to(one.key) for part in whole for one in part.study.problems}
+    own = study.own_approaches | {key: approaches for key, approaches in theirs.items() if key not in known}
+    return Aggregates(
+        study.model_copy(update={"own_approaches": own}), leading.about.model_copy(update=changes), tables, exact_at
+    )
 
 
 def _refuse(
