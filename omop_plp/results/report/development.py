@@ -212,7 +212,7 @@ def _words(step: Step) -> str:
 
 def _values(settings: Iterable[Sequence[float]], form: str, noun: str, unit: str = "") -> str:
     """Return the values of one setting in several models. Each model has one value, or tunes it."""
-    given, tuned = {}, {}
+    given, tuned = dict[str, None](), dict[str, None]()
     for values in settings:
         names = [f"{value:g}{unit}" for value in values]
         if isinstance(values, Range):

@@ -89,9 +89,7 @@ class Work:
     @cached_property
     def received(self) -> list[Received]:
         return [
-            Received(
-                key, str(row["existing_from"] or key.developed_on), str(row["source"]), row["sampling"] == "updated"
-            )
+            Received(key, str(row["existing_from"]), str(row["source"]), row["sampling"] == "updated")
             for key, row in self._models.items()
             if key not in self._cross_validated and (row["existing_from"] or not self.is_across_sites(key))
         ]
