@@ -1,10 +1,11 @@
-"""Sets up .venv, then runs the demo or the tests: python3 dev.py demo | test [PYTEST ARGUMENTS] | lint | docs"""
+"""Sets up .venv and works in it: python3 dev.py demo | install | test [PYTEST ARGUMENTS] | lint | docs"""
 
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -19,11 +20,18 @@ def call(*command: object) -> None:
 
 def install(extras: str = "") -> None:
     done = ENVIRONMENT / f"installed{extras}-{hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()[:12]}"
-    if not done.exists():
-        print(f"Installing into {ENVIRONMENT}", flush=True)
-        call(sys.executable, "-m", "venv", ENVIRONMENT)
-        call(PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-e", f".{extras}")
-        done.touch()
+    if done.exists():
+        return
+    print(f"Installing into {ENVIRONMENT}", flush=True)
+    call(sys.executable, "-m", "venv", ENVIRONMENT)
+    pip = PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"
+    if extras:
+        # uv installs the many tools of the tests much faster. The demo keeps to pip, which knows a site's own mirror.
+        call(*pip, "uv")
+        call(PROGRAMS / "uv", "pip", "install", "--quiet", "--python", ENVIRONMENT, "-e", f".{extras}")
+    else:
+        call(*pip, "-e", ".")
+    done.touch()
 
 
 def install_servers() -> None:
@@ -42,16 +50,24 @@ def install_servers() -> None:
         print(f"To run every test, install: {' '.join(missing)}", flush=True)
 
 
+def install_for_tests() -> None:
+    with ThreadPoolExecutor() as pool:
+        servers = pool.submit(install_servers)
+        install("[dev]")
+        servers.result()
+
+
 def main(action: str = "", *arguments: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("omop-plp needs Python 3.11 or later.")
     if action == "demo":
         install()
         call(PROGRAMS / "omop-plp", "demo", *arguments)
+    elif action == "install":
+        install_for_tests()
     elif action == "test":
-        install_servers()
-        install("[dev]")
-        call(PROGRAMS / "pytest", "--numprocesses=2", "--dist=loadgroup", *arguments)
+        install_for_tests()
+        call(PROGRAMS / "pytest", "--numprocesses=2", "--dist=loadgroup", "--no-loadscope-reorder", *arguments)
     elif action == "lint":
         install("[dev]")
         for tool, *options in (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",), ("lint-imports",)):

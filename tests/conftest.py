@@ -23,9 +23,13 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Keep each file's tests in one process, so that its fixtures are built once, and Spark's, so that Java starts once.
+
+    Spark's are the longest group, so they start first.
+    """
     for item in items:
-        if "spark" in item.name:  # one process, so that Java starts once
-            item.add_marker(pytest.mark.xdist_group("spark"))
+        item.add_marker(pytest.mark.xdist_group("spark" if "spark" in item.name else item.path.stem))
+    items.sort(key=lambda item: "spark" not in item.name)
 
 
 def unavailable(reason):

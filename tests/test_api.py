@@ -12,8 +12,6 @@ from docs import api_page
 from docs.api_page import items, parameters, sections
 from tests.helpers import blocks
 
-pytestmark = pytest.mark.xdist_group("api")
-
 PUBLIC = api_page.public()
 
 

@@ -39,7 +39,6 @@ def coverage(found, true):
     return {name: np.mean([one[name].lower <= true[name] <= one[name].upper for one in found]) for name in true}
 
 
-@pytest.mark.xdist_group("truth")
 @pytest.mark.parametrize(("entries", "replicates", "samples"), [(1, 0, 2000), (3, 0, 2000), (3, 200, 400)])
 def test_intervals_cover_the_truth_95_times_in_100(entries, replicates, samples):
     rules = Evaluation(bootstrap=replicates)
@@ -50,7 +49,6 @@ def test_intervals_cover_the_truth_95_times_in_100(entries, replicates, samples)
         assert 0.95 - allowed * (2 if replicates and name == "max_f1" else 1) < share < 0.95 + allowed, name
 
 
-@pytest.mark.xdist_group("truth")
 def test_ignoring_persons_would_not_cover_and_paired_intervals_do():
     samples = [draw(seed, 2000, 3) for seed in range(1, 401)]
     naive = [{"auroc": estimate("auroc", Predictions(one.labels, one.scores))} for one, _ in samples]

@@ -21,8 +21,6 @@ from omop_plp.study.mapping import RiskMapping
 from tests.conftest import unavailable
 from tests.helpers import SIMULATED, blocks, mixed_table, write_yaml
 
-pytestmark = pytest.mark.xdist_group("calculator")
-
 ODD = "=</script><script>document.title='x'</script> \"$x$\", & <b>"
 ON_A_TABLE = ["points", "best_subset", "coxnet", "table", "baseline"]
 ON_OMOP = ["points", "best_subset", "lasso"]
