@@ -23,9 +23,9 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep each file's tests in one process, so that its fixtures are built once, and Spark's, so that Java starts once.
+    """Keep each file's tests in one process, so that its fixtures are built once.
 
-    Spark's are the longest group, so they start first.
+    Spark's tests are a group of their own, so that Java starts once. It is the longest, so it goes first.
     """
     for item in items:
         item.add_marker(pytest.mark.xdist_group("spark" if "spark" in item.name else item.path.stem))

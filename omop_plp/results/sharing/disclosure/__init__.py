@@ -23,6 +23,7 @@ from omop_plp.results.sharing.disclosure import (
     small_models,
 )
 from omop_plp.results.sharing.disclosure.gate import Gate
+from omop_plp.results.tables import TABLES
 from omop_plp.study.model_key import MODEL, PROBLEM, ModelKey, ProblemKey
 from omop_plp.study.reading import read_stored_study
 from omop_plp.study.stored_formats import FORMAT_VERSION
@@ -35,7 +36,10 @@ def release(results: Results, minimum: int | None = None) -> Aggregates:
     rules |= vars(by_subgroup) | vars(characteristics) | vars(refits)
     with np.errstate(all="ignore"):
         for name, (columns, _) in SHARED.items():
-            tables[name] = rules[name](gate)[list(columns)].astype(columns).reset_index(drop=True)
+            # Most studies fill few of the tables, and a rule takes as long for no rows as for a hundred.
+            is_empty = name in TABLES and not results.records(name)
+            table = pd.DataFrame(columns=list(columns)) if is_empty else rules[name](gate)
+            tables[name] = table[list(columns)].astype(columns).reset_index(drop=True)
     about = SharedAbout.model_validate(
         dict(results.about)
         | {"min_cell_count": dict.fromkeys(results.about.databases, gate.minimum)}

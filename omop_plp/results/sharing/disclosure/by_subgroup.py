@@ -23,8 +23,7 @@ def subgroups(gate: Gate) -> pd.DataFrame:
 
 def subgroup_metrics(gate: Gate) -> pd.DataFrame:
     """A gap is worked out from the two shown estimates, so it says nothing more than they do."""
-    if not len(exact := gate.results.table("subgroup_metrics")):
-        return exact
+    exact = gate.results.table("subgroup_metrics")
     table = exact.drop(columns="standard_error").merge(_shown_groups(gate), on=[*EVALUATION, "grouping", "group"])
     is_of_all_risks = table.threshold.isna()
     parts = shown_estimates(table[is_of_all_risks]), _at_thresholds(table[~is_of_all_risks], gate.minimum)
