@@ -5,6 +5,7 @@ import argparse
 from benchmarks import (
     accuracy,
     automl,
+    borrowing,
     defaults,
     drift,
     extraction,
@@ -40,6 +41,7 @@ BENCHMARKS = {
     "lasso_rules": defaults.lasso_rules,
     "little_signal": defaults.little_signal,
     "leaving": defaults.leaving,
+    "refit": borrowing.refit,
     "commands": network.commands,
     "evaluation": network.evaluation,
     "report": network.large_report,

@@ -95,7 +95,11 @@ def parser() -> argparse.ArgumentParser:
     shared = "--db --out --study --mapping --mappings --jobs --no-report --allow-sql"
     option = add(actions.validate, "evaluate models from elsewhere on this site's data", shared)
     option("models", nargs="+", metavar="MODELS", help=_MODEL)
-    option("--update", choices=["intercept", "slope"], help="also recalibrate each model here")
+    option(
+        "--update",
+        choices=["intercept", "slope", "refit"],
+        help="also recalibrate or refit each model here",
+    )
 
     option = add(actions.export, "write results as aggregates that are safe to send", "--min-cell-count")
     option("folders", nargs="+", metavar="DIR", help="this site's results folders")

@@ -6,6 +6,7 @@ from statistics import fmean
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.terminal import print_table
 from omop_plp.results.folder import LOCAL_REPORT, REPORT, Results
+from omop_plp.study.external import AS_RECEIVED, AUROC_GAIN
 from omop_plp.study.model_key import METHOD, PROBLEM, ModelKey, described, varying_parts
 
 _MOST_ROWS = 30
@@ -50,10 +51,32 @@ def print_models(results: Results) -> None:
     for model in (model for model in shown if model["note"]):
         print(f"{described(model)}: {model['note']}")
     print()
+    _print_refits(results)
     for database, reading in dict.fromkeys((row["database"], row["leaving"]) for row in results.records("populations")):
         if reading:
             print(f"In {database}, people who leave early {_LEAVING[reading]}.")
     _print_files(results, "metrics")
+
+
+def _print_refits(results: Results) -> None:
+    """Print each refit beside the received model on the same rows, and why any model was not updated."""
+    estimated = (row for row in results.records("updates") if row["value"])
+    found = grouped(estimated, lambda row: (ModelKey.of(row), row["evaluated_on"], row["update"], row["metric"]))
+    figures = [(AS_RECEIVED, "auroc"), ("refit", "auroc"), ("refit", AUROC_GAIN)]
+    rows = [
+        [
+            str(model),
+            database,
+            *(_figure(found.get((model, database, *one), []), 3, one == figures[2]) for one in figures),
+        ]
+        for model, database, *figure in found
+        if tuple(figure) == figures[1]
+    ]
+    if rows:
+        print_table(["model", "refitted on", "AUROC as received", "refitted", "gain (95% CI)"], rows[:_MOST_ROWS])
+        print(f"No row is scored by a refit that saw it. The refitted models are in {results.folder / 'models'}\n")
+    for row in [row for row in results.records("skipped") if row["cause"] == "not_updated"][:_MOST_ROWS]:
+        print(f"{described(row)}, on {row['evaluated_on']}: {row['reason']}.")
 
 
 def print_periods(results: Results) -> None:

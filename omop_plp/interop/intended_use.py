@@ -91,7 +91,7 @@ def _development(model: Model) -> str:
     if model.profile and len(genders := model.profile.genders or []) == 1 and genders[0] in GENDERS:
         text += f" All of them were {GENDERS[genders[0]]}."
     if development.updated_on:
-        text += f" It was recalibrated on '{development.updated_on}'."
+        text += f" It was updated on '{development.updated_on}'."
     if model.profile and "auroc" in model.profile.metrics:
         text += f" Its AUROC in rows that it was not fitted on was {model.profile.metrics['auroc'][0]:.2f}."
     return f"{text} {development.note}".strip()

@@ -14,7 +14,9 @@ from omop_plp.study.model_key import ProblemKey
 
 _MOST_REASONS = 30
 
-Update = Literal["intercept", "slope"]
+Update = Literal["intercept", "slope", "refit"]
+# In the table `updates`: the `update` of the model before a refit, and the `metric` of the paired difference from it.
+AS_RECEIVED, AUROC_GAIN = "none", "auroc_gain"
 _Names = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
 

@@ -113,6 +113,8 @@ class TableProblem(Problem):
     columns: Patterns = ("*",)  # the predictors that the covariate set keeps
     # Monitoring can go by the inputs alone, and scoring reads no outcome.
     outcome_column: Literal["required", "optional", "unread"] = Field("required", exclude=True)
+    # A refit also reads the columns that are not among `table.predictors`, as a study without that setting does.
+    reads_other_columns: bool = False
 
     @model_validator(mode="after")
     def _has_its_columns(self) -> Self:
@@ -139,7 +141,7 @@ class TableProblem(Problem):
     def with_covariates_of(self, other: Problem) -> Self:
         assert isinstance(other, TableProblem)
         return self.reading(other.predictors).model_copy(
-            update={"covariate_set": other.covariate_set, "columns": other.columns}
+            update={"covariate_set": other.covariate_set, "columns": other.columns, "reads_other_columns": False}
         )
 
     def for_everyone(self) -> Self:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.errors import InputError
@@ -15,7 +16,7 @@ from omop_plp.results.folder import Results
 from omop_plp.study.cohort import TableCohort
 from omop_plp.study.comparison import differing_part, first_difference
 from omop_plp.study.external import Update
-from omop_plp.study.problem import CohortProblem, Problem
+from omop_plp.study.problem import CohortProblem, Problem, TableProblem
 from omop_plp.study.study import Design, Study
 from omop_plp.workflows import receiving
 from omop_plp.workflows.arguments import checked_jobs, named_sites
@@ -57,8 +58,10 @@ def validate(
         The folder to write to.
     study : path, dict or Study, optional
         A study whose cohorts and population replace those that came with the model.
-    update : {"intercept", "slope"}, optional
-        Also recalibrate each model here, and save the result in `models/`. With `slope`, the intercept changes too.
+    update : {"intercept", "slope", "refit"}, optional
+        Also update each model here, save the result in `models/`, and evaluate it in the table `updates`. With `slope`,
+        the intercept changes too. `refit` fits a penalised change to a linear model's coefficients, and can bring in
+        covariates that the model lacks.
     mapping : (float, float), dict or path, optional
         How a points score becomes a risk: the intercept and the slope of its log-odds, a dictionary such as
         `{"table": {0: 0.004, 1: 0.009}}`, or a YAML file with one of those under each model's name.
@@ -86,8 +89,8 @@ def validate(
       developed_on evaluated_on     split
     0        north        south  external
     """
-    if update not in (None, "intercept", "slope"):
-        raise InputError(f"There is no update '{update}'. Choose from: intercept, slope.")
+    if update not in (None, *get_args(Update)):
+        raise InputError(f"There is no update '{update}'. Choose from: {', '.join(get_args(Update))}.")
     cores, sites = checked_jobs(jobs), named_sites(databases)
     paths = [models] if isinstance(models, str | os.PathLike) else models
     sources = receiving.receive_all(list(map(Path, paths)), mapping)
@@ -120,6 +123,8 @@ def validate(
             if one.row["existing_from"]
         ],
     )
+    if update == "refit":
+        loaded = _with_local_columns(loaded, [own] if own else [one.study for one in sources if one.study])
     with narrating(quiet) as narrator:
         if own is None and (stored_cohorts := _stored_cohorts(problems)):
             log.info(f"The models read {stored_cohorts}. If those are not their cohorts here, give yours with --study.")
@@ -146,6 +151,24 @@ def _evaluated_designs(received: Sequence[ReceivedModel], studies: Sequence[Stud
         else one.design
         for one, study in given
     ]
+
+
+def _with_local_columns(study: Study, stating: Sequence[Study]) -> Study:
+    """Return the study so that a table is read as for development, and not only for the columns that its models read.
+
+    On OMOP, a model's covariate families already give every covariate that they find here.
+    """
+    problems = [one for each in stating for one in each.problems if isinstance(one, TableProblem)]
+    listed = {name: kind for one in problems for name, kind in (one.predictors or {}).items()}
+
+    def widened(problem: Problem) -> Problem:
+        if not isinstance(problem, TableProblem):
+            return problem
+        if listed:
+            return problem.reading(listed | (problem.predictors or {}))
+        return problem.model_copy(update={"reads_other_columns": True})
+
+    return study.of_problems(list(map(widened, study.problems)))
 
 
 def _stored_cohorts(problems: Sequence[Problem]) -> str:

@@ -90,7 +90,11 @@ def table_dataset(
             "people's. Remove the row, or add the id column."
         )
     faults = _Faults()
-    kinds = _kinds(columns, rules, source, faults)
+    # Predictors that the site file lists are the only ones.
+    is_narrowed = rules.predictors is not None and not (
+        problem.reads_other_columns and rules.predictors == problem.table.predictors
+    )
+    kinds = _kinds(columns, rules, is_narrowed, source, faults)
     numeric = [columns[key] for key, kind in kinds.items() if kind == NUMBERS]
     numeric += [roles[role] for role in roles.keys() & {"time", "outcome"}]
     mark = decimal_mark(numeric, notation.decimal_mark, table.attrs.get("separator", ","))
@@ -111,7 +115,7 @@ def table_dataset(
         with faults.of(roles["id"]):
             persons = _persons(roles["id"], fingerprints)
     lacks_id = persons == fingerprints
-    if reads_outcome and rules.predictors is None:
+    if reads_outcome and not is_narrowed:
         for key in _identifiers(predictors, observed, persons, rules):
             faults[columns[key].name] = InputError(
                 f"{source}, column '{columns[key].name}' looks like an identifier that repeats, so one person could be "
@@ -146,7 +150,7 @@ def table_dataset(
         f"No column matches '{pattern}', which the study lists under '{setting}'."
         for setting in ("ignore", "categorical")
         for pattern in getattr(rules, setting)
-        if rules.predictors is None and not any(matches(key, (pattern,)) for key in columns)
+        if not is_narrowed and not any(matches(key, (pattern,)) for key in columns)
     ]
     if (persons != fingerprints)[lacks_id].any():
         notes.append(
@@ -172,7 +176,7 @@ def table_dataset(
         characteristics=named_columns(characteristics, columns, kinds, rules, mark),
         usual_characteristics=usual_columns(columns, kinds, mark) if reads_outcome else (),
         kinds=kinds,
-        is_narrowed=rules.predictors is not None,
+        is_narrowed=is_narrowed,
         lacks_id=lacks_id,
         origins=np.repeat(np.array([place_of[one.key] for one in predictors], int), widths),
     )
@@ -200,18 +204,19 @@ def _roles(columns: Mapping[str, Column], rules: TableColumns, source: str, is_s
     return {role: columns[key] for role in wanted if (key := key_of(getattr(rules, role) or "")) in columns}
 
 
-def _kinds(columns: Mapping[str, Column], rules: TableColumns, source: str, faults: _Faults) -> dict[str, str]:
+def _kinds(
+    columns: Mapping[str, Column], rules: TableColumns, is_narrowed: bool, source: str, faults: _Faults
+) -> dict[str, str]:
     """Of the predictors, in the order of their keys."""
     not_predictors = set(map(key_of, rules.roles.values()))
-    if rules.predictors is not None:
-        kinds = dict(sorted((key_of(name), str(kind)) for name, kind in rules.predictors.items()))
-        if lacking := kinds.keys() - (columns.keys() - not_predictors):
-            names = " or ".join(map(repr, sorted(lacking)))
-            raise InputError(f"{source} has no column {names}, which is needed as a predictor. Add or rename it.")
+    kinds = dict(sorted((key_of(name), str(kind)) for name, kind in (rules.predictors or {}).items()))
+    if lacking := kinds.keys() - (columns.keys() - not_predictors):
+        names = " or ".join(map(repr, sorted(lacking)))
+        raise InputError(f"{source} has no column {names}, which is needed as a predictor. Add or rename it.")
+    if is_narrowed:
         return kinds
-    kinds = {}
     for key, column in sorted(columns.items()):
-        if key in not_predictors or matches(key, rules.ignore):
+        if key in kinds or key in not_predictors or matches(key, rules.ignore):
             continue
         is_stated = matches(key, rules.categorical)
         if not is_stated and column.looks_like_dates:
@@ -225,7 +230,7 @@ def _kinds(columns: Mapping[str, Column], rules: TableColumns, source: str, faul
                 column.require_one_spelling()
     if not kinds and not faults:
         raise InputError(f"{source} has no column left to predict from. Check the study's 'ignore'.")
-    return kinds
+    return dict(sorted(kinds.items()))
 
 
 def _read(key: str, kind: str, column: Column, mark: DecimalMark) -> _Predictor:
@@ -257,7 +262,8 @@ def _identifiers(
 ) -> list[str]:
     """Return the keys of the predictors that look like repeating identifiers, and that the study does not explain."""
     columns = [Values(one.key, one.values, one.levels) for one in predictors]
-    suspects = [one for one in columns if not matches(one.key, rules.categorical)]
+    stated = set(map(key_of, rules.predictors or ()))
+    suspects = [one for one in columns if one.key not in stated and not matches(one.key, rules.categorical)]
     return list(identifiers(suspects, [*(Values("", status, ()) for status in observed[:1]), *columns], persons))
 
 

@@ -8,13 +8,15 @@ import numpy as np
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.records import Records, Row
 from omop_plp._utils.rounding import DEFAULT_MINIMUM, rounded_share, rounded_side, short_settings, significant
-from omop_plp.data.moments import share_spread
+from omop_plp.data.dataset import Dataset
+from omop_plp.data.moments import Moments, share_spread
 from omop_plp.evaluation.thresholds import learn_cutoffs
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.penalised import Ridge
 from omop_plp.models.model import Columns, Development, Model
 from omop_plp.models.predictors import Curved, Hazards, Linear, MappedScore, Published
+from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.models.rounding.steps import coarse_lower_bound, has_few_levels, on_grid, without_float_error
 from omop_plp.models.rounding.trained import rounded_model
@@ -39,28 +41,6 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment) -> Model:
         settings = _with_coarse_penalty(settings)
     trainer, split, data, columns = trained.trainer, trained.split, assessment.data, trained.inputs.columns
     labels, covariates = split.training_labels, data.design.covariate[columns]
-    having, mean, spread, _, behind = (part[columns] for part in trainer.moments)
-    counted = np.maximum(np.where(data.design.is_imputed[columns], having, len(labels)), 1)
-    # The mean and the spread of a column of 0 and 1 follow from its rounded count.
-    is_binary, shares = (
-        np.isclose(spread**2, mean * (1 - mean), rtol=1e-9),
-        rounded_share(np.round(mean * counted), counted),
-    )
-    # One person moves a mean by about this much, and most where few differ from the rest.
-    one_person = spread / np.sqrt(counted * np.maximum(behind, 1))
-    described = Columns(
-        ids=data.covariate_ids[covariates],
-        names=[data.design_name(column) for column in columns.tolist()],
-        is_indicator=data.design.is_indicator[columns],
-        medians=trained.inputs.medians,
-        scales=np.ones(len(columns)),
-        means=np.where(
-            is_binary,
-            significant(shares, 3),
-            on_grid(mean, np.maximum(DEFAULT_MINIMUM * one_person, np.abs(mean) / 1e9)),
-        ),
-        spreads=np.where(is_binary, significant(share_spread(shares), 3), significant(spread, 2)),
-    )
     rows, log_odds = split.held_out_order[0], trained.held_out_corrected[0]
     case_mix: dict[str, float | None] = {
         item: float(significant(value if count is None else rounded_share(count, len(labels)), 3))
@@ -88,12 +68,39 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment) -> Model:
     unit, days = recipe.remedy.standardising_period, split.population.index_day[split.is_training]
     return Model(
         trained.predictor,
-        described,
+        described_columns(data, trained.inputs, trainer.moments, len(labels)),
         trained.correction,
         ModelKey(assessment.database, **assessment.problem.key._asdict(), **recipe.labels),
         Design.of(trainer.method, data.problem_reading(assessment.problem, covariates), recipe),
         development,
         standardising=Standardising.of(unit, days, data.design, trainer.moments, columns) if unit else None,
+    )
+
+
+def described_columns(data: Dataset, inputs: Inputs, moments: Moments, rows: int) -> Columns:
+    """Return the columns that a model reads, with their rounded moments over this many training rows."""
+    columns = inputs.columns
+    having, mean, spread, _, behind = (part[columns] for part in moments)
+    counted = np.maximum(np.where(data.design.is_imputed[columns], having, rows), 1)
+    # The mean and the spread of a column of 0 and 1 follow from its rounded count.
+    is_binary, shares = (
+        np.isclose(spread**2, mean * (1 - mean), rtol=1e-9),
+        rounded_share(np.round(mean * counted), counted),
+    )
+    # One person moves a mean by about this much, and most where few differ from the rest.
+    one_person = spread / np.sqrt(counted * np.maximum(behind, 1))
+    return Columns(
+        ids=data.covariate_ids[data.design.covariate[columns]],
+        names=[data.design_name(column) for column in columns.tolist()],
+        is_indicator=data.design.is_indicator[columns],
+        medians=inputs.medians,
+        scales=np.ones(len(columns)),
+        means=np.where(
+            is_binary,
+            significant(shares, 3),
+            on_grid(mean, np.maximum(DEFAULT_MINIMUM * one_person, np.abs(mean) / 1e9)),
+        ),
+        spreads=np.where(is_binary, significant(share_spread(shares), 3), significant(spread, 2)),
     )
 
 

@@ -1,13 +1,18 @@
 """Evaluates a model on another database, and updates it there."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.cores import Cores
 from omop_plp._utils.records import Records
+from omop_plp.evaluation.comparisons import compare
 from omop_plp.evaluation.estimate import NotEstimable
 from omop_plp.evaluation.metrics import estimate, metrics_in
+from omop_plp.evaluation.predictions import Predictions
+from omop_plp.models.assessment.borrowing import refitted
 from omop_plp.models.assessment.description import model_row
 from omop_plp.models.assessment.held_out import HeldOut
 from omop_plp.models.assessment.population import Assessment, with_note
@@ -18,7 +23,7 @@ from omop_plp.models.model import Model
 from omop_plp.models.rounding.steps import coarse_lower_bound
 from omop_plp.models.unseen.marks import FITTED, NEW
 from omop_plp.models.unseen.recognition import Recognition, part_of
-from omop_plp.study.external import Update
+from omop_plp.study.external import AS_RECEIVED, AUROC_GAIN, Update
 from omop_plp.study.skipping import Skip, too_few_external_events
 
 _ONLY_NEW = "of the new rows alone, since the others were among the development data"
@@ -30,7 +35,9 @@ class Validated(NamedTuple):
     updated: Model | None = None
 
 
-def validate_model(model: Model, assessment: Assessment, seen: Recognition, how: Update | None) -> Validated:
+def validate_model(
+    model: Model, assessment: Assessment, seen: Recognition, how: Update | None, cores: Cores
+) -> Validated:
     """Evaluate a model on the rows that were no part of its development. Also return it updated, if that is asked."""
     notes = seen.notes(model, assessment.database)
     if not (is_new := seen.roles[assessment.population.rows] == NEW).all():
@@ -48,7 +55,7 @@ def validate_model(model: Model, assessment: Assessment, seen: Recognition, how:
     if how is None:
         return Validated(result, held_out)
     try:
-        updated, result.tables["updates"] = _updated(model, assessment, scores, how)
+        updated, result.tables["updates"] = _updated(model, assessment, scores, how, cores)
     except NotEstimable as reason:
         return Validated(result._replace(skip=Skip("not_updated", f"it was not updated: {reason}")), held_out)
     return Validated(result._replace(updated=model_row(updated)), held_out, updated)
@@ -66,16 +73,16 @@ def score_existing(model: Model, assessment: Assessment, seen: Recognition, is_t
     return Validated(ValidationResult(assessment.evaluate(model, is_tested, scores), []), held_out)
 
 
-def _updated(model: Model, assessment: Assessment, scores: np.ndarray, how: Update) -> tuple[Model, Records]:
-    if how == "intercept" and not model.gives_risks:
-        raise NotEstimable("points need a slope too")
+def _updated(
+    model: Model, assessment: Assessment, scores: np.ndarray, how: Update, cores: Cores
+) -> tuple[Model, Records]:
     population, database, everyone = assessment.population, assessment.database, slice(None)
     given = assessment.predictions(everyone, model.correction.apply(scores))
-    # A model that says that it is rounded may be sent on, so its update is rounded whatever the study here says.
-    is_rounded = bool(model.development.rounded) or assessment.method.training.rounding
-    new, held_out = update(how, given, population.subject_id, assessment.method.seed, is_rounded)
+    data = assessment.data.serving(model.design.problem)
+    model, held_out = (
+        refitted(model, assessment, cores) if how == "refit" else _recalibrated(model, assessment, given, how)
+    )
     predictions = assessment.predictions(everyone, held_out)
-    table = [{"update": how, "metric": name, **estimate(name, predictions)._asdict()} for name in metrics_in("updates")]
     persons = [len(np.unique(population.subject_id[population.labels == label])) for label in (False, True)]
     fewest = coarse_lower_bound(min(*persons, model.development.fewest_people or len(scores)))
     problem = assessment.problem.with_covariates_of(model.design.problem).named(assessment.problem.key)
@@ -83,12 +90,34 @@ def _updated(model: Model, assessment: Assessment, scores: np.ndarray, how: Upda
         model,
         key=model.key._replace(sampler=f"{model.key.sampler}, {how} from {database}", **problem.key._asdict()),
         design=model.design.model_copy(update={"problem": problem}),
-        correction=model.correction.then(new),
         development=model.development.model_copy(
             update={"updated_on": database, "sampling": "updated", "fewest_people": fewest, "cutoffs": None}
         ),
         gives_risks=True,
     )
-    return replace(
-        updated, profile=profile_of(updated, assessment.data.serving(problem), population.rows, predictions, True)
-    ), table
+    profile = profile_of(updated, data, population.rows, predictions, True)
+    return replace(updated, profile=profile), _updates_table(how, predictions, given)
+
+
+def _recalibrated(model: Model, assessment: Assessment, given: Predictions, how: Update) -> tuple[Model, np.ndarray]:
+    if how == "intercept" and not model.gives_risks:
+        raise NotEstimable("points need a slope too")
+    # A model that says that it is rounded may be sent on, so its update is rounded whatever the study here says.
+    is_rounded = bool(model.development.rounded) or assessment.method.training.rounding
+    new, held_out = update(how, given, assessment.population.subject_id, assessment.method.seed, is_rounded)
+    return replace(model, correction=model.correction.then(new)), held_out
+
+
+def _updates_table(how: Update, updated: Predictions, received: Predictions) -> Records:
+    """Return the update's metrics. Only a refit ranks people anew, so only it is set beside the received model."""
+
+    def rows(label: str, predictions: Predictions, names: list[str]) -> Records:
+        return [{"update": label, "metric": name, **estimate(name, predictions)._asdict()} for name in names]
+
+    if how != "refit":
+        return rows(how, updated, metrics_in("updates"))
+    names = ["auroc", *metrics_in("updates")]
+    table = rows(AS_RECEIVED, received, names) + rows(how, updated, names)
+    with suppress(NotEstimable):
+        table.append({"update": how, "metric": AUROC_GAIN, **compare(updated, received)["auroc"]._asdict()})
+    return table

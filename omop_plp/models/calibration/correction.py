@@ -57,7 +57,7 @@ def calibrated(
         return Correction(calibration_intercept(labels, scores, weights))
     slope = min(fitted, steepest) if fitted > 0 else nearly_flat(scores)
     if persons is not None:
-        error = _slope_error(labels, scores, weights, persons, Correction(intercept, fitted))
+        error = slope_error(labels, scores, weights, persons, Correction(intercept, fitted))
         slope = min(max(shrunk(fitted, error), nearly_flat(scores)), steepest)
     return Correction(intercept if slope == fitted else calibration_intercept(labels, slope * scores, weights), slope)
 
@@ -68,10 +68,10 @@ def is_weak(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray, persons
         line = Correction(*calibration_line(labels, scores, weights))
     except NotEstimable:
         return bool(np.ptp(scores) < 1e-9)
-    return line.slope < _CLEAR_EVIDENCE * _slope_error(labels, scores, weights, persons, line)
+    return line.slope < _CLEAR_EVIDENCE * slope_error(labels, scores, weights, persons, line)
 
 
-def _slope_error(
+def slope_error(
     labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None, persons: np.ndarray, line: Correction
 ) -> float:
     """Return the standard error of a fitted line's slope, clustered by person."""

@@ -57,19 +57,20 @@ class _NonZero(NamedTuple):
 
 
 def coarse_coefficients(
-    coefficients: np.ndarray, cells: SparseRows, labels: np.ndarray, ridge: Ridge
+    coefficients: np.ndarray, cells: SparseRows, labels: np.ndarray, ridge: Ridge, offset: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return coefficients that no longer pin a count, and the step that each may then be rounded to.
 
-    `cells` and `labels` are of the rows that were fitted, each once.
+    `cells` and `labels` are of the rows that were fitted, each once. The score may add to fixed log-odds, `offset`.
     """
     if not len(coefficients):
         return coefficients, coefficients
     if labels.mean() > 0.5:
-        coarse, steps = coarse_coefficients(-coefficients, cells, ~labels, ridge)
+        coarse, steps = coarse_coefficients(-coefficients, cells, ~labels, ridge, None if offset is None else -offset)
         return -coarse, steps
     matrix, rows = _NonZero.of(cells), cells.height
     scores = np.bincount(matrix.row, matrix.value * coefficients[matrix.column], rows)
+    scores = scores if offset is None else scores + offset
     risks = expit(scores + shift_to(float(labels.mean()), scores)).clip(1e-9, 1 - 1e-9)
     weights, having = risks * (1 - risks), matrix.having
     information = np.maximum(matrix.sums_of_squares(weights), 1e-100)
@@ -97,11 +98,18 @@ def coarse_coefficients(
     value = highest[counted]
     # The table is built around whichever are fewer, those with the flag or those without.
     sign = np.where(2 * having[counted] <= rows, 1, -1)
-    sums = ((matrix.sums(part[matrix.row])[counted], part.sum()) for part in (np.ones(rows), risks, 1.0 * labels))
-    size, expected, observed = (np.where(sign > 0, of_flagged, total - of_flagged) for of_flagged, total in sums)
+
+    def sums(part: np.ndarray) -> np.ndarray:
+        of_flagged = matrix.sums(part[matrix.row])[counted]
+        return np.where(sign > 0, of_flagged, part.sum() - of_flagged)
+
+    size, expected, observed = sums(np.ones(rows)), sums(risks), sums(1.0 * labels)
     log_ratio = sign * value * coefficients[counted]
     # The table's events are the outcome's, halved or doubled until the flag's people have about their fitted risk.
     fitting = expected + (rows - size) * expit(np.log(expected / (size - expected)) - log_ratio)
+    if offset is not None:
+        # An offset can put that near a doubling. The flag's own events must not tip it, or they would get two grids.
+        fitting = rows * sums(expit(offset + shift_to(float(labels.mean()), offset))) / size
     doublings = np.floor(np.log2(fitting / labels.sum()) + 0.4)
     events = coarse_count(labels.sum()) * 2**doublings
     events = np.minimum(events, 0.9 * coarse_count(rows))

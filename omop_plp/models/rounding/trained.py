@@ -71,7 +71,7 @@ def rounded_model(trained: Trained, ridge_penalty: float, forced: Sequence[Seque
     whole, order = trained.tuned.task.whole, trainer.split.held_out_order
     spreads = trainer.moments.spread[inputs.columns]
     spreads = np.where(spreads > 0, spreads, 1)
-    new_inputs = Inputs(inputs.columns, _rounded_medians(inputs.medians, spreads, predictor))
+    new_inputs = Inputs(inputs.columns, rounded_medians(inputs.medians, spreads, predictor))
     new_splines, of_terms = splines.recentred(inputs.medians, new_inputs.medians), np.zeros(len(splines.column))
     fitted = _Rows(
         splines.expanded(inputs.read(whole.source, whole.rows)),
@@ -172,7 +172,7 @@ class _Rounding:
         return on_grid(slope * coarse, slope * step)
 
 
-def _rounded_medians(medians: np.ndarray, spreads: np.ndarray, predictor: Predictor) -> np.ndarray:
+def rounded_medians(medians: np.ndarray, spreads: np.ndarray, predictor: Predictor) -> np.ndarray:
     """Return the medians on a coarse grid. In a points score, each stays on its side of every cut-point."""
     step = steps.grid_step(np.minimum(spreads, np.abs(medians)) / 10)
     rounded = on_grid(medians, step)

@@ -48,7 +48,7 @@ SHARED: dict[str, tuple[dict[str, Any], str]] = {
         "how a validation site differs from the development data",
     ),
     "absent": (TABLES["absent"], "a model's covariates that nobody at a validation site has, and their weight"),
-    "updates": (TABLES["updates"], "performance after a model was recalibrated to a site"),
+    "updates": (TABLES["updates"], "performance after a model was recalibrated or refitted to a site"),
     "models": (_without("models", "file", "rarest_covariate", "fewest_people", "rounded"), "one row for each model"),
     "importance": (TABLES["importance"], "each linear model's coefficients, or else its strongest covariates"),
     "odds_ratios": (_without("odds_ratios", "standard_error", "smallest_cell"), "each best subset's odds ratios"),

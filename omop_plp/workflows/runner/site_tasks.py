@@ -71,7 +71,7 @@ class SiteTasks:
         if reason := self.reason_not_to_score(problem, loaded):
             return Product.of(ValidationResult({}, [], Skip("not_scored", reason.rstrip("."))))
         seen = self.recognise(problem, loaded, known)
-        result, held_out, updated = validate_model(loaded, self._assessment(problem), seen, update)
+        result, held_out, updated = validate_model(loaded, self._assessment(problem), seen, update, cores)
         by_split = {"external": held_out} if held_out and loaded.gives_risks else {}
         return Product.of(result, updated and model_to_bytes(updated)).with_predictions(by_split)
 

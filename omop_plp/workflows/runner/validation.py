@@ -49,7 +49,7 @@ class ReceivedModel:
     tables: Tables  # those that follow from the model alone
     origin: RowIndex | None  # of the folder that it was read from
     problem: ProblemKey  # under which it is evaluated here
-    updates: tuple[Update, ...] = ()  # the ways in which it is also recalibrated here
+    updates: tuple[Update, ...] = ()  # the ways in which it is also updated here
     known_as: Row | None = None  # its row in that folder, if it has been renamed since
 
     @classmethod

@@ -20,6 +20,7 @@ from omop_plp.results.sharing.disclosure.estimates import (
 )
 from omop_plp.results.sharing.disclosure.gate import Gate
 from omop_plp.results.tables import ESTIMATE, EVALUATION
+from omop_plp.study.external import AS_RECEIVED
 from omop_plp.study.model_key import MODEL
 
 
@@ -81,8 +82,15 @@ def survival_curves(gate: Gate) -> pd.DataFrame:
 
 
 def updates(gate: Gate) -> pd.DataFrame:
-    # An update on these rows expects as many events as they have, whatever the model was.
-    return shown_estimates(gate.of_evaluations("updates").query("not is_solvable").assign(is_expected_known=False))
+    table = gate.of_evaluations("updates").query("not is_solvable")
+    is_received, keys = table["update"] == AS_RECEIVED, [*EVALUATION, "metric"]
+    # An update on these rows expects about as many events as they have, whatever the model was.
+    shown = shown_estimates(table[~is_received].assign(is_expected_known=False))
+    if not is_received.any():
+        return shown
+    # Rounded a second time, the received model's figures would narrow those of the table `metrics`.
+    received = _shown_metrics(gate, gate.exact_metrics.merge(table.loc[is_received, keys]))
+    return pd.concat([received.assign(update=AS_RECEIVED), shown], ignore_index=True)
 
 
 def pairs(gate: Gate) -> pd.DataFrame:
