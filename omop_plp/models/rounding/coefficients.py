@@ -117,6 +117,9 @@ def coarse_coefficients(
     excess = _excess_events(log_ratio, *margins) / damping[counted]
     others = labels.sum() - observed
     room = np.where(excess > 0, np.minimum(size - observed, others), np.minimum(observed, rows - size - others))
+    if offset is not None:
+        # In the table's events, as the excess is. Erring low, a step that is partly cut short keeps its empty end.
+        room = 0.8 * room * events / fitting
     excess = _rounded_excess(excess, room, events_in_a_step[counted]) * damping[counted]
     log_ratio, error = _log_odds_ratio(excess, *margins)
 

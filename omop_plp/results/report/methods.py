@@ -12,11 +12,16 @@ from omop_plp.results.report.problems import covariates, for_each, risk_window
 from omop_plp.results.report.wording import count, listed, sentences
 from omop_plp.results.report.work import Work
 from omop_plp.study.cohort import SubsetCohort
+from omop_plp.study.external import AS_RECEIVED
 from omop_plp.study.model_key import MODEL, PROBLEM
 from omop_plp.study.problem import CohortProblem, Problem
 
 _CENSORED = "were censored, and metrics were weighted by the inverse of the chance of remaining."
-_UPDATES = {"intercept": "a new intercept", "slope": "a new intercept and slope"}
+_UPDATES = {"intercept": "a new intercept", "slope": "a new intercept and slope", "refit": "a refit"}
+_REFIT = (
+    "A refit recalibrated a linear model and added a lasso on the site\u2019s covariates, including those that the "
+    "model lacked. It was blended with a purely local lasso in the proportion that cross-validation chose."
+)
 
 
 class Methods(NamedTuple):
@@ -240,11 +245,16 @@ def _pooling(work: Work) -> str:
 def _updating(work: Work) -> str:
     if not work.has("updates"):
         return ""
-    by_way = work.shared.tables["updates"].groupby("update", sort=False).evaluated_on.unique()
+    table = work.shared.tables["updates"]
+    by_way = table[table["update"] != AS_RECEIVED].groupby("update", sort=False).evaluated_on.unique()
     ways = (f"{_UPDATES.get(str(way), way)} at {listed(sites)}" for way, sites in by_way.items())
-    return (
-        f"After validation, models were updated with {listed(ways)}. "
-        f"Each update was evaluated by {FOLDS}-fold cross-validation."
+    return sentences(
+        f"After validation, models were updated with {listed(ways)}.",
+        _REFIT if "refit" in by_way else "",
+        f"Each update was evaluated by {FOLDS}-fold cross-validation.",
+        "The refit was tuned anew within each fold, and compared with the received model on the same rows."
+        if "refit" in by_way
+        else "",
     )
 
 
