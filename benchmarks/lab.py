@@ -8,8 +8,8 @@ import pandas as pd
 
 import omop_plp as plp
 from benchmarks.harness import HERE, RADIOMICS, SURGERY, Bench, fresh_folder, process, run, show
+from omop_plp.interop.study_files import REGISTRIES
 from omop_plp.models.training.split import first_folds
-from omop_plp.workflows.load_study import REGISTRIES
 
 _STRENGTHS = {"C": [2**-6, 2**-2, 2**2, 2**6]}
 GRID = {

@@ -12,12 +12,12 @@ import yaml
 import omop_plp as plp
 from omop_plp.cli import main
 from omop_plp.evaluation.metrics import METRICS
+from omop_plp.interop.study_files import REGISTRIES
 from omop_plp.omop.covariates.families import FAMILIES
 from omop_plp.results.report.plots import PLOTS
 from omop_plp.results.tables import TABLES
 from omop_plp.simulate import concepts
 from omop_plp.study.table import TableColumns
-from omop_plp.workflows.load_study import REGISTRIES
 from tests.helpers import DOCS, GI_BLEED, SIMULATED, blocks, one_person, rows_of
 from tests.omop.test_extraction import atlas_definition
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from omop_plp.study.base import Component, as_list
-from omop_plp.study.document import Document, Place, Received
+from omop_plp.study.document import Document, Place
 from omop_plp.study.external import ExistingModel, ExternalModel
 from omop_plp.study.model_key import ProblemKey
 from omop_plp.study.study import OWN_SETTINGS, STEPS, Approach
@@ -39,7 +39,7 @@ class ApproachReader:
 
     def _existing(self, learners: set[str]) -> list[ExistingModel]:
         given, found = self.document.content.get("existing_models", {}), []
-        if not isinstance(given, dict) or (given and isinstance(self.document.content, Received)):
+        if not isinstance(given, dict) or (given and self.document.is_received):
             raise self.document.fault(("existing_models",), "expected lines of the form 'name: FILE_OR_FOLDER'.")
         for name, entry in given.items():
             place = ("existing_models", name)
@@ -71,7 +71,7 @@ class ApproachReader:
     def _models(self, item: dict[str, Any], place: Place) -> list[ExternalModel]:
         if "validate" not in item:
             return []
-        if isinstance(self.document.content, Received):
+        if self.document.is_received:
             raise self.document.fault(place, "it needs a folder, which does not travel. Give your own study file.")
         if not item["validate"]:
             raise self.document.fault(place, "it names no model. Write 'validate: {model: FOLDER}'.")

@@ -17,7 +17,7 @@ from omop_plp.study.cohort import (
     SubsetCohort,
     TableCohort,
 )
-from omop_plp.study.document import Document, Place, Received, parse_json, read_text
+from omop_plp.study.document import Document, Place, parse_json, read_text
 
 # Raises ValueError for a definition that cannot be compiled. It is passed in, because this package knows no SQL.
 CohortCheck = Callable[[Cohort], None]
@@ -48,7 +48,7 @@ def parse_cohort(document: Document, entry: Any, place: Place, check: CohortChec
 
 def find_file(document: Document, name: Any, place: Place) -> Path:
     """Return the path of a file that the document names. A name without a suffix is that of a bundled cohort."""
-    if isinstance(document.content, Received):
+    if document.is_received:
         raise document.fault(place, f"it needs the file {name!r}, which does not travel. Give your own study file.")
     path = document.folder / str(name)
     if not path.suffix:

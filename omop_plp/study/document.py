@@ -3,7 +3,7 @@
 import io
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,16 +90,15 @@ _Loader.add_constructor(
 )
 
 
-class Received(dict[str, Any]):
-    """A study that came in a model or a package. It may name no file, and its SQL runs only once it is agreed to."""
-
-
 @dataclass(frozen=True)
 class Document:
-    content: dict[str, Any]
+    """Settings as someone wrote them, with their source. `parse` turns them into typed ones, or names the fault."""
+
+    content: Mapping[str, Any]
     source: str
     folder: Path = Path()
     root: yaml.Node | None = None
+    is_received: bool = False  # It came in a model or a package, so it may name no file of this site.
 
     @classmethod
     def read(cls, path: Path) -> "Document":

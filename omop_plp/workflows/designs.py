@@ -12,7 +12,6 @@ from omop_plp.models.model import Model
 from omop_plp.study.external import ExternalModel, Origin, SkippedDesign, Update, none_can_run
 from omop_plp.study.problem import CohortProblem, Problem
 from omop_plp.study.study import Design, Study
-from omop_plp.workflows.load_study import read_received
 from omop_plp.workflows.runner.plan import reason_not_to_train
 
 
@@ -56,7 +55,7 @@ def _external_models(study: Study, skipped: list[SkippedDesign]) -> Iterator[tup
     def read(folder: Path, is_mapping_stated: bool) -> Model:
         if not is_r_model(folder):
             raise InputError(f"{folder} is no PatientLevelPrediction model folder. Correct its path in the study.")
-        return read_r_model(folder, lambda own: read_received(own, str(folder)), is_mapping_stated)
+        return read_r_model(folder, is_mapping_stated)
 
     for problem in study.problems:
         for asked in study.external_models.get(problem.key, ()):

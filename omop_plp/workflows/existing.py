@@ -44,7 +44,7 @@ def with_existing(study: Study) -> tuple[Study, list[Existing]]:
     found = []
     for asked in study.existing_models:
         try:
-            model = receiving.one_model(asked.model, asked.pick, asked.mapping.model_dump() if asked.mapping else None)
+            model = receiving.one_model(asked.model, asked.pick, asked.mapping)
             problems = _problems_for(asked, model.design.problem, study)
             read = covariates_for(model.design, problems[0], study, asked.allow_sql, str(asked.model))
         except InputError as error:

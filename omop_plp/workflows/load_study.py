@@ -1,4 +1,4 @@
-"""Reads a study, with the registries of what each of its lists may hold."""
+"""Reads a study from a file, a package, a specification or a dictionary."""
 
 import os
 from collections.abc import Mapping
@@ -10,30 +10,16 @@ from pydantic import JsonValue
 from omop_plp._utils import bundled
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import PathLike
-from omop_plp.models.learners import REGISTRY as LEARNERS
-from omop_plp.models.preprocess.samplers import REGISTRY as SAMPLERS
-from omop_plp.models.preprocess.selectors import REGISTRY as SELECTORS
-from omop_plp.models.training.remedies import REGISTRY as REMEDIES
-from omop_plp.omop.cohorts.build import check_definition
-from omop_plp.omop.covariates.registry import REGISTRY as COVARIATES
+from omop_plp.interop.study_files import REGISTRIES, read_study
 from omop_plp.results.sharing.consent import require_consent
 from omop_plp.results.sharing.package import existing_models_in, open_package
-from omop_plp.study.document import Document, Received
-from omop_plp.study.reading import StudyReader
+from omop_plp.study.document import Document
 from omop_plp.study.schema import json_schema
 from omop_plp.study.study import Study
 from omop_plp.workflows.mappings import MappingsLike, read_mappings
 
 if TYPE_CHECKING:
     from omop_plp.interop.specifications.translation import Translated
-
-REGISTRIES = {
-    "covariates": COVARIATES,
-    "learners": LEARNERS,
-    "samplers": SAMPLERS,
-    "selectors": SELECTORS,
-    "remedies": REMEDIES,
-}
 
 StudyLike = Study | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -83,13 +69,13 @@ def load_study(
         return ready.model_copy(update={"existing_models": existing_models_in(package, allow_sql)})
     if isinstance(study, Study):
         if study.is_stored:
-            study = read_received(Received(study.resolved()), source)
+            study = read_study(Document(study.resolved(), source, is_received=True))
             require_consent(study, allow_sql, source)
         return study
     if isinstance(study, Mapping):
-        return read_document(Document(dict(study), "The study"))
+        return read_study(Document(dict(study), "The study"))
     path, shipped = Path(study), bundled.STUDIES / f"{study}.yaml"
-    return read_document(Document.read(shipped if not path.is_file() and shipped.is_file() else path))
+    return read_study(Document.read(shipped if not path.is_file() and shipped.is_file() else path))
 
 
 def read_specification(
@@ -100,18 +86,9 @@ def read_specification(
         return None
     from omop_plp.interop.specifications.translation import translate
 
-    if translated := translate(path, REGISTRIES, Path(models) if models else None, read_mappings(mappings)):
+    if translated := translate(path, Path(models) if models else None, read_mappings(mappings)):
         require_consent(translated.study, allow_sql, str(path))
     return translated
-
-
-def read_received(study: Received, source: str) -> Study:
-    """Return a study that came from elsewhere. Reading runs no SQL, so it needs no consent."""
-    return read_document(Document(study, source))
-
-
-def read_document(document: Document) -> Study:
-    return StudyReader(document, REGISTRIES, check_definition).study()
 
 
 def study_schema() -> dict[str, JsonValue]:

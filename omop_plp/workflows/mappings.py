@@ -13,7 +13,7 @@ from omop_plp.study.mapping import RiskMapping
 # The mapping of each model by its name, or a YAML file of them.
 MappingsLike = Mapping[str, Any] | PathLike
 # One mapping for any model, as an intercept and a slope or in the form of a file's entry, or else a file of mappings.
-PointsMapping = tuple[float, float] | Mapping[str, Any] | PathLike
+PointsMapping = RiskMapping | tuple[float, float] | Mapping[str, Any] | PathLike
 
 
 def read_mappings(given: MappingsLike | None) -> dict[str, RiskMapping]:

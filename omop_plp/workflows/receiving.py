@@ -19,7 +19,7 @@ from omop_plp.study.model_key import varying_parts
 from omop_plp.study.problem import CohortProblem, Problem, distinct_keys, merged
 from omop_plp.study.published import is_unstated
 from omop_plp.study.study import Design, Study
-from omop_plp.workflows.load_study import StudyLike, load_study, read_document, read_received
+from omop_plp.workflows.load_study import StudyLike, load_study
 from omop_plp.workflows.mappings import PointsMapping, mapping_for
 
 STATE_THE_PROBLEM = "State its target and outcome, or its table, in its file, or give a study with --study."
@@ -51,12 +51,12 @@ def receive_all(paths: Sequence[Path], mapping: PointsMapping | None) -> list[Mo
 def receive(path: Path, mapping: PointsMapping | None = None) -> ModelSource:
     if is_r_model(path):
         stated = mapping_for(path.resolve().name, mapping)
-        model = read_r_model(path, lambda study: read_received(study, str(path)), stated is not None)
+        model = read_r_model(path, stated is not None)
         is_mapped = stated is not None and not model.gives_risks
         read = partial(model_to_bytes, model.with_mapping(stated) if stated and is_mapped else model)
         return ModelSource(str(path), None, {path.name: read}, is_mapped)
     if is_yaml(path):
-        model = read_published_model(path, read_document)
+        model = read_published_model(path)
         return ModelSource(str(path), None, {path.name: partial(model_to_bytes, model)})
     refuse_old_form(path)
     if path.is_dir():

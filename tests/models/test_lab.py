@@ -16,13 +16,13 @@ from sklearn.preprocessing import StandardScaler
 import omop_plp as plp
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.errors import Unworkable
+from omop_plp.interop.study_files import REGISTRIES
 from omop_plp.models.assessment.description import model_of
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.models.training.recipe import recipes_of
 from omop_plp.models.training.split import WHOLE, Split
 from omop_plp.models.training.trainer import Trainer
-from omop_plp.workflows.load_study import REGISTRIES
 from tests.helpers import SIMULATED, TABLE, metric, mixed_table, risky_matrix, train, trainer_for
 
 QUICK = {

@@ -1,7 +1,6 @@
 """Reads a YAML file that states a published model. Nothing in it is evaluated."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +10,7 @@ from pydantic import Field
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp.interop.published.terms import Reading, covariate_id, predictor_of, source_of
+from omop_plp.interop.study_files import read_study
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Development, Model
 from omop_plp.omop.cohorts.build import check_definition
@@ -22,7 +22,7 @@ from omop_plp.study.formula import PublishedRisk
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.problem import CohortProblem
 from omop_plp.study.published import DEVELOPED_ON, UNSTATED_COHORT, UNSTATED_COLUMN, StatedTerm
-from omop_plp.study.study import Design, Study
+from omop_plp.study.study import Design
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,7 @@ def is_published_model(path: Path) -> bool:
     return is_yaml(path) and "terms" in Document.read(path).content
 
 
-def read_published_model(path: Path, resolve: Callable[[Document], Study]) -> Model:
-    """Return the model of a file. `resolve` reads a document in the form of a study file."""
+def read_published_model(path: Path) -> Model:
     document = Document.read(path)
     if "terms" not in (content := document.content):
         raise InputError(f"{path} has no 'terms', so it states no model. Give a model, a package or a results folder.")
@@ -54,7 +53,7 @@ def read_published_model(path: Path, resolve: Callable[[Document], Study]) -> Mo
     stated = document.parse(_File, {key: content[key] for key in content if key not in _OF_THE_PROBLEM})
     readings = _readings(document, stated)
     problem = _on_omop(document, readings) if readings[0].covariate else _on_a_table(document, readings)
-    if len((study := resolve(replace(document, content=problem))).problems) > 1:
+    if len((study := read_study(replace(document, content=problem))).problems) > 1:
         raise document.fault(("outcomes",), "a model has one outcome. Remove the others.")
     design = Design.of_study(study)
     if isinstance(design.problem, CohortProblem):

@@ -4,7 +4,6 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +16,16 @@ from omop_plp.interop.r_models.answers import with_our_ids
 from omop_plp.interop.r_models.fields import Unsupported
 from omop_plp.interop.r_models.problems import study_of
 from omop_plp.interop.r_models.steps import recorded_steps, with_steps
+from omop_plp.interop.study_files import read_study
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.boosting import xgboost_nodes
 from omop_plp.models.model import Columns, Development, Model
 from omop_plp.models.model_file import is_sound
 from omop_plp.models.predictors import Curved, Linear, Predictor, Trees
 from omop_plp.study.base import as_list
-from omop_plp.study.document import Received, parse_json, read_text
+from omop_plp.study.document import Document, parse_json, read_text
 from omop_plp.study.model_key import ModelKey
-from omop_plp.study.study import Design, Study
+from omop_plp.study.study import Design
 
 OUR_SOURCE = "omop-plp"
 _MAX_BYTES = 200 * 10**6
@@ -57,13 +57,13 @@ def refuse_old_form(path: Path) -> None:
         )
 
 
-def read_r_model(folder: Path, resolve: Callable[[Received], Study], is_mapping_stated: bool = False) -> Model:
-    """Return the model of a folder. `resolve` reads a study in the form of a study file.
+def read_r_model(folder: Path, is_mapping_stated: bool = False) -> Model:
+    """Return the model of a folder.
 
     A model whose mapping is written in R is returned as a points score, and only if the user has stated its mapping.
     """
     try:
-        model = _read(folder, resolve, is_mapping_stated)
+        model = _read(folder, is_mapping_stated)
         if not is_sound(model):
             raise LookupError
     except InputError:
@@ -75,7 +75,7 @@ def read_r_model(folder: Path, resolve: Callable[[Received], Study], is_mapping_
     return model
 
 
-def _read(folder: Path, resolve: Callable[[Received], Study], is_mapping_stated: bool) -> Model:
+def _read(folder: Path, is_mapping_stated: bool) -> Model:
     def load(*names: str) -> Any:
         path = next((folder / name for name in names if (folder / name).is_file()), folder / names[-1])
         text = read_text(path, _MAX_BYTES)
@@ -98,7 +98,7 @@ def _read(folder: Path, resolve: Callable[[Received], Study], is_mapping_stated:
     listed = list(csv.DictReader(io.StringIO(read_text(folder / "covariateImportance.csv", _MAX_BYTES))))
     predictor, ids, gives_risks = _predictor(saved, listed)
     predictor, used = predictor.narrowed()
-    ours = Design.of_study(resolve(Received(study)))
+    ours = Design.of_study(read_study(Document(study, str(folder), is_received=True)))
     developed_on, learner = details.get("developmentDatabase") or "R", details.get("analysisId")
     if learner in (None, "", "existingGLM"):  # R gives that id to every model that was written in by hand.
         learner = folder.resolve().name

@@ -15,11 +15,11 @@ from omop_plp.interop.specifications.layouts import Specification, open_specific
 from omop_plp.interop.specifications.learners import r_name
 from omop_plp.interop.specifications.methods import recipe_of
 from omop_plp.interop.specifications.model_folders import ModelFolders
-from omop_plp.study.base import Registry, as_list
+from omop_plp.interop.study_files import read_study
+from omop_plp.study.base import as_list
 from omop_plp.study.document import Document, parse_json, read_text
 from omop_plp.study.external import Origin, SkippedDesign, none_can_run
 from omop_plp.study.mapping import RiskMapping
-from omop_plp.study.reading import StudyReader
 from omop_plp.study.study import Study
 
 _UPDATES = {"recalibrationInTheLarge": "intercept", "weakRecalibration": "slope"}
@@ -35,15 +35,13 @@ class Translated(NamedTuple):
     file: Document  # the same study as a study file, with its cohorts written out in it
 
 
-def translate(
-    path: Path, registries: Mapping[str, Registry], models: Path | None, mappings: Mapping[str, RiskMapping]
-) -> Translated | None:
+def translate(path: Path, models: Path | None, mappings: Mapping[str, RiskMapping]) -> Translated | None:
     """Return the study of a JSON file, or None if the file is no specification."""
     try:
         if (specification := open_specification(path)) is None:
             return None
         folders = ModelFolders(specification.validations, models, path)
-        return _Translator(path, specification, Cohorts(specification), folders, registries, mappings).translated()
+        return _Translator(path, specification, Cohorts(specification), folders, mappings).translated()
     except InputError:
         raise
     except Unsupported as reason:
@@ -60,7 +58,6 @@ class _Translator:
     specification: Specification
     cohorts: Cohorts
     folders: ModelFolders
-    registries: Mapping[str, Registry]
     mappings: Mapping[str, RiskMapping]
 
     def translated(self) -> Translated:
@@ -161,7 +158,7 @@ class _Translator:
 
     def _read(self, file: Document) -> Study:
         # Each cohort was compiled when it was first found.
-        return StudyReader(file, self.registries, lambda cohort: None).study()
+        return read_study(file, lambda cohort: None)
 
     def _differences(self, requests: list[Request]) -> Iterator[str]:
         if self.cohorts.are_stored:

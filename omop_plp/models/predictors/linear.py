@@ -12,52 +12,56 @@ from omop_plp.models.predictors.base import Predictor, is_shaped
 
 
 @dataclass(frozen=True)
-class Linear(Predictor):
-    kind: ClassVar[str] = "linear"
-    measure: ClassVar[str] = "coefficient"
+class WeightedSum(Predictor):
+    """A predictor that starts from an intercept plus each column times its coefficient."""
 
     intercept: float
     coefficients: np.ndarray
 
-    def log_odds(self, cells: SparseRows) -> np.ndarray:
+    def sums(self, cells: SparseRows) -> np.ndarray:
         return self.intercept + weighted_sums(cells, self.coefficients)
 
     @property
     def importance(self) -> np.ndarray:
         return self.coefficients
 
-    def narrowed(self, kept: Sequence[int] = ()) -> tuple[Self, np.ndarray]:
-        """The columns in `kept` stay even if their coefficients are 0."""
-        used = np.union1d(np.flatnonzero(self.coefficients), np.array(kept, np.int64))
-        return replace(self, coefficients=self.coefficients[used]), used
-
     def is_sound(self, width: int) -> bool:
         return is_shaped(self.coefficients, width) and bool(np.isfinite(self.intercept))
 
 
 @dataclass(frozen=True)
-class SecondOrder(Predictor):
+class Linear(WeightedSum):
+    kind: ClassVar[str] = "linear"
+    measure: ClassVar[str] = "coefficient"
+
+    def log_odds(self, cells: SparseRows) -> np.ndarray:
+        return self.sums(cells)
+
+    def narrowed(self, kept: Sequence[int] = ()) -> tuple[Self, np.ndarray]:
+        """The columns in `kept` stay even if their coefficients are 0."""
+        used = np.union1d(np.flatnonzero(self.coefficients), np.array(kept, np.int64))
+        return replace(self, coefficients=self.coefficients[used]), used
+
+
+@dataclass(frozen=True)
+class SecondOrder(WeightedSum):
     """A linear model with a term for each column's square too, as naive Bayes gives."""
 
     kind: ClassVar[str] = "second_order"
     measure: ClassVar[str] = "standardised difference"
 
-    intercept: float
-    coefficients: np.ndarray
     of_squares: np.ndarray
     differences: np.ndarray
 
     def log_odds(self, cells: SparseRows) -> np.ndarray:
-        squares = replace(cells, values=cells.values**2)
-        return self.intercept + weighted_sums(cells, self.coefficients) + weighted_sums(squares, self.of_squares)
+        return self.sums(cells) + weighted_sums(replace(cells, values=cells.values**2), self.of_squares)
 
     @property
     def importance(self) -> np.ndarray:
         return self.differences
 
     def is_sound(self, width: int) -> bool:
-        arrays = (self.coefficients, self.of_squares, self.differences)
-        return all(is_shaped(array, width) for array in arrays) and bool(np.isfinite(self.intercept))
+        return super().is_sound(width) and is_shaped(self.of_squares, width) and is_shaped(self.differences, width)
 
 
 def weighted_sums(cells: SparseRows, weights: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 
 from omop_plp._utils.errors import InputError
 from omop_plp.data.sparse import SparseRows
-from omop_plp.models.predictors.base import Predictor, bounded_log_odds, is_shaped
-from omop_plp.models.predictors.linear import weighted_sums
+from omop_plp.models.predictors.base import bounded_log_odds
+from omop_plp.models.predictors.linear import WeightedSum
 from omop_plp.study.mapping import RiskMapping
 
 # A sum of decimal points can fall just short of the row that it equals.
@@ -16,28 +16,17 @@ _SLACK = 1e-9
 
 
 @dataclass(frozen=True)
-class MappedScore(Predictor):
+class MappedScore(WeightedSum):
     kind: ClassVar[str] = "mapped_score"
     measure: ClassVar[str] = "score coefficient"
 
-    intercept: float
-    coefficients: np.ndarray
     mapping: RiskMapping
 
-    def points(self, cells: SparseRows) -> np.ndarray:
-        return self.intercept + weighted_sums(cells, self.coefficients)
-
     def log_odds(self, cells: SparseRows) -> np.ndarray:
-        return mapped_log_odds(self.mapping, self.points(cells))
-
-    @property
-    def importance(self) -> np.ndarray:
-        return self.coefficients
+        return mapped_log_odds(self.mapping, self.sums(cells))
 
     def is_sound(self, width: int) -> bool:
-        return (
-            is_shaped(self.coefficients, width) and bool(np.isfinite(self.intercept)) and not self.mapping.is_logistic
-        )
+        return super().is_sound(width) and not self.mapping.is_logistic
 
 
 def mapped_log_odds(mapping: RiskMapping, points: np.ndarray) -> np.ndarray:
