@@ -6,7 +6,7 @@ import numpy as np
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.names import key_of
-from omop_plp.data.dataset import CohortDataset, Dataset
+from omop_plp.data.dataset import Dataset
 from omop_plp.data.entries import FEMALE, MALE, TargetEntries
 from omop_plp.data.row_values import RowValues
 from omop_plp.study.characteristics import Characteristic
@@ -59,7 +59,7 @@ OF_ENTRIES = {
 
 def subgroups_in(data: Dataset, rows: np.ndarray, rules: Evaluation) -> list[RowValues]:
     """Return each way of grouping these rows. All have levels."""
-    usual = _named(*(("gender", "age_group") if isinstance(data, CohortDataset) else ()))
+    usual = _named(*(("gender", "age_group") if data.has_demographics else ()))
     if rules.subgroups is None:
         return _each(data, rows, usual) + ([_year(data.entries[rows])] if data.has_dates else [])
     return [_as_groups(one) for one in _each(data, rows, rules.subgroups)]
@@ -69,7 +69,7 @@ def table_one_in(data: Dataset, rows: np.ndarray, rules: Evaluation) -> list[Row
     """Return the characteristics of these rows that Table 1 describes."""
     if rules.table_one is not None:
         return _each(data, rows, rules.table_one)
-    if isinstance(data, CohortDataset):
+    if data.has_demographics:
         extracted = filter(
             None, (among_covariates(data, name) for name in data.covariate_groups if name.split()[0] in _USUAL_FAMILIES)
         )
@@ -114,7 +114,7 @@ def _each(data: Dataset, rows: np.ndarray, listed: Iterable[Characteristic]) -> 
 def _values(data: Dataset, rows: np.ndarray, entries: TargetEntries, wanted: Characteristic) -> RowValues:
     if wanted in data.characteristics:
         return data.characteristics[wanted].of_rows(rows)
-    built_in = OF_ENTRIES if isinstance(data, CohortDataset) else {"year": _year} if data.has_dates else {}
+    built_in = OF_ENTRIES if data.has_demographics else {"year": _year} if data.has_dates else {}
     if key_of(wanted.name) in built_in and not (wanted.cohort or wanted.window):
         return built_in[key_of(wanted.name)](entries)
     raise InputError(

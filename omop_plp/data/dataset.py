@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -61,12 +61,17 @@ class Dataset:
     >>> X, y = data.matrix[at_risk.index], at_risk["outcome_count"] > 0
     """
 
+    # Whether its entries have a sex, a year of birth and an observation period. A table does not say which columns do.
+    has_demographics: ClassVar[bool]
+    # A monitored period is scored only if at least this share of its rows is in the population, with a known outcome.
+    least_share_known: ClassVar[float]
+
     cells: SparseRows
     entries: TargetEntries
     covariate_ids: np.ndarray
     covariate_names: list[str]
     absent_is_missing: np.ndarray  # by column; otherwise an absent cell is 0
-    outcomes: Mapping[str, Any]
+    outcomes: Mapping[str, OutcomeDays | Population]
     # What a reader of the results should know about these data. Notes may leave the site, so they hold no count.
     notes: list[str]
     broken_rows: list[BrokenRows] = field(default_factory=list, kw_only=True)
@@ -119,6 +124,11 @@ class Dataset:
     def covariate_groups(self) -> dict[str, np.ndarray]:
         """The columns of each covariate family, or of each column of a table."""
         raise NotImplementedError
+
+    @property
+    def categorical_columns(self) -> dict[str, np.ndarray]:
+        """For each of a table's columns of categories, whether each covariate is one of its levels."""
+        return {}
 
     @cached_property
     def column_of(self) -> dict[int, int]:
@@ -230,6 +240,9 @@ class Dataset:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CohortDataset(Dataset):
+    has_demographics = True
+    least_share_known = 0.0
+
     outcomes: dict[str, OutcomeDays]
     definitions: list[StoredComponent]  # of the covariates
     rules: PopulationRules

@@ -2,20 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Self, TypeVar
+from typing import ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field, InstanceOf, JsonValue, field_serializer, model_validator
 
 from omop_plp._utils.hashing import digest
 from omop_plp.study.base import Component, Settings, Text
-from omop_plp.study.cohort import Cohort
+from omop_plp.study.cohort import Cohort, TableCohort
 from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
 from omop_plp.study.settings import Entries, PopulationRules, Survival
 from omop_plp.study.table import Patterns, TableColumns
 
+# These stand in for the cohorts and the outcome's column of a published model that takes them from a study.
+UNSTATED_COHORT, UNSTATED_COLUMN = TableCohort(table="(not stated)", id=0), "(not stated)"
+
 
 class Problem(Settings):
     """The first four fields are names. The subclasses hold the definitions behind them."""
+
+    data_kind: ClassVar[str]  # as messages name it
 
     target: Text = DEFAULT_NAME
     outcome: Text
@@ -23,11 +28,11 @@ class Problem(Settings):
     covariate_set: Text = DEFAULT_NAME
     survival: Survival | None = None
     # Problems with the covariates of existing models, by `covariates_digest`. They are extracted apart from its own.
-    existing: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+    existing: dict[str, InstanceOf["Problem"]] = Field(default_factory=dict, exclude=True, repr=False)
 
     @property
     def covariates_digest(self) -> str:
-        return digest(self.definitions()["covariate_set"], getattr(self, "predictors", None))
+        return digest(self.definitions()["covariate_set"], self.predictors)
 
     def of_existing(self) -> dict[str, Self]:
         """Return the problem with each existing model's covariates in place of its own."""
@@ -45,6 +50,33 @@ class Problem(Settings):
     @property
     def has_dates(self) -> bool:
         return True
+
+    @property
+    def is_unstated(self) -> bool:
+        """Whether a published model's file left its target and its outcome to a study."""
+        raise NotImplementedError
+
+    @property
+    def families(self) -> tuple[Component, ...]:
+        """The covariate families that are extracted for it. A table has none."""
+        return ()
+
+    @property
+    def predictors(self) -> dict[str, str] | None:
+        """The kind of each column that it reads from a table, if it names them."""
+        return None
+
+    @property
+    def risk_window(self) -> tuple[int, int] | None:
+        """The first and the last day at risk, if it states them."""
+        return None
+
+    def require_split_by_time(self) -> None:
+        """Raise ValueError if it does not say enough for a split by time."""
+
+    def extraction_difference(self, extracted: Self, has_same_seed: bool) -> str | None:
+        """Return why the data of a problem with the same definitions are still not this one's, or None if they are."""
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         return f"Problem({', '.join(f'{part}={name!r}' for part, name in self.key._asdict().items())})"
@@ -72,6 +104,8 @@ class Problem(Settings):
 
 
 class CohortProblem(Problem):
+    data_kind: ClassVar[str] = "OMOP"
+
     target_cohort: Cohort
     outcome_cohort: Cohort | None  # None where risks are only given, and no outcome is read
     entries: Entries = Field(default_factory=Entries)
@@ -89,6 +123,25 @@ class CohortProblem(Problem):
         if self.survival and self.rules.start_anchor != self.rules.end_anchor:
             raise ValueError("a survival study needs one horizon. Give start_anchor and end_anchor the same value")
         return self
+
+    @property
+    def is_unstated(self) -> bool:
+        return self.target_cohort == UNSTATED_COHORT
+
+    @property
+    def families(self) -> tuple[Component, ...]:
+        return self.covariates
+
+    @property
+    def risk_window(self) -> tuple[int, int] | None:
+        return None if self.is_unstated else self.rules.risk_window
+
+    def extraction_difference(self, extracted: Self, has_same_seed: bool) -> str | None:
+        if self.covariates != extracted.covariates:
+            return "it was extracted with another function for its covariates"
+        if self.entries.sample_persons and not has_same_seed:
+            return "its sample of persons was drawn with another seed"
+        return None
 
     def definitions(self) -> dict[str, JsonValue]:
         fields = self.model_dump(mode="json")
@@ -109,6 +162,8 @@ class CohortProblem(Problem):
 
 
 class TableProblem(Problem):
+    data_kind: ClassVar[str] = "a plain table"
+
     table: TableColumns
     columns: Patterns = ("*",)  # the predictors that the covariate set keeps
     # Monitoring can go by the inputs alone, and scoring reads no outcome.
@@ -128,6 +183,17 @@ class TableProblem(Problem):
     @property
     def has_dates(self) -> bool:
         return bool(self.table.date)
+
+    @property
+    def is_unstated(self) -> bool:
+        return self.table.outcome == UNSTATED_COLUMN
+
+    def require_split_by_time(self) -> None:
+        if self.table.risk_days is None:
+            raise ValueError("a split by time must know for how many days an outcome can come. Give table.risk_days")
+
+    def extraction_difference(self, extracted: Self, has_same_seed: bool) -> str | None:
+        return None if self.table == extracted.table else "it was extracted with other predictors"
 
     def definitions(self) -> dict[str, JsonValue]:
         """Each model lists the predictors that it reads, so those are no part of a definition."""

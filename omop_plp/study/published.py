@@ -5,16 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from omop_plp.study.base import Id, LookBack, Settings, Text
-from omop_plp.study.cohort import Ids, TableCohort
+from omop_plp.study.cohort import Ids
 from omop_plp.study.formula import Number
-from omop_plp.study.problem import CohortProblem, Problem, TableProblem
 from omop_plp.study.table import Value
 
 REFUSE = "refuse"
 # The `developed_on` of a published model.
 DEVELOPED_ON = "published"
-# These stand in for the cohorts and the outcome's column of a file that takes them from a study.
-UNSTATED_COHORT, UNSTATED_COLUMN = TableCohort(table="(not stated)", id=0), "(not stated)"
 _SOURCES, _TRANSFORMATIONS = ("covariate", "cohort", "column"), ("clip", "minus", "divide_by", "log", "power", "centre")
 _OF_OMOP = ("concepts", "exclude", "unit", "window", "may_be_absent")
 
@@ -89,10 +86,3 @@ class StatedTerm(Settings):
     @property
     def weight(self) -> float:
         return self.coefficient or self.points or 0.0
-
-
-def is_unstated(problem: Problem) -> bool:
-    """Return whether a model's file left its target and its outcome to a study."""
-    if isinstance(problem, CohortProblem):
-        return problem.target_cohort == UNSTATED_COHORT
-    return isinstance(problem, TableProblem) and problem.table.outcome == UNSTATED_COLUMN

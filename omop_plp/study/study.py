@@ -10,7 +10,7 @@ from omop_plp.study.base import Component, StoredComponent, Text
 from omop_plp.study.characteristics import LISTS
 from omop_plp.study.external import ExistingModel, ExternalModel, Origin
 from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
-from omop_plp.study.problem import CohortProblem, Problem, TableProblem
+from omop_plp.study.problem import CohortProblem, Problem
 from omop_plp.study.settings import Method
 
 # The lists of a study from which each model takes one item.
@@ -93,10 +93,8 @@ class Study(Approach):
             is_by_time = self.method_of(problem.key).split.by == "time"
             if (is_by_time or self.evaluation.before_and_after) and not problem.has_dates:
                 raise ValueError("this study goes by calendar time. Name the column of dates as table.date")
-            if is_by_time and isinstance(problem, TableProblem) and problem.table.risk_days is None:
-                raise ValueError(
-                    "a split by time must know for how many days an outcome can come. Give table.risk_days"
-                )
+            if is_by_time:
+                problem.require_split_by_time()
         return self
 
     def __repr__(self) -> str:
@@ -215,12 +213,12 @@ class Design(Method):
     @property
     def covariates(self) -> list[StoredComponent]:
         """The covariate families that the model needs, if it is on OMOP."""
-        return [one.stored() for one in self.problem.covariates] if isinstance(self.problem, CohortProblem) else []
+        return [one.stored() for one in self.problem.families]
 
     @property
     def predictors(self) -> dict[str, str]:
         """The kind of each column that the model reads, if it is on a plain table."""
-        return (self.problem.predictors or {}) if isinstance(self.problem, TableProblem) else {}
+        return self.problem.predictors or {}
 
     def as_study(self) -> Study:
         lists: dict[str, Any] = {name: (step,) for name, step in zip(STEPS, self.steps, strict=True)}

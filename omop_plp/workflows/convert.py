@@ -9,7 +9,6 @@ from omop_plp._utils.rounding import checked_minimum
 from omop_plp.models.predictors import Published
 from omop_plp.omop.database.site import Location, Site, locate
 from omop_plp.results.sharing.package import reason_to_withhold
-from omop_plp.study.published import is_unstated
 from omop_plp.workflows import receiving
 from omop_plp.workflows.load_model import ModelLike, as_model
 from omop_plp.workflows.load_study import StudyLike
@@ -67,7 +66,7 @@ def convert(
         raise InputError(f"This model is withheld: {reason}. If your site approves, give a lower --min-cell-count.")
     for_people = {".html": (page.calculator_page, page.OPENING), ".csv": (equation.equation_csv, equation.OPENING)}
     if path.suffix.lower() in for_people:
-        if is_unstated(loaded.design.problem):
+        if loaded.design.problem.is_unstated:
             (problem,) = receiving.study_for(loaded, study, allow_sql).problems
             design = loaded.design.model_copy(update={"problem": problem})
             loaded = replace(loaded, key=loaded.key._replace(**problem.key._asdict()), design=design)

@@ -10,7 +10,7 @@ from omop_plp._utils.errors import InputError
 from omop_plp.interop.r_models.reading import is_r_model, read_r_model
 from omop_plp.models.model import Model
 from omop_plp.study.external import ExternalModel, Origin, SkippedDesign, Update, none_can_run
-from omop_plp.study.problem import CohortProblem, Problem
+from omop_plp.study.problem import Problem
 from omop_plp.study.study import Design, Study
 from omop_plp.workflows.runner.plan import reason_not_to_train
 
@@ -80,5 +80,4 @@ def _under(problem: Problem, model: Model, asked: ExternalModel) -> Model:
 
 
 def _without_cohorts(problem: Problem) -> list[object]:
-    covariates = problem.covariates if isinstance(problem, CohortProblem) else ()
-    return [one.model_dump(exclude={"cohort"}) for one in covariates]
+    return [one.model_dump(exclude={"cohort"}) for one in problem.families]

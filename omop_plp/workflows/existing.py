@@ -10,8 +10,7 @@ from omop_plp._utils.grouping import grouped
 from omop_plp.models.model import Model
 from omop_plp.study.external import ExistingModel
 from omop_plp.study.model_key import ModelKey
-from omop_plp.study.problem import CohortProblem, Problem
-from omop_plp.study.published import is_unstated
+from omop_plp.study.problem import Problem
 from omop_plp.study.study import Design, Study
 from omop_plp.workflows import receiving
 
@@ -76,8 +75,7 @@ def _problems_for(asked: ExistingModel, theirs: Problem, study: Study) -> list[P
     """Return the problems with the names that were asked for, and with the model's own outcome and risk window."""
     problems = [one for one in study.problems if study.approaches_to(one.key)]
     if not problems or type(theirs) is not type(problems[0]):
-        kind = "OMOP" if isinstance(theirs, CohortProblem) else "a plain table"
-        raise InputError(f"It reads {kind}, and the study develops no model on that. Remove it.")
+        raise InputError(f"It reads {theirs.data_kind}, and the study develops no model on that. Remove it.")
     for part in ("target", "outcome", "population"):
         names = list(dict.fromkeys(getattr(one, part) for one in problems))
         wanted = getattr(asked, part)
@@ -89,9 +87,9 @@ def _problems_for(asked: ExistingModel, theirs: Problem, study: Study) -> list[P
                 example = f"{asked.called}: {{model: {asked.model.name}, outcome: {names[0]}}}"
                 raise InputError(f"The study has several outcomes. Say which this model predicts, as in '{example}'.")
         problems = [one for one in problems if not wanted or getattr(one, part) in wanted]
-    if asked.population or (window := _window(theirs)) is None:
+    if asked.population or (window := theirs.risk_window) is None:
         return problems
-    if not (alike := [one for one in problems if _window(one) == window]):
+    if not (alike := [one for one in problems if one.risk_window == window]):
         log.warning(
             f"'{asked.called}' gives risks for days {window[0]} to {window[1]}, and the study has another window."
         )
@@ -103,7 +101,3 @@ def _same_outcomes(theirs: Problem, problems: list[Problem]) -> Iterator[str]:
     for one in problems:
         if one.outcome == theirs.outcome or (definition and one.definitions()["outcome"] == definition):
             yield one.outcome
-
-
-def _window(problem: Problem) -> tuple[int, int] | None:
-    return problem.rules.risk_window if isinstance(problem, CohortProblem) and not is_unstated(problem) else None

@@ -9,7 +9,7 @@ from omop_plp.data.dataset import Dataset, Extraction
 from omop_plp.omop.database.site import Location, MemorySite
 from omop_plp.study.comparison import differing_part
 from omop_plp.study.model_key import ProblemKey
-from omop_plp.study.problem import CohortProblem, Problem, TableProblem
+from omop_plp.study.problem import Problem
 from omop_plp.study.study import Study
 
 _ADVICE = "Extract it with this study, or give the database itself."
@@ -49,11 +49,4 @@ def _difference(problem: Problem, seed: int, extraction: Extraction) -> str | No
         return f"it was extracted with another {part.replace('_', ' ')}"
     if problem.existing.keys() - extracted.existing.keys():
         return "it was extracted without the covariates of an existing model"
-    if isinstance(problem, TableProblem) and problem.table != getattr(extracted, "table", None):
-        return "it was extracted with other predictors"
-    if isinstance(problem, CohortProblem):
-        if problem.covariates != getattr(extracted, "covariates", None):
-            return "it was extracted with another function for its covariates"
-        if problem.entries.sample_persons and seed != extraction.seed:
-            return "its sample of persons was drawn with another seed"
-    return None
+    return problem.extraction_difference(extracted, has_same_seed=seed == extraction.seed)

@@ -17,7 +17,6 @@ from omop_plp.results.sharing.package import open_package
 from omop_plp.study.cohort import TableCohort
 from omop_plp.study.model_key import varying_parts
 from omop_plp.study.problem import CohortProblem, Problem, distinct_keys, merged
-from omop_plp.study.published import is_unstated
 from omop_plp.study.study import Design, Study
 from omop_plp.workflows.load_study import StudyLike, load_study
 from omop_plp.workflows.mappings import PointsMapping, mapping_for
@@ -122,7 +121,7 @@ def _own_problem(theirs: Problem, own: Study, parts: Sequence[str], source: str)
 def runnable(study: Study, problems: Sequence[Problem], own: Study | None, allow_sql: str | None, source: str) -> Study:
     """Return a study of these problems that is ready to be extracted, once the site has agreed to any SQL in it."""
     if own is None:
-        if any(is_unstated(one) and getattr(one, "outcome_column", "") != "unread" for one in problems):
+        if any(one.is_unstated and getattr(one, "outcome_column", "") != "unread" for one in problems):
             raise InputError(f"{source} does not say whom it is for or what it predicts. {STATE_THE_PROBLEM}")
         return load_study(study.of_problems(merged(problems)), allow_sql, source)
     if not own.cohort_problems:

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TableDataset(Dataset):
+    has_demographics = False
+    least_share_known = 0.9
+
     outcomes: dict[str, Population] = field(repr=False)
     # Who each row is, in the table's own words.
     identities: "pd.DataFrame" = field(repr=False)
@@ -53,6 +56,10 @@ class TableDataset(Dataset):
     @property
     def covariate_groups(self) -> dict[str, np.ndarray]:
         return {key: np.flatnonzero(self.origins == place) for place, key in enumerate(self.kinds)}
+
+    @property
+    def categorical_columns(self) -> dict[str, np.ndarray]:
+        return {key: self.origins == place for place, key in enumerate(self.kinds) if self.kinds[key] == "categories"}
 
     def only_columns(self, patterns: tuple[str, ...]) -> "TableDataset":
         """Return the dataset with only the predictors that match. Its rows are known as before, so splits are too."""

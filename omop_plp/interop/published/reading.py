@@ -20,8 +20,8 @@ from omop_plp.study.cohort_reading import parse_cohort
 from omop_plp.study.document import Document
 from omop_plp.study.formula import PublishedRisk
 from omop_plp.study.model_key import ModelKey
-from omop_plp.study.problem import CohortProblem
-from omop_plp.study.published import DEVELOPED_ON, UNSTATED_COHORT, UNSTATED_COLUMN, StatedTerm
+from omop_plp.study.problem import UNSTATED_COHORT, UNSTATED_COLUMN, CohortProblem
+from omop_plp.study.published import DEVELOPED_ON, StatedTerm
 from omop_plp.study.study import Design
 
 log = logging.getLogger(__name__)

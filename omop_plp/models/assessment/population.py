@@ -8,7 +8,7 @@ import numpy as np
 from omop_plp._utils.periods import day_number
 from omop_plp._utils.records import Records
 from omop_plp.data.characteristics import subgroups_in, table_one_in
-from omop_plp.data.dataset import CohortDataset, Dataset
+from omop_plp.data.dataset import Dataset
 from omop_plp.data.entries import FEMALE
 from omop_plp.data.moments import Moments, standardised_difference
 from omop_plp.data.population import Population
@@ -88,7 +88,7 @@ class Assessment:
         ages, is_female = entries.age[entries.birth_year != 0], entries.gender == FEMALE
         return {
             "event rate": (float(labels.mean()), int(labels.sum())),
-            **({"share female": (float(is_female.mean()), int(is_female.sum()))} if self._has_persons else {}),
+            **({"share female": (float(is_female.mean()), int(is_female.sum()))} if self.data.has_demographics else {}),
             **({"mean age": (float(ages.mean()), None)} if len(ages) else {}),
             "spread of the log-odds": (float(log_odds.std()), None),
         }
@@ -161,11 +161,6 @@ class Assessment:
 
     def table_one(self) -> Records:
         return table_one(table_one_in(self.data, self.population.rows, self.method.evaluation), self.population.labels)
-
-    @property
-    def _has_persons(self) -> bool:
-        """Return whether each row's sex and age are known. A plain table does not say which columns they are."""
-        return isinstance(self.data, CohortDataset)
 
     @cached_property
     def _everyone(self) -> Moments:

@@ -10,7 +10,6 @@ from scipy import special
 from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.sparse import SparseRows
-from omop_plp.data.tabular.dataset import TableDataset
 from omop_plp.models.drift.changes import covariate_shifts, is_refused_too_often
 from omop_plp.models.drift.ranges import persons_having
 from omop_plp.models.model import Model, Profile
@@ -108,16 +107,16 @@ class Applicability:
 
     def _unseen_categories(self, data: Dataset) -> np.ndarray:
         reasons = np.full(len(data.entries), None, object)
-        if not (isinstance(data, TableDataset) and self.profile and self.profile.categories):
+        if not (self.profile and self.profile.categories):
             return reasons
         persons, everyone = persons_having(data, np.arange(len(reasons))), len(np.unique(data.entries.subject_id))
         # Rare categories are not listed. Where there were some, only one that is now far from rare is known as new.
         rare = min(2 * DEFAULT_MINIMUM / max(self.profile.persons, 1), 1)
         is_frequent = special.bdtrc(np.maximum(persons - 1, 0), everyone, rare) < 1e-6
         row_of_cell = data.cells.row_of_cell
-        for origin, key in enumerate(data.kinds):
+        for key, is_level in data.categorical_columns.items():
             if key in self.profile.categories:
                 listed, is_complete = self.profile.categories[key]
-                is_new = (data.origins == origin) & ~np.isin(data.covariate_ids, listed) & (is_complete | is_frequent)
+                is_new = is_level & ~np.isin(data.covariate_ids, listed) & (is_complete | is_frequent)
                 reasons[row_of_cell[is_new[data.cells.indices]]] = UNSEEN + key
         return reasons

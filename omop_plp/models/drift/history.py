@@ -9,7 +9,7 @@ import numpy as np
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.periods import day_number, period_name, period_of
 from omop_plp._utils.records import Records, Row
-from omop_plp.data.dataset import CohortDataset, Dataset
+from omop_plp.data.dataset import Dataset
 from omop_plp.evaluation.estimate import Estimate, Interval
 from omop_plp.evaluation.metrics import estimate, metrics_in
 from omop_plp.evaluation.predictions import Predictions, person_numbers, without_summation_error
@@ -19,8 +19,6 @@ from omop_plp.models.model import Model
 
 MOST_PERIODS = 1_200
 _MOST_SHIFTS = 50
-# A table's period is scored only if this share of its outcomes is known.
-_KNOWN_ENOUGH = 0.9
 BASELINE, COMPLETE, OPEN, ALL_FITTED = "baseline", "complete", "outcomes pending", "only training rows"
 
 
@@ -109,7 +107,7 @@ class History:
         places = places[places >= 0]
         if not len(places) or self.population.last_risk_day[places].max() > self.last_day:
             return None
-        if not isinstance(self.data, CohortDataset) and len(places) < _KNOWN_ENOUGH * len(rows):
+        if len(places) < self.data.least_share_known * len(rows):
             return None
         return places[~self.is_fitted[self.population.rows[places]]]
 

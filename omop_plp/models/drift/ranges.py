@@ -3,9 +3,8 @@
 import numpy as np
 
 from omop_plp._utils.rounding import DEFAULT_MINIMUM, significant
-from omop_plp.data.dataset import CohortDataset, Dataset
+from omop_plp.data.dataset import Dataset
 from omop_plp.data.sparse import SparseRows
-from omop_plp.data.tabular.dataset import TableDataset
 from omop_plp.models.model import Model
 from omop_plp.models.preprocess.inputs import column_counts
 
@@ -57,14 +56,14 @@ def valid_ranges(
 def common_categories(model: Model, data: Dataset, rows: np.ndarray) -> dict[str, tuple[list[int], bool]]:
     """For each column of categories that the model reads, return the ids of those that enough persons have, and
     whether there was no other. A rarer category is not listed, since it could point to a person."""
-    if not isinstance(data, TableDataset):
+    read = {key: levels for key, levels in data.categorical_columns.items() if key in model.design.predictors}
+    if not read:
         return {}
     persons, found = persons_having(data, rows), {}
-    for origin, key in enumerate(data.kinds):
-        if data.kinds[key] == "categories" and key in model.design.predictors:
-            own = (data.origins == origin) & (persons > 0)
-            is_common = persons[own] >= DEFAULT_MINIMUM
-            found[key] = data.covariate_ids[own][is_common].tolist(), bool(is_common.all())
+    for key, is_level in read.items():
+        own = is_level & (persons > 0)
+        is_common = persons[own] >= DEFAULT_MINIMUM
+        found[key] = data.covariate_ids[own][is_common].tolist(), bool(is_common.all())
     return found
 
 
@@ -76,15 +75,13 @@ def persons_having(data: Dataset, rows: np.ndarray) -> np.ndarray:
 
 def valid_ages(data: Dataset, rows: np.ndarray) -> tuple[int, int] | None:
     """Return the range of ages on OMOP, which a model's age groups do not show."""
-    if not isinstance(data, CohortDataset):
-        return None
     bounds = valid_range(data.entries.age[rows][data.entries.birth_year[rows] != 0])
     return (round(bounds[0]), round(bounds[1])) if bounds else None
 
 
 def common_genders(data: Dataset, rows: np.ndarray) -> list[int] | None:
     """Return the gender concepts on OMOP, or None if one is too rare to be listed."""
-    if not isinstance(data, CohortDataset):
+    if not data.has_demographics:
         return None
     firsts = rows[np.unique(data.entries.subject_id[rows], return_index=True)[1]]
     genders, persons = np.unique(data.entries.gender[firsts], return_counts=True)

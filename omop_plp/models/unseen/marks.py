@@ -43,7 +43,7 @@ class Marks(NamedTuple):
         values = (cells.values.astype(np.float32) + np.float32(0)).view(np.uint32)
         seeds = (seeded_hash(ids, 0, "mark") | np.uint64(1)) * is_read
         _add_cells(cells.starts, cells.indices, values, rows, seeds, field_of_column, hashes)
-        if not isinstance(data, TableDataset):
+        if data.has_demographics:
             hashes[:, 1] = seeded_hash(entries.birth_year + (entries.gender.astype(np.int64) << 16), 0, "mark")
             hashes[:, 2] = seeded_hash(entries.days_observed_before, 0, "mark")
         population, labels = data.select(outcome), np.full(len(data.entries), NO_LABEL, np.int8)

@@ -108,9 +108,7 @@ def _require_portable(study: Study, models: Sequence[Path]) -> None:
         raise InputError(
             f"The cohort {files[0]} is a file of persons, which cannot be sent. Define it in YAML, ATLAS or SQL."
         )
-    if functions := [
-        one.stored().label for each in study.cohort_problems for one in each.covariates if one.name == "function"
-    ]:
+    if functions := [one.stored().label for each in study.problems for one in each.families if one.name == "function"]:
         needing = ", ".join(model.name for model in models) or "the study"
         raise InputError(f"Your function '{functions[0]}' cannot be sent, and is needed by {needing}. Write it as SQL.")
 

@@ -58,7 +58,7 @@ class SiteData:
         """Return the key for this database and problem. It ignores other problems, and the lists of steps."""
         data: object = self._files
         # A user's function may read anything, so the key comes from the extracted data, as it does for a server.
-        if data is None or any(one.name == "function" for one in getattr(problem, "covariates", ())):
+        if data is None or any(one.name == "function" for one in problem.families):
             found, outcome = self.tasks.datasets.get(problem.key), problem.outcome
             data = (
                 None
