@@ -35,10 +35,11 @@ def install(extras: str = "") -> None:
 
 
 def install_servers() -> None:
-    """The tests use a real PostgreSQL, browser and Spark. Without one, its tests are skipped, or fail in CI."""
+    """The tests use a real PostgreSQL, browsers and Spark. Without one, its tests are skipped, or fail in CI."""
     present = {
         "postgresql": shutil.which("initdb") or any(Path("/usr/lib/postgresql").glob("*/bin/initdb")),
         "chromium": shutil.which("chromium"),
+        "firefox-esr": shutil.which("firefox-esr"),
         "default-jre-headless": shutil.which("java"),
     }
     missing = [package for package, found in present.items() if not found]

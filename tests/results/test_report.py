@@ -364,7 +364,7 @@ def test_the_tables_and_figures_for_a_paper(opened, tmp_path):
         page.locator("#participants details:has(.attrition) summary").first.click()
         flow = page.wait_for_selector("[data-plot=flow] svg").text_content()
         assert "Training set" in flow and "1,500 entries" in flow
-        page.goto(f"{(tmp_path / 'report.html').as_uri()}#model-0")
+        page.locator("#leaders a").first.click()
         for name in ("precision_recall", "risk_distribution", "instability"):
             page.wait_for_selector(f"#one-model [data-plot={name}] svg")
         page.get_by_text("other: flagging at a risk of 20.0%").click()

@@ -21,6 +21,8 @@ from omop_plp.evaluation.across_models.ranking import ranking_tables
 from omop_plp.evaluation.across_models.sampling import choice_of, sampling_tables
 from omop_plp.evaluation.across_models.sizes import with_full_models
 from omop_plp.results.report import checklists, existing, methods, over_time, overview, problems, verdicts, wording
+from omop_plp.results.report.best import best_by_outcome
+from omop_plp.results.report.links import link_to
 from omop_plp.results.report.participants import participant_tables
 from omop_plp.results.report.plots import PLOTS, tables_of
 from omop_plp.results.report.plots.drawing import drawing_script
@@ -66,6 +68,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "tables": tables,
             "models": models,
             "leaders": leaders,
+            "best": best_by_outcome(models, leaders),
             "grids": overview.grids_of(models),
             "comparisons": overview.comparisons_of(tables["comparisons"], by_key),
             "compared_with_existing": existing.compared_populations(tables),
@@ -87,6 +90,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "plots": {name: {"spec": spec, "tables": tables_of(spec)} for name, spec in PLOTS.items()},
             "problem_list": {
                 "parts": names.parts,
+                "links": [link_to(key) for key in by_key],
                 "problems": [one.key._asdict() | {"question": problems.question(one)} for one in study.problems],
             },
             "packed": {
@@ -126,6 +130,6 @@ def _packed(name: str, tables: dict[str, pd.DataFrame], is_read_in_parts: bool) 
 
 def _environment() -> Environment:
     environment = html_templates(Path(__file__).parent / "templates")
-    environment.filters.update(wording.FILTERS)
+    environment.filters.update(wording.FILTERS, link_to=link_to)
     environment.tests["known"] = pd.notna
     return environment

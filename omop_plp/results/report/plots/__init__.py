@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from textwrap import wrap
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from omop_plp.results.report.plots.drawing import ENDINGS, drawn
 from omop_plp.results.report.plots.parts import Spec
 from omop_plp.results.tables import POPULATION
 from omop_plp.study.cohort import json_values
-from omop_plp.study.model_key import MODEL
+from omop_plp.study.model_key import MODEL, PROBLEM, described
 
 PLOTS = of_a_model.PLOTS | of_a_population.PLOTS | of_a_study.PLOTS
 
@@ -33,8 +34,13 @@ def _of_database(table: pd.DataFrame, name: str) -> pd.DataFrame:
     return table[table.database == name]
 
 
-def _of_a_population(tables: Mapping[str, pd.DataFrame], name: str, where: Mapping[str, str]) -> dict[str, object]:
-    """Table 1 sets the databases side by side. Without a choice, both figures take the first covariate set."""
+def _of_a_population(
+    tables: Mapping[str, pd.DataFrame], name: str, where: Mapping[str, str]
+) -> tuple[dict[str, object], str]:
+    """Return a figure's data, and the name of its population.
+
+    Table 1 sets the databases side by side. Without a choice, both figures take the first covariate set.
+    """
     chosen, (table,) = tables["populations"][list(POPULATION)], tables_of(PLOTS[name])
     for key, value in where.items():
         if key not in POPULATION:
@@ -48,7 +54,8 @@ def _of_a_population(tables: Mapping[str, pd.DataFrame], name: str, where: Mappi
     if keys := [f"{key}='{chosen[key].iloc[0]}'" for key in chosen if key not in free and chosen[key].nunique() > 1]:
         raise InputError(f"This figure is of one population, and several match. Pick one, as in {', '.join(keys)}.")
     rows = tables[table].merge(chosen[chosen.covariate_set == chosen.covariate_set.iloc[0]])
-    return {table: json.loads(rows.to_json(orient="records"))}
+    subject = f"{described(chosen.iloc[0].to_dict(), PROBLEM)} in {', '.join(chosen.database.unique())}"
+    return {table: json.loads(rows.to_json(orient="records"))}, subject
 
 
 @dataclass(frozen=True)
@@ -62,8 +69,8 @@ class Plot:
         if name not in PLOTS:
             raise InputError(f"There is no plot '{name}'. {suggest(name, PLOTS)}")
         if name in of_a_population.PLOTS:
-            return cls(PLOTS[name] | {"datasets": _of_a_population(tables, name, where)})
-        models = tables["models"]
+            return cls._titled(name, *_of_a_population(tables, name, where))
+        models, picked = tables["models"], list(where.values())
         if name == existing.PLOT and "database" in where:
             tables = {**tables, "existing_curves": _of_database(tables["existing_curves"], where["database"])}
             where = {key: value for key, value in where.items() if key != "database"}
@@ -86,7 +93,15 @@ class Plot:
         for table in tables_of(PLOTS[name]):
             keys = [key for key in MODEL if key in tables[table]]
             datasets[table] = json.loads(tables[table].merge(models[keys].drop_duplicates()).to_json(orient="records"))
-        return cls(PLOTS[name] | {"datasets": datasets})
+        is_of_one_model = name in of_a_model.PLOTS and len(models) == 1
+        return cls._titled(
+            name, datasets, described(models.iloc[0].to_dict()) if is_of_one_model else ", ".join(picked)
+        )
+
+    @classmethod
+    def _titled(cls, name: str, datasets: Mapping[str, object], subject: str) -> "Plot":
+        title = {"text": PLOTS[name]["title"], "subtitle": wrap(subject, 55) or ""}
+        return cls(PLOTS[name] | {"title": title, "datasets": datasets})
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the plot as SVG, PDF, PNG or a web page, by the name's ending, and return the file's path."""

@@ -7,6 +7,7 @@ import json
 import subprocess
 import sys
 from functools import cache
+from html import escape
 
 from omop_plp._utils.errors import InputError
 from omop_plp.results.report.plots.parts import Spec
@@ -32,11 +33,11 @@ sys.stdout.buffer.write(picture.encode() if isinstance(picture, str) else pictur
 
 @cache
 def drawing_script() -> str:
-    """Return the JavaScript that gives a page the function `vegaEmbed`."""
+    """Return the JavaScript that gives a page `vega`, `vegaLite` and `vegaEmbed`."""
     import vl_convert
 
     # Without a snippet of our own, vl-convert would start V8 to make the same bundle.
-    return _CREDIT + vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+    return _CREDIT + vl_convert.javascript_bundle("Object.assign(window, {vega, vegaLite, vegaEmbed});")
 
 
 def drawn(spec: Spec, ending: str) -> bytes:
@@ -62,9 +63,10 @@ def drawn(spec: Spec, ending: str) -> bytes:
 def _page(spec: Spec) -> str:
     from jinja2.utils import htmlsafe_json_dumps
 
+    title = escape(spec["title"]["text"])
     call = f'vegaEmbed("#plot", {htmlsafe_json_dumps(spec)}, {{mode: "vega-lite", renderer: "svg", actions: false}});'
     scripts = "".join(f'<script type="module">{script}</script>' for script in (drawing_script(), call))
-    return f'<!DOCTYPE html>\n<meta charset="utf-8"><title>Plot</title><div id="plot"></div>{scripts}\n'
+    return f'<!DOCTYPE html>\n<meta charset="utf-8"><title>{title}</title><div id="plot"></div>{scripts}\n'
 
 
 def _is_address_space_limited() -> bool:

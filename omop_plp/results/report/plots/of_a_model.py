@@ -187,6 +187,7 @@ def _over_time(metric: str, title: str, percent: bool = False) -> Spec:
     site = by("periods", "evaluated_on")
     alert = {"type": "point", "shape": "triangle-down", "filled": True, "color": "#b00020", "opacity": 1}
     return plot(
+        f"{title} over time",
         [
             layer("periods", {"type": "rule", "color": GUIDE, "strokeDash": [4, 3]}, usual, y=y),
             layer(
@@ -200,22 +201,28 @@ def _over_time(metric: str, title: str, percent: bool = False) -> Spec:
 
 
 PLOTS = {
-    "roc": plot(_roc()),
-    "precision_recall": plot(_precision_recall()),
-    "risk_distribution": plot(_risk_distribution()),
-    "instability": plot(_instability()),
-    "calibration": plot(_calibration("predicted")),
-    "calibration_uncorrected": plot(_calibration("predicted_uncorrected")),
-    "decision": plot(decision("curves", _by_site, _by_site())),
-    "forest_auroc": plot(_forest("auroc", "AUROC"), **NARROW),
-    "forest_observed_expected": plot(
-        _forest("observed_expected", "Observed/expected", type="log", nice=False, padding=10), **NARROW
+    "roc": plot("ROC curve", _roc()),
+    "precision_recall": plot("Precision and recall", _precision_recall()),
+    "risk_distribution": plot("Distribution of the predicted risks", _risk_distribution()),
+    "instability": plot("Prediction instability", _instability()),
+    "calibration": plot("Calibration", _calibration("predicted")),
+    "calibration_uncorrected": plot(
+        "Calibration before the correction for sampling", _calibration("predicted_uncorrected")
     ),
-    "forest_calibration_slope": plot(_forest("calibration_slope", "Calibration slope"), **NARROW),
-    "learning": plot(_learning()),
-    "model_sizes": plot(_model_sizes()),
-    "survival": plot(_survival()),
-    "overlap": heat_map("overlap", "shared", "d", "family"),
+    "decision": plot("Decision curve", decision("curves", _by_site, _by_site())),
+    "forest_auroc": plot("AUROC in each database", _forest("auroc", "AUROC"), **NARROW),
+    "forest_observed_expected": plot(
+        "Observed/expected in each database",
+        _forest("observed_expected", "Observed/expected", type="log", nice=False, padding=10),
+        **NARROW,
+    ),
+    "forest_calibration_slope": plot(
+        "Calibration slope in each database", _forest("calibration_slope", "Calibration slope"), **NARROW
+    ),
+    "learning": plot("Learning curve", _learning()),
+    "model_sizes": plot("AUROC by the number of predictors", _model_sizes()),
+    "survival": plot("Observed risk over follow-up", _survival()),
+    "overlap": heat_map("Strongest covariates that two families share", "overlap", "shared", "d", "family"),
     "drift_auroc": _over_time("auroc", "AUROC"),
     "drift_observed_expected": _over_time("observed_expected", "Observed/expected"),
     "drift_event_rate": _over_time("event_rate", "Event rate", True),

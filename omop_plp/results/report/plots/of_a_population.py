@@ -36,7 +36,7 @@ def _flow() -> Spec:
         layer("flow", text | {"dy": -8, "fontWeight": "bold"}, x=middle, y=y, text={"field": "title"}),
         layer("flow", text | {"dy": 9}, x=middle, y=y, text={"field": "counts"}),
     ]
-    return plot(layers, width=_WIDTH, height={"step": _LINE_HEIGHT})
+    return plot("Flow of participants", layers, width=_WIDTH, height={"step": _LINE_HEIGHT})
 
 
 def _table_one() -> Spec:
@@ -63,7 +63,7 @@ def _table_one() -> Spec:
         layer("table_one_printed", "text", *folded, x=x, y=y, text={"field": "value"}),
         layer("table_one_printed", label, once, x=_at("datum.indent * 14 - 290"), y=y, text={"field": "label"}),
     ]
-    return plot([*layers, *rules], width={"step": 105}, height={"step": 18})
+    return plot("Characteristics of the participants", [*layers, *rules], width={"step": 105}, height={"step": 18})
 
 
 PLOTS = {"flow": _flow(), "table_one": _table_one()}

@@ -77,7 +77,7 @@ def _corrections() -> list[Spec]:
 
 def _by_sampler(value: str, title: str, ends: tuple[str, str], *guides: Spec) -> Spec:
     x, y = axis(value, title, zero=False), _SAMPLER_ROWS["y"]
-    return plot([*guides, *intervals("sampling_ranks", x, ends, y=y)], **NARROW)
+    return plot(f"{title}, by sampler", [*guides, *intervals("sampling_ranks", x, ends, y=y)], **NARROW)
 
 
 def _remedies(metric: str, title: str) -> Spec:
@@ -86,7 +86,11 @@ def _remedies(metric: str, title: str) -> Spec:
         "yOffset": {"field": "group"},
     }
     x, ends = axis(metric, title, zero=False), (f"{metric}_lower", f"{metric}_upper")
-    return plot(intervals("remedies", x, ends, **rows, **by("remedies", "group", "shape")), **ROWS)
+    return plot(
+        f"{title} before and after the change",
+        intervals("remedies", x, ends, **rows, **by("remedies", "group", "shape")),
+        **ROWS,
+    )
 
 
 def _comparisons(part: str) -> Spec:
@@ -97,26 +101,36 @@ def _comparisons(part: str) -> Spec:
     pair = {"field": "pair", "type": "nominal", "legend": {"columns": 1, "labelLimit": 300}}
     x, y = axis("value", "Difference in test AUROC"), _SAMPLER_ROWS["y"] | {"field": "outcome"}
     points = layer("comparisons", {"type": "point", "size": 25}, *steps, x=x, y=y, color=pair, shape=pair)
-    return plot([guide("x", 0), points])
+    return plot(f"Paired comparisons of {part.replace('_', ' ')}s", [guide("x", 0), points])
 
 
 PLOTS = {
     "decision_existing": plot(
-        decision("existing_curves", partial(by, "existing_curves", "model"), {"color": {"value": GUIDE}})
+        "Decision curves beside the existing models",
+        decision("existing_curves", partial(by, "existing_curves", "model"), {"color": {"value": GUIDE}}),
     ),
     "covariate_sets": _comparisons("covariate_set"),
     "learners": _comparisons("learner"),
-    "sampling_test": plot(_changes("auroc", "Change in test AUROC", "test"), **ROWS),
-    "sampling_external": plot(_changes("auroc", "Change in external AUROC", "external"), **ROWS),
-    "sampling_max_f1": plot(_changes("max_f1", "Change in test maximum F1", "test"), **ROWS),
-    "sampling_by_events": plot(_by_events()),
-    "sampling_calibration": plot(_corrections(), **ROWS),
+    "sampling_test": plot("Sampling and the test AUROC", _changes("auroc", "Change in test AUROC", "test"), **ROWS),
+    "sampling_external": plot(
+        "Sampling and the external AUROC", _changes("auroc", "Change in external AUROC", "external"), **ROWS
+    ),
+    "sampling_max_f1": plot(
+        "Sampling and the maximum F1", _changes("max_f1", "Change in test maximum F1", "test"), **ROWS
+    ),
+    "sampling_by_events": plot("Sampling by the number of events", _by_events()),
+    "sampling_calibration": plot("Calibration before and after the correction", _corrections(), **ROWS),
     "sampling_ranks": _by_sampler("mean_rank", "Mean rank", ("lower", "upper")),
     "sampling_gains": _by_sampler("gain", "AUROC gained over no sampling", ("least_gain", "most_gain"), guide("x", 0)),
-    "sampling_wins": heat_map("sampling_wins", "wins", "~f"),
-    "sampling_nemenyi": heat_map("sampling_wins", "nemenyi_p", ".2f"),
-    "sampling_pairs": heat_map("sampling_pairs", "wins", "d"),
-    **{f"sampling_{measure}": heat_map("sampling_agreement", measure, ".2f") for measure in AGREEMENTS},
+    "sampling_wins": heat_map("Data sets on which the row beat the column", "sampling_wins", "wins", "~f"),
+    "sampling_nemenyi": heat_map("Nemenyi\u2019s p-values between samplers", "sampling_wins", "nemenyi_p", ".2f"),
+    "sampling_pairs": heat_map("Paired tests that the row won", "sampling_pairs", "wins", "d"),
+    **{
+        f"sampling_{measure}": heat_map(
+            f"Agreement of the selected covariates ({measure.capitalize()})", "sampling_agreement", measure, ".2f"
+        )
+        for measure in AGREEMENTS
+    },
     "remedies_auroc": _remedies("auroc", "AUROC"),
     "remedies_auprc": _remedies("auprc", "AUPRC"),
     "remedies_observed_expected": _remedies("observed_expected", "Observed/expected"),

@@ -17,6 +17,7 @@ CONFIG = {
         "titleFontSize": 12,
         "titleFontWeight": "normal",
     },
+    "title": {"anchor": "start", "fontSize": 13, "subtitleFontSize": 11, "offset": 10},
     "legend": {"orient": "bottom", "title": None, "columns": 2, "symbolOpacity": 1, "labelFontSize": 11},
 }
 GUIDE = "#8a949e"
@@ -70,7 +71,7 @@ def intervals(
     ]
 
 
-def heat_map(table: str, value: str, form: str, rows: str = "sampler") -> Spec:
+def heat_map(title: str, table: str, value: str, form: str, rows: str = "sampler") -> Spec:
     """Each row against each column."""
     names = {"type": "nominal", "title": None, "axis": {"labelLimit": 150}}
     place = {"y": names | {"field": rows}, "x": names | {"field": "against"}}
@@ -80,11 +81,11 @@ def heat_map(table: str, value: str, form: str, rows: str = "sampler") -> Spec:
         layer(table, "rect", color=shade, **place),
         layer(table, {"type": "text", "fontSize": 10}, text=text, **place),
     ]
-    return plot(layers, width={"step": 27}, height={"step": 18})
+    return plot(title, layers, width={"step": 27}, height={"step": 18})
 
 
-def plot(layers: list[Spec], **size: Any) -> Spec:
-    return {"layer": layers, "config": CONFIG, "background": "white", **size}
+def plot(title: str, layers: list[Spec], **size: Any) -> Spec:
+    return {"title": title, "layer": layers, "config": CONFIG, "background": "white", **size}
 
 
 NARROW: Spec = {"width": 210}

@@ -1,17 +1,17 @@
-// Reading the tables that are packed into the page, and saving things from it.
+// Reading the tables that are packed into the page.
 const unpacked = new Map();
 
 function textOf(name) {
   if (!unpacked.has(name)) {
     const packed = atob(document.getElementById(`table-${name}`).textContent), bytes = new Uint8Array(packed.length);
     for (let place = 0; place < bytes.length; place++) bytes[place] = packed.charCodeAt(place);
-    unpacked.set(name, new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text());
+    unpacked.set(name, new TextDecoder().decode(gunzip(bytes)));
   }
   return unpacked.get(name);
 }
 
-async function rowsOf(name, part) {
-  const text = await textOf(name);
+function rowsOf(name, part) {
+  const text = textOf(name);
   const first = text.indexOf(`\n${part},`);
   if (first < 0) return [];
   const last = text.indexOf("\n", text.lastIndexOf(`\n${part},`) + 1);
@@ -22,17 +22,3 @@ async function rowsOf(name, part) {
 }
 
 const cellsOf = (line) => [...`${line},`.matchAll(/(?:"((?:[^"]|"")*)"|([^,]*)),/g)].map(([, quoted, plain]) => plain ?? quoted.replaceAll('""', '"'));
-
-function save(name, content, type) {
-  const link = Object.assign(document.createElement("a"), { download: name, href: URL.createObjectURL(new Blob([content], { type })) });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 10000);
-}
-
-function saveShown(table) {
-  // A spreadsheet would run text that starts like a formula.
-  const cell = (td) => `"${td.textContent.trim().replaceAll("−", "-").replace(/^(?![-+][\d.,]+%?$)[-=+@]/, "'$&").replaceAll('"', '""')}"`;
-  const rows = [...table.rows].filter((row) => !row.classList.contains("filtered"));
-  save("table.csv", "\ufeff" + rows.map((row) => [...row.cells].flatMap((td) => Array(td.colSpan).fill(cell(td))).join(",")).join("\n") + "\n", "text/csv");
-}
-

@@ -1,5 +1,6 @@
-// Filtering everything by problem, showing long lists in steps, and sorting the list of models.
-const { parts: PARTS, problems: PROBLEMS } = JSON.parse(document.getElementById("problems").textContent);
+// Filtering everything by problem, showing long lists in steps, and sorting the list of models. The choices are kept in
+// the page's address, so that they survive a reload and go with a copied link.
+const { parts: PARTS, problems: PROBLEMS, links: MODEL_LINKS } = JSON.parse(document.getElementById("problems").textContent);
 const chosen = (form) => [...document.querySelectorAll(`#${form} select`)].filter((select) => select.value);
 
 function filter() {
@@ -14,15 +15,41 @@ function filter() {
   document.querySelector("#problem-filter output").value = `${isWanted.filter(Boolean).length} of ${PROBLEMS.length} problems`;
   for (const list of document.querySelectorAll("[data-list]")) {
     const items = [...list.children].filter((item) => !item.hidden), rest = items.slice(Number(list.dataset.list));
-    for (const item of rest) item.hidden = true;
+    items.forEach((item, place) => item.classList.toggle("beyond", place >= Number(list.dataset.list)));
     list.more.hidden = !rest.length;
     list.more.firstChild.textContent = `Show more (${items.length - rest.length} of ${items.length.toLocaleString("en")} shown)`;
   }
+  document.getElementById("filtered-by").textContent = filteredBy([...choices, ...ofModels]);
+  remember();
 }
 
-function sortBy(head) {
+const titleOf = (select) => select.parentNode.firstChild.textContent.trim();
+const nameOf = (title) => title.toLowerCase().replace(/\W+/g, "_");
+const filteredBy = (selects) => (selects.length ? `Only part of the report is shown. ${selects.map((select) => `${titleOf(select)}: ${select.value}.`).join(" ")}` : "");
+
+function remember() {
+  const address = new URL(location), sorted = document.querySelector("#model-list [aria-sort]");
+  const choices = [...document.querySelectorAll(".filters select")].map((select) => [nameOf(titleOf(select)), select.value]);
+  for (const [name, value] of [...choices, ["sort", sorted && nameOf(sorted.textContent)], ["order", sorted?.ariaSort]]) {
+    if (value) address.searchParams.set(name, value);
+    else if (address.searchParams.has(name)) address.searchParams.delete(name);
+  }
+  if (address.href !== location.href) history.replaceState(null, "", address);
+}
+
+function recall() {
+  const choices = new URLSearchParams(location.search);
+  for (const select of document.querySelectorAll(".filters select")) {
+    select.selectedIndex = Math.max([...select.options].findIndex((option) => option.value === choices.get(nameOf(titleOf(select)))), 0);
+  }
+  const sorted = [...document.querySelectorAll("#model-list thead th")].find((head) => nameOf(head.textContent) === choices.get("sort"));
+  if (sorted) sortBy(sorted, choices.get("order") === "ascending" ? 1 : -1);
+  else filter();
+}
+
+function sortBy(head, sign) {
   const body = head.closest("table").tBodies[0], isText = head.classList.contains("text");
-  const sign = head.ariaSort ? (head.ariaSort === "ascending" ? -1 : 1) : isText ? 1 : -1;
+  sign ??= head.ariaSort ? (head.ariaSort === "ascending" ? -1 : 1) : isText ? 1 : -1;
   for (const other of head.parentNode.cells) other.removeAttribute("aria-sort");
   head.ariaSort = sign > 0 ? "ascending" : "descending";
   const key = (row) => (isText ? row.cells[head.cellIndex].textContent : Number(row.cells[head.cellIndex].dataset.value ?? sign * 1e300));
@@ -39,6 +66,8 @@ function manageLists() {
   }
   for (const form of document.querySelectorAll(".filters")) form.onchange = filter;
   for (const head of document.querySelectorAll("#model-list thead th")) head.firstChild.onclick = () => sortBy(head);
-  filter();
+  // Back may lead to an address from before the choices were made.
+  addEventListener("popstate", remember);
+  recall();
 }
 

@@ -1,9 +1,15 @@
 // The tables that are laid out as a journal prints them.
 const heading = (text, properties = {}) => make("th", properties, text);
 
-async function tableOne(place) {
-  const sites = (await Promise.all(JSON.parse(place.dataset.populations).map((part) => rowsOf("table_one_printed", part)))).filter((rows) => rows.length);
+const SITES_ON_A_PAGE = 3;
+
+function tableOne(place) {
+  const sites = JSON.parse(place.dataset.populations).map((part) => rowsOf("table_one_printed", part)).filter((rows) => rows.length);
   if (!sites.length) return [make("p", { className: "quiet" }, "Nothing can be shown of this population.")];
+  return [...Map.groupBy(sites, (_, number) => Math.floor(number / SITES_ON_A_PAGE)).values()].flatMap(sideBySide);
+}
+
+function sideBySide(sites) {
   const titles = { all: "All", with_outcome: "With outcome", without_outcome: "Without outcome", difference: "SMD" };
   const lines = [...new Map(sites.flat().map((row) => [row.line, row])).values()].sort((a, b) => a.line - b.line);
   const head = make("thead", {},
@@ -13,7 +19,8 @@ async function tableOne(place) {
     heading(label, { className: indent ? "text indent" : "text" }),
     ...sites.flatMap((rows) => Object.keys(titles).map((key) => make("td", {}, rows.find((row) => row.line === line)?.[key] ?? ""))))));
   const table = make("table", { className: "journal" }, head, body);
-  return [make("div", { className: "scroll", tabIndex: 0 }, table), toolsFor(table)];
+  Object.assign(table.dataset, { name: "table 1", brackets: "% or SD" });
+  return framed(table);
 }
 
 const AT_THRESHOLDS = { sensitivity: "Sensitivity", specificity: "Specificity", ppv: "Positive predictive value", npv: "Negative predictive value", net_benefit: "Net benefit" };
@@ -36,14 +43,14 @@ function subgroupTable(rows) {
   return tableOf([["By", "text"], ["Group", "text"], ...metrics.map((name) => [AT_THRESHOLDS[name] ?? METRICS[name], "number"])], lines);
 }
 
-async function subgroupGaps(place, part) {
-  const sections = groupsOf(await rowsOf("subgroup_metrics", part)).flatMap(([where, rows]) =>
+function subgroupGaps(place, part) {
+  const sections = groupsOf(rowsOf("subgroup_metrics", part)).flatMap(([where, rows]) =>
     [...Map.groupBy(rows, (row) => row.threshold)].map(([threshold, own]) =>
       [`${where}: ${threshold == null ? "discrimination and calibration" : `flagging at a risk of ${NUMBERS.percent(threshold)}`}`, own]));
   return sections.map(([title, own], number) => make("details", { open: !number }, make("summary", {}, title), ...subgroupTable(own)));
 }
 
-async function fillLayout(place, part) {
-  const children = await { tableOne, subgroupGaps }[place.dataset.layout](place, part);
+function fillLayout(place, part) {
+  const children = { tableOne, subgroupGaps }[place.dataset.layout](place, part);
   return children.length ? place.append(...children) : place.remove();
 }

@@ -1,4 +1,4 @@
-// Filling tables and plots, and moving between the report and one model's page.
+// Filling tables and plots, and making one model's page.
 const PLOTS = JSON.parse(document.getElementById("plots").textContent);
 const METRICS = {
   auroc: "AUROC", harrell_c: "Harrell’s C", uno_c: "Uno’s C", auprc: "AUPRC", event_rate: "Event rate", max_f1: "Maximum F1", observed_expected: "Observed/expected",
@@ -8,7 +8,7 @@ const METRICS = {
   mape: "Mean absolute prediction error", reclassified: "Refits that put a person on the other side",
   calibration_slope_uncorrected: "Slope before the correction", brier_uncorrected: "Brier score before the correction",
 };
-const FIRST_ROWS = 15, ERRORS_ONLY = 1;
+const FIRST_ROWS = 15;
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -47,14 +47,20 @@ function cellOf(row, [, format, key, lower, upper]) {
 
 function tableOf(titles, rows, shown = rows.length) {
   const heads = titles.map(([title, format]) => make("th", { className: format in TEXTS ? "text" : "" }, title));
-  const body = make("tbody", {}, ...rows.map((cells, number) => make("tr", { hidden: number >= shown }, ...cells)));
+  const body = make("tbody", {}, ...rows.map((cells, number) => make("tr", { className: number < shown ? "" : "beyond" }, ...cells)));
   const table = make("table", {}, make("thead", {}, make("tr", {}, ...heads)), body);
-  const tools = toolsFor(table);
+  const [box, tools] = framed(table);
   if (rows.length > shown) {
-    const showAll = (event) => { for (const row of body.rows) row.hidden = false; event.target.remove(); };
-    tools.prepend(make("button", { onclick: showAll }, `Show all ${rows.length}`), " ");
+    const showAll = (event) => { for (const row of body.rows) row.classList.remove("beyond"); event.target.remove(); };
+    tools.prepend(make("button", { onclick: showAll }, `Show all ${rows.length} rows`), " ");
   }
-  return [make("div", { className: "scroll", tabIndex: 0 }, table), tools];
+  return [box, tools];
+}
+
+function framed(table) {
+  const box = make("div", { className: "scroll", tabIndex: 0 }, table);
+  keepNamesInView(table);
+  return [box, toolsFor(table)];
 }
 
 const toolsFor = (table) => make("p", { className: "tools" }, make("button", { onclick: () => saveShown(table) }, "Save as CSV"));
@@ -78,8 +84,8 @@ function metricsTable(rows, isSampled) {
   return tableOf([["Measure", "text"], ...groups.map(([where]) => [where, "number"])], [...counts, ...lines]);
 }
 
-async function fillTable(place, part, isSampled) {
-  const rows = await rowsOf(place.dataset.table, part);
+function fillTable(place, part, isSampled) {
+  const rows = rowsOf(place.dataset.table, part);
   if (!rows.length) return place.remove();
   if ("pivot" in place.dataset) return place.append(...metricsTable(rows, isSampled));
   if (place.dataset.table === "tuning") rows.sort((a, b) => (b.chosen === "True") - (a.chosen === "True") || b.cv_auroc - a.cv_auroc);
@@ -89,32 +95,41 @@ async function fillTable(place, part, isSampled) {
   place.append(...groupsOf(rows, place.dataset.by).map(([where, own], number) => make("details", { open: !number }, make("summary", {}, where), ...build(own, place.dataset.table === "periods" ? own.length : place.dataset.by === "period" ? FIRST_ROWS : 2 * FIRST_ROWS))));
 }
 
-async function fillPlot(place, part) {
+// Vega's own `toSVG` answers later, which is too late for a print. A plot with its data in it is laid out by `run` at once.
+function svgOf(spec) {
+  const view = new vega.View(vega.parse(vegaLite.compile(spec, { logger: vega.logger(vega.Error) }).spec), { renderer: "none", logLevel: vega.Error }).run();
+  const scene = view.scenegraph().root, { x1, y1, x2, y2 } = scene.bounds.clone().expand(5).round();
+  const text = new vega.SVGStringRenderer().initialize(null, x2 - x1, y2 - y1, [-x1, -y1]).background("white").render(scene).svg();
+  view.finalize();
+  return new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
+}
+
+function fillPlot(place, part) {
   const { spec, tables } = PLOTS[place.dataset.plot];
-  const rows = await Promise.all(tables.map((name) => rowsOf(name, part)));
+  const rows = tables.map((name) => rowsOf(name, part));
   if (!rows[0].length) return place.remove();
   const datasets = Object.fromEntries(tables.map((name, number) => [name, rows[number]]));
-  const drawn = await vegaEmbed(make("div"), { ...spec, datasets }, { mode: "vega-lite", renderer: "svg", actions: false, logLevel: ERRORS_ONLY });
-  const text = await drawn.view.toSVG();
-  drawn.finalize();
-  const svg = new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
+  // On the page, the caption stands for the title.
+  const svg = svgOf({ ...spec, datasets, title: undefined });
   svg.setAttribute("role", "img");
   svg.setAttribute("aria-label", place.textContent);
-  const onclick = () => save(`${place.dataset.plot}.svg`, text, "image/svg+xml");
+  const onclick = () => savePlot(place, { ...spec, datasets });
   place.append(svg, make("p", { className: "tools" }, make("button", { onclick }, "Save as SVG")));
 }
 
-async function fill(container, part, isSampled) {
+function fill(container, part, isSampled) {
   // What a closed section holds is drawn when it opens.
   const places = [...container.querySelectorAll(".live:not(.filled)")].filter((place) => [container, null].includes(place.closest("details[data-part]")));
-  for (const place of places) place.classList.add("filled");
-  await Promise.all(places.map((place) => (place.dataset.plot ? fillPlot : place.dataset.layout ? fillLayout : fillTable)(place, part, isSampled)));
+  for (const place of places) {
+    place.classList.add("filled");
+    (place.dataset.plot ? fillPlot : place.dataset.layout ? fillLayout : fillTable)(place, part, isSampled);
+  }
 }
 
-async function modelPage(number) {
-  const [model] = await rowsOf("models", number);
-  if (!model) return null;
-  const page = make("div", {}, document.getElementById("model-page").content.cloneNode(true));
+// With `only`, a selector, the page has just the sections that hold a match.
+function modelPage(number, only = "*") {
+  const [model] = rowsOf("models", number);
+  const page = make("div", { className: "model" }, document.getElementById("model-page").content.cloneNode(true));
   const isSampled = model.sampling === "applied";
   page.querySelector("h1").append(`${PARTS.map((part) => model[part]).join(", ")}: ${[model.learner, model.selector, model.remedy, model.sampler].filter((step) => step !== "none").join(", ")}`);
   const size = model.training_rows == null ? "" : `, from ${NUMBERS.count(model.training_rows)} rows with ${model.training_events?.toLocaleString("en") ?? "few"} events`;
@@ -122,43 +137,10 @@ async function modelPage(number) {
   page.querySelector(".question").append(PROBLEMS.find((problem) => PARTS.every((part) => problem[part] === model[part]))?.question ?? "");
   page.querySelector(".development").append(`Developed on ${model.developed_on}${size}. Covariates used: ${NUMBERS.count(model.covariates)}.${sampling[model.sampling] ?? ""}`);
   if (!isSampled) page.querySelector("[data-plot=calibration_uncorrected]").remove();
-  if (!(await rowsOf("metrics", number)).some((row) => row.split === "external")) page.querySelector("[data-needs-external]").remove();
-  await fill(page, number, isSampled);
+  if (!rowsOf("metrics", number).some((row) => row.split === "external")) page.querySelector("[data-needs-external]").remove();
+  for (const section of page.querySelectorAll(`section:not(:has(${only}))`)) section.remove();
+  page.dataset.model = `${page.querySelector("h1").textContent}, from ${model.developed_on}`;
+  fill(page, number, isSampled);
   for (const section of page.querySelectorAll("section")) if (!section.querySelector(".live")) section.remove();
   return page;
 }
-
-let opener = null;
-async function route() {
-  const hash = location.hash, wanted = hash.match(/^#model-(\d+)$/);
-  const page = wanted && (await modelPage(wanted[1]));
-  if (hash !== location.hash) return;
-  const whole = document.getElementById("whole"), one = document.getElementById("one-model"), wasOnModel = whole.hidden;
-  if (page && !wasOnModel) opener = document.activeElement;
-  one.replaceChildren(page || "");
-  document.body.classList.toggle("on-model", Boolean(page));
-  [whole.hidden, one.hidden] = [Boolean(page), !page];
-  if (page) {
-    page.querySelector("h1").focus();
-    return scrollTo(0, 0);
-  }
-  const target = document.getElementById(hash.slice(1));
-  if (target?.tagName === "DETAILS") target.open = true;
-  if (wasOnModel && opener && (!target || target.contains(opener))) opener.focus();
-  else if (wasOnModel) target?.scrollIntoView();
-}
-
-for (const table of document.querySelectorAll("#whole table")) table.parentNode.after(toolsFor(table));
-for (const button of document.querySelectorAll("[data-download]")) {
-  const name = button.dataset.download;
-  button.onclick = async () => save(`${name}.csv`, (await textOf(name)).replace(/^[^,\n]*,/gm, ""), "text/csv");
-}
-for (const details of document.querySelectorAll("details[data-part]")) {
-  details.ontoggle = () => fill(details, details.dataset.part);
-  if (details.open) details.ontoggle();
-}
-manageLists();
-addEventListener("hashchange", route);
-await route();
-for (const place of document.querySelectorAll("[data-drawn]")) await fill(place, place.dataset.drawn);
-document.body.dataset.ready = "";

@@ -1,0 +1,19 @@
+"""Picks the one model of each outcome that the report opens with."""
+
+from omop_plp._utils.grouping import grouped
+from omop_plp.results.report.overview import ModelSummary, Score
+
+
+def best_by_outcome(models: list[ModelSummary], leaders: list[ModelSummary]) -> dict[str, ModelSummary]:
+    """Return each outcome's best leader in cross-validation or, if it has none, its model of the highest AUROC."""
+
+    def rank(model: ModelSummary, score: Score) -> tuple[bool, float]:
+        return not model.is_existing, score.value if score.is_known else 0
+
+    best = {}
+    for outcome, own in grouped(models, lambda one: one.key.outcome).items():
+        tuned = [one for one in leaders if one.key.outcome == outcome and one.own("auroc", "cv").is_known]
+        best[outcome] = max(
+            tuned or own, key=lambda one: rank(one, one.own("auroc", "cv") if tuned else one.headline("auroc"))
+        )
+    return best
