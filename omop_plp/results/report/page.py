@@ -24,7 +24,7 @@ from omop_plp.results.report import checklists, existing, methods, over_time, ov
 from omop_plp.results.report.best import best_by_outcome
 from omop_plp.results.report.links import link_to
 from omop_plp.results.report.participants import participant_tables
-from omop_plp.results.report.plots import PLOTS, tables_of
+from omop_plp.results.report.plots import plots_with_data
 from omop_plp.results.report.plots.drawing import drawing_script
 from omop_plp.results.report.sample_sizes import sample_sizes
 from omop_plp.results.report.skipped import skipped_tasks
@@ -87,7 +87,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "tripod": checklists.tripod_items(said, work),
             "probast": checklists.probast_parts(said, work),
             "sizes": sample_sizes(work, leaders),
-            "plots": {name: {"spec": spec, "tables": tables_of(spec)} for name, spec in PLOTS.items()},
+            "plots": plots_with_data(tables),
             "problem_list": {
                 "parts": names.parts,
                 "links": [link_to(key) for key in by_key],

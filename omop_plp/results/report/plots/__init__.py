@@ -26,6 +26,12 @@ def tables_of(spec: Spec) -> list[str]:
     return list(dict.fromkeys(json_values(spec["layer"], "name")))
 
 
+def plots_with_data(tables: Mapping[str, pd.DataFrame]) -> dict[str, Spec]:
+    """Return the specification and the tables of each plot whose first table has rows."""
+    plots: dict[str, Spec] = {name: {"spec": spec, "tables": tables_of(spec)} for name, spec in PLOTS.items()}
+    return {name: plot for name, plot in plots.items() if len(tables[plot["tables"][0]])}
+
+
 def _of_database(table: pd.DataFrame, name: str) -> pd.DataFrame:
     if name not in set(table.database):
         raise InputError(

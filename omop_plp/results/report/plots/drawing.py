@@ -33,11 +33,11 @@ sys.stdout.buffer.write(picture.encode() if isinstance(picture, str) else pictur
 
 @cache
 def drawing_script() -> str:
-    """Return the JavaScript that gives a page `vega`, `vegaLite` and `vegaEmbed`."""
+    """Return the JavaScript that gives a page the function `vegaEmbed`."""
     import vl_convert
 
     # Without a snippet of our own, vl-convert would start V8 to make the same bundle.
-    return _CREDIT + vl_convert.javascript_bundle("Object.assign(window, {vega, vegaLite, vegaEmbed});")
+    return _CREDIT + vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
 
 
 def drawn(spec: Spec, ending: str) -> bytes:

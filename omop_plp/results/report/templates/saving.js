@@ -18,10 +18,12 @@ function save(names, ending, content, type) {
   setTimeout(() => URL.revokeObjectURL(link.href), 10000);
 }
 
-function savePlot(place, spec) {
+async function savePlot(place, spec) {
   const lines = (text) => text.match(/\S.{0,54}(?=\s|$)|\S{55}/g) ?? [], subjects = subjectsOf(place);
   const title = { text: spec.title, subtitle: [STUDY, ...subjects, STAYS_HERE].flatMap(lines) };
-  const svg = svgOf({ ...spec, title });
+  const { view, finalize } = await embed({ ...spec, title });
+  const svg = new DOMParser().parseFromString(await view.toSVG(), "image/svg+xml").documentElement;
+  finalize();
   svg.prepend(Object.assign(document.createElementNS(svg.namespaceURI, "title"), { textContent: [spec.title, ...subjects].join(": ") }));
   save([...subjects, place.dataset.plot], "svg", new XMLSerializer().serializeToString(svg), "image/svg+xml");
 }

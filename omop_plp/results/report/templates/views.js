@@ -1,5 +1,4 @@
-// Filling tables and plots, and making one model's page.
-const PLOTS = JSON.parse(document.getElementById("plots").textContent);
+// Filling tables, and making one model's page.
 const METRICS = {
   auroc: "AUROC", harrell_c: "Harrell’s C", uno_c: "Uno’s C", auprc: "AUPRC", event_rate: "Event rate", max_f1: "Maximum F1", observed_expected: "Observed/expected",
   calibration_intercept: "Calibration intercept", calibration_slope: "Calibration slope", calibration_error_mean: "Calibration error, mean",
@@ -93,28 +92,6 @@ function fillTable(place, part, isSampled) {
   const build = (own, shown) => tableOf(columns, own.map((row) => columns.map((column) => cellOf(row, column))), shown);
   if (!place.dataset.by) return place.append(...build(rows, place.closest("#sampling, #remedies") && place.dataset.table !== "imbalance" ? rows.length : FIRST_ROWS));
   place.append(...groupsOf(rows, place.dataset.by).map(([where, own], number) => make("details", { open: !number }, make("summary", {}, where), ...build(own, place.dataset.table === "periods" ? own.length : place.dataset.by === "period" ? FIRST_ROWS : 2 * FIRST_ROWS))));
-}
-
-// Vega's own `toSVG` answers later, which is too late for a print. A plot with its data in it is laid out by `run` at once.
-function svgOf(spec) {
-  const view = new vega.View(vega.parse(vegaLite.compile(spec, { logger: vega.logger(vega.Error) }).spec), { renderer: "none", logLevel: vega.Error }).run();
-  const scene = view.scenegraph().root, { x1, y1, x2, y2 } = scene.bounds.clone().expand(5).round();
-  const text = new vega.SVGStringRenderer().initialize(null, x2 - x1, y2 - y1, [-x1, -y1]).background("white").render(scene).svg();
-  view.finalize();
-  return new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
-}
-
-function fillPlot(place, part) {
-  const { spec, tables } = PLOTS[place.dataset.plot];
-  const rows = tables.map((name) => rowsOf(name, part));
-  if (!rows[0].length) return place.remove();
-  const datasets = Object.fromEntries(tables.map((name, number) => [name, rows[number]]));
-  // On the page, the caption stands for the title.
-  const svg = svgOf({ ...spec, datasets, title: undefined });
-  svg.setAttribute("role", "img");
-  svg.setAttribute("aria-label", place.textContent);
-  const onclick = () => savePlot(place, { ...spec, datasets });
-  place.append(svg, make("p", { className: "tools" }, make("button", { onclick }, "Save as SVG")));
 }
 
 function fill(container, part, isSampled) {
