@@ -15,6 +15,11 @@ def file_checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def text_checksum(content: bytes) -> str:
+    """Return a checksum that ignores the kind of line ends, which git changes on Windows."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+
+
 def derive_seed(seed: int, *purpose: Any) -> int:
     return int(digest(seed, purpose)[:7], 16)
 

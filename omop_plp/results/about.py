@@ -1,8 +1,14 @@
 """What a results folder and an export say of themselves."""
 
+import json
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from omop_plp._utils.errors import InputError
+from omop_plp._utils.hashing import digest
+from omop_plp.study.stored_formats import FORMAT_VERSION, has_checksums
 
 
 class _About(BaseModel):
@@ -33,3 +39,19 @@ class SharedAbout(_About):
 
     min_cell_count: dict[str, PositiveInt] = Field(min_length=1)  # by database
     withheld: list[str]
+
+
+def read_about(folder: Path) -> About:
+    """Return a results folder's `run.json`, after checking that it has not been changed."""
+    try:
+        written = json.loads((folder / "run.json").read_bytes())
+        if written["version"] > FORMAT_VERSION:
+            raise InputError(f"{folder} was written by a newer release. Upgrade omop-plp.")
+        has_checksum = has_checksums(written["version"]) or "checksums" in written
+        if written.pop("checksum", None) != (digest(written) if has_checksum else None):
+            raise InputError(f"{folder / 'run.json'} was changed. Run the command that wrote it again.")
+        return About.model_validate(written)
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError):
+        raise InputError(f"{folder} holds no finished results. Run the study into it first.") from None

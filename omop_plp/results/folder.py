@@ -1,27 +1,24 @@
 """A results folder, and how its files are read."""
 
 import csv
-import hashlib
 import io
-import json
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import yaml
 
 from omop_plp._utils.errors import InputError, suggest
-from omop_plp._utils.hashing import digest
+from omop_plp._utils.hashing import text_checksum
 from omop_plp._utils.rounding import checked_minimum
-from omop_plp._utils.spreadsheets import frame_to_csv, read_frame
+from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.evaluation.metrics import metrics_in
-from omop_plp.results.about import About
-from omop_plp.results.tables import EVALUATION, TABLES
+from omop_plp.results.about import read_about
+from omop_plp.results.tables import EVALUATION, TABLES, read_table
 from omop_plp.study import stored_formats
-from omop_plp.study.model_key import MODEL, ModelKey
+from omop_plp.study.model_key import ModelKey
 from omop_plp.study.reading import read_stored_study
 from omop_plp.study.stored_formats import FORMAT_VERSION
 from omop_plp.study.study import Study
@@ -34,22 +31,6 @@ if TYPE_CHECKING:
 
 # The report that may be shared, and the exact one that stays at the site.
 REPORT, LOCAL_REPORT = REPORTS = "report.html", "report-local.html"
-
-
-def checksum(content: bytes) -> str:
-    """Return a checksum that ignores the kind of line ends, which git changes on Windows."""
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
-
-
-def read_table(
-    name: str, columns: Mapping[str, Any], version: int, read: Callable[[], bytes], source: str
-) -> "pd.DataFrame":
-    """Return a table of a results folder or an export, of any format, with today's columns."""
-    if not stored_formats.has_table(version, name):
-        return read_frame(",".join(columns).encode(), columns, source)
-    gained = {key: value for key, value in stored_formats.columns_gained_after(version, name).items() if key in columns}
-    old = read_frame(read(), {key: kind for key, kind in columns.items() if key not in gained}, source)
-    return old.assign(**gained)[list(columns)].astype(columns) if gained else old
 
 
 class Results:
@@ -85,19 +66,7 @@ class Results:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         self._unsaved: Mapping[ModelKey, Model] = {}
-        try:
-            written = json.loads((self.folder / "run.json").read_bytes())
-            is_newer = written["version"] > FORMAT_VERSION
-            has_checksum = stored_formats.has_checksums(written["version"]) or "checksums" in written
-            is_whole = written.pop("checksum", None) == (digest(written) if has_checksum else None)
-            if is_whole and not is_newer:
-                self.about = About.model_validate(written)
-        except (OSError, ValueError, LookupError, TypeError):
-            raise InputError(f"{self.folder} holds no finished results. Run the study into it first.") from None
-        if is_newer:
-            raise InputError(f"{self.folder} was written by a newer release. Upgrade omop-plp.")
-        if not is_whole:
-            raise InputError(f"{self.folder / 'run.json'} was changed. Run the command that wrote it again.")
+        self.about = read_about(self.folder)
 
     def __repr__(self) -> str:
         return f"Results({str(self.folder)!r}, command={self.about.command!r}, models={len(self.records('models'))})"
@@ -257,24 +226,9 @@ class Results:
         >>> list(plp.Results("results").model(learner="lasso").coefficients.columns)
         ['term', 'covariate_id', 'name', 'at', 'coefficient', 'value_if_missing']
         """
-        from omop_plp.models.model_file import model_from_bytes
-        from omop_plp.results.predictions import matching
+        from omop_plp.results.stored_models import picked_model
 
-        listed = self.records("models")
-        keys = [ModelKey.of(row) for row in listed]
-        first, *others = matching([key._asdict() for key in keys], where, "model")
-        if others:
-            parts = [part for part in MODEL if any(listed[one][part] != listed[first][part] for one in others)]
-            example = ", ".join(f"{part}={listed[first][part]!r}" for part in parts)
-            raise InputError(f"{len(others) + 1} models match. Pick one, as in {example}.")
-        if (key := keys[first]) in self._unsaved:
-            return replace(self._unsaved[key], key=key)
-        if not (listed[first]["file"] and (file := self.folder / listed[first]["file"]).is_file()):
-            raise InputError(
-                f"The model '{key}' has no file in {self.folder}. Your own estimator is never saved, so take it from "
-                "the results that 'run' returns. Open any other model from where it was developed."
-            )
-        return model_from_bytes(file.read_bytes(), str(file))
+        return picked_model(self.folder, self.records("models"), self._unsaved, where)
 
     def with_unsaved(self, models: Mapping[ModelKey, "Model"]) -> "Results":
         """Keep the models of the user's own estimators, which have no files, and return these results."""
@@ -290,7 +244,10 @@ class Results:
         """Return a file as the run wrote it. An edited table could give wrong figures, or reveal a small count."""
         try:
             content = (self.folder / name).read_bytes()
-            if not stored_formats.has_checksums(self.about.version) or checksum(content) == self.about.checksums[name]:
+            if (
+                not stored_formats.has_checksums(self.about.version)
+                or text_checksum(content) == self.about.checksums[name]
+            ):
                 return content
         except (OSError, LookupError, TypeError):
             pass

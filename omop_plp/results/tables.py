@@ -1,11 +1,16 @@
 """The tables of a results folder, and their columns."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
+from omop_plp._utils.spreadsheets import read_frame
 from omop_plp.evaluation.metrics import metrics_in
+from omop_plp.study import stored_formats
 from omop_plp.study.model_key import MODEL, PROBLEM
 from omop_plp.study.stored_formats import first_format_with
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 EVALUATION = {"developed_on": str, "evaluated_on": str, **MODEL, "split": str}
 POPULATION = {"database": str, **PROBLEM}
@@ -122,3 +127,14 @@ _COLUMNS: dict[str, dict[str, Any]] = {
     "broken_rows": _of(str, "database", "table", "column", "cause") | _of("Int64", "rows", "of_rows"),
 }
 TABLES = {name: in_file_order(name, columns) for name, columns in _COLUMNS.items()}
+
+
+def read_table(
+    name: str, columns: Mapping[str, Any], version: int, read: Callable[[], bytes], source: str
+) -> "pd.DataFrame":
+    """Return a table of a results folder or an export, of any format, with today's columns."""
+    if not stored_formats.has_table(version, name):
+        return read_frame(",".join(columns).encode(), columns, source)
+    gained = {key: value for key, value in stored_formats.columns_gained_after(version, name).items() if key in columns}
+    old = read_frame(read(), {key: kind for key, kind in columns.items() if key not in gained}, source)
+    return old.assign(**gained)[list(columns)].astype(columns) if gained else old

@@ -1,9 +1,11 @@
 """Upgrades what earlier releases stored. No other module knows what the earlier formats lacked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
+from omop_plp._utils.hashing import text_checksum
 from omop_plp.study.model_key import DEFAULT_NAME
 from omop_plp.study.skipping import Cause
 
@@ -62,6 +64,21 @@ _GAINED_COLUMNS: dict[int, dict[str, dict[str, Any]]] = {
 
 def has_checksums(version: int) -> bool:
     return version > 1
+
+
+def has_rounded_estimates(version: int) -> bool:
+    """Return whether an export's estimates were rounded. Earlier ones were exact."""
+    return version > 2
+
+
+def files_set_aside(folder: Path) -> list[str]:
+    """Return what format 2 set aside inside a results folder's store, which users may delete."""
+    return [".store/retired"] if (folder / ".store/retired").exists() else []
+
+
+def files_written(folder: Path, stamped: Iterable[str]) -> dict[str, list[str]]:
+    """Return the checksums of the files that a run wrote. Before format 3, the store kept only their names."""
+    return {name: [text_checksum((folder / name).read_bytes())] for name in stamped if (folder / name).is_file()}
 
 
 def has_table(version: int, table: str) -> bool:

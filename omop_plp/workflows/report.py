@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omop_plp._utils.files import PathLike, record_written, replacing, require_replaceable, starts_with
+from omop_plp._utils.hashing import text_checksum
 from omop_plp._utils.spreadsheets import frame_to_csv
-from omop_plp.results.folder import LOCAL_REPORT, REPORT, REPORTS, checksum
+from omop_plp.results.folder import LOCAL_REPORT, REPORT, REPORTS
 from omop_plp.workflows.gathering import Source, gathered, paths_of
 from omop_plp.workflows.runner.folder import WRITTEN
 from omop_plp.workflows.runner.store import Store
@@ -69,7 +70,7 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
 def _is_the_runs(report: Path) -> bool:
     """Return whether a run wrote this report into its results folder, and it is unchanged."""
     written = Store(report.parent / ".store").record(WRITTEN) or {}
-    return report.is_file() and checksum(report.read_bytes()) in written.get(report.name, ())
+    return report.is_file() and text_checksum(report.read_bytes()) in written.get(report.name, ())
 
 
 def _holds(path: Path, content: bytes) -> bool:

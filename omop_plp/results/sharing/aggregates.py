@@ -88,6 +88,7 @@ class Aggregates:
     tables: dict[str, "pd.DataFrame"]
     # The databases whose figures are exact. Aggregates that have any must stay at the site.
     exact_at: tuple[str, ...] = ()
+    is_rounded: bool = True  # whether its estimates are
 
     @property
     def has_external(self) -> bool:

@@ -93,7 +93,7 @@ def _conflict(one: Aggregates, other: Aggregates) -> str | None:
         return f"both hold results of the site '{min(twice)}'. Keep the later one."
     if len(again := one.tables["periods"].merge(other.tables["periods"], on=[*MODEL, "evaluated_on"])):
         return f"both monitor one model at the site '{again.evaluated_on.iloc[0]}'. Keep the later one."
-    if names := _twins(one.tables["metrics"], other.tables["metrics"]):
+    if names := _twins(one.tables["metrics"], other.tables["metrics"], one.is_rounded and other.is_rounded):
         return f"hold the same results, so '{names[0]}' and '{names[1]}' are one site under two names. Keep one."
     both = one.tables["models"].merge(other.tables["models"], on=list(MODEL))
     if len(refitted := both.loc[[not is_same for is_same in have_one_fit(both)]]):
@@ -102,14 +102,12 @@ def _conflict(one: Aggregates, other: Aggregates) -> str | None:
     return None
 
 
-def _twins(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[str, str] | None:
+def _twins(ours: pd.DataFrame, theirs: pd.DataFrame, are_rounded: bool) -> tuple[str, str] | None:
     """Return the names of two sites whose rounded sizes, and all of whose estimates, agree to within the rounding."""
     both = ours[ours.metric.isin(_TELLING)].merge(theirs, on=[*MODEL, "split", "metric"])
     both = both[(both.standard_error_x > 0) & (both.standard_error_y > 0)]
-    # An export of an earlier format has exact values, which are up to half a step from the rounded ones.
-    values = both[["value_x", "value_y"]]
-    is_rounded = (values.round(8) == values.round(14)).all(axis=1)
-    tolerance = 0.6 * both.metric.map(_TELLING).astype(float) * both.standard_error_x.mask(is_rounded, 0)
+    # An exact value is up to half a step from the rounded one.
+    tolerance = 0 if are_rounded else 0.6 * both.metric.map(_TELLING).astype(float) * both.standard_error_x
     agrees = (both.value_x - both.value_y).abs() <= tolerance
     agrees &= ((both.rows_x == both.rows_y) & (both.events_x == both.events_y)).fillna(False).astype(bool)
     for names, own in both.assign(agrees=agrees).groupby(["evaluated_on_x", "evaluated_on_y"]):
@@ -125,7 +123,7 @@ def _first_accounts(tables: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame
 
 def _pooled(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     estimates = tables["metrics"].query("split == 'external'").merge(tables["rounding"], how="left")
-    # An export of an earlier format has exact estimates.
+    # Exact estimates have no margins.
     estimates = estimates.fillna({"value_margin": 0, "error_margin": 0})
     pooled = pooled_table(estimates.assign(is_withheld=estimates.note.str.startswith(WITHHELD)))
     return pooled[list(in_file_order("pooled", POOLED))]

@@ -16,7 +16,7 @@ def exact_aggregates(results: Results) -> Aggregates:
     tables["rounding"] = pd.DataFrame(columns=list(SHARED["rounding"][0])).astype(SHARED["rounding"][0])
     minimums = dict.fromkeys(results.about.databases, results.minimum())
     about = SharedAbout.model_validate(dict(results.about) | {"min_cell_count": minimums, "withheld": []})
-    return Aggregates(results.study, about, tables, exact_at=tuple(about.databases))
+    return Aggregates(results.study, about, tables, exact_at=tuple(about.databases), is_rounded=False)
 
 
 def _curves(groups: pd.DataFrame) -> pd.DataFrame:

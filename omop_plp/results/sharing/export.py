@@ -6,10 +6,10 @@ from pathlib import Path
 
 from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.results.about import SharedAbout
-from omop_plp.results.folder import read_table
 from omop_plp.results.sharing.aggregates import SHARED, Aggregates
 from omop_plp.results.sharing.archive import Archive, write_archive
-from omop_plp.study.stored_formats import FORMAT_VERSION
+from omop_plp.results.tables import read_table
+from omop_plp.study.stored_formats import FORMAT_VERSION, has_rounded_estimates
 
 KIND = "export"
 
@@ -32,7 +32,7 @@ def read_export(path: Path) -> Aggregates:
         name: read_table(name, columns, version, partial(archive.read, f"{name}.csv"), f"{name}.csv in {path}")
         for name, (columns, _) in SHARED.items()
     }
-    return Aggregates(archive.study(), about, tables)
+    return Aggregates(archive.study(), about, tables, is_rounded=has_rounded_estimates(version))
 
 
 def _readme(shared: Aggregates) -> str:

@@ -12,9 +12,10 @@ from filelock import FileLock, Timeout
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import starts_with
-from omop_plp._utils.hashing import digest
-from omop_plp.results.folder import REPORTS, Results, checksum
+from omop_plp._utils.hashing import digest, text_checksum
+from omop_plp.results.folder import REPORTS, Results
 from omop_plp.results.tables import TABLES
+from omop_plp.study import stored_formats
 from omop_plp.workflows.runner.store import Product, Store
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ class OutputFolder:
         # Recorded first, so that a run that is cut short here still knows both the old files and the new as its own.
         either = {name: [*written.get(name, ()), *new.get(name, ())] for name in written | new}
         self.store.put(WRITTEN, Product(either))
-        self._set_aside(kept)
+        self._set_aside(kept + stored_formats.files_set_aside(self.path))
         (self.path / "models").mkdir(exist_ok=True)
         for name in stale.keys() - staged.keys():
             (self.path / name).unlink(missing_ok=True)
@@ -94,9 +95,8 @@ class OutputFolder:
 
     def _written(self, stamps: Mapping[str, str], outputs: Mapping[str, Output]) -> dict[str, list[str]]:
         """Return the checksums of our files, after making sure that no output would replace someone else's."""
-        written = self.store.record(WRITTEN)
-        if written is None:
-            written = {name: [_checksum_of(self.path / name)] for name in stamps if (self.path / name).is_file()}
+        if (written := self.store.record(WRITTEN)) is None:
+            written = stored_formats.files_written(self.path, stamps)
         for name in outputs:
             file = self.path / name
             if file.is_dir() or (written and name not in written and file.exists() and not _is_a_report(file)):
@@ -112,9 +112,6 @@ class OutputFolder:
 
     def _set_aside(self, names: list[str]) -> None:
         """Move these files to a new folder under `earlier`, and say so."""
-        # Release 0.2.0 put such files inside the store, which users may delete.
-        if (self.store.folder / "retired").exists():
-            names = [*names, ".store/retired"]
         if not names:
             return
         place = next(free for number in count(1) if not (free := self.path / "earlier" / str(number)).exists())
@@ -134,7 +131,7 @@ def _is_a_report(file: Path) -> bool:
 
 
 def _checksum_of(file: Path) -> str:
-    return checksum(file.read_bytes())
+    return text_checksum(file.read_bytes())
 
 
 def _command_of(path: Path) -> str | None:

@@ -10,11 +10,10 @@ import yaml
 from pydantic import JsonValue
 
 from omop_plp._utils.grouping import grouped
-from omop_plp._utils.hashing import digest
+from omop_plp._utils.hashing import digest, text_checksum
 from omop_plp._utils.records import Records, Row
 from omop_plp._utils.spreadsheets import rows_to_csv
 from omop_plp.models.assessment.results import ValidationResult
-from omop_plp.results import folder as results
 from omop_plp.results.about import About
 from omop_plp.results.tables import TABLES
 from omop_plp.study.model_key import ModelKey, varying_parts
@@ -118,7 +117,7 @@ class Outputs:
             "failures": sum(row["status"] == "failed" for _, rows in self._tables["skipped"] for row in rows),
             **self.about(),
             "versions": versions(),
-            "checksums": {name: results.checksum(content()) for name, content in contents.items()},
+            "checksums": {name: text_checksum(content()) for name, content in contents.items()},
         }
         run = About.model_validate(run).model_dump(exclude_none=True)
         return json.dumps(run | {"checksum": digest(run)}, indent=2).encode()
