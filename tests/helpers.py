@@ -1,9 +1,11 @@
 """Small studies, hand-made databases and matrices for tests."""
 
 import hashlib
+import io
 import re
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from scipy import sparse
 
 import omop_plp as plp
 from omop_plp._utils.cores import Cores
+from omop_plp.cli import main
 from omop_plp.data.design import DesignMatrix
 from omop_plp.data.population import Population
 from omop_plp.data.sparse import SparseRows
@@ -159,6 +162,13 @@ def command_line(*arguments):
 
 def command(*arguments, **options):
     return subprocess.run(command_line(*arguments), capture_output=True, text=True, check=False, **options)
+
+
+def command_here(*arguments):
+    """As `command`, without the seconds that a new process takes to import the libraries."""
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as errors:
+        status = main(list(map(str, arguments)))
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), errors.getvalue())
 
 
 def contents(folder):

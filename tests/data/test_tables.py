@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import omop_plp as plp
-from tests.helpers import TABLE, command, metric, mixed_table, write_yaml
+from tests.helpers import TABLE, command_here, metric, mixed_table, write_yaml
 
 CLEAN = mixed_table(0)
 TEXT = CLEAN.to_csv(index=False)
@@ -296,7 +296,7 @@ def test_a_model_carries_its_preparation_to_a_table_with_other_columns(tmp_path)
 
 def test_the_lung_sites_validate_each_other(shared, tmp_path):
     sites = [f"--db={name}={shared}/data/radiomics/{name}.csv" for name in ("HarvardRT", "Maastro", "Moffitt")]
-    done = command("run", shared / "studies/radiomics.yaml", *sites, "--out", tmp_path)
+    done = command_here("run", shared / "studies/radiomics.yaml", *sites, "--out", tmp_path)
     assert done.returncode == 0, done.stderr
     results = plp.Results(tmp_path)
     aurocs = results.metrics.query("metric == 'auroc'").dropna(subset="value")

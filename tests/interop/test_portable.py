@@ -18,7 +18,7 @@ from omop_plp.models.predictors import Linear
 from omop_plp.omop.covariates.families import FAMILIES
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.study import Design
-from tests.helpers import GI_BLEED, command, rows_of, tidy, write_cdm
+from tests.helpers import GI_BLEED, command_here, rows_of, tidy, write_cdm
 from tests.interop.test_r_folders import FILES, r_folder
 
 MODELS = "reference/nsaid_gibleed/models"
@@ -58,7 +58,7 @@ def test_rs_models_give_rs_risks(shared, gibleed, name):
 
 def test_rs_model_is_validated_with_its_own_or_the_sites_cohorts(shared, gibleed, tmp_path):
     folder = shared / MODELS / "gbm_paper"
-    done = command("validate", folder / "model", "--db", f"g={gibleed}", "--out", tmp_path / "ids", "--no-report")
+    done = command_here("validate", folder / "model", "--db", f"g={gibleed}", "--out", tmp_path / "ids", "--no-report")
     assert done.returncode == 0, done.stderr
     own = plp.validate(folder / "model", {"g": gibleed}, tmp_path / "own", study=GI_BLEED, report=False)
     rows = pd.read_csv(folder / "predictions_reloaded.csv.gz").merge(
@@ -128,7 +128,9 @@ def test_a_points_score_never_passes_for_a_risk(pandemic, tmp_path):
     rules = FILES["modelDesign"]["populationSettings"] | {"removeSubjectsWithPriorOutcome": False}
     reads_no_outcome = r_folder(tmp_path / "anyone", model=score, modelDesign={"populationSettings": rules})
     assert plp.predict(reads_no_outcome, pandemic, study=own).points.tolist() == points.tolist()
-    done = command("predict", folder, "--db", f"p={pandemic}", "--out", tmp_path / "risks.csv", "--mapping", -0.5, 0.1)
+    done = command_here(
+        "predict", folder, "--db", f"p={pandemic}", "--out", tmp_path / "risks.csv", "--mapping", -0.5, 0.1
+    )
     assert done.returncode == 0, done.stderr
     np.testing.assert_allclose(pd.read_csv(tmp_path / "risks.csv").risk, expit(-0.5 + 0.1 * points))
 
@@ -166,7 +168,7 @@ def test_a_corrected_lasso_goes_to_r_and_back(site, tmp_path):
     study = GI_BLEED | {"covariates": covariates, "samplers": [{"undersample": 1}]}
     (path,) = (plp.run(study, {"a": site}, tmp_path / "out", report=False).folder / "models").iterdir()
     folder = tmp_path / "for_r"
-    assert command("convert", path, "--to", folder).returncode == 0
+    assert command_here("convert", path, "--to", folder).returncode == 0
     data, scored = plp.extract(study, site), plp.predict(path, site).dropna(subset="risk")
     assert scored.risk.nunique() > 10
     intercept, beta = coefficients_of(folder)

@@ -27,7 +27,7 @@ from tests.helpers import (
     STORED,
     assert_same_rows,
     cells_of,
-    command,
+    command_here,
     contents,
     risky_matrix,
     train,
@@ -118,7 +118,7 @@ def test_files_of_persons_and_functions_do_not_travel(site, tmp_path):
 def test_sql_runs_only_once_it_is_shown_and_agreed_to(site, sites, tmp_path):
     results = plp.run(STUDY | {"target": {"sql": SQL}}, {"g": site}, tmp_path / "out", report=False)
     package = plp.package(results, tmp_path / "p.zip").path
-    refused = command("validate", package, "--db", f"h={site}", "--out", tmp_path / "there")
+    refused = command_here("validate", package, "--db", f"h={site}", "--out", tmp_path / "there")
     assert refused.returncode == 2
     assert SQL.replace("\x1b", r"\x1b") in refused.stderr
     assert not (tmp_path / "there").exists()
@@ -207,7 +207,7 @@ def test_a_site_is_told_what_it_lacks(results, sites, tmp_path):
     lost = strongest[strongest.covariate_id % 1000 == 102].iloc[0]
     with duckdb.connect(cdm := shutil.copy(sites["site2"], tmp_path / "cdm.duckdb")) as db:
         db.execute(f"DELETE FROM condition_occurrence WHERE condition_concept_id = {lost.covariate_id // 1000}")
-    done = command("validate", path, "--db", f"h={cdm}", "--out", tmp_path / "out", "--no-report")
+    done = command_here("validate", path, "--db", f"h={cdm}", "--out", tmp_path / "out", "--no-report")
     assert f"carry up to {lost.weight:.1%} of a model's weight" in done.stdout
     there = plp.Results(tmp_path / "out")
     assert there.table("absent").name.tolist() == [f"all 1 of {len(model.covariate_ids)}", lost["name"]]
@@ -255,28 +255,14 @@ def test_predict_needs_no_outcome_and_explains_by_leaving_out(results, site, tmp
         assert row.contribution_1 == pytest.approx(logit(row.risk) - lower[0])
 
 
-def later_half(gibleed, folder):
-    """Return a site with half of GiBleed's people, four years later. The stored models were developed on GiBleed."""
-    folder.mkdir()
-    for file in gibleed.glob("*.parquet"):
-        table = duckdb.read_parquet(str(file))
-        if file.stem == "cohort":
-            table = table.filter("subject_id % 2 = 0")
-        later = {
-            name: f"({name} + INTERVAL 1461 DAY)::DATE AS {name}" for name in table.columns if name.endswith("_date")
-        }
-        table.select(", ".join(later.get(name, f'"{name}"') for name in table.columns)).write_parquet(
-            str(folder / file.name)
-        )
-    return folder
-
-
-def test_a_package_an_export_and_a_snapshot_of_format_1_open_whole(gibleed, tmp_path):
-    site = later_half(gibleed, tmp_path / "cdm")
+def test_a_package_and_an_export_of_format_1_open_whole(site, tmp_path):
     there = plp.validate(STORED / "package_v1.zip", {"there": site}, tmp_path / "there", report=False)
     plp.write_report([STORED / "export_v1.zip", there], tmp_path / "report")
     aurocs = pd.read_csv(tmp_path / "report/metrics.csv").query("metric == 'auroc'").dropna(subset="value")
     assert aurocs.split.value_counts().to_dict() == {"cv": 3, "test": 3, "external": 3}
+
+
+def test_a_snapshot_of_format_1_holds_the_rows_of_its_database(gibleed, tmp_path):
     (snapshot := tmp_path / "snapshot.duckdb").write_bytes(
         gzip.decompress((STORED / "snapshot_v1.duckdb.gz").read_bytes())
     )

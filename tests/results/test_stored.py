@@ -83,8 +83,8 @@ def test_results_and_exports_open_whole(version, tmp_path):
     assert plp.write_report(STORED / f"export_v{version}.zip", tmp_path / "report").exists()
 
 
-def test_a_site_on_format_1_pools_with_one_on_format_2(gibleed, tmp_path):
+def test_a_site_on_format_1_pools_with_one_on_format_2(sites, tmp_path):
     study = plp.Results(STORED / "results_v1").study.resolved() | {"target": GI_BLEED["target"]}
-    later = plp.run(study, {"later": gibleed}, tmp_path / "later", report=False, quiet=True)
+    later = plp.run(study, {"later": sites["site1"]}, tmp_path / "later", report=False, quiet=True)
     report = plp.write_report([STORED / "export_v1.zip", later], tmp_path / "report")
     assert set(pd.read_csv(report.with_name("models.csv")).developed_on) == {"gibleed", "later"}

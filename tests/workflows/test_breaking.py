@@ -22,7 +22,7 @@ import omop_plp as plp
 from omop_plp.models.model_file import model_from_bytes
 from omop_plp.omop.database.site import locate
 from omop_plp.results.sharing.archive import write_archive
-from tests.helpers import GI_BLEED, TABLE, command, command_line, mixed_table, write_yaml
+from tests.helpers import GI_BLEED, TABLE, command, command_here, command_line, mixed_table, write_yaml
 from tests.omop.test_atlas import WRITTEN
 from tests.postgres import PostgresServer, find_binaries
 from tests.workflows.test_runner import numbers
@@ -236,7 +236,7 @@ def test_a_run_that_is_killed_at_random_moments_ends_with_the_same_numbers(tmp_p
     mixed_table(1, 1500).assign(day=ROWS.day).to_csv(tmp_path / "b.csv", index=False)
     study = write_yaml(tmp_path / "s.yaml", DATED | {"learners": ["lasso", "naive_bayes", "decision_tree"]})
     arguments = ["run", study, *(f"--db={name}={tmp_path / name}.csv" for name in "ab"), "--no-report", "--out"]
-    assert command(*arguments, tmp_path / "unbroken").returncode == 0
+    assert command_here(*arguments, tmp_path / "unbroken").returncode == 0
     rng = random.Random(0)
     for _ in range(5 * ROUNDS):
         with subprocess.Popen(
@@ -248,7 +248,7 @@ def test_a_run_that_is_killed_at_random_moments_ends_with_the_same_numbers(tmp_p
             process.kill()
         found = refused_or(lambda: plp.Results(tmp_path / "out").metrics)
         assert found is None or found.equals(plp.Results(tmp_path / "unbroken").metrics)
-    assert command(*arguments, tmp_path / "out").returncode == 0
+    assert command_here(*arguments, tmp_path / "out").returncode == 0
     assert numbers(tmp_path / "out") == numbers(tmp_path / "unbroken")
 
 
@@ -271,7 +271,7 @@ def test_a_server_that_stops_mid_query_gives_one_message_and_the_run_can_be_repe
             stopper.join(30)
         assert (done.returncode, "Traceback" in done.stderr, (tmp_path / "out").exists()) == (1, False, False)
         assert "PostgreSQL stopped answering" in done.stderr
-        assert command(*arguments).returncode == 0
+        assert command_here(*arguments).returncode == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the memory as Linux does")

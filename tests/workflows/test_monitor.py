@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 import omop_plp as plp
 from omop_plp.simulate.drift import Drift
 from omop_plp.simulate.plain_tables import surgery
-from tests.helpers import SIMULATED, command, write_yaml
+from tests.helpers import SIMULATED, command, command_here, write_yaml
 
 STUDY = {"table": {"outcome": "died", "id": "id", "date": "date", "risk_days": 30, "ignore": "true_risk"}}
 
@@ -105,7 +105,7 @@ def test_the_command_on_omop(tmp_path):
     study = write_yaml(tmp_path / "s.yaml", SIMULATED | {"entries": {"before_date": "2018-01-01"}})
     plp.run(study, {"a": site}, tmp_path / "m", report=False, quiet=True)
     arguments = "monitor", tmp_path / "m", "--db", f"a={site}", "--by", "year", "--out", tmp_path / "out"
-    assert command(*arguments, "--until", "2018-12-31", "--no-report").returncode == 0
+    assert command_here(*arguments, "--until", "2018-12-31", "--no-report").returncode == 0
     assert plp.Results(tmp_path / "out").table("periods").state.tolist()[-2:] == ["complete", "outcomes pending"]
     done = command(*arguments)
     assert (done.returncode, "DRIFT in 2019." in done.stdout) == (3, True)
