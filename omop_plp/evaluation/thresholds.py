@@ -58,9 +58,8 @@ def learn_cutoffs(held_out: Predictions, fold: np.ndarray) -> dict[str, float]:
         "sensitivity": 2 * sensitivity + specificity,
         "specificity": sensitivity + 2 * specificity,
     }
-    risks = {"mean": np.mean(own_best)} | {
-        rule: expit(cuts[np.argmax(criterion)]) for rule, criterion in criteria.items()
-    }
+    risks = {"mean": np.mean(own_best)}
+    risks |= {rule: expit(cuts[np.argmax(criterion)]) for rule, criterion in criteria.items()}
     return {rule: float(min(significant(risk, 3), 0.999)) for rule, risk in risks.items()}
 
 

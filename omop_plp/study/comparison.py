@@ -1,7 +1,5 @@
 """Finds where two studies differ."""
 
-from collections.abc import Sequence
-
 from omop_plp.study.problem import Problem
 from omop_plp.study.study import STEPS, Approach, Study
 
@@ -12,11 +10,9 @@ def first_difference(one: Study, other: Study) -> str | None:
     if ours.keys() != theirs.keys():
         return "outcomes" if {key.outcome for key in ours} != {key.outcome for key in theirs} else "problems"
     differing = [part for key, problem in ours.items() if (part := differing_part(problem, theirs[key]))]
-    pairs: list[tuple[Sequence[Approach], Sequence[Approach]]] = [
-        ([one], [other]),
-        *((one.approaches_to(key), other.approaches_to(key)) for key in ours),
-    ]
-    for own, their in pairs if one.own_approaches or other.own_approaches else pairs[:1]:
+    differing += filter(None, [_differing_setting(one, other)])
+    for key in ours if one.own_approaches or other.own_approaches else ():
+        own, their = one.approaches_to(key), other.approaches_to(key)
         differing += ["learners"] if len(own) != len(their) else filter(None, map(_differing_setting, own, their))
     return next(iter(differing), None)
 

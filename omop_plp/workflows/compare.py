@@ -63,10 +63,8 @@ def compare(one: ModelLike, other: ModelLike, data: Dataset, outcome: str, split
     rows = (np.array(roles)[:, population.rows] == (TESTED if split == "test" else NEW)).all(axis=0)
     if not rows.any():
         raise InputError(_NO_ROWS[split])
-    persons, follow_up = (
-        person_numbers(population.subject_id[rows]),
-        population.follow_up and population.follow_up[rows],
-    )
+    persons = person_numbers(population.subject_id[rows])
+    follow_up = population.follow_up and population.follow_up[rows]
     scores = (without_summation_error(model.linear_predictor(data)[population.rows[rows]]) for model in models)
     scored = [Predictions(population.labels[rows], own, persons, follow_up) for own in scores]
     try:

@@ -13,10 +13,6 @@ from omop_plp.results.sharing.aggregates import Aggregates
 Source = Results | PathLike
 
 
-def as_results(source: Source) -> Results:
-    return source if isinstance(source, Results) else Results(source)
-
-
 def paths_of(sources: Source | Sequence[Source]) -> list[Path]:
     listed = [sources] if isinstance(sources, Results | str | os.PathLike) else sources
     return [source.folder if isinstance(source, Results) else Path(source) for source in listed]

@@ -16,7 +16,7 @@ from omop_plp.results.sharing.package import Packed, write_package
 from omop_plp.study.model_key import described, varying_parts
 from omop_plp.study.published import DEVELOPED_ON
 from omop_plp.study.study import Study
-from omop_plp.workflows.gathering import Source, as_results
+from omop_plp.workflows.gathering import Source
 
 if TYPE_CHECKING:
     from omop_plp.workflows.load_study import StudyLike
@@ -53,7 +53,7 @@ def package(
     require_ending(Path(to), (".zip", ""), "Give FILE.zip.")
     require_replaceable(Path(to), [source])
     if isinstance(source, Results) or (isinstance(source, str | os.PathLike) and Path(source).is_dir()):
-        results = as_results(source)
+        results = source if isinstance(source, Results) else Results(source)
         models = results.model_files
         unsaved = [described(row) for row in results.records("models") if not row["file"] and row["seconds"]]
         return write_package(results.study, models, Path(to), results.minimum(min_cell_count), approve, unsaved)

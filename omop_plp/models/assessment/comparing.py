@@ -98,9 +98,8 @@ def permutation_table(model: Model, assessment: Assessment, tested: np.ndarray) 
     """Return the AUROC that is lost when each of the strongest covariates is shuffled among tested rows."""
     rng, rows = np.random.default_rng(assessment.method.seed), np.flatnonzero(tested)
     # Events are scarce, so they are the last to be left out.
-    rank_in_class = (
-        rng.random(len(rows)) * np.bincount(labels := assessment.population.labels[rows], minlength=2)[1 * labels]
-    )
+    labels = assessment.population.labels[rows]
+    rank_in_class = rng.random(len(rows)) * np.bincount(labels, minlength=2)[1 * labels]
     rows = np.sort(rows[np.argsort(rank_in_class)[:_MOST_ROWS]])
     cells = model.cells_in(assessment.data, assessment.population.rows[rows])
 
@@ -125,9 +124,8 @@ def permutation_table(model: Model, assessment: Assessment, tested: np.ndarray) 
 def _correlations(trainer: Trainer, columns: np.ndarray) -> np.ndarray:
     """Return the columns' correlations over the training rows, with each missing value at the mean."""
     centres = (trainer.moments.mean * trainer.design.is_imputed)[columns]
-    cells = Inputs(columns, centres).read(
-        trainer.design.cells, trainer.split.population.rows[trainer.split.is_training]
-    )
+    rows = trainer.split.population.rows[trainer.split.is_training]
+    cells = Inputs(columns, centres).read(trainer.design.cells, rows)
     matrix = cells.to_scipy(np.float64)
     means = np.asarray(matrix.mean(axis=0)).ravel()
     covariance = (matrix.T @ matrix).toarray() / cells.height - np.outer(means, means)

@@ -83,10 +83,8 @@ def described_columns(data: Dataset, inputs: Inputs, moments: Moments, rows: int
     having, mean, spread, _, behind = (part[columns] for part in moments)
     counted = np.maximum(np.where(data.design.is_imputed[columns], having, rows), 1)
     # The mean and the spread of a column of 0 and 1 follow from its rounded count.
-    is_binary, shares = (
-        np.isclose(spread**2, mean * (1 - mean), rtol=1e-9),
-        rounded_share(np.round(mean * counted), counted),
-    )
+    is_binary = np.isclose(spread**2, mean * (1 - mean), rtol=1e-9)
+    shares = rounded_share(np.round(mean * counted), counted)
     # One person moves a mean by about this much, and most where few differ from the rest.
     one_person = spread / np.sqrt(counted * np.maximum(behind, 1))
     return Columns(

@@ -186,14 +186,9 @@ def _training_sizes(split: Split) -> dict[str, int]:
 
 
 def _tuning(tuned: Tuned, metric: str) -> Records:
+    sign = -1 if metric == "log_loss" else 1  # Tuning maximises its score, so it negates a loss.
     return [
         {"settings": json.dumps(trial.settings), "cv_auroc": trial.auroc, "chosen": trial == tuned.best}
-        | {
-            "score": None
-            if trial.auroc is None
-            else -trial.tuning_score
-            if metric == "log_loss"
-            else trial.tuning_score
-        }
+        | {"score": None if trial.auroc is None else sign * trial.tuning_score}
         for trial in tuned.trials
     ]

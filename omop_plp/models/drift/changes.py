@@ -125,9 +125,8 @@ def outcome_changes(profile: Profile, p: Predictions, found: dict[str, Estimate]
 def distribution_change(values: np.ndarray, persons: int, bins: Bins, usual_persons: int) -> Change:
     """Return Kolmogorov and Smirnov's test at the profile's cuts. Using only those makes it conservative."""
     cuts, usual_shares = bins
-    distance = float(
-        np.abs(np.searchsorted(np.sort(values), cuts, "right") / len(values) - usual_shares).max(initial=0)
-    )
+    shares = np.searchsorted(np.sort(values), cuts, "right") / len(values)
+    distance = float(np.abs(shares - usual_shares).max(initial=0))
     beyond_rounding = max(distance - DEFAULT_MINIMUM / 2 / max(usual_persons, 1), 0)
     size = persons * usual_persons / (persons + usual_persons)
     return Change(distance, float(special.kolmogorov(np.sqrt(size) * beyond_rounding)))
