@@ -8,6 +8,7 @@ from .omop.database.site import Site as Site
 from .results.folder import Results as Results
 from .study.study import Study as Study
 from .workflows.check import check as check
+from .workflows.combine import combine as combine
 from .workflows.compare import compare as compare
 from .workflows.convert import convert as convert
 from .workflows.demo import demo as demo

@@ -68,6 +68,11 @@ def package(options: Namespace) -> None:
     print(f"Wrote {packed.path}. Models: {len(packed.models)}. Withheld: {len(packed.withheld)}.")
 
 
+def combine(options: Namespace) -> None:
+    packed = plp.combine(options.sources, options.to)
+    print(f"Wrote {packed.path}. Models: {len(packed.models)}, counting those that each leave out one site.")
+
+
 def validate(options: Namespace) -> int:
     settings = _given(options, "study", "update", "mapping", "allow_sql", "jobs")
     return _finish(
@@ -89,12 +94,12 @@ def report(options: Namespace) -> None:
 
 
 def predict(options: Namespace) -> int:
-    model = plp.load_model(options.model, options.name, mapping=options.mapping)
+    model = _model(options)
     settings = _given(options, "explain", "since", "until", "study", "allow_sql")
     table = plp.predict(model, _one_database(options.db), options.out, **settings)
     scored = table["reason"].isna().sum()
     print(f"Wrote {len(table):,} rows to {options.out}, {scored:,} of them with a risk. It holds patient data.")
-    if options.fail_on_drift and not (table.attrs["drifted"] or model.profile):
+    if options.fail_on_drift and not (table.attrs["drifted"] or (model.profile and model.profile.is_baseline)):
         raise InputError(
             "This model has no profile of its development data, so drift cannot be ruled out. Leave out "
             "--fail-on-drift, or give it a profile from this site with: validate --update intercept."
@@ -112,9 +117,14 @@ def monitor(options: Namespace) -> int:
 
 
 def convert(options: Namespace) -> None:
-    model = plp.load_model(options.model, options.name, mapping=options.mapping)
+    model = _model(options)
     settings = _given(options, "dialect", "site", "study", "allow_sql", "min_cell_count")
     print(f"Wrote {plp.convert(model, options.to, **settings)}.")
+
+
+def _model(options: Namespace) -> "plp.Model":
+    model = plp.load_model(options.model, options.name, mapping=options.mapping)
+    return model.at_site(options.at_site) if options.at_site else model
 
 
 def _study(options: Namespace) -> "plp.Study":

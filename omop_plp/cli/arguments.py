@@ -22,6 +22,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--min-cell-count": {"type": int, "metavar": "N", "help": "hide smaller counts (default: the site file's, or 10)"},
     "model": {"metavar": "MODEL", "help": _MODEL},
     "--model": {"dest": "name", "metavar": "NAME", "help": "one model's file name; leave it out to list the names"},
+    "--at-site": {"metavar": "NAME", "help": "use a pooled model's intercept for this one of its sites"},
     "--study": {"metavar": "STUDY", "help": "take the cohorts and the population from this study file"},
     "--models": {"metavar": "DIR", "help": "the models that a specification validates (default: models, beside it)"},
     "--mappings": {"dest": "mapping", "metavar": "FILE.yaml", "help": "how each score's points become a risk"},
@@ -92,6 +93,11 @@ def parser() -> argparse.ArgumentParser:
     option("--to", required=True, metavar="FILE.zip", help="the file to write")
     option("--approve", action="append", default=[], metavar="MODEL", help="send this model even if withheld")
 
+    option = add(actions.combine, "make one model for each problem from several sites' models")
+    summary = "the sites' packages or results folders; with their exports, the slope comes from their validations"
+    option("sources", nargs="+", metavar="MODELS", help=summary)
+    option("--to", required=True, metavar="FILE.zip", help="the package to write")
+
     shared = "--db --out --study --mapping --mappings --jobs --no-report --allow-sql"
     option = add(actions.validate, "evaluate models from elsewhere on this site's data", shared)
     option("models", nargs="+", metavar="MODELS", help=_MODEL)
@@ -113,7 +119,7 @@ def parser() -> argparse.ArgumentParser:
     option = add(
         actions.predict,
         "give each entry of the target cohort a risk, or the reason why the model does not apply",
-        "model --db --model --study --mapping --mappings --allow-sql",
+        "model --db --model --at-site --study --mapping --mappings --allow-sql",
     )
     option("--out", required=True, metavar="FILE", help="the CSV file to write; it holds patient data")
     option("--explain", type=int, default=0, metavar="N", help="add each person's N main covariates")
@@ -127,7 +133,7 @@ def parser() -> argparse.ArgumentParser:
     option("--since", metavar="DATE", help="leave out entries before this day")
     option("--until", metavar="DATE", help="the last day on which the data are complete (default: found from them)")
 
-    shared = "model --model --study --mapping --mappings --allow-sql --min-cell-count"
+    shared = "model --model --at-site --study --mapping --mappings --allow-sql --min-cell-count"
     option = add(actions.convert, "write a model as a calculator, an equation or a SQL script, or for R", shared)
     option(
         "--to", required=True, metavar="PATH", help="FILE.html, FILE.csv, FILE.sql, or a name without an ending for R"

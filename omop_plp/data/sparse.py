@@ -99,11 +99,13 @@ class SparseRows:
         return csr_matrix((values, self.indices, self.starts), shape=(self.height, self.width), dtype=dtype)
 
     def take(self, rows: np.ndarray, columns: np.ndarray) -> "SparseRows":
-        """Return some rows of some columns. `columns` ascends, apart from any -1, which gives an empty column."""
+        """Return some rows of some columns. A column of -1 is empty."""
         place = np.full(self.width + 1, -1, np.int32)
         place[columns] = np.arange(len(columns))
         starts, indices, values = _take(self.starts, self.indices, self.values, rows, place)
-        return SparseRows(starts, indices, values, len(columns))
+        taken = SparseRows(starts, indices, values, len(columns))
+        # Transposing twice puts each row's cells in the order of the new columns.
+        return taken if (np.diff(columns[columns >= 0]) >= 0).all() else taken.transposed().transposed()
 
     def transposed(self) -> "SparseRows":
         starts, indices, values = _transpose(self.starts, self.indices, self.values, self.width)

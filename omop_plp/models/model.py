@@ -62,6 +62,10 @@ class Development(BaseModel):
     # Of a study's existing model: its own `developed_on`. Its key names the database whose test rows it shared.
     existing_from: str | None = None
     source: str = ""  # of a published model
+    # Of a pooled model: what each site's own intercept adds to the log-odds.
+    site_intercepts: dict[str, _Number] = {}
+    # Of a pooled model without one site. Its difference from the whole could reveal that site's counts.
+    only_for_evaluation: bool = False
 
 
 class Profile(Settings):
@@ -85,6 +89,11 @@ class Profile(Settings):
     category_names: dict[str, list[str]] = Field(default_factory=dict)  # of the same common ones
     ages: tuple[int, int] | None = None
     genders: list[int] | None = None
+
+    @property
+    def is_baseline(self) -> bool:
+        """A model from several sites says only where it applies, since no one site should look like their mixture."""
+        return self.rows > 0
 
     def is_sound(self, width: int) -> bool:
         """Return whether the parts agree with each other and with a model of this many columns."""
@@ -143,6 +152,8 @@ class Model:
     gives_risks: bool = True
     standardising: Standardising | None = None
     profile: Profile | None = None
+    # Of a pooled or combined model: for each site, a model with no effects whose summaries identify that site's rows.
+    parts: tuple["Model", ...] = ()
 
     def __repr__(self) -> str:
         return f"Model({str(self.key)!r}, covariates={len(self.covariate_ids)})"
@@ -243,6 +254,27 @@ class Model:
         """
         log_odds = self.uncorrected_log_odds(data, np.arange(len(data.entries)))
         return self.correction.apply(log_odds) if corrected else log_odds
+
+    def at_site(self, name: str) -> "Model":
+        """Return a pooled model with the intercept of one of its sites, in place of the one for a new site.
+
+        Parameters
+        ----------
+        name : str
+            The name that the site's database had when the model was developed.
+
+        Returns
+        -------
+        Model
+            The model for that site. It ranks people as before.
+        """
+        if name not in (intercepts := self.development.site_intercepts):
+            known = f"It has one for: {', '.join(intercepts)}. " if intercepts else ""
+            raise InputError(
+                f"The model has no intercept for the site '{name}'. {known}Fit one with: validate --update intercept."
+            )
+        development = self.development.model_copy(update={"site_intercepts": {}})
+        return replace(self, correction=self.correction.then(Correction(intercepts[name])), development=development)
 
     def with_mapping(self, mapping: RiskMapping) -> "Model":
         """Return a points score as a model of risks. A logistic equation leaves it a linear model."""

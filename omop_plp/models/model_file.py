@@ -6,20 +6,22 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
 from omop_plp._utils.errors import InputError
+from omop_plp.models.across_sites.parts import without_effects
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.model import Columns, Development, Model, Profile
-from omop_plp.models.predictors import PREDICTORS, Curved, Predictor
+from omop_plp.models.predictors import PREDICTORS, Curved, Linear, Predictor
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.study.base import Settings
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.problem import TableProblem
 from omop_plp.study.reading import read_stored_study
+from omop_plp.study.settings import Method
 from omop_plp.study.stored_formats import FORMAT_VERSION
 from omop_plp.study.study import Design
 
@@ -34,7 +36,6 @@ _COLUMN_TYPES = {"ids": np.int64, "is_indicator": bool} | dict.fromkeys(
 def model_to_bytes(model: Model) -> bytes:
     """Return the model's file. Equal models give equal bytes."""
     arrays: dict[str, np.ndarray] = {}
-    columns = {name: getattr(model.columns, name).tolist() for name in _COLUMN_TYPES}
     header = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
@@ -45,10 +46,10 @@ def model_to_bytes(model: Model) -> bytes:
         "standardising": model.standardising and model.standardising._asdict(),
         "profile": model.profile and model.profile.model_dump(mode="json", exclude_unset=True),
         "study": model.study.resolved(),
-        # JSON has no NaN.
-        "columns": {"names": model.columns.names}
-        | {name: [value if value == value else None for value in values] for name, values in columns.items()},
+        "columns": _written_columns(model.columns),
     }
+    if model.parts:
+        header["parts"] = list(map(_written_part, model.parts))
     members = {"model.json": json.dumps(header).encode()}
     for name, array in arrays.items():
         np.save(saved := io.BytesIO(), array, allow_pickle=False)
@@ -61,11 +62,9 @@ def model_to_bytes(model: Model) -> bytes:
 
 def model_from_bytes(content: bytes, source: str = "The model") -> Model:
     with _opened(content, source) as (archive, header):
-        arrays = {name: np.array(header["columns"][name], dtype) for name, dtype in _COLUMN_TYPES.items()}
-        columns = Columns(names=[str(name) for name in header["columns"]["names"]], **arrays)
         model = Model(
             _rebuilt(header["predictor"], "", archive),
-            columns,
+            _read_columns(header["columns"]),
             Correction(**header["correction"]),
             _key(header),
             Design.of_study(read_stored_study(header["study"], header["version"], source)),
@@ -74,15 +73,55 @@ def model_from_bytes(content: bytes, source: str = "The model") -> Model:
             Standardising(**header["standardising"]) if header.get("standardising") else None,
             Profile(**header["profile"]) if header.get("profile") else None,
         )
-        if not is_sound(model):
+        parts = tuple(_read_part(part, model) for part in header.get("parts", ()))
+        if not all(map(is_sound, (model, *parts))):
             raise ValueError
-        return model
+        return replace(model, parts=parts)
 
 
 def development_of(content: bytes, source: str) -> Development:
     """Return what a stored model says of its development, without reading its arrays."""
     with _opened(content, source) as (_, header):
         return Development(**header["development"])
+
+
+def _written_columns(columns: Columns) -> dict[str, Any]:
+    lists = {name: getattr(columns, name).tolist() for name in _COLUMN_TYPES}
+    # JSON has no NaN.
+    return {"names": columns.names} | {
+        name: [value if value == value else None for value in values] for name, values in lists.items()
+    }
+
+
+def _read_columns(written: dict[str, Any]) -> Columns:
+    arrays = {name: np.array(written[name], dtype) for name, dtype in _COLUMN_TYPES.items()}
+    return Columns(names=[str(name) for name in written["names"]], **arrays)
+
+
+def _written_part(part: Model) -> dict[str, Any]:
+    """Return what identifies a site's rows. The part's other settings are those of the whole model."""
+    return {
+        "developed_on": part.key.developed_on,
+        "development": part.development.model_dump(exclude_defaults=True),
+        "is_linear": isinstance(part.predictor, Linear),
+        "seed": part.design.seed,
+        "split": part.design.split.model_dump(mode="json"),
+        "columns": _written_columns(part.columns),
+        "profile": part.profile and part.profile.model_dump(mode="json", exclude_unset=True),
+    }
+
+
+def _read_part(written: dict[str, Any], whole: Model) -> Model:
+    columns, method = _read_columns(written["columns"]), Method(seed=written["seed"], split=written["split"])
+    return Model(
+        without_effects(len(columns.names), written["is_linear"]),
+        columns,
+        Correction(),
+        whole.key._replace(developed_on=written["developed_on"]),
+        whole.design.model_copy(update={"seed": method.seed, "split": method.split}),
+        Development(**written["development"]),
+        profile=Profile(**written["profile"]) if written["profile"] else None,
+    )
 
 
 def _key(header: dict[str, Any]) -> ModelKey:

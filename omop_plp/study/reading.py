@@ -24,6 +24,7 @@ from omop_plp.study.study import COHORT_SECTIONS, SHARED_BY_PROBLEMS, STEPS, App
 from omop_plp.study.table import Patterns, TableColumns
 
 _OF_PROBLEMS = {"problems", *SHARED_BY_PROBLEMS, *(key for one in COHORT_SECTIONS.values() for key in one[:2] if key)}
+_OF_THE_STUDY = ("name", "existing_models", "across_sites")
 _ONLY_ON_OMOP = {"target", "targets", "entries", "population", "populations", "covariates"}
 # Each problem, with the number of the item of `problems` that lists it.
 _Listed = list[tuple[int, Problem]]
@@ -55,7 +56,7 @@ class StudyReader:
 
     def study(self) -> Study:
         content = self.document.content
-        for key in content.keys() - (known := {*Method.model_fields, "name", "existing_models", *STEPS, *_OF_PROBLEMS}):
+        for key in content.keys() - (known := {*Method.model_fields, *_OF_THE_STUDY, *STEPS, *_OF_PROBLEMS}):
             raise self.document.fault((key,), f"unknown key. {suggest(key, known)}")
         problems, items_of = dict[ProblemKey, Problem](), dict[ProblemKey, list[int]]()
         for index, problem in self._table_problems() if "table" in content else self._cohort_problems():
@@ -68,9 +69,7 @@ class StudyReader:
         if isinstance(evaluation := others.get("evaluation"), dict):
             listed = {key: self._characteristics(key, evaluation[key]) for key in LISTS if evaluation.get(key)}
             others["evaluation"] = evaluation | listed
-        usual = self.document.parse(
-            Approach, {key: others[key] for key in others if key not in ("name", "existing_models")} | steps
-        )
+        usual = self.document.parse(Approach, {key: others[key] for key in others if key not in _OF_THE_STUDY} | steps)
         own = ApproachReader(self.document, usual, self._steps).fields(items_of)
         return self.document.parse(Study, others | steps | own | {"problems": list(problems.values())})
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import JsonValue, create_model
 
+from omop_plp.study.across_sites import Way
 from omop_plp.study.approach_reading import ITEM_KEYS
 from omop_plp.study.base import Registry, Text
 from omop_plp.study.characteristics import LISTS
@@ -26,6 +27,7 @@ def json_schema(registries: Mapping[str, Registry]) -> dict[str, JsonValue]:
         "populations": dict[str, PopulationRules | None],
         "covariate_sets": dict[str, Any],
         "existing_models": dict[str, str | dict[str, Any]],
+        "across_sites": list[Way] | Way,
         "survival": dict[str, Any] | bool | None,
     }
     fields: dict[str, Any] = {key: (kind, None) for key, kind in kinds.items()}

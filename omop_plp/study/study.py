@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, InstanceOf, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, InstanceOf, JsonValue, model_validator
 
-from omop_plp.study.base import Component, StoredComponent, Text
+from omop_plp.study.across_sites import Way
+from omop_plp.study.base import Component, StoredComponent, Text, as_list
 from omop_plp.study.characteristics import LISTS
 from omop_plp.study.external import ExistingModel, ExternalModel, Origin
 from omop_plp.study.model_key import DEFAULT_NAME, ProblemKey
@@ -64,6 +65,8 @@ class Study(Approach):
         Each has the names `target`, `outcome`, `population` and `covariate_set`, and their definitions.
     learners, samplers, selectors, remedies : tuple
         Each problem gets a model for every combination of these, unless it has its own.
+    across_sites : tuple of str
+        The ways, `pooled` and `combined`, in which a run on several databases also builds one model from them all.
     origin : Origin or None
         For an OHDSI specification, its `skipped` designs, its `other_modules` and the `differences` from R.
 
@@ -79,6 +82,7 @@ class Study(Approach):
     """
 
     name: Text = "study"
+    across_sites: Annotated[tuple[Way, ...], BeforeValidator(as_list)] = ()
     problems: list[InstanceOf[Problem]] = Field(min_length=1)
     # For the problems that are not developed as the study says. All of one problem's have the same split and seed.
     own_approaches: dict[InstanceOf[ProblemKey], tuple[InstanceOf[Approach], ...]] = Field(default_factory=dict)
@@ -150,7 +154,8 @@ class Study(Approach):
 
     def resolved(self) -> dict[str, JsonValue]:
         """Return the study in the form of a study file, with every setting spelt out."""
-        return {"name": self.name, **self._problems_as_written(), **self.settings_as_written()}
+        across: dict[str, JsonValue] = {"across_sites": list(self.across_sites)} if self.across_sites else {}
+        return {"name": self.name, **self._problems_as_written(), **across, **self.settings_as_written()}
 
     def _approaches_as_written(self, problem: ProblemKey) -> list[dict[str, JsonValue]]:
         if not self.own_approaches.get(problem):

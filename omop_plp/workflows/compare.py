@@ -78,12 +78,16 @@ def _roles(given: ModelLike, model: Model, data: Dataset, outcome: str, split: s
     if not isinstance(given, Model):
         origin = RowIndex(Path(given))
         known = origin.find(model_row(model)).read(origin.store)
-    if split == "test" and not known.development and not data.splits_as_before:
+    if split == "test" and not (known.development or any(known.parts)) and not data.splits_as_before:
         raise InputError(
             "Rows without an id can be split again only with every column. Extract with the whole study, or give "
             "each model by its path in its results folder."
         )
     development = matched_roles(data, outcome, known.development) if known.development else None
+    if known.parts and all(known.parts):
+        development = np.max([matched_roles(data, outcome, marks) for marks in known.parts if marks], axis=0)
     updates = [matched_roles(data, outcome, marks) for marks in known.updates]
     # Asking for the test set says that these are the model's own data, as giving them its database's name does.
-    return recognise(model, data, outcome, development, updates, has_its_name=split == "test").roles
+    return recognise(
+        model, data, outcome, development, updates, split == "test", None if development is None else []
+    ).roles

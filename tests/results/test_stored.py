@@ -24,8 +24,17 @@ def test_every_model_gives_the_risks_that_it_gave(version):
 
 
 def test_every_kind_of_model_has_a_stored_sample():
-    files = [*STORED.glob("results_*/models/*"), STORED / "mapped_score_v3.zip"]
+    files = [*STORED.glob("results_*/models/*"), STORED / "mapped_score_v3.zip", STORED / "ensemble_v3.zip"]
     assert {plp.load_model(file).predictor.kind for file in files} == PREDICTORS.keys()
+
+
+def test_a_combined_ensemble_gives_the_risks_that_it_gave_and_knows_its_sites(tmp_path):
+    file = STORED / "ensemble_v3.zip"
+    assert plp.predict(file, mixed_table(9), quiet=True).risk[:4].tolist() == pytest.approx(
+        [0.0912318, 0.1375507, 0.0418662, 0.2840884], rel=1e-5
+    )
+    sites = {"renamed": mixed_table(1, 900, intercept=-1.6), "new": mixed_table(9)}
+    assert set(plp.validate(file, sites, tmp_path, report=False, quiet=True).metrics.evaluated_on) == {"new"}
 
 
 def test_a_mapped_score_gives_the_risks_of_its_table(tmp_path):

@@ -97,7 +97,7 @@ def test_an_items_own_settings_are_laid_over_the_studys_and_read_back():
 
 def test_the_schema_names_every_key():
     schema, of_many = plp.study_schema(), {"targets", "populations", "covariate_sets", "problems"}
-    assert schema["properties"].keys() == plp.load_study(GI_BLEED).resolved().keys() | of_many | {
+    assert schema["properties"].keys() == plp.load_study(GI_BLEED).resolved().keys() | of_many | {"across_sites"} | {
         "table",
         "existing_models",
     }

@@ -46,7 +46,7 @@ def model_of(trained: Trained, recipe: Recipe, assessment: Assessment) -> Model:
         item: float(significant(value if count is None else rounded_share(count, len(labels)), 3))
         for item, (value, count) in assessment.case_mix(split.is_training, log_odds).items()
     }
-    training_rows, training_events = _rounded_training_counts(split)
+    training_rows, training_events = rounded_training_counts(split)
     case_mix["event rate"] = (
         float(significant(training_events / training_rows, 3)) if training_rows and training_events else None
     )
@@ -102,7 +102,7 @@ def described_columns(data: Dataset, inputs: Inputs, moments: Moments, rows: int
     )
 
 
-def _rounded_training_counts(split: Split) -> list[int | None]:
+def rounded_training_counts(split: Split) -> list[int | None]:
     """Return the training rows and events as an export shows them. A second rounding would narrow the counts down."""
     fractions, (events, rows), step = stated_test_fractions(split.method.split), split.training_counts, DEFAULT_MINIMUM
     shown = [

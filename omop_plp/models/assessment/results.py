@@ -33,6 +33,15 @@ class DevelopmentResult(NamedTuple):
     seconds: float = 0.0
 
 
+class AcrossSitesResult(NamedTuple):
+    """A pooled or a combined model."""
+
+    row: Row  # for the table `models`
+    tables: Tables
+    skip: Skip | None = None
+    seconds: float = 0.0
+
+
 class ValidationResult(NamedTuple):
     tables: Tables
     notes: list[str]

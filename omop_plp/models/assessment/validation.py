@@ -20,9 +20,11 @@ from omop_plp.models.assessment.results import ValidationResult
 from omop_plp.models.calibration.updating import update
 from omop_plp.models.drift.profile import profile_of
 from omop_plp.models.model import Model
+from omop_plp.models.predictors import Curved, Hazards, Linear, Points
 from omop_plp.models.rounding.steps import coarse_lower_bound
 from omop_plp.models.unseen.marks import FITTED, NEW
 from omop_plp.models.unseen.recognition import Recognition, part_of
+from omop_plp.study.across_sites import BuiltFrom
 from omop_plp.study.external import AS_RECEIVED, AUROC_GAIN, Update
 from omop_plp.study.skipping import Skip, too_few_external_events
 
@@ -42,7 +44,11 @@ def validate_model(
     notes = seen.notes(model, assessment.database)
     if not (is_new := seen.roles[assessment.population.rows] == NEW).all():
         if not is_new.any():
-            return Validated(ValidationResult({}, notes, Skip("trained_here", f"no row is new: {seen.evidence}")))
+            result = ValidationResult({}, notes, Skip("trained_here", f"no row is new: {seen.evidence}"))
+            is_of_all_sites = model.parts and BuiltFrom.of(model.key.developed_on).left_out is None
+            if how == "intercept" and is_of_all_sites and not model.development.updated_on:
+                return _with_own_intercept(model, assessment, seen, result, cores)
+            return Validated(result)
         assessment = replace(assessment, population=part_of(assessment.population, is_new))
         if skip := too_few_external_events(
             assessment.population.labels.sum(), assessment.method.minimum_events.external
@@ -73,6 +79,35 @@ def score_existing(model: Model, assessment: Assessment, seen: Recognition, is_t
     return Validated(ValidationResult(assessment.evaluate(model, is_tested, scores), []), held_out)
 
 
+def score_pooled(model: Model, assessment: Assessment, seen: Recognition, is_test: np.ndarray) -> Validated:
+    """Evaluate a pooled model on a site's test rows, but for any that another of its databases trained it on."""
+    if not (is_test := is_test & (seen.roles[assessment.population.rows] != FITTED)).any():
+        return Validated(ValidationResult({}, [], Skip("trained_here", "another database has all of its test rows")))
+    has_own = assessment.database in model.development.site_intercepts
+    result, held_out, _ = score_existing(
+        model.at_site(assessment.database) if has_own else model, assessment, seen, is_test
+    )
+    note = "with this site's own intercept" if has_own else "with the intercept for a new site, since it has few events"
+    return Validated(result._replace(tables=with_note(result.tables, note)), held_out)
+
+
+def _with_own_intercept(
+    model: Model, assessment: Assessment, seen: Recognition, skipped: ValidationResult, cores: Cores
+) -> Validated:
+    """Give a pooled or combined model the intercept of one of its own sites. No metric would be honest there."""
+    if not isinstance(Curved.parts(model.predictor)[0], Linear | Hazards | Points):
+        # It may have memorised its training rows, whose risks would then mislead.
+        is_unfitted = seen.roles[assessment.population.rows] != FITTED
+        assessment = replace(assessment, population=part_of(assessment.population, is_unfitted))
+    try:
+        if not len(assessment.population.rows):
+            raise NotEstimable("the site's test rows cannot be told from its training rows")
+        updated, _ = _updated(model, assessment, assessment.scores(model, slice(None)), "intercept", cores)
+    except NotEstimable as reason:
+        return Validated(skipped._replace(skip=Skip("not_updated", f"it was not updated: {reason}")))
+    return Validated(skipped._replace(updated=model_row(updated)), None, updated)
+
+
 def _updated(
     model: Model, assessment: Assessment, scores: np.ndarray, how: Update, cores: Cores
 ) -> tuple[Model, Records]:
@@ -92,6 +127,7 @@ def _updated(
         design=model.design.model_copy(update={"problem": problem}),
         development=model.development.model_copy(
             update={"updated_on": database, "sampling": "updated", "fewest_people": fewest, "cutoffs": None}
+            | {"site_intercepts": {}}
         ),
         gives_risks=True,
     )

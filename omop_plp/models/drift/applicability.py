@@ -88,7 +88,7 @@ class Applicability:
 
     def shifted_inputs(self, cells: SparseRows, persons: int) -> list[str]:
         """Return the names of the inputs whose distribution is not the profile's, the most influential first."""
-        if not (self.profile and cells.height and cells.width):
+        if not (self.profile and self.profile.is_baseline and cells.height and cells.width):
             return []
         return [one.name for one in covariate_shifts(self.model, self.profile, cells, persons, 1) if one.alert]
 

@@ -28,6 +28,11 @@ def required_profile(model: Model) -> Profile:
             "This model has no profile of its development data to be compared with. Develop it again, or "
             "give it one from this site with: validate --update intercept."
         )
+    if not model.profile.is_baseline:
+        raise InputError(
+            "This model comes from several sites, so it has no baseline that one site can be compared with. "
+            "Give it this site's with: validate --update intercept."
+        )
     return model.profile
 
 

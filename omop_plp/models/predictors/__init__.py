@@ -2,6 +2,7 @@
 
 from omop_plp.models.predictors.base import Predictor
 from omop_plp.models.predictors.by_distance import KernelMachine, Neighbours
+from omop_plp.models.predictors.ensemble import Ensemble
 from omop_plp.models.predictors.hazards import Hazards
 from omop_plp.models.predictors.linear import Linear, SecondOrder
 from omop_plp.models.predictors.mapped import MappedScore
@@ -26,6 +27,7 @@ PREDICTORS: dict[str, type[Predictor]] = {
         Network,
         Points,
         Stack,
+        Ensemble,
         MappedScore,
         Published,
     )

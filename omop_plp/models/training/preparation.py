@@ -52,6 +52,10 @@ class Preparation:
         self._resampled, self._rankings = Memo(_CACHED_SAMPLERS * (len(self.split.in_fold) + 1)), Memo(_CACHED_RANKINGS)
         self._drawn, self._weights = Memo(_CACHED_SAMPLERS * len(self.split.repeats)), Memo(_CACHED_SAMPLERS)
 
+    def inputs_of(self, part: int) -> Inputs:
+        """Return the columns that are common enough in a part's training rows."""
+        return self._inputs.of(part)
+
     def fold_for(self, recipe: Recipe, part: int) -> Fold:
         """Return a fold's training sample and its held-out rows, which are never sampled."""
         training = self.training_for(recipe, part)

@@ -44,6 +44,7 @@ class KnownRows(NamedTuple):
 
     development: bytes | None = None
     updates: tuple[bytes, ...] = ()
+    parts: tuple[bytes | None, ...] = ()  # for each of the sites of a pooled or combined model
 
 
 class Recognition(NamedTuple):
@@ -62,7 +63,17 @@ class Recognition(NamedTuple):
 
 def homes_of(model: Model) -> set[str | None]:
     """Return the names of the databases that a model was developed and updated on."""
-    return {model.development.existing_from or model.key.developed_on, model.development.updated_on}
+    developed_on = [part.key.developed_on for part in model.parts]
+    return {
+        *(developed_on or [model.development.existing_from or model.key.developed_on]),
+        model.development.updated_on,
+    }
+
+
+def parts_of(model: Model) -> list[Model]:
+    """Return the parts of a pooled or combined model, ready to be compared with the data that the whole reads."""
+    problem = {"problem": model.design.problem}
+    return [replace(part, design=part.design.model_copy(update=problem)) for part in model.parts]
 
 
 def matched_roles(data: Dataset, outcome: str, stored: bytes, screened: Memo | None = None) -> np.ndarray:
@@ -97,16 +108,23 @@ def recognise(
     development: np.ndarray | None,
     updates: Sequence[np.ndarray],
     has_its_name: bool,
+    in_parts: Sequence[Recognition] | None = None,
 ) -> Recognition:
-    """Return the role of each row. `development` and `updates` are the roles that stored marks give, if any."""
+    """Return the role of each row. `development` and `updates` are the roles that stored marks give, if any.
+
+    A pooled or combined model has seen what any of its parts has. `in_parts` gives that, if it is known already.
+    """
+    if in_parts is None:
+        in_parts = [recognise(part, data, outcome, None, [], has_its_name) for part in parts_of(model)]
     is_updated = model.development.updated_on is not None
     nothing = np.full(len(data.entries), NEW, np.int8)
     matched = [*([] if development is None else [development]), *(np.where(one, FITTED, NEW) for one in updates)]
-    found = [Recognition(roles, BY_CONTENT) for roles in matched]
+    found = [*(Recognition(roles, BY_CONTENT) for roles in matched), *in_parts]
+    is_unknown = development is None and not model.parts
     # An update replaces the profile with one of its own rows, and keeps the means of the training rows.
-    if model.profile and (not updates if is_updated else development is None):
+    if model.profile and (not updates if is_updated else is_unknown):
         found.append(_by_summaries(model, data, outcome, True, has_its_name))
-    if development is None and (is_updated or not model.profile):
+    if is_unknown and (is_updated or not model.profile):
         found.append(_by_summaries(model, data, outcome, False, has_its_name))
     evidence = next((one.evidence for one in found if one.roles.any()), "")
     return Recognition(np.max([nothing, *(one.roles for one in found)], axis=0), evidence)

@@ -57,6 +57,8 @@ def reason_to_withhold(development: Development, minimum: int) -> str | None:
     """Return why a model must stay at its site, or None if it may be sent."""
     if development.holds_rows:
         return _HOLDS_ROWS
+    if development.only_for_evaluation and minimum > 1:
+        return "its difference from the model of all the pooled sites could reveal one site's small counts"
     if development.fewest_people is not None and development.fewest_people < minimum:
         return f"a covariate, a leaf or a class in it rests on fewer than {minimum} people"
     # A model from R does not say how many rows it was trained on, and is not this site's to protect.

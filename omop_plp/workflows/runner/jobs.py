@@ -72,7 +72,7 @@ class LocalExecutor:
     core_count: int
 
     def execute(self, jobs: Sequence[Job], on_done: OnDone) -> None:
-        if jobs[0].work is SiteTasks.develop:
+        if jobs[0].work in (SiteTasks.develop, SiteTasks.pool):
             preload(jobs[0].site_tasks.study)
         cores = Cores(self.core_count)
         # BLAS would add threads of its own, and its sums would depend on their number.

@@ -13,14 +13,19 @@ _INDEX = "known_rows"
 
 
 class StoredRows(NamedTuple):
-    """The keys of the marks of a model's development rows, and of the rows of each update."""
+    """The keys of the marks of a model's development rows, of the rows of each update, and of each of its sites'."""
 
     development: str | None = None
     updates: tuple[str, ...] = ()
+    parts: tuple[str | None, ...] = ()
+
+    @property
+    def keys(self) -> set[str]:
+        return set(filter(None, (self.development, *self.updates, *self.parts)))
 
     def read(self, store: Store) -> KnownRows:
-        development = store.array(self.development) if self.development else None
-        return KnownRows(development, tuple(map(store.array, self.updates)))
+        development, *parts = (store.array(key) if key else None for key in (self.development, *self.parts))
+        return KnownRows(development, tuple(map(store.array, self.updates)), tuple(parts))
 
 
 class RowIndex:
@@ -33,16 +38,15 @@ class RowIndex:
 
     def find(self, model: Row) -> StoredRows:
         """Return the keys for a row of the table `models`. Marks that are lost or damaged count as unknown."""
-        development, updates = self._entries.get(_name(model), (None, ()))
-        for key in {*filter(None, (development, *updates))} - self._is_whole.keys():
+        rows = StoredRows(*self._entries.get(_name(model), ()))
+        for key in rows.keys - self._is_whole.keys():
             self._is_whole[key] = self.store.has(key)
-        return StoredRows(
-            development if self._is_whole.get(development) else None, tuple(filter(self._is_whole.get, updates))
-        )
+        development, *parts = (key if key and self._is_whole[key] else None for key in (rows.development, *rows.parts))
+        return StoredRows(development, tuple(filter(self._is_whole.get, rows.updates)), tuple(parts))
 
     def copy(self, rows: StoredRows, target: Store) -> None:
         """Copy marks to another folder's store, under the same keys."""
-        for key in filter(None, (rows.development, *rows.updates)):
+        for key in rows.keys:
             if not target.has(key):
                 target.put(key, Product(self.store.record(key) or {}, array=self.store.array(key)))
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from omop_plp._utils.errors import InputError
@@ -17,6 +18,8 @@ from omop_plp.results.folder import Results
 from omop_plp.study.model_key import DEFAULT_NAME
 from omop_plp.study.study import Study
 from omop_plp.workflows.existing import Existing
+from omop_plp.workflows.runner.across_sites import AcrossSites, can_pool
+from omop_plp.workflows.runner.across_tasks import AcrossTask
 from omop_plp.workflows.runner.cluster import ClusterExecutor
 from omop_plp.workflows.runner.execution import execute, publish, store_populations
 from omop_plp.workflows.runner.existing import ExistingTask, existing_tasks
@@ -58,7 +61,8 @@ def run_study(
     with opening as executor:
         # Every database that is needed is read here, so that any fault in the input shows before a byte is written.
         problems = site_problems(study, sites, cores, store)
-        require_a_trainable(problems)
+        if not can_pool(study, problems):
+            require_a_trainable(problems)
         tasks = list_tasks(study, problems)
         fits = {task.cache_key: task for task in tasks if not task.here.summary.skip}
         scored = existing_tasks(existing, problems)
@@ -85,14 +89,23 @@ def run_study(
             )
             comparisons = [_comparison(key, own, store) for key, own in groups.items() if not store.has(key)]
             failures |= execute(executor, "Comparisons", comparisons, store)
+            outputs = RunOutputs(study, problems, failures, store, tasks, groups, scored)
+            across = AcrossSites(outputs, executor, failures).run()
+            built = [task for task in across if task.is_built(failures, store)]
             index_models(
                 store,
-                [(row_of(task, store), _rows_of(task)) for task in done] + [one.seen_rows(store) for one in scored],
+                [(row_of(task, store), _rows_of(task)) for task in done]
+                + [one.seen_rows(store) for one in scored]
+                + [(task.result(store).row, task.stored_rows) for task in built],
             )
-            publish(folder, RunOutputs(study, problems, failures, store, tasks, groups, scored), report)
-            unsaved = {task.key: model for task in done if (model := store.unsaved_model(task.cache_key))}
+            publish(folder, replace(outputs, across=across), report)
+            every: list[Task | AcrossTask] = [*done, *built]
+            unsaved = {task.key: model for task in every if (model := store.unsaved_model(task.cache_key))}
             results = Results(out).with_unsaved(unsaved)
-            index_predictions(results, store, problems, _evaluations([*done, *scored]))
+            of_built = [
+                (one.key, site, one.validation_key(site)) for one in built for site in one.tested + one.elsewhere
+            ]
+            index_predictions(results, store, problems, _evaluations([*done, *scored]) + of_built)
     return results
 
 

@@ -1,5 +1,6 @@
 """The models and the rows of the tables that a run of a study writes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,6 +12,7 @@ from omop_plp.models.assessment.results import ComparisonResult, DevelopmentResu
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.study.model_key import METHOD, ModelKey
 from omop_plp.study.study import Design
+from omop_plp.workflows.runner.across_tasks import AcrossTask
 from omop_plp.workflows.runner.existing import ExistingTask
 from omop_plp.workflows.runner.folder import Output
 from omop_plp.workflows.runner.outputs import Outputs, Rows
@@ -26,6 +28,17 @@ def row_of(task: Task, store: Store) -> Row:
     return store.result(task.cache_key, DevelopmentResult).row | task.key._asdict() | _unneeded_sampling(task)
 
 
+def model_file_of(task: Task, store: Store) -> bytes:
+    """Return a finished task's model under its own key, even if it shares another's fit."""
+    stored = store.model(task.cache_key)
+    if task.recipe == task.effective:
+        return stored
+    model = model_from_bytes(stored)
+    design = Design.of(model.design, model.design.problem, task.recipe)
+    development = model.development.model_copy(update=_unneeded_sampling(task))
+    return model_to_bytes(replace(model, key=task.key, design=design, development=development))
+
+
 def _unneeded_sampling(task: Task) -> dict[str, str]:
     return {} if task.recipe.sampler == task.effective.sampler else {"sampling": "not needed"}
 
@@ -35,20 +48,31 @@ class RunOutputs(Outputs):
     tasks: list[Task]
     comparisons: dict[str, list[Task | ExistingTask]]
     existing: list[ExistingTask]
+    across: Sequence[AcrossTask] = ()
 
     def about(self) -> dict[str, JsonValue]:
-        work = digest([one.cache_key for one in self.existing]) if self.existing else None
+        keys = [one.cache_key for one in self.existing] + [one.cache_key for one in self.across]
+        work = digest(keys) if keys else None
         return super().about() | {"command": "run", "is_whole_study": True, "work": work}
 
     def sizes(self, problem: SiteProblem) -> Row:
         return problem.summary.sizes | problem.summary.split_sizes
 
     def models(self) -> dict[str, Output]:
-        return {
-            file: Output(digest(task.cache_key, task.key), partial(self._model, task))
-            for task in self.tasks
-            if not self.not_done(task.here.summary.skip, task.cache_key) and (file := self._file(task))
-        } | {self._path(one.key): Output(one.model.checksum, one.model.read) for one in self.existing}
+        across = {
+            file: Output(task.cache_key, partial(self.store.model, task.cache_key))
+            for task in self.across
+            if task.is_built(self.failures, self.store) and (file := self._file(task))
+        }
+        return (
+            across
+            | {
+                file: Output(digest(task.cache_key, task.key), partial(model_file_of, task, self.store))
+                for task in self.tasks
+                if not self.not_done(task.here.summary.skip, task.cache_key) and (file := self._file(task))
+            }
+            | {self._path(one.key): Output(one.model.checksum, one.model.read) for one in self.existing}
+        )
 
     def model_rows(self) -> Rows:
         for one in self.problems:
@@ -67,6 +91,8 @@ class RunOutputs(Outputs):
                 yield from ((name, here | {"split": split}, rows) for name, rows in tables.items())
             for other in task.elsewhere:
                 yield from self.external_rows(task.key, other, task.validation_key(other))
+        for across in self.across:
+            yield from self._rows_across_sites(across)
         for known in self.existing:
             yield "models", {}, [known.model.row | {"file": self._path(known.key)}]
             yield from ((name, known.key._asdict(), rows) for name, rows in known.model.tables.items())
@@ -82,18 +108,22 @@ class RunOutputs(Outputs):
                     (name, names, rows) for name, rows in self.store.result(cache_key, ComparisonResult).tables.items()
                 )
 
-    def _file(self, task: Task) -> str | None:
+    def _rows_across_sites(self, task: AcrossTask) -> Rows:
+        names = task.key._asdict()
+        reason = self.not_done(task.skip, task.cache_key)
+        if reason := reason or self.not_done(task.result(self.store).skip, task.cache_key):
+            yield "skipped", names | {"evaluated_on": task.key.developed_on}, [reason]
+            return
+        result = task.result(self.store)
+        yield "models", {}, [result.row | {"file": self._file(task), "seconds": result.seconds}]
+        yield from ((name, names, rows) for name, rows in result.tables.items())
+        for split, sites in {"test": task.tested, "external": task.elsewhere}.items():
+            for site in sites:
+                yield from self.external_rows(task.key, site, task.validation_key(site), split)
+
+    def _file(self, task: Task | AcrossTask) -> str | None:
         """Return the path of a model within the folder, unless it is a user's estimator, which is not saved."""
         return self._path(task.key) if self.store.has_model(task.cache_key) else None
 
     def _path(self, key: ModelKey) -> str:
         return f"models/{key.file_name(self.varying)}"
-
-    def _model(self, task: Task) -> bytes:
-        stored = self.store.model(task.cache_key)
-        if task.recipe == task.effective:
-            return stored
-        model = model_from_bytes(stored)
-        design = Design.of(model.design, model.design.problem, task.recipe)
-        development = model.development.model_copy(update=_unneeded_sampling(task))
-        return model_to_bytes(replace(model, key=task.key, design=design, development=development))

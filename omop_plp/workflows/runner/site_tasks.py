@@ -1,26 +1,31 @@
 """The work that is done on one database's data. It runs wherever the data are: here, or on a cluster's worker."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.grouping import grouped
+from omop_plp._utils.hashing import digest
 from omop_plp._utils.memo import Memo
 from omop_plp.data.dataset import Dataset
 from omop_plp.models.assessment.comparing import ComparedModel, agreement_table
+from omop_plp.models.assessment.description import model_row, strongest
 from omop_plp.models.assessment.development import Developer
 from omop_plp.models.assessment.held_out import PopulationRows
 from omop_plp.models.assessment.population import Assessment
-from omop_plp.models.assessment.results import ComparisonResult, ValidationResult
-from omop_plp.models.assessment.validation import score_existing, validate_model
+from omop_plp.models.assessment.results import AcrossSitesResult, ComparisonResult, ValidationResult
+from omop_plp.models.assessment.small_models import points_tables
+from omop_plp.models.assessment.validation import score_existing, score_pooled, validate_model
 from omop_plp.models.model import Model
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.models.training.recipe import Recipe
-from omop_plp.models.unseen.recognition import KnownRows, Recognition, homes_of, matched_roles, recognise
+from omop_plp.models.unseen.recognition import KnownRows, Recognition, homes_of, matched_roles, parts_of, recognise
 from omop_plp.study.external import Update
 from omop_plp.study.model_key import ProblemKey
 from omop_plp.study.skipping import Skip
@@ -29,7 +34,14 @@ from omop_plp.workflows.runner.store import Product
 
 # Tasks run problem by problem, so only the last few are still wanted.
 _PROBLEMS_IN_MEMORY = 3
-_PAIRS_OF_EXTRACTIONS = 1000
+_PAIRS_OF_EXTRACTIONS, _PARTS_IN_MEMORY = 1000, 100
+
+
+def product_across_sites(model: Model) -> Product:
+    """Return a pooled or a combined model, with what the tables say of it."""
+    row = model_row(model) | {"rarest_covariate": model.development.fewest_people}
+    result = AcrossSitesResult(row, {"importance": strongest(model), **points_tables(model)})
+    return Product.of(result, model_to_bytes(model) if model.predictor.is_data else model)
 
 
 class SiteTasks:
@@ -37,7 +49,7 @@ class SiteTasks:
         self.study, self.database, self.datasets = study, database, datasets
         self._problems = {problem.key: problem for problem in study.problems}
         self._assessments, self._developers, self._matches = (Memo(_PROBLEMS_IN_MEMORY) for _ in range(3))
-        self._screened = Memo(_PAIRS_OF_EXTRACTIONS)
+        self._screened, self._parts = Memo(_PAIRS_OF_EXTRACTIONS), Memo(_PARTS_IN_MEMORY)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SiteTasks, (self.study, self.database, self.datasets)
@@ -61,6 +73,25 @@ class SiteTasks:
         result, model, log_odds, held_out, moved = self._developer(problem, recipe.learner.label).develop(recipe, cores)
         saved = model_to_bytes(model) if model.predictor.is_data else model
         return Product.of(result, saved, log_odds.astype("<f4").tobytes()).with_predictions(held_out, moved)
+
+    def pool(
+        self, others: list["SiteTasks"], problem: ProblemKey, recipe: Recipe, developed_on: str, cores: Cores
+    ) -> Product:
+        """Train one model on the training rows of this database and of the others."""
+        from omop_plp.models.across_sites.pooling import pooled_model
+
+        sites = [one._developer(problem, recipe.learner.label) for one in (self, *others)]
+        return product_across_sites(pooled_model(sites, recipe, developed_on, cores))
+
+    def test_pooled(self, problem: ProblemKey, model: bytes | Model, known: KnownRows, cores: Cores) -> Product:
+        """Evaluate a pooled model on this database's test rows, but for any that another database trained it on."""
+        loaded, developer = model if isinstance(model, Model) else model_from_bytes(model), self._developer(problem)
+        if reason := self.datasets[problem].reason_to_refuse(loaded.design.problem):
+            return Product.of(ValidationResult({}, [], Skip("other_covariates", reason.rstrip("."))))
+        result, held_out, _ = score_pooled(
+            loaded, developer.assessment, self.recognise(problem, loaded, known), developer.split.is_test
+        )
+        return Product.of(result).with_predictions({"test": held_out} if held_out else {})
 
     def validate(
         self, problem: ProblemKey, model: bytes | Model, known: KnownRows, update: Update | None, cores: Cores
@@ -98,7 +129,22 @@ class SiteTasks:
 
         development = roles(known.development) if known.development else None
         updates = [roles(marks) for marks in known.updates]
-        return recognise(model, data, problem.outcome, development, updates, self.database in homes_of(model))
+        in_parts = [self._in_part(problem, *pair) for pair in zip_longest(parts_of(model), known.parts)]
+        return recognise(model, data, problem.outcome, development, updates, self.database in homes_of(model), in_parts)
+
+    def _in_part(self, problem: ProblemKey, part: Model, marks: bytes | None) -> Recognition:
+        """Return what each row was to one site of a model. The models that each leave out one site share the rest."""
+        described = [part.key.developed_on, part.columns.ids.tolist(), part.columns.means.tolist(), part.design.seed]
+        summaries = [one.model_dump_json() for one in (part.development, part.profile, part.design.split) if one]
+        data = self.datasets[problem].serving(part.design.problem)
+        key = (
+            problem,
+            id(data),
+            part.predictor.kind,
+            digest(described, summaries),
+            hashlib.sha256(marks or b"").digest(),
+        )
+        return self._parts.get(key, lambda: self.recognise(problem, part, KnownRows(marks)))
 
     def compare(self, models: list[ComparedModel], cores: Cores) -> Product:
         """Compare models that have the same target, outcome and population, and so the same split."""

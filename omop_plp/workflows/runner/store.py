@@ -10,14 +10,20 @@ from typing import Any, NamedTuple, TypeVar
 
 from omop_plp.evaluation.instability import Movement
 from omop_plp.models.assessment.held_out import HeldOut, predictions_to_bytes
-from omop_plp.models.assessment.results import ComparisonResult, DevelopmentResult, PopulationResult, ValidationResult
+from omop_plp.models.assessment.results import (
+    AcrossSitesResult,
+    ComparisonResult,
+    DevelopmentResult,
+    PopulationResult,
+    ValidationResult,
+)
 from omop_plp.models.model import Model
 from omop_plp.results.predictions import StoredFile
 from omop_plp.study.skipping import Skip
 
 _SUFFIXES = {"model": "zip", "array": "bin", "predictions": "npz"}
-TaskResult = PopulationResult | DevelopmentResult | ValidationResult | ComparisonResult
-Result = TypeVar("Result", PopulationResult, DevelopmentResult, ValidationResult, ComparisonResult)
+TaskResult = PopulationResult | DevelopmentResult | ValidationResult | ComparisonResult | AcrossSitesResult
+Result = TypeVar("Result", PopulationResult, DevelopmentResult, ValidationResult, ComparisonResult, AcrossSitesResult)
 
 
 class Product(NamedTuple):

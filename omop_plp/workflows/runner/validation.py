@@ -145,7 +145,7 @@ def validate_models(
         ]
         updated = [(one, result.updated) for one, result in done if result.updated]
         _index_updates(updated, store)
-        is_all_seen = not failures and not any(result.tables for _, result in done)
+        is_all_seen = not (failures or updated) and not any(result.tables for _, result in done)
         is_all_seen &= any(result.skip.cause == "trained_here" for _, result in done if result.skip)
         outputs = _ValidationOutputs(
             study, problems, failures, store, models, validations, [one for one, _ in updated], is_whole_study
