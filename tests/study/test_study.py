@@ -11,10 +11,12 @@ from tests.helpers import GI_BLEED, write_yaml
 HEAD = "target: {table: cohort, id: 4}\noutcomes:\n  y: {table: cohort, id: 3}\n"
 
 
-def test_a_minimal_study_has_the_papers_defaults(shared):
-    minimal, full = (plp.load_study(shared / f"studies/{name}.yaml") for name in ("minimal", "gibleed"))
-    (ours,), (theirs,) = minimal.problems, full.problems
-    assert (ours.rules, ours.covariates, minimal.split) == (theirs.rules, theirs.covariates, full.split)
+def test_a_minimal_study_has_the_papers_defaults():
+    minimal, full = plp.load_study(GI_BLEED), plp.load_study("yang2024")
+    (ours,), (theirs, *_) = minimal.problems, full.problems
+    # The paper counts people who leave early as non-events.
+    assert ours.rules.model_dump(exclude={"leaving"}) == theirs.rules.model_dump(exclude={"leaving"})
+    assert (ours.covariates, minimal.split) == (theirs.covariates, full.split)
     assert [item.label for item in minimal.learners + minimal.samplers] == ["lasso", "none"]
     assert [len(learner.candidates()) for learner in full.learners[1:]] == [8, 24]
 

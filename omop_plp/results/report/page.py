@@ -15,7 +15,7 @@ from markupsafe import Markup
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.html import html_templates
 from omop_plp._utils.rounding import significant
-from omop_plp._utils.spreadsheets import frame_to_csv
+from omop_plp._utils.spreadsheets import frame_to_csv, rows_to_csv
 from omop_plp.evaluation.across_models.paired import CLEAR_Q, paired_tables
 from omop_plp.evaluation.across_models.ranking import ranking_tables
 from omop_plp.evaluation.across_models.sampling import choice_of, sampling_tables
@@ -114,6 +114,9 @@ def _packed(name: str, tables: dict[str, pd.DataFrame], is_read_in_parts: bool) 
     page can read one model's rows without parsing the rest.
     """
     table, part = tables[name], np.zeros(len(tables[name]), int)
+    numbers = [column for column in table.select_dtypes("number") if column != "covariate_id"]
+    if not len(table):  # Most tables are empty, and pandas takes as long for them as for a hundred rows.
+        return _Packed(numbers, _compressed(rows_to_csv(["part", *table], [])))
     for owner, keys in (("models", list(MODEL)), ("populations", list(POPULATION))):
         if set(keys) <= set(table) and is_read_in_parts:
             part = pd.MultiIndex.from_frame(tables[owner][keys]).get_indexer(pd.MultiIndex.from_frame(table[keys]))
@@ -124,8 +127,11 @@ def _packed(name: str, tables: dict[str, pd.DataFrame], is_read_in_parts: bool) 
         short = short.replace({"name": r"[\r\n]", "item": r"[\r\n]"}, " ", regex=True)
     short.insert(0, "part", part)
     text = frame_to_csv(short.sort_values("part", kind="stable"))
-    numbers = [column for column in table.select_dtypes("number") if column != "covariate_id"]
-    return _Packed(numbers, base64.b64encode(gzip.compress(text, 3, mtime=0)).decode())
+    return _Packed(numbers, _compressed(text))
+
+
+def _compressed(text: bytes) -> str:
+    return base64.b64encode(gzip.compress(text, 3, mtime=0)).decode()
 
 
 def _environment() -> Environment:
