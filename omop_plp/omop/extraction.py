@@ -17,7 +17,7 @@ from omop_plp.data.entries import AttritionStep, OutcomeDays, TargetEntries
 from omop_plp.data.leaving import Capture
 from omop_plp.data.row_values import RowValues
 from omop_plp.omop.characteristics import is_of_the_entries, read_characteristic
-from omop_plp.omop.cohorts.build import cohort_rows, competing_rows
+from omop_plp.omop.cohorts.build import build_together, cohort_rows, competing_rows
 from omop_plp.omop.cohorts.capture import read_capture
 from omop_plp.omop.cohorts.entries import NoEntries, outcome_days, select_entries
 from omop_plp.omop.cohorts.spans import Spans
@@ -114,6 +114,7 @@ def read_datasets(
         raise empty[0]
     with reading(None):
         db.persons = db.upload(person_id=np.unique(np.concatenate([entries.subject_id for _, entries, _ in selected])))
+    build_together(db, [one.outcome_cohort for one in problems])
     outcomes = {}
     for name, problem in {one.outcome: one for one in problems if one.outcome_cohort}.items():
         with reading(f"the outcome '{name}'"):

@@ -21,6 +21,7 @@ from omop_plp.omop.covariates.source import Source
 from omop_plp.omop.database import broken_rows, inspection
 from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.domains import DOMAINS
+from omop_plp.omop.cohorts.build import build_together
 from omop_plp.omop.extraction import (
     by_target,
     capture_of,
@@ -115,6 +116,7 @@ class DatabaseCheck:
         if not any(attrition for _, attrition in targets) and len(groups) > 1:
             self._add("error", "targets", "No target has an entry here. Check the cohorts against this database.")
         self.db.persons = self.db.upload(person_id=np.unique(np.concatenate([one.subject_id for one, _ in targets])))
+        build_together(self.db, [one.outcome_cohort for one in self.study.cohort_problems])
         outcomes = {}
         for problem in one_for_each(self.study.cohort_problems, "outcome"):
             with self._step(f"outcome {problem.outcome}"):

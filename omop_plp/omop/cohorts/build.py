@@ -1,18 +1,19 @@
 """Builds the rows of a cohort from any kind of definition."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
 from omop_plp._utils.errors import InputError
 from omop_plp.omop.cohorts.rules import RuleCompiler, record_concept_set
+from omop_plp.omop.cohorts.shared_scans import narrowed_tables
 from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.cohorts.subsets import subset_sql
 from omop_plp.omop.database.base import Database, MissingTable
 from omop_plp.omop.database.domains import DATED_TABLES
 from omop_plp.omop.database.engines.transcript import Transcript
-from omop_plp.omop.database.reads import CohortRead
+from omop_plp.omop.database.reads import CohortRead, Reads
 from omop_plp.omop.database.scripts import USUAL_PARAMETERS, Script
 from omop_plp.omop.database.site import Site
 from omop_plp.omop.database.templates import day_number_sql, template
@@ -28,20 +29,60 @@ from omop_plp.study.cohort import (
     json_values,
 )
 
+# A server holds the working memory of all the cohorts in a statement until it ends.
+_COHORTS_AT_ONCE = 25
+
 
 def cohort_rows(db: Database, cohort: Cohort) -> Spans:
     """Return a cohort's rows. Once `db.persons` is set, the rows of other persons may be left out."""
     if isinstance(cohort, FileCohort):
         return _file_rows(cohort, db.site)
     # One cohort can be the target or a covariate of many problems, and ATLAS's scripts are slow.
-    key = (cohort.model_dump_json(), db.persons) if isinstance(cohort, AtlasCohort) else None
-    if key in db.built_cohorts:
-        return db.built_cohorts[key]
+    if isinstance(cohort, AtlasCohort) and _key(db, cohort) in db.built_cohorts:
+        return db.built_cohorts[_key(db, cohort)]
     with db.deep_queries():
-        rows = _fetch(db, cohort_sql(db, cohort))
-    if key:
-        db.built_cohorts[key] = rows
+        # Compiling records what the cohort reads, so a YAML cohort is compiled even if it has been built.
+        sql = cohort_sql(db, cohort)
+    if isinstance(cohort, RuleCohort):
+        build_together(db, [cohort])
+        if _key(db, cohort) in db.built_cohorts:
+            return db.built_cohorts[_key(db, cohort)]
+    with db.deep_queries():
+        rows = _fetch(db, sql)
+    if isinstance(cohort, AtlasCohort):
+        db.built_cohorts[_key(db, cohort)] = rows
     return rows
+
+
+def build_together(db: Database, cohorts: Iterable[Cohort | None]) -> None:
+    """Build the YAML cohorts among these with one scan of each table, and keep their rows for `cohort_rows`.
+
+    If that fails, nothing is kept. `cohort_rows` then builds each alone, and the error names the one at fault.
+    """
+    by_key = {_key(db, one): one for one in cohorts if isinstance(one, RuleCohort)}
+    unbuilt = [cohort for key, cohort in by_key.items() if key not in db.built_cohorts]
+    # A warehouse reads only the columns that it needs, and may have nowhere to keep a derived table.
+    if db.is_distant:
+        return
+    reads = db.reads
+    for first in range(0, len(unbuilt), _COHORTS_AT_ONCE):
+        db.reads = Reads()
+        with suppress(InputError), db.deep_queries():
+            _build_in_one_statement(db, unbuilt[first : first + _COHORTS_AT_ONCE])
+    db.reads = reads
+
+
+def _build_in_one_statement(db: Database, cohorts: list[RuleCohort]) -> None:
+    narrowed = narrowed_tables(db, cohorts)
+    queries = [db.translated(RuleCompiler(db, cohort, narrowed).sql()) for cohort in cohorts]
+    sql = " UNION ALL ".join(f"SELECT {place} AS place, c.* FROM ({query}) c" for place, query in enumerate(queries))
+    places, *columns = db.arrays(sql, place="int32", subject_id="int64", start_day="int32", end_day="int32").values()
+    for place, cohort in enumerate(cohorts):
+        db.built_cohorts[_key(db, cohort)] = Spans.sorted(*(column[places == place] for column in columns))
+
+
+def _key(db: Database, cohort: Cohort) -> tuple[str, str | None]:
+    return cohort.model_dump_json(), db.persons
 
 
 def competing_rows(db: Database, cohort: Cohort | Literal["death"]) -> Spans:

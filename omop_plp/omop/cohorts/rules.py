@@ -1,14 +1,15 @@
 """Compiles a YAML cohort to one SELECT, with the semantics of OHDSI's Circe."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from omop_plp.omop.database import domains
 from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.periods import END, IS_SOUND, PERIOD_COLUMNS, START
 from omop_plp.omop.database.templates import day_number_sql, template
-from omop_plp.study.cohort import Event, Requirement, RuleCohort
+from omop_plp.study.cohort import ConceptSet, Event, Requirement, RuleCohort
 
-_TABLES = {
+TABLES = {
     "condition": domains.CONDITION.table,
     "drug": domains.DRUG.table,
     "drug_era": domains.DRUG_ERA.table,
@@ -36,6 +37,8 @@ def periods_sql(db: Database) -> str:
 class RuleCompiler:
     db: Database
     cohort: RuleCohort
+    # By name, derived tables to read in place of the CDM's. Their records are already limited to `db.persons`.
+    narrowed: Mapping[str, str] = field(default_factory=dict)
 
     def sql(self) -> str:
         """Return a query for the cohort's `subject_id`, `start_day` and `end_day`."""
@@ -63,13 +66,15 @@ class RuleCompiler:
             has_end=end is not None,
             end=end,
             within_observation=not requirement.outside_observation,
+            wants_any=requirement.at_least == 1 and requirement.at_most is None,
+            wants_none=requirement.at_most == 0 and not requirement.at_least,
             at_least=requirement.at_least or 0,
             has_most=requirement.at_most is not None,
             at_most=requirement.at_most,
         )
 
     def _events(self, event: Event, until_end: bool = False) -> str:
-        table = domains.DATED_TABLES[_TABLES[event.domain]]
+        table = domains.DATED_TABLES[TABLES[event.domain]]
         reads_end = until_end or event.needs_end
         # The table of deaths has neither a concept nor an id.
         ordering = [table.start] if event.death else [table.start, f"{table.name}_id"]
@@ -86,7 +91,7 @@ class RuleCompiler:
         lowest, highest = event.value_between or (None, None)
         return template(
             "cohorts/events",
-            records=self.db.table(table.name, "person_id", *columns),
+            records=self._table(table.name, "person_id", *columns),
             by_concept=event.concept_set is not None,
             concept_set=event.concept_set and self._concept_set(event.concept_set, table.name),
             concept_column=table.concept,
@@ -97,7 +102,7 @@ class RuleCompiler:
             at_end=event.at == "end",
             until_end=until_end,
             min_duration=event.min_duration_days,
-            restricted=self.db.persons is not None,
+            restricted=self.db.persons is not None and table.name not in self.narrowed,
             persons=self.db.persons,
             first_ever=event.first_ever,
             by_specialty=bool(event.provider_specialty),
@@ -116,7 +121,7 @@ class RuleCompiler:
         columns = ("person_id", "visit_concept_id", "visit_start_date", "visit_end_date")
         return template(
             "cohorts/covering_visit",
-            visit_occurrence=self.db.table("visit_occurrence", *columns),
+            visit_occurrence=self._table("visit_occurrence", *columns),
             concept_set=self._concept_set(visits, domains.VISIT.table),
             periods=periods_sql(self.db),
             start_day=day_number_sql("v.visit_start_date"),
@@ -125,31 +130,38 @@ class RuleCompiler:
 
     def _concept_set(self, name: str, table: str) -> str:
         """Return a query for the `concept_id` of a set, and record that the set selects records of this table."""
-        concepts = self.cohort.concepts[name]
-        included = [f"SELECT {concept} AS concept_id" for concept in concepts.ids]
-        if concepts.include or concepts.include_exactly:
-            included.append(self._concepts(concepts.include, concepts.include_exactly))
-        has_exclusions = bool(concepts.exclude + concepts.exclude_exactly)
-        sql = template(
-            "cohorts/concept_set",
-            included=" UNION ".join(included),
-            has_exclusions=has_exclusions,
-            excluded=has_exclusions and self._concepts(concepts.exclude, concepts.exclude_exactly),
-        )
+        sql = concept_set_sql(self._table, self.cohort.concepts[name])
         record_concept_set(self.db, table, name, sql)
         return sql
 
-    def _concepts(self, ancestors: tuple[int, ...], exactly: tuple[int, ...]) -> str:
+    def _table(self, name: str, *columns: str) -> str:
+        return self.narrowed.get(name) or self.db.table(name, *columns)
+
+
+def concept_set_sql(table: Callable[..., str], concepts: ConceptSet) -> str:
+    """Return a query for the `concept_id` of a set. `table` works as `Database.table` does."""
+
+    def listed(ancestors: tuple[int, ...], exactly: tuple[int, ...]) -> str:
         columns = ("concept_id", "invalid_reason") if ancestors else ("concept_id",)
         return template(
             "cohorts/concepts",
-            concept=self.db.table("concept", *columns),
-            concept_ancestor=ancestors
-            and self.db.table("concept_ancestor", "ancestor_concept_id", "descendant_concept_id"),
+            concept=table("concept", *columns),
+            concept_ancestor=ancestors and table("concept_ancestor", "ancestor_concept_id", "descendant_concept_id"),
             listed=ancestors + exactly,
             has_ancestors=bool(ancestors),
             ancestors=ancestors,
         )
+
+    included = [f"SELECT {concept} AS concept_id" for concept in concepts.ids]
+    if concepts.include or concepts.include_exactly:
+        included.append(listed(concepts.include, concepts.include_exactly))
+    has_exclusions = bool(concepts.exclude + concepts.exclude_exactly)
+    return template(
+        "cohorts/concept_set",
+        included=" UNION ".join(included),
+        has_exclusions=has_exclusions,
+        excluded=has_exclusions and listed(concepts.exclude, concepts.exclude_exactly),
+    )
 
 
 def record_concept_set(db: Database, table: str, name: str, sql: str | None) -> None:

@@ -64,8 +64,8 @@ class Source:
     def __post_init__(self) -> None:
         self.height = len(self.entries)
         self.entries_table = self.db.upload(
-            row_id=np.arange(self.height, dtype=np.int32),
             person_id=self.entries.subject_id,
+            row_id=np.arange(self.height, dtype=np.int32),
             index_day=self.entries.index_day,
         )
 

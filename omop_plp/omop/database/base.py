@@ -72,8 +72,8 @@ class Database(ABC):
         self.derived_eras: set[str] = set()
         self.reads = Reads()
         self.broken_rows: list[BrokenRows] = []
-        # The rows of the ATLAS cohorts that were built, by their definition and the persons that were wanted.
-        self.built_cohorts: dict[tuple[str, str | None] | None, Any] = {}
+        # The rows of the ATLAS and YAML cohorts that were built, by their definition and the persons that were wanted.
+        self.built_cohorts: dict[tuple[str, str | None], Any] = {}
         self._placeholder_values: list[str] = []
         self._found: dict[str, bool] = {}
         self._merged_periods: dict[tuple[str, ...], str] = {}
@@ -118,6 +118,10 @@ class Database(ABC):
         """Return a private table of a query's rows, for use in SQL. `prelude` is the query's WITH clause."""
         with self._naming_text_columns():
             return self._placeholder(self._derive(f"omop_plp_step_{len(self._placeholder_values)}", select, prelude))
+
+    def translated(self, sql: str) -> str:
+        """Return a placeholder for part of a long statement. The translator's time grows with the square of length."""
+        return self._placeholder(self._prepare(sql))
 
     def text(self, text: str) -> str:
         """Return a placeholder for a user's text, to go between the quotes of a string literal."""

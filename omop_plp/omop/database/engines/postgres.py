@@ -11,6 +11,7 @@ import numpy as np
 import psycopg2
 import sqlalchemy
 
+from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError
 from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, first_line, quoted
 from omop_plp.omop.database.site import Site
@@ -55,7 +56,7 @@ class Postgres(Database):
         with self._cursor() as cursor:
             cursor.execute(
                 "SET default_transaction_read_only = on; SET standard_conforming_strings = on; SET DateStyle = ISO;"
-                "SET work_mem = '128MB'; SET jit = off;"
+                "SET work_mem = '128MB'; SET jit = off; SET parallel_tuple_cost = 0.02;"
                 "SELECT has_database_privilege(current_database(), 'TEMP') AND NOT pg_is_in_recovery()"
             )
             (self._has_temp,) = cursor.fetchone()
@@ -120,7 +121,11 @@ class Postgres(Database):
             f"unnest('{{{','.join(map(str, values.tolist()))}}}'::int{values.itemsize}[]) AS {column}"
             for column, values in columns.items()
         )
-        return f"(SELECT {selected})"
+        # Unless it knows that the key is unique, the planner hashes the CDM's table, which is far larger than this one.
+        key, keys = next(iter(columns.items()))
+        distinct = f"DISTINCT ON ({key}) " if changes(np.sort(keys)).all() else ""
+        # Before PostgreSQL 16, a subquery without FROM keeps the whole query from running in parallel.
+        return f"(SELECT {distinct}{selected} FROM generate_series(1, 1) once)"
 
     def _derive(self, name: str, select: str, prelude: str) -> str:
         query = self._prepare(f"SELECT * FROM ({prelude} {select}) step")
