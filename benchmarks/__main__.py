@@ -29,6 +29,7 @@ BENCHMARKS = {
     "extraction": extraction.groups,
     "default": scaling.ohdsi_default,
     "sources": scaling.sources,
+    "postgresql": scaling.postgresql_beside_release,
     "shapes": studies.shapes,
     "outcomes": studies.outcomes,
     "million": studies.million,

@@ -31,7 +31,7 @@ COVARIATE_SETS = {
 def lasso_beside_release(bench: Bench) -> None:
     """Database to one tuned, evaluated lasso, with each version's defaults. The runs alternate."""
     sites, seconds = bench.sites(2)[:1], {}
-    for _, code in product(range(8), _both_versions()):
+    for _, code in product(range(8), both_versions()):
         seconds.setdefault(code, []).append(_run(code, GI_BLEED, sites, code.name, "--no-report").seconds)
     then, now = (median(times[1:]) for times in seconds.values())
     aurocs = [mean_test_auroc(WORK / "results" / code.name) for code in seconds]
@@ -42,7 +42,7 @@ def lasso_beside_release(bench: Bench) -> None:
 def many_problems(bench: Bench) -> None:
     """2 targets, 11 outcomes, 3 windows and 2 covariate sets on two sites, with reports: one study against twelve."""
     sites = bench.sites(2)
-    for code in _both_versions():
+    for code in both_versions():
         _run(code, GI_BLEED, sites[:1], "compiling", "--no-report")
     study = {
         "targets": {"all": EVERYONE, "women": {"cohort": EVERYONE, "gender": [8532]}},
@@ -70,7 +70,7 @@ def _run(code: Path, study: dict[str, Any], sites: list[Path], name: str, *optio
     return process(*command, PYTHONPATH=str(code))
 
 
-def _both_versions() -> tuple[Path, Path]:
+def both_versions() -> tuple[Path, Path]:
     """Return the folders of the release and of this code, each with its bytecode written, as after `pip install`."""
     for code in (folders := (_released_code(), HERE.parent)):
         compileall.compile_dir(code / "omop_plp", quiet=1)

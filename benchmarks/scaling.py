@@ -4,15 +4,26 @@ import shutil
 import sys
 
 import duckdb
+import yaml
 
 import omop_plp as plp
 from benchmarks import harness
-from benchmarks.harness import GI_BLEED, SHARED, Bench, fresh_folder, median_call, show
+from benchmarks.harness import GI_BLEED, HERE, SHARED, Bench, fresh_folder, median_call, show
+from benchmarks.release import both_versions
 from tests.helpers import write_yaml
 from tests.postgres import PostgresServer, find_binaries
 
 DEFAULT = GI_BLEED | {"covariates": "ohdsi_default"}
 _EXTRACT = "import sys, omop_plp as plp; print(len(plp.extract(*sys.argv[1:]).cells.indices))"
+# The small site loads the compiled code. The digest covers every cell, and every outcome's population.
+_TIMED_EXTRACT = """import hashlib, sys, time, omop_plp as plp
+study, small, location = sys.argv[1:]
+plp.extract(study, small)
+started = time.perf_counter()
+data = plp.extract(study, location)
+seconds = time.perf_counter() - started
+arrays = [data.matrix.indptr, data.matrix.indices, *(part for days in data.outcomes.values() for part in days)]
+print(seconds, hashlib.sha256(b"".join(one.astype("int64").tobytes() for one in arrays)).hexdigest())"""
 
 
 def ohdsi_default(bench: Bench) -> None:
@@ -27,6 +38,27 @@ def ohdsi_default(bench: Bench) -> None:
         timed = harness.middle(lambda site=site: harness.process(sys.executable, "-c", _EXTRACT, study, site), times=1)
         show(f"{persons:,} persons, {int(timed.output):,} cells", str(timed))
     show("database to lasso, 100,000 persons", str(harness.run(DEFAULT, sites[100_000][:1], fresh_folder("default"))))
+
+
+def postgresql_beside_release(bench: Bench) -> None:
+    """The paper's 22 cohorts and its covariates on PostgreSQL, beside 0.2.0, without indexes and then with them."""
+    site, paper = bench.sites(2)[0], yaml.safe_load((HERE.parent / "studies/yang2024.yaml").read_text())
+    study = write_yaml(fresh_folder("postgresql") / "study.yaml", {key: paper[key] for key in ("target", "outcomes")})
+    small = bench.sites(persons=2000)[0]
+
+    def compare(label: str, url: str) -> None:
+        command = sys.executable, "-P", "-c", _TIMED_EXTRACT, study, small, url
+        then, now = (harness.process(*command, PYTHONPATH=str(code)).output.split() for code in both_versions())
+        assert then[1:] == now[1:], "the two versions read different data"
+        before, after = float(then[0]), float(now[0])
+        show(label, f"0.2.0 {before:.1f} s, now {after:.1f} s: {before / after:.1f} times")
+
+    with PostgresServer(find_binaries(), "-c shared_buffers=2GB") as server:
+        for indexes in ("without indexes", "with indexes"):
+            if indexes == "with indexes":
+                server.add_indexes(server.load(site))
+            compare(f"{indexes}, with TEMP", server.load(site, "scratcher"))
+            compare(f"{indexes}, without TEMP", server.load(site))
 
 
 def sources(bench: Bench) -> None:

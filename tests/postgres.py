@@ -12,6 +12,21 @@ import duckdb
 import psycopg2
 
 PASSWORD = "s3cret-Pa55"
+INDEXED_COLUMNS = ["person_id", "concept_id", "visit_occurrence_id", "concept_code", "vocabulary_id", "domain_id"] + [
+    f"{kind}_concept_id"
+    for kind in [
+        "gender",
+        "visit",
+        "condition",
+        "drug",
+        "procedure",
+        "device",
+        "measurement",
+        "observation",
+        "ancestor",
+        "descendant",
+    ]
+]
 
 
 def find_binaries():
@@ -85,6 +100,20 @@ class PostgresServer:
             with self.admin(name) as cursor:
                 self.copy_tables(Path(source), cursor, schemas or {})
         return self.url(self.databases[key], role)
+
+    def add_indexes(self, url):
+        """Index each table's person and concept as OHDSI's scripts do, and cluster it as they do."""
+        with self.admin(url.rpartition("/")[2]) as cursor:
+            cursor.execute(
+                "SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = 'public' "
+                "AND column_name = ANY(%s) ORDER BY 1, ordinal_position",
+                [INDEXED_COLUMNS],
+            )
+            for table, column in cursor.fetchall():
+                cursor.execute(f"CREATE INDEX {table}_{column} ON {table} ({column})")
+                if column in ("person_id", "concept_id", "ancestor_concept_id"):
+                    cursor.execute(f"CLUSTER {table} USING {table}_{column}")
+            cursor.execute("VACUUM ANALYZE")
 
     def copy_tables(self, source, cursor, schemas):
         duck = duckdb.connect() if source.is_dir() else duckdb.connect(source, read_only=True)

@@ -15,13 +15,13 @@ from omop_plp.data.population import Population
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.models.training.split import Split
 from omop_plp.omop.characteristics import definition_of, is_of_the_entries
+from omop_plp.omop.cohorts.build import build_together
 from omop_plp.omop.cohorts.entries import NoEntries, outcome_days, select_entries
 from omop_plp.omop.cohorts.spans import Spans
 from omop_plp.omop.covariates.source import Source
 from omop_plp.omop.database import broken_rows, inspection
 from omop_plp.omop.database.base import Database
 from omop_plp.omop.database.domains import DOMAINS
-from omop_plp.omop.cohorts.build import build_together
 from omop_plp.omop.extraction import (
     by_target,
     capture_of,

@@ -74,11 +74,12 @@ def build_together(db: Database, cohorts: Iterable[Cohort | None]) -> None:
 
 def _build_in_one_statement(db: Database, cohorts: list[RuleCohort]) -> None:
     narrowed = narrowed_tables(db, cohorts)
-    queries = [db.translated(RuleCompiler(db, cohort, narrowed).sql()) for cohort in cohorts]
+    queries = [db.translated(RuleCompiler(db, cohort, narrowed).unmerged_sql()) for cohort in cohorts]
     sql = " UNION ALL ".join(f"SELECT {place} AS place, c.* FROM ({query}) c" for place, query in enumerate(queries))
     places, *columns = db.arrays(sql, place="int32", subject_id="int64", start_day="int32", end_day="int32").values()
     for place, cohort in enumerate(cohorts):
-        db.built_cohorts[_key(db, cohort)] = Spans.sorted(*(column[places == place] for column in columns))
+        rows = Spans.sorted(*(column[places == place] for column in columns))
+        db.built_cohorts[_key(db, cohort)] = rows.merged() if cohort.merge_overlaps else rows
 
 
 def _key(db: Database, cohort: Cohort) -> tuple[str, str | None]:

@@ -20,6 +20,7 @@ TABLES = {
     "visit": domains.VISIT.table,
     "death": "death",
 }
+OBSERVED_VISITS = "observed_visits"
 
 
 def periods_sql(db: Database) -> str:
@@ -42,18 +43,22 @@ class RuleCompiler:
 
     def sql(self) -> str:
         """Return a query for the cohort's `subject_id`, `start_day` and `end_day`."""
+        spans = self.unmerged_sql()
+        return template("cohorts/merged", spans=spans) if self.cohort.merge_overlaps else spans
+
+    def unmerged_sql(self) -> str:
+        """Return the same query as `sql`, without the step that merges a person's overlapping rows."""
         events = (self._events(event, self.cohort.until_event_end and event.has_end) for event in self.cohort.entry)
         entries = template(
             "cohorts/observed",
             events=" UNION ALL ".join(events),
-            periods=periods_sql(self.db),
+            periods=self._periods(),
             days_before=self.cohort.observed_days_before,
             days_after=self.cohort.observed_days_after,
         )
         for requirement in self.cohort.require:
             entries = self._meeting(requirement, entries)
-        spans = template("cohorts/exit", entries=entries, duration=self.cohort.duration_days)
-        return template("cohorts/merged", spans=spans) if self.cohort.merge_overlaps else spans
+        return template("cohorts/exit", entries=entries, duration=self.cohort.duration_days)
 
     def _meeting(self, requirement: Requirement, entries: str) -> str:
         start, end = requirement.days
@@ -117,13 +122,19 @@ class RuleCompiler:
             covering_visit=event.during_visit and self._covering_visit(event.during_visit),
         )
 
-    def _covering_visit(self, visits: str) -> str:
+    def _covering_visit(self, name: str) -> str:
+        stored = self.narrowed.get(OBSERVED_VISITS)
+        visits = f"SELECT * FROM {stored} s" if stored else self.observed_visits_sql()
+        return template(
+            "cohorts/covering_visit", visits=visits, concept_set=self._concept_set(name, domains.VISIT.table)
+        )
+
+    def observed_visits_sql(self) -> str:
         columns = ("person_id", "visit_concept_id", "visit_start_date", "visit_end_date")
         return template(
-            "cohorts/covering_visit",
+            "cohorts/observed_visits",
             visit_occurrence=self._table("visit_occurrence", *columns),
-            concept_set=self._concept_set(visits, domains.VISIT.table),
-            periods=periods_sql(self.db),
+            periods=self._periods(),
             start_day=day_number_sql("v.visit_start_date"),
             end_day=day_number_sql("v.visit_end_date"),
         )
@@ -133,6 +144,10 @@ class RuleCompiler:
         sql = concept_set_sql(self._table, self.cohort.concepts[name])
         record_concept_set(self.db, table, name, sql)
         return sql
+
+    def _periods(self) -> str:
+        narrowed = self.narrowed.get("observation_period")
+        return f"SELECT person_id, first_day, last_day FROM {narrowed} o" if narrowed else periods_sql(self.db)
 
     def _table(self, name: str, *columns: str) -> str:
         return self.narrowed.get(name) or self.db.table(name, *columns)

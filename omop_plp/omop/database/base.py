@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from numbers import Number
 from pathlib import Path
@@ -29,6 +30,8 @@ Arrays = dict[str, np.ndarray]
 Rows = list[tuple[Any, ...]]
 
 _FLAG = "LTRIM(CAST(invalid_reason AS VARCHAR(10)))"
+_DATE_DIFFERENCE = re.compile(r"DATEDIFF\(day, (CAST\('\d+' AS DATE\)|[\w.]+), [\w.]+\)")
+_in_dialect_once = cache(in_dialect)
 _SQL_TYPES = {"int32": "INT", "int64": "BIGINT", "float64": "FLOAT"}
 
 
@@ -120,8 +123,16 @@ class Database(ABC):
             return self._placeholder(self._derive(f"omop_plp_step_{len(self._placeholder_values)}", select, prelude))
 
     def translated(self, sql: str) -> str:
-        """Return a placeholder for part of a long statement. The translator's time grows with the square of length."""
-        return self._placeholder(self._prepare(sql))
+        """Return a placeholder for part of a long statement, which must hold none of a user's SQL.
+
+        The translator reads a whole statement again after each change, so the date differences go through it alone.
+        """
+        short = _DATE_DIFFERENCE.sub(lambda found: self._placeholder(_in_dialect_once(found[0], self.dialect)), sql)
+        return self._placeholder(self._prepare(short))
+
+    def listed(self, ids: np.ndarray) -> str:
+        """Return what goes between the parentheses of IN, for one or more distinct ids."""
+        return f"SELECT u.listed_id FROM {self.upload(listed_id=ids)} u"
 
     def text(self, text: str) -> str:
         """Return a placeholder for a user's text, to go between the quotes of a string literal."""

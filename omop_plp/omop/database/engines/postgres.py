@@ -77,6 +77,12 @@ class Postgres(Database):
         finally:
             self._is_deep = False
 
+    def listed(self, ids: np.ndarray) -> str:
+        # Constants let the planner use an index and its statistics. Before version 14, they are searched one by one.
+        if self._connection.server_version < 140_000:
+            return super().listed(ids)
+        return self._placeholder(",".join(map(str, ids.tolist())))
+
     def export(self, sql: str, file: Path) -> None:
         with self._cursor() as cursor, file.open("wb") as text:
             cursor.copy_expert(f"COPY ({self._with_derived_tables(self._prepare(sql))}) TO STDOUT (FORMAT csv)", text)
@@ -156,7 +162,7 @@ class Postgres(Database):
         """Return the query with a WITH clause for the derived tables that it needs, and configure the planner."""
         needed, users = list[str](), sql
         for name, query in reversed(self._queries.items()):
-            if re.search(rf"\b{name}\b", users):
+            if re.search(rf"{name}\b", users):
                 needed.insert(0, f"{name} AS MATERIALIZED ({query})")
                 users += f" {query}"
         self._configure_planner(is_deep=self._is_deep or bool(needed))
