@@ -14,9 +14,10 @@ import numpy as np
 from omop_plp._utils.errors import InputError
 from omop_plp.models.across_sites.parts import without_effects
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.model import Columns, Development, Model, Profile
+from omop_plp.models.model import Columns, Model
 from omop_plp.models.predictors import PREDICTORS, Curved, Linear, Predictor
 from omop_plp.models.preprocess.standardising import Standardising
+from omop_plp.models.summaries import Development, Profile
 from omop_plp.study.base import Settings
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.problem import TableProblem

@@ -13,8 +13,9 @@ from scipy.special import expit
 
 import omop_plp as plp
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.model import Columns, Development, Model
+from omop_plp.models.model import Columns, Model
 from omop_plp.models.predictors import Linear
+from omop_plp.models.summaries import Development
 from omop_plp.omop.covariates.families import FAMILIES
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.study import Design

@@ -16,9 +16,10 @@ from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.drift.profile import profile_of
 from omop_plp.models.drift.ranges import valid_range
-from omop_plp.models.model import Columns, Development, Model, Profile
+from omop_plp.models.model import Columns, Model
 from omop_plp.models.model_file import model_to_bytes
 from omop_plp.models.predictors import Linear
+from omop_plp.models.summaries import Development, Profile
 from omop_plp.study.model_key import ModelKey
 from omop_plp.study.study import Design
 from tests.helpers import GI_BLEED, TABLE, contents, day, mixed_table, tidy, write_cdm

@@ -12,7 +12,8 @@ from omop_plp._utils.errors import InputError, suggest
 from omop_plp.interop.published.terms import Reading, covariate_id, predictor_of, source_of
 from omop_plp.interop.study_files import read_study
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.model import Development, Model
+from omop_plp.models.model import Model
+from omop_plp.models.summaries import Development
 from omop_plp.omop.cohorts.build import check_definition
 from omop_plp.omop.covariates.terms import TermCovariate
 from omop_plp.study.base import Settings, Text

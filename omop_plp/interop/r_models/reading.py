@@ -19,9 +19,10 @@ from omop_plp.interop.r_models.steps import recorded_steps, with_steps
 from omop_plp.interop.study_files import read_study
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.boosting import xgboost_nodes
-from omop_plp.models.model import Columns, Development, Model
+from omop_plp.models.model import Columns, Model
 from omop_plp.models.model_file import is_sound
 from omop_plp.models.predictors import Curved, Linear, Predictor, Trees
+from omop_plp.models.summaries import Development
 from omop_plp.study.base import as_list
 from omop_plp.study.document import Document, parse_json, read_text
 from omop_plp.study.model_key import ModelKey

@@ -11,8 +11,9 @@ from omop_plp.models.across_sites.averaging import Average, ensemble_of, has_one
 from omop_plp.models.across_sites.parts import as_part, joined_columns, limits_of, summed_counts
 from omop_plp.models.across_sites.scaling import Validations, correction_for, spread_of
 from omop_plp.models.calibration.correction import Correction
-from omop_plp.models.model import Development, Model
+from omop_plp.models.model import Model
 from omop_plp.models.predictors import Curved, Hazards, Linear
+from omop_plp.models.summaries import Development
 from omop_plp.study.across_sites import name_across_sites
 from omop_plp.study.base import Component
 from omop_plp.study.comparison import differing_part

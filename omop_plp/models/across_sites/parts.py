@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from omop_plp.models.model import Columns, Development, Model, Profile
+from omop_plp.models.model import Columns, Model
 from omop_plp.models.predictors import Linear, Points, Predictor, Stack
+from omop_plp.models.summaries import Development, Profile
 
 
 def without_effects(width: int, is_linear: bool) -> Predictor:

@@ -18,8 +18,9 @@ from omop_plp.models.across_sites.pooled_rows import PooledRows
 from omop_plp.models.assessment.description import described_columns, rounded_training_counts
 from omop_plp.models.assessment.development import Developer
 from omop_plp.models.drift.profile import profile_of
-from omop_plp.models.model import Columns, Development, Model
+from omop_plp.models.model import Columns, Model
 from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.summaries import Development
 from omop_plp.models.training.split import WHOLE
 from omop_plp.study.across_sites import BuiltFrom
 

@@ -14,12 +14,13 @@ from omop_plp.evaluation.thresholds import learn_cutoffs
 from omop_plp.models.assessment.population import Assessment
 from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.learners.penalised import Ridge
-from omop_plp.models.model import Columns, Development, Model
+from omop_plp.models.model import Columns, Model
 from omop_plp.models.predictors import Curved, Hazards, Linear, MappedScore, Published
 from omop_plp.models.preprocess.inputs import Inputs
 from omop_plp.models.preprocess.standardising import Standardising
 from omop_plp.models.rounding.steps import coarse_lower_bound, has_few_levels, on_grid, without_float_error
 from omop_plp.models.rounding.trained import rounded_model
+from omop_plp.models.summaries import Development
 from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.training.split import Split, stated_test_fractions
 from omop_plp.models.training.trainer import Trained

@@ -12,7 +12,8 @@ from omop_plp.data.dataset import Dataset
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.drift.changes import covariate_shifts, is_refused_too_often
 from omop_plp.models.drift.ranges import persons_having
-from omop_plp.models.model import Model, Profile
+from omop_plp.models.model import Model
+from omop_plp.models.summaries import Profile
 
 FAR_OUTSIDE, UNSEEN = "Value far outside those in development: ", "Category not seen in development: "
 # For a column without a stored range: standard deviations from its mean, or times R's largest value.

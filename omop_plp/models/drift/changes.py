@@ -11,8 +11,9 @@ from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.estimate import Estimate
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.drift.profile import moments_of, values_of
-from omop_plp.models.model import Bins, Model, Profile
+from omop_plp.models.model import Model
 from omop_plp.models.predictors import Linear
+from omop_plp.models.summaries import Bins, Profile
 
 
 class Rule(NamedTuple):

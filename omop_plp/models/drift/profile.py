@@ -12,7 +12,8 @@ from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.metrics import estimate, metrics_in
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.models.drift.ranges import common_categories, common_genders, valid_ages, valid_ranges
-from omop_plp.models.model import Bins, Model, Profile
+from omop_plp.models.model import Model
+from omop_plp.models.summaries import Bins, Profile
 
 _MOST_BINS, _ROWS_IN_A_BIN = 20, 50
 # Without dates, no row can be shown to come after development.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp._utils.version import __version__
-from omop_plp.models.model import Development
 from omop_plp.models.model_file import development_of, model_from_bytes
+from omop_plp.models.summaries import Development
 from omop_plp.results.sharing.archive import Archive, write_archive
 from omop_plp.study.cohort import json_values
 from omop_plp.study.external import ExistingModel
