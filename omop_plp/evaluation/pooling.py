@@ -6,12 +6,18 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
+# On one degree of freedom, a 95% interval reaches 12.7 standard errors to each side, which says nothing. These numbers
+# of sites leave two, which reach 4.3.
+SITES_FOR_AN_INTERVAL, SITES_FOR_A_PREDICTION = 3, 4
+
 
 class Pooled(NamedTuple):
+    """An interval is NaN where there are too few sites for it."""
+
     value: float
     lower: float
     upper: float
-    # Where a new site's true value should fall. It needs three sites.
+    # Where a new site's true value should fall.
     prediction_lower: float
     prediction_upper: float
     tau: float  # the standard deviation between sites
@@ -26,12 +32,28 @@ def pool(values: np.ndarray, variances: np.ndarray) -> Pooled:
     mean = float(weights @ values / weights.sum())
     # With few sites that happen to agree, the unbounded factor would claim more than all their rows together could.
     variance = max(weights @ (values - mean) ** 2 / (count - 1), 1) / weights.sum()
-    margin = stdtrit(count - 1, 0.975) * np.sqrt(variance)
-    reach = stdtrit(count - 2, 0.975) * np.sqrt(variance + between) if count > 2 else np.nan
+    margin = _margin(count, variance)
+    reach = stdtrit(count - 2, 0.975) * np.sqrt(variance + between) if count >= SITES_FOR_A_PREDICTION else np.nan
     typical = (count - 1) * within.sum() / (within.sum() ** 2 - within @ within)
     return Pooled(
         mean, mean - margin, mean + margin, mean - reach, mean + reach, between**0.5, between / (between + typical)
     )
+
+
+def mean_over_sites(values: np.ndarray) -> tuple[float, float, float]:
+    """Return the plain mean of one value for each site, with Student's interval.
+
+    It suits the difference between two models on the same rows, whose standard error no site's summaries give.
+    """
+    if (count := len(values)) == 0:
+        return np.nan, np.nan, np.nan
+    mean = float(values.mean())
+    margin = _margin(count, float(((values - mean) ** 2).sum()) / max(count - 1, 1) / count)
+    return mean, mean - margin, mean + margin
+
+
+def _margin(sites: int, variance: float) -> float:
+    return float(stdtrit(sites - 1, 0.975) * np.sqrt(variance)) if sites >= SITES_FOR_AN_INTERVAL else np.nan
 
 
 def _variance_between_sites(values: np.ndarray, variances: np.ndarray) -> float:

@@ -91,7 +91,8 @@ def test_its_metrics_equal_those_of_one_run(network):
 def test_every_model_is_pooled_over_three_sites(network):
     pooled = pd.read_csv(network[0] / "coordinator/pooled/pooled.csv")
     assert pooled.sites.tolist() == [3] * 4 * 3 * 3
-    assert (pooled.prediction_lower < pooled.lower).all()
+    assert (pooled.lower < pooled.value).all() and pooled.prediction_lower.isna().all()
+    assert set(pooled.note) == {"Too few sites for a prediction interval, which needs 4."}
     assert pooled.query("metric == 'auroc'").value.between(0.5, 0.75).all()
 
 

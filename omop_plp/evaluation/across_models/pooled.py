@@ -1,11 +1,14 @@
 """Pools each model's validations from rounded estimates, unless the rounding could change the result."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
 from omop_plp.evaluation.estimate import Scale
 from omop_plp.evaluation.metrics import METRICS
-from omop_plp.evaluation.pooling import pool
+from omop_plp.evaluation.pooling import SITES_FOR_A_PREDICTION, SITES_FOR_AN_INTERVAL, pool
+from omop_plp.study.across_sites import BuiltFrom
 from omop_plp.study.model_key import MODEL
 
 POOLED = MODEL | {"metric": str, "sites": int}
@@ -16,7 +19,8 @@ POOLED |= {"note": str}
 _TOLERANCE = 0.1
 _DRAWS, _SCORING_STEPS = 200, 5
 _TOO_COARSE = "withheld: the sites' rounding could move it by more than a tenth of its standard error"
-_LEFT_OUT = "It leaves out the sites whose estimate is withheld."
+_SOME_WITHHELD = "It leaves out the sites whose estimate is withheld."
+TOO_FEW_SITES = "Too few sites for"
 
 
 def pooled_table(estimates: pd.DataFrame) -> pd.DataFrame:
@@ -37,9 +41,25 @@ def pooled_table(estimates: pd.DataFrame) -> pd.DataFrame:
             for key, places in own.groupby(list(MODEL), sort=False).indices.items():
                 if len(sites := numbers[places[is_usable[places]]]) > 1:
                     found = _pooled(sites[np.lexsort(sites.T)], scale)
-                    note = _LEFT_OUT if is_withheld[places].any() else ""
+                    note = _note(len(sites), bool(is_withheld[places].any()))
                     rows.append([*key, metric, len(sites), *(found or [np.nan] * 7), note if found else _TOO_COARSE])
     return pd.DataFrame(rows, columns=list(POOLED)).astype(POOLED)
+
+
+def left_out_table(estimates: pd.DataFrame, databases: Collection[str]) -> pd.DataFrame:
+    """Pool each site's score of the model that was built without it, under the key of the whole model."""
+    built = {name: BuiltFrom.of(name, databases) for name in estimates.developed_on.unique()}
+    way, left_out = (estimates.developed_on.map({name: one[part] for name, one in built.items()}) for part in (0, 1))
+    return pooled_table(estimates.assign(developed_on=way)[left_out.astype(object) == estimates.evaluated_on])
+
+
+def _note(sites: int, is_any_withheld: bool) -> str:
+    notes = [_SOME_WITHHELD] if is_any_withheld else []
+    if sites < SITES_FOR_AN_INTERVAL:
+        notes.insert(0, f"{TOO_FEW_SITES} an interval, which needs {SITES_FOR_AN_INTERVAL}.")
+    elif sites < SITES_FOR_A_PREDICTION:
+        notes.insert(0, f"{TOO_FEW_SITES} a prediction interval, which needs {SITES_FOR_A_PREDICTION}.")
+    return " ".join(notes)
 
 
 def _pooled(sites: np.ndarray, scale: Scale) -> list[float] | None:

@@ -1,11 +1,17 @@
 """Picks the one model of each outcome that the report opens with."""
 
 from omop_plp._utils.grouping import grouped
+from omop_plp.results.report.choice import ModelChoice
 from omop_plp.results.report.overview import ModelSummary, Score
 
 
-def best_by_outcome(models: list[ModelSummary], leaders: list[ModelSummary]) -> dict[str, ModelSummary]:
-    """Return each outcome's best leader in cross-validation or, if it has none, its model of the highest AUROC."""
+def best_by_outcome(
+    models: list[ModelSummary], leaders: list[ModelSummary], choices: list[ModelChoice]
+) -> dict[str, ModelSummary]:
+    """Return each outcome's best leader in cross-validation or, if it has none, its model of the highest AUROC.
+
+    Where the comparison across sites recommends a model for that problem, that one takes its place.
+    """
 
     def rank(model: ModelSummary, score: Score) -> tuple[bool, float]:
         return not model.is_existing, score.value if score.is_known else 0
@@ -16,4 +22,6 @@ def best_by_outcome(models: list[ModelSummary], leaders: list[ModelSummary]) -> 
         best[outcome] = max(
             tuned or own, key=lambda one: rank(one, one.own("auroc", "cv") if tuned else one.headline("auroc"))
         )
-    return best
+    keys = {one.recommended for one in choices}
+    recommended = {one.key.problem: one for one in models if one.key in keys}
+    return {outcome: recommended.get(model.key.problem, model) for outcome, model in best.items()}

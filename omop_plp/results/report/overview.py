@@ -8,12 +8,14 @@ from typing import NamedTuple
 import pandas as pd
 
 from omop_plp._utils.grouping import grouped
+from omop_plp.evaluation.across_models.pooled import TOO_FEW_SITES
 from omop_plp.evaluation.across_models.sampling import UNSAMPLED
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.study.model_key import METHOD, MODEL, ModelKey, described
 
 CALIBRATED, _SLOPES = (0.8, 1.25), (0.67, 1.5)
 _SHOWN = ("auroc", "auprc", "observed_expected", "calibration_slope")
+_DOUBTED = ("auroc", "observed_expected", "calibration_slope")
 _names_of = attrgetter(*MODEL)
 
 
@@ -27,6 +29,11 @@ class Score(NamedTuple):
     @property
     def is_known(self) -> bool:
         return not math.isnan(self.value)
+
+    @property
+    def has_too_few_sites(self) -> bool:
+        """Whether it is pooled over too few sites to have an interval."""
+        return math.isnan(self.lower) and self.note.startswith(TOO_FEW_SITES)
 
 
 @dataclass
@@ -75,9 +82,17 @@ class ModelSummary:
 
     @property
     def doubts(self) -> list[str]:
-        auroc, ratio, slope = map(self.headline, ("auroc", "observed_expected", "calibration_slope"))
+        auroc, ratio, slope = map(self.headline, _DOUBTED)
         if not auroc.is_known:
             return ["not tested" if self.is_untested else "no estimate"]
+        if auroc.has_too_few_sites:  # Without a pooled interval, each site's own interval decides.
+            sites = dict.fromkeys(site for _, split, site in self.scores if split == "external")
+            each = (self._doubts(*(self.at(site, metric) for metric in _DOUBTED)) for site in sites)
+            return list(dict.fromkeys(doubt for own in each for doubt in own))
+        return self._doubts(auroc, ratio, slope)
+
+    @staticmethod
+    def _doubts(auroc: Score, ratio: Score, slope: Score) -> list[str]:
         found = {
             "few events": auroc.events is not None and auroc.events < ENOUGH_EVENTS,
             "may be chance": auroc.lower <= 0.5,

@@ -16,12 +16,15 @@ from omop_plp._utils.grouping import grouped
 from omop_plp._utils.html import html_templates
 from omop_plp._utils.rounding import significant
 from omop_plp._utils.spreadsheets import frame_to_csv, rows_to_csv
+from omop_plp.evaluation.across_models.choosing import choice_tables
 from omop_plp.evaluation.across_models.paired import CLEAR_Q, paired_tables
 from omop_plp.evaluation.across_models.ranking import ranking_tables
 from omop_plp.evaluation.across_models.sampling import choice_of, sampling_tables
 from omop_plp.evaluation.across_models.sizes import with_full_models
 from omop_plp.results.report import checklists, existing, methods, over_time, overview, problems, verdicts, wording
+from omop_plp.results.report.across_sites import listed_models, of_single_sites
 from omop_plp.results.report.best import best_by_outcome
+from omop_plp.results.report.choice import choices_of, overall
 from omop_plp.results.report.links import link_to
 from omop_plp.results.report.participants import participant_tables
 from omop_plp.results.report.plots import plots_with_data
@@ -44,10 +47,12 @@ class _Packed(NamedTuple):
 def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
     """Return the shared tables, and those that the report works out from them."""
     tables = shared.tables
-    derived = sampling_tables(tables) | ranking_tables(tables) | paired_tables(tables["pairs"])
+    of_sites = of_single_sites(tables, shared.about.databases)
+    derived = sampling_tables(of_sites) | ranking_tables(of_sites) | paired_tables(tables["pairs"])
+    derived |= choice_tables(tables, shared.about.databases)
     derived["model_sizes"] = with_full_models(tables["model_sizes"], tables["metrics"])
     derived["existing_curves"] = existing.existing_curves(tables)
-    return tables | derived | over_time.remedy_tables(tables) | participant_tables(tables)
+    return tables | derived | over_time.remedy_tables(of_sites) | participant_tables(tables)
 
 
 def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) -> str:
@@ -56,7 +61,8 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
         library = helper.submit(drawing_script)
         study, tables = shared.study, tables or report_tables(shared)
         names, by_key = wording.ProblemNames([one.key for one in study.problems]), overview.models_of(tables)
-        models = sorted(by_key.values(), key=lambda one: names.number(one.key))
+        models = listed_models(by_key, tables["left_out"], shared.about.databases)
+        models.sort(key=lambda one: names.number(one.key))
         leaders, choice = overview.leaders_of(models), choice_of(tables["sampler_choices"])
         said, population_of = methods.methods_of(work := Work(shared)), attrgetter(*POPULATION)
         steps = grouped(tables["attrition"].itertuples(), population_of)
@@ -68,7 +74,10 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "tables": tables,
             "models": models,
             "leaders": leaders,
-            "best": best_by_outcome(models, leaders),
+            "best": best_by_outcome(models, leaders, choices := choices_of(tables)),
+            "by_key": by_key,
+            "choices": choices,
+            "chosen": overall(choices) if choices else "",
             "grids": overview.grids_of(models),
             "comparisons": overview.comparisons_of(tables["comparisons"], by_key),
             "compared_with_existing": existing.compared_populations(tables),

@@ -24,6 +24,7 @@ def trust(leaders: list[ModelSummary]) -> str:
     if len(leaders) == 1:
         auroc, ratio = (leaders[0].headline(metric) for metric in ("auroc", "observed_expected"))
         interval = "" if math.isnan(auroc.lower) else f" ({fixed(auroc.lower, 2)} to {fixed(auroc.upper, 2)})"
+        interval = " (too few sites for an interval)" if auroc.has_too_few_sites else interval
         calibration = f", and observed over expected events is {fixed(ratio.value, 2)}" if ratio.is_known else ""
         return f"On rows that it did not see, its AUROC is {fixed(auroc.value, 2)}{interval}{calibration}." + (
             f" Take care: {listed(doubts)}." if doubts else ""

@@ -6,7 +6,7 @@ from itertools import combinations
 import pandas as pd
 
 from omop_plp._utils.errors import InputError
-from omop_plp.evaluation.across_models.pooled import POOLED, pooled_table
+from omop_plp.evaluation.across_models.pooled import POOLED, left_out_table, pooled_table
 from omop_plp.evaluation.metrics import METRICS
 from omop_plp.results.sharing.aggregates import SHARED, WITHHELD, Aggregates
 from omop_plp.results.sharing.disclosure.estimates import POOLED_STEP, USUAL_STEP
@@ -39,7 +39,8 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     tables["notes"] = tables["notes"].drop_duplicates()
     # A site that is sent its own models skips them, which the report need not list.
     tables["skipped"] = tables["skipped"].query("cause != 'trained_here'")
-    tables["pooled"] = _pooled(tables)
+    databases = list(dict.fromkeys(name for part in parts for name in part.about.databases))
+    tables |= _pooled(tables, databases)
     leading = max(parts, key=lambda part: part.about.is_whole_study)
     whole = [part for part in parts if part.about.is_whole_study]
     is_one_study = not any(first_difference(part.study, leading.study) for part in whole[1:])
@@ -47,7 +48,7 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     changes = {
         "study": leading.about.study if is_one_study else "; ".join(dict.fromkeys(part.about.study for part in whole)),
         "is_whole_study": leading.about.is_whole_study and is_one_study,
-        "databases": list(dict.fromkeys(name for part in parts for name in part.about.databases)),
+        "databases": databases,
         "min_cell_count": dict(sorted(minimums, key=lambda pair: -pair[1])),
         "withheld": list(dict.fromkeys(line for part in parts for line in part.about.withheld)),
     }
@@ -121,9 +122,10 @@ def _first_accounts(tables: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame
     return joined[joined.part == joined.groupby(keys).part.transform("min")].drop(columns="part")
 
 
-def _pooled(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def _pooled(tables: dict[str, pd.DataFrame], databases: list[str]) -> dict[str, pd.DataFrame]:
     estimates = tables["metrics"].query("split == 'external'").merge(tables["rounding"], how="left")
     # Exact estimates have no margins.
     estimates = estimates.fillna({"value_margin": 0, "error_margin": 0})
-    pooled = pooled_table(estimates.assign(is_withheld=estimates.note.str.startswith(WITHHELD)))
-    return pooled[list(in_file_order("pooled", POOLED))]
+    estimates["is_withheld"] = estimates.note.str.startswith(WITHHELD)
+    columns = list(in_file_order("pooled", POOLED))
+    return {"pooled": pooled_table(estimates)[columns], "left_out": left_out_table(estimates, databases)[columns]}

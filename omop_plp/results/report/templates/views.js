@@ -4,7 +4,7 @@ const METRICS = {
   calibration_intercept: "Calibration intercept", calibration_slope: "Calibration slope", calibration_error_mean: "Calibration error, mean",
   calibration_error_90: "Calibration error, 90th percentile", calibration_error_max: "Calibration error, largest", brier: "Brier score",
   brier_scaled: "Scaled Brier score", observed_expected_uncorrected: "Observed/expected before the correction",
-  mape: "Mean absolute prediction error", reclassified: "Refits that put a person on the other side",
+  auroc_gain: "Gain in AUROC", mape: "Mean absolute prediction error", reclassified: "Refits that put a person on the other side",
   calibration_slope_uncorrected: "Slope before the correction", brier_uncorrected: "Brier score before the correction",
 };
 const FIRST_ROWS = 15;
@@ -40,7 +40,7 @@ const NUMBERS = {
 function cellOf(row, [, format, key, lower, upper]) {
   if (format in TEXTS) return make("td", { className: `text ${format}` }, ...TEXTS[format](row[key]));
   const show = NUMBERS[format];
-  if (row?.[key] == null) return make("td", {}, row?.note ? make("small", { className: "note" }, row.note.startsWith("withheld") ? "withheld" : `not estimable: ${row.note}`) : "");
+  if (row?.[key] == null) return make("td", {}, row?.note ? make("small", { className: "note" }, row.note.startsWith("withheld") ? "withheld" : row.note.startsWith("Too few sites") ? "too few sites" : `not estimable: ${row.note}`) : "");
   return make("td", {}, show(row[key]), ...(row[lower] == null ? [] : [" ", make("small", {}, `(${show(row[lower])} to ${show(row[upper])})`)]));
 }
 

@@ -1,0 +1,255 @@
+"""Answers "which model should we use?" for each problem that several sites' models compete on."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from statistics import fmean, stdev
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+
+from omop_plp._utils.grouping import grouped
+from omop_plp.evaluation.across_models.choosing import (
+    BETTER,
+    NEGLIGIBLE,
+    ONE_SITES,
+    OTHERS,
+    OWN,
+    RECIPE,
+    TIE,
+    TOO_FEW,
+    WORSE,
+    is_one_sites,
+)
+from omop_plp.evaluation.pooling import SITES_FOR_A_PREDICTION, SITES_FOR_AN_INTERVAL
+from omop_plp.results.report.overview import CALIBRATED
+from omop_plp.results.report.wording import count, fixed, listed, sentences, signed
+from omop_plp.study.across_sites import WAYS, Way, name_across_sites
+from omop_plp.study.model_key import METHOD, ModelKey, described
+
+_MOST_NAMED = 4
+_recipe_of = attrgetter(*RECIPE)
+
+
+class Spread(NamedTuple):
+    """Some figures' plain mean, standard deviation and range."""
+
+    size: int
+    mean: float = math.nan
+    sd: float = math.nan
+    lowest: float = math.nan
+    highest: float = math.nan
+
+    @classmethod
+    def of(cls, figures: Sequence[float]) -> "Spread":
+        if not (known := [one for one in figures if not math.isnan(one)]):
+            return cls(0)
+        return cls(len(known), fmean(known), stdev(known) if len(known) > 1 else math.nan, min(known), max(known))
+
+
+class Cell(NamedTuple):
+    """One kind of model at one site. Only the other sites' models can be several."""
+
+    auroc: Spread
+    ratio: Spread
+    note: str
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """The fields after the key are one problem's rows of `choice_scores`, `choice_differences` and `left_out`."""
+
+    key: ModelKey  # with no `developed_on`
+    scores: list[Any]
+    differences: list[Any]
+    left_out: list[Any]
+
+    @property
+    def method(self) -> str:
+        return described(self.key._asdict(), [*METHOD, *(["sampler"] if self.key.sampler != "none" else [])])
+
+    @cached_property
+    def cells(self) -> dict[str, dict[str, Cell]]:
+        """Each kind of model at each site."""
+        by_kind = grouped(self.scores, lambda row: OTHERS if is_one_sites(row.model) else row.model)
+        return {
+            kind: {
+                site: Cell(
+                    Spread.of([row.auroc for row in own]),
+                    Spread.of([row.observed_expected for row in own]),
+                    own[0].note,
+                )
+                for site, own in grouped(by_kind[kind], attrgetter("site")).items()
+            }
+            for kind in (OWN, OTHERS, "combined", "pooled")
+            if kind in by_kind
+        }
+
+    @property
+    def sites(self) -> set[str]:
+        return {row.site for row in self.scores}
+
+    @property
+    def over_sites(self) -> list[Spread]:
+        """The AUROC of each kind of model."""
+        return [Spread.of([cell.auroc.mean for cell in own.values()]) for own in self.cells.values()]
+
+    def scored_at(self, kind: Way | Literal["own", "others"], site: str) -> ModelKey | None:
+        """Return the key of the one model behind a cell."""
+        if kind == "others":
+            return None
+        return self.key._replace(developed_on=site if kind == "own" else name_across_sites(kind, site))
+
+    @cached_property
+    def outcome(self) -> str:
+        """The winner for a new hospital, or else TIE or TOO_FEW."""
+        findings = {row.finding for row in self._asking("new site")}
+        if findings == {BETTER}:
+            return self._asking("new site")[0].model
+        return TIE if findings & {TIE, WORSE} else TOO_FEW
+
+    @property
+    def recommended(self) -> ModelKey | None:
+        """The clear winner, or else the first model in a tie that is from all the sites."""
+        names = [self.outcome]
+        if self.outcome in (TIE, TOO_FEW):
+            tied = self._found(TIE, WORSE)
+            names = [name for name in (self.differences[0].model, *tied) if tied and name in WAYS]
+        return self.key._replace(developed_on=names[0].removeprefix(ONE_SITES)) if names else None
+
+    @property
+    def for_a_new_site(self) -> str:
+        if not (rows := self._asking("new site")):
+            return "For a new hospital there is no choice yet: only one model was validated elsewhere."
+        if self.outcome == TOO_FEW:
+            return "For a new hospital, there are too few sites to name one model."
+        if self.outcome == TIE:
+            return f"For a new hospital, it is a tie between {_named([rows[0].model, *self._found(TIE, WORSE)])}."
+        return f"For a new hospital, use {name_of(self.outcome)}."
+
+    @property
+    def details(self) -> list[str]:
+        """Paragraphs on why, on what several sites gain over one, on the sites themselves, and on what to expect."""
+        return [one for one in (self._reasons(), self._gain(), self._at_home(), self._expectation()) if one]
+
+    def _reasons(self) -> str:
+        if not (rows := self._asking("new site")):
+            return ""
+        first, beaten, tied, untold = rows[0].model, self._found(BETTER), self._found(TIE, WORSE), self._found(TOO_FEW)
+        if not (tied or untold):
+            nearest = min(rows, key=attrgetter("value"))
+            return f"Its AUROC is clearly the highest. Against {name_of(nearest.against)}: {_difference(nearest)}."
+        is_mixed = len(set(map(is_one_sites, [first, *tied]))) > 1
+        return sentences(
+            f"Their AUROCs differ by no more than chance, or by under {NEGLIGIBLE}." if tied else "",
+            "Of these, a model from all the sites rests on the most rows." if is_mixed else "",
+            f"{_opening(name_of(first))} is clearly better than {_named(beaten)}." if beaten else "",
+            f"{_opening(name_of(first))} cannot be told from {_named(untold)}: an interval needs "
+            f"{SITES_FOR_AN_INTERVAL} sites that validated both."
+            if untold
+            else "",
+        )
+
+    def _gain(self) -> str:
+        if not (rows := self._asking("several sites")):
+            return ""
+        words = {BETTER: "is better than", WORSE: "is worse than", TIE: "ties with", TOO_FEW: "cannot be told from"}
+        return sentences(
+            *(
+                f"{_opening(name_of(row.model))} {words[row.finding]} the average model of one site: "
+                f"{_difference(row)}."
+                for row in rows
+            )
+        )
+
+    def _at_home(self) -> str:
+        if not (rows := self._asking("own site")):
+            return ""
+        row = rows[0]
+        other = name_of(row.model) + (" that was built without them" if row.model in WAYS else "")
+        words = {
+            BETTER: f"The sites themselves do better with {other} than with their own",
+            WORSE: f"The sites themselves do worse with {other} than with their own",
+            TIE: f"For the sites themselves, {other} ties with their own",
+            TOO_FEW: f"For the sites themselves, {other} cannot be told from their own",
+        }
+        return f"{words[row.finding]}: {_difference(row)}."
+
+    def _expectation(self) -> str:
+        ranked = (name for row in self.differences for name in (row.model, row.against) if name in WAYS)
+        way = next(ranked, "")
+        found = {row.metric: row for row in self.left_out if row.developed_on == way and not math.isnan(row.value)}
+        titles = {"auroc": "an AUROC", "observed_expected": "observed/expected"}
+        if not (rows := {title: found[name] for name, title in titles.items() if name in found}):
+            return ""
+        ranges = [
+            f"{title} of {fixed(row.prediction_lower, 2)} to {fixed(row.prediction_upper, 2)}"
+            for title, row in rows.items()
+            if not math.isnan(row.prediction_lower)
+        ]
+        ratios = Spread.of([row.observed_expected for row in self.scores if row.model == way])
+        return sentences(
+            f"With {name_of(way)}, a new hospital can expect {listed(ranges)} (95% prediction interval)."
+            if ranges
+            else f"There are too few sites for a prediction interval for a new hospital, which needs "
+            f"{SITES_FOR_A_PREDICTION}.",
+            f"At the sites that were left out, the {way} model\u2019s observed/expected ran from "
+            f"{fixed(ratios.lowest, 2)} to {fixed(ratios.highest, 2)}, so a new hospital should fit its own intercept."
+            if ratios.lowest < CALIBRATED[0] or ratios.highest > CALIBRATED[1]
+            else "",
+        )
+
+    def _found(self, *findings: str) -> list[str]:
+        """Return the models against which the first for a new hospital has one of these findings."""
+        return [row.against for row in self._asking("new site") if row.finding in findings]
+
+    def _asking(self, question: str) -> list[Any]:
+        return [row for row in self.differences if row.question == question]
+
+
+def choices_of(tables: Mapping[str, pd.DataFrame]) -> list[ModelChoice]:
+    scores, differences, left_out = (
+        grouped(tables[name].itertuples(), _recipe_of) for name in ("choice_scores", "choice_differences", "left_out")
+    )
+    return [
+        ModelChoice(ModelKey("", **dict(zip(RECIPE, key, strict=True))), own, differences[key], left_out.get(key, []))
+        for key, own in scores.items()
+    ]
+
+
+def overall(choices: Sequence[ModelChoice]) -> str:
+    """Return the answer for a new hospital or, over several problems, how often each answer is given."""
+    if len(choices) == 1:
+        return choices[0].for_a_new_site
+    words = {TIE: "it is a tie", TOO_FEW: "there are too few sites to tell"}
+    answers = Counter(words.get(one.outcome) or f"{name_of(one.outcome)} is best" for one in choices)
+    tallies = (f"{answer} in {count(times, 'problem')}" for answer, times in answers.most_common())
+    return f"For a new hospital, {listed(tallies)}."
+
+
+def name_of(model: str) -> str:
+    if model == OTHERS:
+        return "the average model of another site"
+    return f"the {model} model" if model in WAYS else f"the {model}"
+
+
+def _named(models: Sequence[str]) -> str:
+    """Return the models in words, with those of many sites as their number."""
+    sites = [model.removeprefix(ONE_SITES) for model in models if is_one_sites(model)]
+    whose = listed(sites) if 0 < len(sites) <= _MOST_NAMED else count(len(sites), "site")
+    of_sites = [f"the model{'s' if len(sites) > 1 else ''} of {whose}"] if sites else []
+    return listed([*(name_of(model) for model in models if not is_one_sites(model)), *of_sites])
+
+
+def _difference(row: Any) -> str:
+    interval = (
+        "too few for an interval" if row.finding == TOO_FEW else f"95% CI {signed(row.lower)} to {signed(row.upper)}"
+    )
+    return f"{signed(row.value)} in AUROC ({count(row.sites, 'site')}, {interval})"
+
+
+def _opening(text: str) -> str:
+    return text[:1].upper() + text[1:]
