@@ -23,12 +23,14 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep each file's tests in one process, so that its fixtures are built once.
+    """Keep each file's tests in one process, so that its fixtures are built once. Files that name one group share it.
 
     Spark's tests are a group of their own, so that Java starts once. It is the longest, so it goes first.
     """
+    shared_groups = {item.path: mark.args[0] for item in items for mark in item.iter_markers("xdist_group")}
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("spark" if "spark" in item.name else item.path.stem))
+        group = "spark" if "spark" in item.name else shared_groups.get(item.path, item.path.stem)
+        item.add_marker(pytest.mark.xdist_group(group))
     items.sort(key=lambda item: "spark" not in item.name)
 
 
