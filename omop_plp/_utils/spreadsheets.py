@@ -14,14 +14,17 @@ if TYPE_CHECKING:
 _NEEDS_APOSTROPHE = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
+def as_text(cell: str) -> str:
+    """Return the text in a form that a spreadsheet does not run."""
+    return f"'{cell}" if cell.startswith(_NEEDS_APOSTROPHE) else cell
+
+
 def rows_to_csv(columns: Collection[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(columns)
     for row in rows:
         cells = map(row.get, columns)
-        writer.writerow(
-            [f"'{cell}" if type(cell) is str and cell.startswith(_NEEDS_APOSTROPHE) else cell for cell in cells]
-        )
+        writer.writerow([as_text(cell) if type(cell) is str else cell for cell in cells])
     return text.getvalue().encode()
 
 

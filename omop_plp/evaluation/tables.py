@@ -163,7 +163,11 @@ def _smallest_cells(p: Predictions) -> dict[str, int]:
 def _risk_groups(after: Predictions, before: Predictions) -> Records:
     parts = ((after.risks[after.labels], _EVENT_CUTS), (after.risks, _ROW_CUTS))
     quantiles = np.concatenate([risks[(shares * len(risks)).astype(int)] for risks, shares in parts if len(risks)])
-    cuts = RISK_CUTS[np.unique(np.r_[0, np.searchsorted(RISK_CUTS, quantiles, "right") - 1])]
+    places = np.r_[0, np.searchsorted(RISK_CUTS, quantiles, "right") - 1]
+    if len(of_events := parts[0][0]) <= len(_EVENT_CUTS):
+        # Each event is then a step of the ROC curve, which needs a cut on both sides.
+        places = np.r_[places, np.searchsorted(RISK_CUTS, of_events, "right")].clip(max=len(RISK_CUTS) - 1)
+    cuts = RISK_CUTS[np.unique(places)]
     group = np.searchsorted(cuts, after.risks, "right") - 1
     rows, events, risks, uncorrected = (
         np.bincount(group, term) for term in (None, after.labels, after.risks, before.risks)

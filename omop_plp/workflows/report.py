@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import PathLike, record_written, replacing, require_replaceable, starts_with
 from omop_plp._utils.hashing import text_checksum
 from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.results.folder import LOCAL_REPORT, REPORT, REPORTS
-from omop_plp.workflows.gathering import Source, gathered, paths_of
+from omop_plp.workflows.gathering import Gathering, Source
 from omop_plp.workflows.runner.folder import WRITTEN
 from omop_plp.workflows.runner.store import Store
 
@@ -22,6 +23,9 @@ _REPORT_MARK, _REPORT_VERSION = "report.json", 1
 
 def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_count: int | None = None) -> Path:
     """Write one report over any number of sites, with its tables beside it as CSV files.
+
+    If any source is a results folder, `report-local.html` is written too. It gives the folders' figures exactly, so it
+    stays at the site. Every other file holds only what may be shared.
 
     Parameters
     ----------
@@ -44,13 +48,13 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
     """
     from omop_plp.results.report.page import OPENING, render, report_tables
 
-    shared, folder = gathered(sources, min_cell_count), Path(out)
-    tables = report_tables(shared)
+    gathering, folder = Gathering(sources, min_cell_count), Path(out)
+    tables = report_tables(shared := gathering.shared)
     files = {REPORT: render(shared, tables).encode()}
-    if any(path.is_dir() for path in paths_of(sources)):
-        files[LOCAL_REPORT] = render(gathered(sources, min_cell_count, exact=True)).encode()
+    if gathering.has_folders:
+        files[LOCAL_REPORT] = render(gathering.local()).encode()
     # A results folder keeps its own exact tables.
-    if not (folder / "run.json").exists():
+    if not (is_of_a_run := (folder / "run.json").exists()):
         files |= {f"{name}.csv": frame_to_csv(table) for name, table in tables.items()}
         about = {"format": "omop-plp report", "version": _REPORT_VERSION, **shared.about.model_dump()}
         files = {_REPORT_MARK: json.dumps(about, indent=1).encode()} | files
@@ -59,8 +63,12 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
         if name in files and _is_the_runs(folder / name):
             record_written(folder / name)
     # All are checked before the first is written, so that a refusal changes nothing.
-    for name in files:
+    # An exact report of earlier sources would no longer match the one beside it.
+    outdated = [] if gathering.has_folders or is_of_a_run else [LOCAL_REPORT]
+    for name in (*files, *outdated):
         require_replaceable(folder / name)
+    for name in outdated:
+        (folder / name).unlink(missing_ok=True)
     for name, content in files.items():
         with replacing(folder / name, starts_with(OPENING if name in REPORTS else "")) as partial:
             partial.write_bytes(content)
@@ -77,8 +85,15 @@ def _holds(path: Path, content: bytes) -> bool:
     return path.is_file() and path.read_bytes() == content
 
 
-def plot(sources: Source | Sequence[Source], name: str, *, min_cell_count: int | None = None, **where: str) -> "Plot":
-    """Return one of the report's plots, for a notebook or a paper.
+def plot(
+    sources: Source | Sequence[Source],
+    name: str,
+    *,
+    min_cell_count: int | None = None,
+    exact: bool = False,
+    **where: str,
+) -> "Plot":
+    """Return one of the report's plots, for a notebook or a paper. By default it may be shared.
 
     Parameters
     ----------
@@ -88,6 +103,8 @@ def plot(sources: Source | Sequence[Source], name: str, *, min_cell_count: int |
         The plot, such as `roc` or `calibration`.
     min_cell_count : int, optional
         The smallest count of people that may leave the site. By default it is the site file's, or 10.
+    exact : bool, default False
+        Whether to draw the results folders' exact figures. Such a plot must stay at the site, and says so.
     **where : str
         The model to show, if there are several, as in `learner="lasso"`. The figures `flow` and `table_one` are
         picked by `database`, `target`, `outcome` and `population`.
@@ -105,4 +122,8 @@ def plot(sources: Source | Sequence[Source], name: str, *, min_cell_count: int |
     from omop_plp.results.report.page import report_tables
     from omop_plp.results.report.plots import Plot
 
-    return Plot.of(report_tables(gathered(sources, min_cell_count)), name, where)
+    gathering = Gathering(sources, min_cell_count)
+    if exact and not gathering.has_folders:
+        raise InputError("An export has no exact figures. Give a results folder, or leave out 'exact'.")
+    found = Plot.of(report_tables(gathering.local() if exact else gathering.shared), name, where)
+    return found.noted("Exact figures: this plot stays at the site." if exact else "Drawn from rounded figures.")

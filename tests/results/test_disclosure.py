@@ -265,7 +265,7 @@ def test_survival_thresholds_and_periods_give_no_small_count(tmp_path, seed):
             assert np.isnan(row.mean_risk)
         if not (np.isnan(row.auroc) and np.isnan(row.event_rate) and np.isnan(row.observed_expected)):
             assert not is_small(exact.events[row.period])
-    shown = watched.table("shifts").merge(tables["shifts"][["period", "name"]])
+    shown = watched.table("shifts").merge(tables["shifts"].dropna(subset="here")[["period", "name"]])
     assert 0 < len(shown) < len(watched.table("shifts"))
     assert not is_small(shown.having.astype(int)).any()
 

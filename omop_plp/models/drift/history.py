@@ -18,7 +18,7 @@ from omop_plp.models.drift.profile import required_profile
 from omop_plp.models.model import Model
 
 MOST_PERIODS = 1_200
-_MOST_SHIFTS = 50
+MOST_SHIFTS = 50
 BASELINE, COMPLETE, OPEN, ALL_FITTED = "baseline", "complete", "outcomes pending", "only training rows"
 
 
@@ -69,7 +69,7 @@ class History:
                 continue
             persons = len(np.unique(self.data.entries.subject_id[unseen]))
             found = covariate_shifts(self.model, self.profile, cells.rows(unseen), persons, watched)
-            shifts += [name | one._asdict() for rank, one in enumerate(found) if rank < _MOST_SHIFTS or one.alert]
+            shifts += [name | one._asdict() for rank, one in enumerate(found) if rank < MOST_SHIFTS or one.alert]
             figures, alerts = self._figures(unseen, places, log_odds[unseen], persons, watched)
             alerts += ["covariates"] * any(one.alert for one in found)
             history.append(row | figures | {"persons": persons, "alerts": ", ".join(alerts)})

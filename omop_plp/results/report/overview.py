@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -11,6 +11,8 @@ from omop_plp._utils.grouping import grouped
 from omop_plp.evaluation.across_models.pooled import TOO_FEW_SITES
 from omop_plp.evaluation.across_models.sampling import UNSAMPLED
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
+from omop_plp.results.report.wording import fixed, held, signed, significant, widened
+from omop_plp.results.sharing.aggregates import WITHHELD
 from omop_plp.study.model_key import METHOD, MODEL, ModelKey, described
 
 CALIBRATED, _SLOPES = (0.8, 1.25), (0.67, 1.5)
@@ -25,6 +27,16 @@ class Score(NamedTuple):
     upper: float = math.nan
     events: int | None = None
     note: str = ""
+    # If it is rounded: the range of the exact value, and ends that hold the exact interval.
+    value_least: float = math.nan
+    value_most: float = math.nan
+    lower_least: float = math.nan
+    upper_most: float = math.nan
+
+    @classmethod
+    def of(cls, row: Any, events: int | None = None) -> "Score":
+        ends = (getattr(row, name, math.nan) for name in cls._fields[-4:])
+        return cls(row.value, row.lower, row.upper, events, getattr(row, "note", ""), *ends)
 
     @property
     def is_known(self) -> bool:
@@ -34,6 +46,35 @@ class Score(NamedTuple):
     def has_too_few_sites(self) -> bool:
         """Whether it is pooled over too few sites to have an interval."""
         return math.isnan(self.lower) and self.note.startswith(TOO_FEW_SITES)
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.note.startswith(WITHHELD)
+
+    @property
+    def is_rounded(self) -> bool:
+        return not math.isnan(self.value_least)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The least and the most that the exact value can be."""
+        return (self.value_least, self.value_most) if self.is_rounded else (self.value, self.value)
+
+    def text(self, places: int = 3, sign: bool = False) -> str:
+        """Return the value with only the digits that hold."""
+        if self.is_rounded:
+            return held(*self.ends, places, sign=sign)
+        if sign:
+            return signed(self.value)
+        return fixed(self.value, places) if abs(self.value) >= 0.01 else significant(self.value)
+
+    def interval(self, places: int = 3, sign: bool = False) -> str:
+        """Return the ends of the interval, or nothing if it has none."""
+        if math.isnan(self.lower):
+            return ""
+        if not math.isnan(self.lower_least + self.upper_most):
+            return widened(self.lower_least, self.upper_most, sign=sign)
+        return " to ".join(signed(end) if sign else fixed(end, places) for end in (self.lower, self.upper))
 
 
 @dataclass
@@ -121,10 +162,10 @@ def models_of(tables: dict[str, pd.DataFrame]) -> dict[ModelKey, ModelSummary]:
         for number, row in enumerate(tables["models"].to_dict("records"))
     }
     for row in tables["metrics"][tables["metrics"].metric.isin(_SHOWN)].itertuples():
-        score = Score(row.value, row.lower, row.upper, None if pd.isna(row.events) else row.events, row.note)
+        score = Score.of(row, None if pd.isna(row.events) else row.events)
         models[ModelKey(*_names_of(row))].scores[row.metric, row.split, row.evaluated_on] = score
     for row in tables["pooled"].itertuples():
-        models[ModelKey(*_names_of(row))].pooled[row.metric] = Score(row.value, row.lower, row.upper, note=row.note)
+        models[ModelKey(*_names_of(row))].pooled[row.metric] = Score.of(row)
     return models
 
 
@@ -162,7 +203,7 @@ def comparisons_of(tests: pd.DataFrame, models: dict[ModelKey, ModelSummary]) ->
             Comparison(
                 find(key := ModelKey(*_names_of(row))),
                 find(key._replace(**{part: row.against})),
-                Score(row.value, row.lower, row.upper),
+                Score.of(row),
                 row.q_value,
             )
             for row in own.itertuples()

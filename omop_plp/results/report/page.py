@@ -1,11 +1,9 @@
 """Writes a report as one file that needs no network. It holds nothing but the aggregates that it is given."""
 
-import base64
-import gzip
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +12,6 @@ from markupsafe import Markup
 
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.html import html_templates
-from omop_plp._utils.rounding import significant
-from omop_plp._utils.spreadsheets import frame_to_csv, rows_to_csv
 from omop_plp.evaluation.across_models.choosing import choice_tables
 from omop_plp.evaluation.across_models.paired import CLEAR_Q, paired_tables
 from omop_plp.evaluation.across_models.ranking import ranking_tables
@@ -26,33 +22,34 @@ from omop_plp.results.report.across_sites import listed_models, of_single_sites
 from omop_plp.results.report.best import best_by_outcome
 from omop_plp.results.report.choice import choices_of, overall
 from omop_plp.results.report.links import link_to
+from omop_plp.results.report.omissions import with_omissions
+from omop_plp.results.report.packing import packed_tables
 from omop_plp.results.report.participants import participant_tables
 from omop_plp.results.report.plots import plots_with_data
 from omop_plp.results.report.plots.drawing import drawing_script
+from omop_plp.results.report.ranges import with_ranges
 from omop_plp.results.report.sample_sizes import sample_sizes
 from omop_plp.results.report.skipped import skipped_tasks
 from omop_plp.results.report.work import Work
 from omop_plp.results.sharing.aggregates import Aggregates
 from omop_plp.results.tables import POPULATION
-from omop_plp.study.model_key import MODEL
 
 OPENING = "<!DOCTYPE html>\n<!-- Written by omop-plp. -->"
-
-
-class _Packed(NamedTuple):
-    numbers: list[str]  # the columns that hold numbers
-    content: str
+# The derived tables of which the page reads one model's rows, or one population's.
+_READ_IN_PARTS = {"paired_tests", "existing_curves", "flow", "table_one_printed"}
+_READ_IN_PARTS |= {"flagging", "missing_curves", "calibration_groups"}
 
 
 def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
     """Return the shared tables, and those that the report works out from them."""
-    tables = shared.tables
+    tables = with_ranges(shared.tables | paired_tables(shared.tables["pairs"]), shared.study.evaluation.thresholds)
     of_sites = of_single_sites(tables, shared.about.databases)
-    derived = sampling_tables(of_sites) | ranking_tables(of_sites) | paired_tables(tables["pairs"])
-    derived |= choice_tables(tables, shared.about.databases)
+    step = np.max(tables["metrics"].rounded_to.to_numpy(), initial=0)
+    derived = sampling_tables(of_sites) | ranking_tables(of_sites) | choice_tables(tables, shared.about.databases)
+    derived = {name: table.assign(rounded_to=step) for name, table in derived.items()}
     derived["model_sizes"] = with_full_models(tables["model_sizes"], tables["metrics"])
     derived["existing_curves"] = existing.existing_curves(tables)
-    return tables | derived | over_time.remedy_tables(of_sites) | participant_tables(tables)
+    return tables | derived | over_time.remedy_tables(of_sites) | participant_tables(tables) | with_omissions(tables)
 
 
 def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) -> str:
@@ -69,6 +66,8 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
         context = {
             "about": shared.about,
             "is_local": bool(shared.exact_at),
+            "rounded_at": _rounded_at(shared),
+            "names": names,
             "study": study,
             "problems": problems,
             "tables": tables,
@@ -102,47 +101,20 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
                 "links": [link_to(key) for key in by_key],
                 "problems": [one.key._asdict() | {"question": problems.question(one)} for one in study.problems],
             },
-            "packed": {
-                name: _packed(
-                    name,
-                    tables,
-                    name in (*shared.tables, "paired_tests", "existing_curves", "flow", "table_one_printed"),
-                )
-                for name in tables
-            },
+            "packed": packed_tables(tables, {*shared.tables, *_READ_IN_PARTS}),
         }
-        environment = _environment()
-        environment.globals["names"] = names
-        return OPENING + environment.get_template("page.html").render(context, library=Markup(library.result()))
+        return OPENING + _environment().get_template("page.html").render(context, library=Markup(library.result()))
 
 
-def _packed(name: str, tables: dict[str, pd.DataFrame], is_read_in_parts: bool) -> _Packed:
-    """Return a table as compressed CSV.
-
-    Each line starts with the number of its model or population, and the lines of one number are adjacent, so that the
-    page can read one model's rows without parsing the rest.
-    """
-    table, part = tables[name], np.zeros(len(tables[name]), int)
-    numbers = [column for column in table.select_dtypes("number") if column != "covariate_id"]
-    if not len(table):  # Most tables are empty, and pandas takes as long for them as for a hundred rows.
-        return _Packed(numbers, _compressed(rows_to_csv(["part", *table], [])))
-    for owner, keys in (("models", list(MODEL)), ("populations", list(POPULATION))):
-        if set(keys) <= set(table) and is_read_in_parts:
-            part = pd.MultiIndex.from_frame(tables[owner][keys]).get_indexer(pd.MultiIndex.from_frame(table[keys]))
-    # Short numbers are quicker to write and to pack, but a model's coefficients must give its risks.
-    floats = {} if name == "importance" else table.select_dtypes(float)
-    short = table.assign(**{column: significant(floats[column], 6) for column in floats})
-    if "name" in table or "item" in table:
-        short = short.replace({"name": r"[\r\n]", "item": r"[\r\n]"}, " ", regex=True)
-    short.insert(0, "part", part)
-    text = frame_to_csv(short.sort_values("part", kind="stable"))
-    return _Packed(numbers, _compressed(text))
+def _rounded_at(shared: Aggregates) -> dict[str, int]:
+    """Return the databases that have rounded figures, with the step of their counts."""
+    populations = shared.tables["populations"]
+    have_both = set(populations.database[populations.rounded_to > 0])
+    steps = shared.about.min_cell_count
+    return {name: steps[name] for name in shared.about.databases if name not in shared.exact_at or name in have_both}
 
 
-def _compressed(text: bytes) -> str:
-    return base64.b64encode(gzip.compress(text, 3, mtime=0)).decode()
-
-
+@cache
 def _environment() -> Environment:
     environment = html_templates(Path(__file__).parent / "templates")
     environment.filters.update(wording.FILTERS, link_to=link_to)

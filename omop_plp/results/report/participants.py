@@ -1,6 +1,7 @@
 """Words Table 1 and the flow of participants as a journal prints them. The report and the plots show the same text."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from math import floor, log10
 from operator import attrgetter
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from omop_plp._utils.grouping import grouped
 from omop_plp.evaluation.table_one import CATEGORY, FLAG, GROUPS, MEAN
+from omop_plp.results.report.wording import ABOUT, about, held
 from omop_plp.results.tables import POPULATION
 from omop_plp.study.model_key import PROBLEM
 
@@ -56,11 +58,15 @@ def _printed(rows: list[Any]) -> Iterator[tuple[object, ...]]:
 
 
 def _lines(rows: list[Any]) -> Iterator[tuple[_Line, list[str]]]:
-    yield ("", "Entries, n", 0), [*(_count(one.of_rows, _WITHHELD) for one in rows[: len(GROUPS)]), ""]
+    yield ("", "Entries, n", 0), [*(_count(one.of_rows, one.rounded_to, _WITHHELD) for one in rows[: len(GROUPS)]), ""]
     for first in range(0, len(rows), len(GROUPS)):
         own = rows[first : first + len(GROUPS)]
         name, kind, difference = own[0].characteristic, own[0].kind, own[0].difference
-        cells = [*map(_mean if kind == MEAN else _share, own), "" if pd.isna(difference) else _fixed(difference, 2)]
+        mark = ABOUT if own[0].rounded_to else ""
+        cells = [
+            *map(_mean if kind == MEAN else _share, own),
+            "" if pd.isna(difference) else mark + _fixed(difference, 2),
+        ]
         title = f"{_capital(name)}, {'mean (SD)' if kind == MEAN else 'n (%)'}"
         if kind in (MEAN, FLAG):
             yield (name, title, 0), cells
@@ -71,38 +77,48 @@ def _lines(rows: list[Any]) -> Iterator[tuple[_Line, list[str]]]:
 
 
 def _share(cell: Any) -> str:
-    return _WITHHELD if pd.isna(cell.share) else f"{cell.rows:,} ({100 * cell.share:.1f})"
+    if pd.isna(cell.share):
+        return _WITHHELD
+    if not cell.rounded_to:
+        return f"{cell.rows:,} ({100 * cell.share:.1f})"
+    percent = held(cell.share_least, cell.share_most, percent=True).replace("%", "")
+    return f"{about(cell.rows, cell.rounded_to)} ({percent})"
 
 
 def _mean(cell: Any) -> str:
     if pd.isna(cell.mean) or pd.isna(cell.sd):
         return _WITHHELD
     places = min(max(2 - floor(log10(cell.sd * 2)), 0), 12) if cell.sd else 1
+    if cell.rounded_to:
+        return f"{held(cell.mean_least, cell.mean_most, places)} ({ABOUT}{cell.sd:g})"
     return f"{_fixed(cell.mean, places)} ({_fixed(cell.sd, places)})"
 
 
 def _boxes(population: Any, steps: list[Any]) -> Iterator[tuple[int, int, str, str, int | None]]:
     """Yield each box's line, column, title and counts, and the line of the box that it follows."""
+    counted = partial(_count, step=population.rounded_to)
     is_split = pd.notna(population.training_rows) or pd.notna(population.test_rows)
     for number, (before, step) in enumerate(zip([None, *steps], steps, strict=False)):
         if before:
             left_out = before.entries - step.entries
-            counts = "few or none" if pd.isna(left_out) or not left_out else f"{left_out:,} entries"
+            counts = "few or none" if pd.isna(left_out) or not left_out else f"{counted(left_out)} entries"
+            if not population.rounded_to:
+                counts = f"{left_out:,} {'entry' if left_out == 1 else 'entries'}"
             if pd.isna(step.entries) and pd.notna(before.entries):
                 counts = "nearly all"
             yield 2 * number - 1, 1, "Left out", counts, 2 * number - 2
-        events = f", {_count(step.events)} events" if number == len(steps) - 1 else ""
-        counts = f"{_count(step.entries)} entries of {_count(step.persons)} people{events}"
+        events = f", {counted(step.events)} events" if number == len(steps) - 1 else ""
+        counts = f"{counted(step.entries)} entries of {counted(step.persons)} people{events}"
         yield 2 * number, 0, step.description, counts, 2 * number - 2 if before else None
     for column, side in enumerate(("training", "test") if is_split and steps else ()):
         rows, events = (getattr(population, f"{side}_{kind}") for kind in ("rows", "events"))
         if pd.isna(rows) or rows:
-            counts = f"{_count(rows)} entries, {_count(events)} events"
+            counts = f"{counted(rows)} entries, {counted(events)} events"
             yield 2 * len(steps), column, f"{side.capitalize()} set", counts, 2 * len(steps) - 2
 
 
-def _count(count: Any, otherwise: str = "few") -> str:
-    return otherwise if pd.isna(count) else f"{count:,}"
+def _count(count: Any, step: int, otherwise: str = "few") -> str:
+    return otherwise if pd.isna(count) else about(count, step)
 
 
 def _fixed(number: float, places: int) -> str:

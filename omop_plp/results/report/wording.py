@@ -7,6 +7,7 @@ from typing import Any
 
 from omop_plp.study.model_key import PROBLEM, ProblemKey, varying_parts
 
+ABOUT = "\N{ALMOST EQUAL TO}"
 _problem_of = attrgetter(*PROBLEM)
 
 
@@ -32,6 +33,47 @@ def significant(value: float, digits: int = 3) -> str:
 def share(part: float) -> str:
     percent = 100 * part
     return f"{fixed(percent, 1) if percent >= 1 else significant(percent, 2)}%"
+
+
+def held(least: float, most: float, places: int = 3, *, percent: bool = False, sign: bool = False) -> str:
+    """Return the digits that are the same throughout a range or, if they are too few, the range itself.
+
+    `held` in numbers.js does the same in the browser.
+    """
+    fewest, margin = _fewest_places(least, most, percent), 1e-6 * (most - least)
+    unit = "%" if percent else ""
+    for kept in range(max(places, fewest), fewest - 1, -1):
+        if (text := _figure(least + margin, kept, percent, sign)) == _figure(most - margin, kept, percent, sign):
+            return text + unit
+    ends = (_figure(end, fewest, percent, sign) + unit for end in _outwards(least, most, fewest))
+    return (" to " if sign or least < 0 else "\N{EN DASH}").join(ends)
+
+
+def widened(lower: float, upper: float, *, sign: bool = False) -> str:
+    """Return an interval whose ends are rounded outwards."""
+    places = _fewest_places(lower, upper, percent=False)
+    return " to ".join(_figure(end, places, False, sign) for end in _outwards(lower, upper, places))
+
+
+def about(number: int, step: int) -> str:
+    """Return a count of people, marked if it is rounded to a step. A count of 0 is exact."""
+    return f"{ABOUT if step > 1 and number else ''}{number:,}"
+
+
+def _fewest_places(least: float, most: float, percent: bool) -> int:
+    """Return the decimal places that give two significant digits, unless the range is too wide to need them."""
+    size = math.floor(math.log10(max(abs(least), abs(most)) or 1))
+    places = 1 - size if size < 0 else 2 - size
+    return min(max(min(places, math.ceil(0.5 - math.log10(most - least or 1e-9))), 2 if percent else 0), 8)
+
+
+def _outwards(least: float, most: float, places: int) -> tuple[float, float]:
+    return math.floor(least * 10**places + 1e-6) / 10**places, math.ceil(most * 10**places - 1e-6) / 10**places
+
+
+def _figure(value: float, places: int, percent: bool, sign: bool) -> str:
+    value = round(value, places) + 0.0
+    return ("+" if sign and value > 0 else "") + (fixed(100 * value, places - 2) if percent else fixed(value, places))
 
 
 def listed(names: Iterable[str], conjunction: str = "and") -> str:
@@ -75,5 +117,5 @@ class ProblemNames:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "counted": count,
-    **{function.__name__: function for function in (fixed, signed, significant, share, listed, in_words)},
+    **{function.__name__: function for function in (fixed, signed, significant, share, held, about, listed, in_words)},
 }

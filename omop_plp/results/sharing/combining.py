@@ -1,14 +1,16 @@
 """Joins several sites' aggregates into one set, and pools each model over its validations."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import pandas as pd
 
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.evaluation.across_models.pooled import POOLED, left_out_table, pooled_table
 from omop_plp.evaluation.metrics import METRICS
-from omop_plp.results.sharing.aggregates import SHARED, WITHHELD, Aggregates
+from omop_plp.results.sharing.aggregates import WITHHELD, Aggregates
 from omop_plp.results.sharing.disclosure.estimates import POOLED_STEP, USUAL_STEP
 from omop_plp.results.sharing.side_by_side import have_one_fit, with_distinct_problems
 from omop_plp.results.tables import EVALUATION, POPULATION, in_file_order
@@ -23,6 +25,7 @@ _TELLING = {
     if one.disclosure.tells_sites_apart
 }
 _ENOUGH_TO_TELL = 5
+_NOT_OF_PEOPLE = ("notes", "skipped", "overlap", "points", "point_risks")
 
 
 def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregates:
@@ -30,9 +33,13 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     _refuse(_different_studies, parts, labels)
     parts = with_distinct_problems(parts)
     _refuse(_conflict, parts, labels)
+    parts = list(map(_with_steps, parts))
     # A site's own account of a model or a population comes before what a validation says of it.
     ordered = sorted(parts, key=lambda part: part.tables["populations"].training_rows.isna().all())
-    tables = {name: pd.concat([part.tables[name] for part in parts], ignore_index=True) for name in SHARED}
+    tables = {
+        name: pd.concat([part.tables[name] for part in parts if name in part.tables], ignore_index=True)
+        for name in dict.fromkeys(name for part in parts for name in part.tables)
+    }
     of_models = ("models", "importance", "points", "point_risks")
     for keys, names in ((MODEL, of_models), (POPULATION, ("populations", "attrition", "covariates", "table_one"))):
         tables |= {name: _first_accounts([part.tables[name] for part in ordered], list(keys)) for name in names}
@@ -60,6 +67,18 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     own = study.own_approaches | {key: approaches for key, approaches in theirs.items() if key not in known}
     return Aggregates(
         study.model_copy(update={"own_approaches": own}), leading.about.model_copy(update=changes), tables, exact_at
+    )
+
+
+def _with_steps(part: Aggregates) -> Aggregates:
+    """Return the part with the column `rounded_to`: the step of each row's counts, or 0 where the row is exact."""
+    step = 0 if part.exact_at else max(part.about.min_cell_count.values())
+    steps = {name: step for name in part.tables if name not in _NOT_OF_PEOPLE}
+    if part.tables["populations"].training_rows.isna().all():
+        # What a received model says of its development data was rounded where it was made.
+        steps["models"] = step or DEFAULT_MINIMUM
+    return replace(
+        part, tables=part.tables | {name: part.tables[name].assign(rounded_to=steps[name]) for name in steps}
     )
 
 
@@ -127,5 +146,6 @@ def _pooled(tables: dict[str, pd.DataFrame], databases: list[str]) -> dict[str, 
     # Exact estimates have no margins.
     estimates = estimates.fillna({"value_margin": 0, "error_margin": 0})
     estimates["is_withheld"] = estimates.note.str.startswith(WITHHELD)
-    columns = list(in_file_order("pooled", POOLED))
-    return {"pooled": pooled_table(estimates)[columns], "left_out": left_out_table(estimates, databases)[columns]}
+    columns, step = list(in_file_order("pooled", POOLED)), max(estimates.rounded_to, default=0)
+    found = {"pooled": pooled_table(estimates), "left_out": left_out_table(estimates, databases)}
+    return {name: table[columns].assign(rounded_to=step) for name, table in found.items()}

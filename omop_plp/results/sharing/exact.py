@@ -4,19 +4,28 @@ import pandas as pd
 
 from omop_plp.evaluation.subgroups import wilson
 from omop_plp.evaluation.thresholds import confusion_rates
-from omop_plp.results.about import SharedAbout
 from omop_plp.results.folder import Results
 from omop_plp.results.sharing.aggregates import SHARED, Aggregates
 from omop_plp.results.tables import EVALUATION, TABLES
 
 
-def exact_aggregates(results: Results) -> Aggregates:
+def exact_aggregates(results: Results, released: Aggregates) -> Aggregates:
+    """Return the exact counterpart of these released aggregates. It also has the thresholds and the calibration."""
     tables = {name: results.table(name)[list(columns)] for name, (columns, _) in SHARED.items() if name in TABLES}
-    tables["curves"] = _curves(results.table("risk_groups"))
-    tables["rounding"] = pd.DataFrame(columns=list(SHARED["rounding"][0])).astype(SHARED["rounding"][0])
-    minimums = dict.fromkeys(results.about.databases, results.minimum())
-    about = SharedAbout.model_validate(dict(results.about) | {"min_cell_count": minimums, "withheld": []})
-    return Aggregates(results.study, about, tables, exact_at=tuple(about.databases), is_rounded=False)
+    bins = results.table("calibration").query("split != 'cv'")
+    tables |= {name: results.table(name) for name in ("thresholds", "cutoffs")}
+    tables |= {"curves": _curves(results.table("risk_groups")), "calibration": _calibration(bins)}
+    tables["rounding"] = released.tables["rounding"][:0]
+    about = released.about.model_copy(update={"withheld": []})
+    return Aggregates(released.study, about, tables, exact_at=tuple(about.databases), is_rounded=False)
+
+
+def _calibration(bins: pd.DataFrame) -> pd.DataFrame:
+    """Return each bin with its interval, and with its mean risk before the correction for sampling."""
+    before = bins[~bins.corrected][[*EVALUATION, "bin", "predicted"]]
+    table = bins[bins.corrected].merge(before, "left", [*EVALUATION, "bin"], suffixes=("", "_uncorrected"))
+    lower, upper = wilson(table.observed, table.rows.astype(float))
+    return table.assign(lower=lower, upper=upper).drop(columns="corrected")
 
 
 def _curves(groups: pd.DataFrame) -> pd.DataFrame:

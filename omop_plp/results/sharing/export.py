@@ -18,7 +18,7 @@ def write_export(shared: Aggregates, to: Path) -> None:
     members = [
         ("README.txt", _readme(shared).encode()),
         ("study.json", json.dumps(shared.study.resolved(), indent=1).encode()),
-        *((f"{name}.csv", frame_to_csv(shared.tables[name])) for name in SHARED),
+        *((f"{name}.csv", frame_to_csv(shared.tables[name][list(columns)])) for name, (columns, _) in SHARED.items()),
     ]
     write_archive(to, {"format": f"omop-plp {KIND}", "version": FORMAT_VERSION, **shared.about.model_dump()}, members)
 

@@ -2,13 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from omop_plp._utils.progress import Progress
 from omop_plp.results.folder import LOCAL_REPORT, REPORTS
 from omop_plp.study.skipping import Skip
+from omop_plp.workflows.gathering import Gathering
 from omop_plp.workflows.runner.folder import Output, OutputFolder
 from omop_plp.workflows.runner.jobs import Executor, Failure, Job, JobResult
 from omop_plp.workflows.runner.outputs import Outputs
@@ -48,12 +49,16 @@ def publish(folder: OutputFolder, outputs: Outputs, report: bool) -> None:
     files = outputs.files()
     folder.publish(files | dict.fromkeys(REPORTS, Output(outputs.key, None)))
     if report:
-        folder.publish(files | {name: Output(outputs.key, partial(_report, folder.path, name)) for name in REPORTS})
+        gathering = cache(partial(_gathering, folder.path))
+        folder.publish(files | {name: Output(outputs.key, partial(_report, gathering, name)) for name in REPORTS})
 
 
-def _report(out: Path, name: str) -> bytes:
+def _gathering(out: Path) -> Gathering:
+    log.info("Writing the reports")
+    return Gathering(out, None)
+
+
+def _report(gathering: Callable[[], Gathering], name: str) -> bytes:
     from omop_plp.results.report.page import render
-    from omop_plp.workflows.gathering import gathered
 
-    log.info(f"Writing {name}")
-    return render(gathered(out, None, exact=name == LOCAL_REPORT)).encode()
+    return render(gathering().local() if name == LOCAL_REPORT else gathering().shared).encode()

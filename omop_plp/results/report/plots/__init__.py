@@ -98,7 +98,11 @@ class Plot:
         datasets = {}
         for table in tables_of(PLOTS[name]):
             keys = [key for key in MODEL if key in tables[table]]
-            datasets[table] = json.loads(tables[table].merge(models[keys].drop_duplicates()).to_json(orient="records"))
+            rows = tables[table].merge(models[keys].drop_duplicates())
+            if table == "curves" and not len(rows := rows[rows.is_drawn]):
+                reasons = tables["missing_curves"].merge(models[keys]).reason.unique()
+                raise InputError(" ".join([f"Cannot draw the plot '{name}'.", *reasons]))
+            datasets[table] = json.loads(rows.to_json(orient="records"))
         is_of_one_model = name in of_a_model.PLOTS and len(models) == 1
         return cls._titled(
             name, datasets, described(models.iloc[0].to_dict()) if is_of_one_model else ", ".join(picked)
@@ -108,6 +112,11 @@ class Plot:
     def _titled(cls, name: str, datasets: Mapping[str, object], subject: str) -> "Plot":
         title = {"text": PLOTS[name]["title"], "subtitle": wrap(subject, 55) or ""}
         return cls(PLOTS[name] | {"title": title, "datasets": datasets})
+
+    def noted(self, note: str) -> "Plot":
+        """Return the plot with one more line under its title."""
+        title = self.spec["title"]
+        return Plot(self.spec | {"title": title | {"subtitle": [*title["subtitle"], note]}})
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the plot as SVG, PDF, PNG or a web page, by the name's ending, and return the file's path."""

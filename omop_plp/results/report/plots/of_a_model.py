@@ -1,6 +1,7 @@
 """The plots of one model."""
 
 from collections.abc import Callable
+from functools import partial
 from math import isfinite
 from typing import Any
 
@@ -22,9 +23,9 @@ from omop_plp.results.report.plots.parts import (
 _WHERE = {"calculate": "datum.evaluated_on + (datum.split == 'test' ? ' (test set)' : '')", "as": "where"}
 
 
-def _by_site(*channels: str) -> Spec:
-    label = "datum.label + (datum.value == data('curves')[0].developed_on ? ' (test set)' : '')"
-    return by("curves", "evaluated_on", *channels, labelExpr=label)
+def _by_site(*channels: str, table: str = "curves") -> Spec:
+    label = f"datum.label + (datum.value == data('{table}')[0].developed_on ? ' (test set)' : '')"
+    return by(table, "evaluated_on", *channels, labelExpr=label)
 
 
 def _roc() -> list[Spec]:
@@ -92,19 +93,20 @@ def _instability() -> list[Spec]:
 
 def _calibration(predicted: str) -> list[Spec]:
     x, y = axis(predicted, "Predicted risk", True), axis("observed", "Observed risk", True)
+    by_site = partial(_by_site, table="calibration_groups")
     layers = [
-        diagonal("curves", f"max(datum.{predicted}, datum.upper)", x, y),
+        diagonal("calibration_groups", f"max(datum.{predicted}, datum.upper)", x, y),
         layer(
-            "curves",
+            "calibration_groups",
             {"type": "rule", "opacity": 0.35},
             x=x,
             y=y | {"field": "lower"},
             y2={"field": "upper"},
-            **_by_site(),
+            **by_site(),
         ),
-        layer("curves", {"type": "point", "filled": True, "opacity": 1}, x=x, y=y, **_by_site("shape")),
+        layer("calibration_groups", {"type": "point", "filled": True, "opacity": 1}, x=x, y=y, **by_site("shape")),
     ]
-    smooth = layer("smooth_calibration", {"type": "line", "strokeWidth": 1.2}, x=x, y=y, **_by_site())
+    smooth = layer("smooth_calibration", {"type": "line", "strokeWidth": 1.2}, x=x, y=y, **by_site())
     return [*layers, smooth] if predicted == "predicted" else layers
 
 

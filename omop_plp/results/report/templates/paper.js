@@ -28,11 +28,11 @@ const AT_THRESHOLDS = { sensitivity: "Sensitivity", specificity: "Specificity", 
 function gapCell(row) {
   const format = row.threshold == null ? "short" : row.metric === "net_benefit" ? "number" : "percent";
   const cell = cellOf(row, ["", format, "value", "lower", "upper"]);
-  if (row.value == null) cell.append("–");
+  if (!cell.textContent) cell.append(row.rounded_to ? make("small", { className: "note" }, "withheld") : "–");
   if (row.gap == null) return cell;
-  const show = (x) => (x > 0 ? "+" : "") + minus(format === "percent" ? (100 * x).toFixed(1) : x.toFixed(format === "short" ? 2 : 3));
-  const range = row.gap_lower == null ? "" : ` (${show(row.gap_lower)} to ${show(row.gap_upper)})`;
-  cell.append(" ", make("small", { className: row.gap_lower > 0 || (row.gap_upper ?? 0) < 0 ? "gap clear" : "gap" }, `gap ${show(row.gap)}${range}`));
+  const signed = format === "percent" ? "points" : "change", interval = intervalOf(row, "gap_lower", "gap_upper", signed);
+  const text = `gap ${figureOf(row, "gap", signed)}${interval ? ` (${interval})` : ""}`;
+  cell.append(" ", make("small", { className: row.gap_lower > 0 || (row.gap_upper ?? 0) < 0 ? "gap clear" : "gap" }, text));
   return cell;
 }
 
@@ -50,7 +50,11 @@ function subgroupGaps(place, part) {
   return sections.map(([title, own], number) => make("details", { open: !number }, make("summary", {}, title), ...subgroupTable(own)));
 }
 
+function missingCurves(place, part) {
+  return rowsOf("missing_curves", part).map((row) => make("p", { className: "quiet missing" }, make("strong", {}, `${whereOf(row)}: `), row.reason));
+}
+
 function fillLayout(place, part) {
-  const children = { tableOne, subgroupGaps }[place.dataset.layout](place, part);
+  const children = { missingCurves, tableOne, subgroupGaps }[place.dataset.layout](place, part);
   return children.length ? place.append(...children) : place.remove();
 }

@@ -21,8 +21,9 @@ function svgOf(compiled, datasets) {
 function fillPlot(place, part) {
   const { spec, compiled, tables } = PLOTS[place.dataset.plot] ?? {};
   if (!spec) return place.remove();
-  const read = () => Object.fromEntries(tables.map((name) => [name, rowsOf(name, part)])), datasets = read();
+  const read = () => Object.fromEntries(tables.map((name) => [name, drawnRows(name, part)])), datasets = read();
   if (!datasets[tables[0]].length) return place.remove();
+  markRounded(place, datasets[tables[0]]);
   const svg = svgOf(compiled, datasets);
   svg.setAttribute("role", "img");
   svg.setAttribute("aria-label", place.textContent);

@@ -34,10 +34,10 @@ const FIGURE = new RegExp(String.raw`^(?:(gap) )?${RANGE}(?: ?\(${RANGE}\))?$`);
 
 // Returns the numbers in a figure, each with what its column adds to the heading. Any other text is a note.
 function fieldsOfFigure(text, name, inBrackets) {
-  const [isFigure, label = name, first, last, lower, upper] = text.replaceAll("−", "-").match(FIGURE) ?? [];
+  const [isFigure, label = name, first, last, lower, upper] = text.replaceAll("−", "-").replaceAll(ABOUT, "").match(FIGURE) ?? [];
   if (!isFigure) return text ? [[[name, "note"], text]] : [];
   const numbers = [...(last ? [["from", first], ["to", last]] : [["", first]]), ...(upper ? [["lower", lower], ["upper", upper]] : lower ? [[inBrackets, lower]] : [])];
-  return numbers.map(([part, number]) => [[label, part, number.endsWith("%") && "%"], Number(number.replace(/[,%]/g, ""))]);
+  return numbers.map(([part, number]) => [[label, part || (text.includes(ABOUT) && "about"), number.endsWith("%") && "%"], Number(number.replace(/[,%]/g, ""))]);
 }
 
 function fieldsOf(cell) {

@@ -15,9 +15,9 @@ function make(tag, properties, ...children) {
   return element;
 }
 
-const minus = (text) => text.replace("-", "−");
 const TEXTS = {
   text: (x) => [x],
+  why: (x) => [make("small", {}, x.replace(/^withheld: /, ""))],
   metric: (x) => [METRICS[x] ?? x.replaceAll("_", " ")],
   alert: (x) => (x === "True" ? [make("span", { className: "flag" }, "alert")] : []),
   tick: (x) => [x === "True" ? "✓ chosen" : ""],
@@ -27,21 +27,9 @@ const TEXTS = {
     return concept.length ? [concept.join(""), " ", make("small", { className: "source" }, source)] : [name];
   },
 };
-const NUMBERS = {
-  count: (x) => x.toLocaleString("en"),
-  number: (x) => minus(x && Math.abs(x) < 0.01 ? x.toPrecision(2) : x.toFixed(Math.abs(x) < 10 ? 3 : 1)),
-  exact: (x) => minus(String(x)),
-  short: (x) => minus(x.toFixed(2)),
-  ratio: (x) => x.toFixed(1),
-  change: (x) => (x >= 0.0005 ? "+" : "") + minus((Math.abs(x) < 0.0005 ? 0 : x).toFixed(3)),
-  percent: (x) => `${x && x < 0.01 ? Number((100 * x).toPrecision(2)) : (100 * x).toFixed(1)}%`,
-};
 
 function cellOf(row, [, format, key, lower, upper]) {
-  if (format in TEXTS) return make("td", { className: `text ${format}` }, ...TEXTS[format](row[key]));
-  const show = NUMBERS[format];
-  if (row?.[key] == null) return make("td", {}, row?.note ? make("small", { className: "note" }, row.note.startsWith("withheld") ? "withheld" : row.note.startsWith("Too few sites") ? "too few sites" : `not estimable: ${row.note}`) : "");
-  return make("td", {}, show(row[key]), ...(row[lower] == null ? [] : [" ", make("small", {}, `(${show(row[lower])} to ${show(row[upper])})`)]));
+  return format in TEXTS ? make("td", { className: `text ${format}` }, ...TEXTS[format](row[key])) : figureCell(row, format, key, lower, upper);
 }
 
 function tableOf(titles, rows, shown = rows.length) {
@@ -77,7 +65,7 @@ function groupsOf(rows, by = "where") {
 function metricsTable(rows, isSampled) {
   const groups = groupsOf(rows);
   const line = (title, cell) => [make("th", { className: "text" }, title), ...groups.map(([, own]) => cell(own))];
-  const counts = ["Rows", "Events"].map((title) => line(title, (own) => make("td", {}, own[0][title.toLowerCase()]?.toLocaleString("en") ?? "few")));
+  const counts = ["Rows", "Events"].map((title) => line(title, (own) => make("td", {}, figureOf(own[0], title.toLowerCase(), "count") ?? "few")));
   const lines = Object.entries(METRICS).filter(([name]) => (isSampled || !name.endsWith("_uncorrected")) && rows.some((row) => row.metric === name))
     .map(([name, title]) => line(title, (own) => cellOf(own.find((row) => row.metric === name), ["", "number", "value", "lower", "upper"])));
   return tableOf([["Measure", "text"], ...groups.map(([where]) => [where, "number"])], [...counts, ...lines]);
@@ -88,8 +76,10 @@ function fillTable(place, part, isSampled) {
   if (!rows.length) return place.remove();
   if ("pivot" in place.dataset) return place.append(...metricsTable(rows, isSampled));
   if (place.dataset.table === "tuning") rows.sort((a, b) => (b.chosen === "True") - (a.chosen === "True") || b.cv_auroc - a.cv_auroc);
-  const columns = JSON.parse(place.dataset.columns);
-  const build = (own, shown) => tableOf(columns, own.map((row) => columns.map((column) => cellOf(row, column))), shown);
+  const build = (own, shown) => {
+    const columns = JSON.parse(place.dataset.columns).filter(([, format, key]) => format !== "why" || own.some((row) => row[key]));
+    return tableOf(columns, own.map((row) => columns.map((column) => cellOf(row, column))), shown);
+  };
   if (!place.dataset.by) return place.append(...build(rows, place.closest("#sampling, #remedies") && place.dataset.table !== "imbalance" ? rows.length : FIRST_ROWS));
   place.append(...groupsOf(rows, place.dataset.by).map(([where, own], number) => make("details", { open: !number }, make("summary", {}, where), ...build(own, place.dataset.table === "periods" ? own.length : place.dataset.by === "period" ? FIRST_ROWS : 2 * FIRST_ROWS))));
 }
@@ -109,7 +99,7 @@ function modelPage(number, only = "*") {
   const page = make("div", { className: "model" }, document.getElementById("model-page").content.cloneNode(true));
   const isSampled = model.sampling === "applied";
   page.querySelector("h1").append(`${PARTS.map((part) => model[part]).join(", ")}: ${[model.learner, model.selector, model.remedy, model.sampler].filter((step) => step !== "none").join(", ")}`);
-  const size = model.training_rows == null ? "" : `, from ${NUMBERS.count(model.training_rows)} rows with ${model.training_events?.toLocaleString("en") ?? "few"} events`;
+  const size = model.training_rows == null ? "" : `, from ${figureOf(model, "training_rows", "count")} rows with ${figureOf(model, "training_events", "count") ?? "few"} events`;
   const sampling = { applied: " Its risks are corrected for the sampling.", "not needed": " The data already met the ratio, so it is the unsampled model." };
   page.querySelector(".question").append(PROBLEMS.find((problem) => PARTS.every((part) => problem[part] === model[part]))?.question ?? "");
   page.querySelector(".development").append(`Developed on ${model.developed_on}${size}. Covariates used: ${NUMBERS.count(model.covariates)}.${sampling[model.sampling] ?? ""}`);

@@ -37,7 +37,7 @@ def release(results: Results, minimum: int | None = None) -> Aggregates:
     with np.errstate(all="ignore"):
         for name, (columns, _) in SHARED.items():
             # Most studies fill few of the tables, and a rule takes as long for no rows as for a hundred.
-            is_empty = name in TABLES and not results.records(name)
+            is_empty = name in TABLES and results.table(name).empty
             table = pd.DataFrame(columns=list(columns)) if is_empty else rules[name](gate)
             tables[name] = table[list(columns)].astype(columns).reset_index(drop=True)
     about = SharedAbout.model_validate(
