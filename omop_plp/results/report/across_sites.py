@@ -29,7 +29,7 @@ def listed_models(
             listed.append(model)
         else:
             whole.scores |= {place: score for place, score in model.scores.items() if place[1:] == ("external", site)}
-    for row in left_out.to_dict("records"):
-        if whole := models.get(ModelKey.of(row)):
-            whole.pooled[row["metric"]] = Score(row["value"], row["lower"], row["upper"], note=row["note"])
+    for row in left_out.itertuples():
+        if whole := models.get(ModelKey.of(row._asdict())):
+            whole.pooled[row.metric] = Score.of(row)
     return listed

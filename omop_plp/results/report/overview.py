@@ -12,7 +12,6 @@ from omop_plp.evaluation.across_models.pooled import TOO_FEW_SITES
 from omop_plp.evaluation.across_models.sampling import UNSAMPLED
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.results.report.wording import fixed, held, signed, significant, widened
-from omop_plp.results.sharing.aggregates import WITHHELD
 from omop_plp.study.model_key import METHOD, MODEL, ModelKey, described
 
 CALIBRATED, _SLOPES = (0.8, 1.25), (0.67, 1.5)
@@ -46,10 +45,6 @@ class Score(NamedTuple):
     def has_too_few_sites(self) -> bool:
         """Whether it is pooled over too few sites to have an interval."""
         return math.isnan(self.lower) and self.note.startswith(TOO_FEW_SITES)
-
-    @property
-    def is_withheld(self) -> bool:
-        return self.note.startswith(WITHHELD)
 
     @property
     def is_rounded(self) -> bool:
