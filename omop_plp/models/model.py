@@ -87,7 +87,7 @@ class Model:
     gives_risks: bool = True
     standardising: Standardising | None = None
     profile: Profile | None = None
-    # Of a pooled or combined model: for each site, a model with no effects whose summaries identify that site's rows.
+    # Of a pooled, combined or updated model: for each earlier site, a model with no effects that identifies its rows.
     parts: tuple["Model", ...] = ()
 
     def __repr__(self) -> str:

@@ -119,7 +119,7 @@ class _Received:
             reason = reason_to_leave_out(model) or (None if kind else reason_to_withhold(model.development, minimum))
             if not reason:
                 self._keep(model, path)
-            elif not model.parts:
+            elif model.development.updated_on or not model.parts:
                 log.warning(f"'{model.key}' is left out: {reason}.")
 
     def groups(self) -> list[list[Model]]:

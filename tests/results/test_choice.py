@@ -1,15 +1,19 @@
 """Which model to use: the statistics against published examples, and the verdicts on tables made by hand."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
+import omop_plp as plp
 from omop_plp.evaluation.across_models.choosing import choice_tables
 from omop_plp.evaluation.across_models.pooled import left_out_table
 from omop_plp.evaluation.pooling import mean_over_sites
 from omop_plp.results.report.choice import choices_of
 from omop_plp.study.model_key import MODEL, ModelKey
+from tests.helpers import TABLE, mixed_table
 
 SITES = ["a", "b", "c", "d", "e"]
 LEVEL = dict(zip(SITES, [0.62, 0.75, 0.66, 0.71, 0.69], strict=True))
@@ -123,3 +127,23 @@ def test_the_learner_is_picked_by_cross_validation_alone():
 def test_the_whole_model_counts_only_at_a_site_that_did_not_build_it():
     rows = network({}, SITES[:3]) + [row("combined", site, 0.9) for site in ("a", "e")]
     assert list(choice(rows).cells["combined"]) == ["e"]
+
+
+def test_the_page_lists_no_model_that_leaves_a_site_out(tmp_path):
+    sites = {name: mixed_table(seed, 700) for seed, name in enumerate(["a", "b", "<c>"])}
+    study = TABLE | {"across_sites": ["combined"], "learners": {"ridge": {"n_lambdas": 4}}}
+    page = plp.write_report(plp.run(study, sites, tmp_path / "run", report=False, quiet=True), tmp_path).read_text()
+    sections = dict(re.findall(r'<section id="(\w+)"(.*?)</section>', page, re.DOTALL))
+    for name in ("summary", "sites", "models"):
+        assert ">combined<" in sections[name] and "combined_without" not in sections[name]
+    assert "&lt;c&gt;" in sections["choice"] and "<c>" not in sections["choice"]
+    assert "also built without each of" in sections["methods"]
+    # Each site's model has two validations, and the combined model has three.
+    assert sections["sites"].count("too few sites for an interval") == 3
+    assert "too few sites for a prediction interval" in sections["choice"]
+    left_out, metrics = (
+        pd.read_csv(tmp_path / f"{name}.csv").query("metric == 'auroc'") for name in ("left_out", "metrics")
+    )
+    scored = metrics[metrics.developed_on == "combined_without_" + metrics.evaluated_on].value
+    assert left_out.sites.tolist() == [3] and scored.min() < left_out.value.item() < scored.max()
+    assert all(f">{value:.3f}</a>" in sections["choice"] for value in scored)

@@ -48,7 +48,7 @@ def network(postgres, tmp_path_factory):
     files = dict(zip(SITES, plp.simulate_sites(4000, 4, root / "data", seed=5), strict=True))
     (hub := root / "coordinator").mkdir()
     (hub / "study.yaml").write_text(blocks("coordinator.md", "yaml")[0])
-    (pack, report), (develop, validate, _) = blocks("coordinator.md", "sh"), blocks("site.md", "sh")
+    (pack, report), (develop, validate, *_) = blocks("coordinator.md", "sh"), blocks("site.md", "sh")
 
     def at_every_site(block):
         with ThreadPoolExecutor(2) as sites:

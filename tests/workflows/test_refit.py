@@ -82,13 +82,21 @@ def test_only_the_predictors_that_a_study_lists_can_come_in(sent, tmp_path):
     assert set(plp.load_model(tmp_path).design.predictors) - set(plp.load_model(sent).design.predictors) == {"marker"}
 
 
-def test_a_refitted_model_has_seen_its_rows_and_can_be_sent(refit, tmp_path):
+def test_a_refitted_model_has_seen_both_sites_and_can_be_sent(refit, tmp_path):
     assert len(plp.package(refit, tmp_path / "b.zip").models) == 1
     (moved := tmp_path / "moved").mkdir()
     shutil.copy(refit.model_files[0], moved)
     for model in (refit.folder, moved):
-        assert_skipped(model, local_table(1), tmp_path / "out", "c")
+        for table in (mixed_table(0, 1500).assign(marker=local_table(9).marker), local_table(1)):
+            assert_skipped(model, table, tmp_path / "out", "c")
         assert scored(plp.validate(model, {"c": local_table(3)}, tmp_path / "out", **QUIETLY))[0][0] == 1500
+
+
+def test_a_model_that_is_updated_again_has_seen_all_three_sites(refit, tmp_path):
+    plp.package(refit, tmp_path / "b.zip")
+    again = plp.validate(tmp_path / "b.zip", {"c": local_table(3)}, tmp_path / "c", update="intercept", **QUIETLY)
+    for table in (mixed_table(0, 1500).assign(marker=local_table(9).marker), local_table(1), local_table(3)):
+        assert_skipped(plp.package(again, tmp_path / "c.zip").path, table, tmp_path / "out", "d")
 
 
 def test_an_export_rounds_the_received_models_figures_only_once(refit, tmp_path):

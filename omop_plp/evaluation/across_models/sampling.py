@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from omop_plp.study.across_sites import BuiltFrom
 from omop_plp.study.model_key import DEVELOPMENT, METHOD, MODEL, described
 
 UNSAMPLED = "none"
@@ -42,9 +41,6 @@ class Choice(NamedTuple):
 def sampling_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """Return the imbalance of each population, the changes that sampling made, and the samplers that were chosen."""
     wanted = tables["metrics"][tables["metrics"].metric.isin([*_COMPARED, *_CALIBRATION])]
-    # Pooled and combined models rest on the sites' own rows, so they are no further evidence on sampling.
-    databases = set(tables["populations"].database)
-    wanted = wanted.loc[[BuiltFrom.of(name, databases).way == "site" for name in wanted.developed_on]]
     scores = wanted.pivot(index=_EVALUATION, columns="metric", values="value")
     scores = scores.reindex(columns=[*_COMPARED, *_CALIBRATION]).reset_index().rename_axis(columns=None)
     # A sampler that was not needed adds nothing: its zeros would pass for evidence.

@@ -25,7 +25,7 @@ _LEAST_SPREAD = 0.011
 
 def reason_to_leave_out(model: Model) -> str | None:
     """Return why a model is not one site's own, or is of a kind that cannot be combined."""
-    if model.parts:
+    if model.parts and not model.development.updated_on:
         return "it is already pooled or combined"
     if model.development.existing_from or model.development.updated_on or not model.development.training_rows:
         return "it is an existing or an updated model, and not a site's own"

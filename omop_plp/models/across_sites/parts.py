@@ -19,7 +19,7 @@ def without_effects(width: int, is_linear: bool) -> Predictor:
 
 def as_part(model: Model) -> Model:
     """Return only those summaries of a site's model by which its development rows are recognised."""
-    width, counts = len(model.covariate_ids), {"training_rows", "training_events", "rounded"}
+    width, counts = len(model.covariate_ids), {"training_rows", "training_events", "rounded", "updated_on"}
     unused: dict[str, object] = {
         "metrics": {},
         "risk_bins": None,
@@ -35,6 +35,14 @@ def as_part(model: Model) -> Model:
         development=Development(**model.development.model_dump(include=counts)),
         profile=model.profile and model.profile.model_copy(update=unused),
     )
+
+
+def parts_after_an_update(model: Model) -> tuple[Model, ...]:
+    """Return a model's parts, and one for the rows that its profile describes, since an update replaces that."""
+    if not (model.profile and model.profile.is_baseline):
+        return model.parts
+    site = model.development.updated_on or model.development.existing_from or model.key.developed_on
+    return *model.parts, replace(as_part(model), key=model.key._replace(developed_on=site), parts=())
 
 
 def summed_counts(parts: Sequence[Model]) -> dict[str, int | None]:

@@ -12,6 +12,7 @@ from omop_plp.evaluation.comparisons import compare
 from omop_plp.evaluation.estimate import NotEstimable
 from omop_plp.evaluation.metrics import estimate, metrics_in
 from omop_plp.evaluation.predictions import Predictions
+from omop_plp.models.across_sites.parts import parts_after_an_update
 from omop_plp.models.assessment.borrowing import refitted
 from omop_plp.models.assessment.description import model_row
 from omop_plp.models.assessment.held_out import HeldOut
@@ -113,7 +114,7 @@ def _updated(
 ) -> tuple[Model, Records]:
     population, database, everyone = assessment.population, assessment.database, slice(None)
     given = assessment.predictions(everyone, model.correction.apply(scores))
-    data = assessment.data.serving(model.design.problem)
+    data, parts = assessment.data.serving(model.design.problem), parts_after_an_update(model)
     model, held_out = (
         refitted(model, assessment, cores) if how == "refit" else _recalibrated(model, assessment, given, how)
     )
@@ -129,6 +130,7 @@ def _updated(
             update={"updated_on": database, "sampling": "updated", "fewest_people": fewest, "cutoffs": None}
             | {"site_intercepts": {}}
         ),
+        parts=parts,
         gives_risks=True,
     )
     profile = profile_of(updated, data, population.rows, predictions, True)

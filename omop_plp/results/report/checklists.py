@@ -48,7 +48,7 @@ def tripod_items(said: Methods, work: Work) -> list[Item]:
         Item(
             "12d",
             "Differences between clusters",
-            said.pooling,
+            sentences(said.across_sites, said.pooling),
             "sites",
             "" if said.pooling else "Whether and how differences between hospitals or regions were handled.",
         ),

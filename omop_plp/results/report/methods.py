@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from omop_plp._utils.grouping import grouped
+from omop_plp.evaluation.pooling import SITES_FOR_A_PREDICTION, SITES_FOR_AN_INTERVAL
 from omop_plp.models.calibration.updating import FOLDS
 from omop_plp.models.drift.history import ALL_FITTED, BASELINE, OPEN
-from omop_plp.results.report import criteria, development
+from omop_plp.results.report import across_sites, criteria, development
 from omop_plp.results.report.problems import covariates, for_each, risk_window
 from omop_plp.results.report.wording import count, listed, sentences
 from omop_plp.results.report.work import Work
@@ -39,6 +40,7 @@ class Methods(NamedTuple):
     tuning: str
     calibration: str
     remedies: str
+    across_sites: str
     validation: str
     measures: str
     pooling: str
@@ -55,7 +57,7 @@ class Methods(NamedTuple):
             "Participants": self.participants,
             "Outcome": sentences(self.outcome, self.follow_up),
             "Predictors": sentences(self.predictors, self.missing),
-            "Development": sentences(*developed, self.remedies),
+            "Development": sentences(*developed, self.remedies, self.across_sites),
             "Evaluation": sentences(self.validation, self.measures, self.pooling, self.updating),
             "Monitoring": self.monitoring,
         }
@@ -81,6 +83,7 @@ def methods_of(work: Work) -> Methods:
         tuning=development.by_approach(work, development.tuning),
         calibration=development.by_approach(work, development.calibration),
         remedies=development.by_approach(work, development.remedies),
+        across_sites=sentences(*across_sites.methods(work)),
         validation=sentences(*_validation(work)),
         measures=sentences(*_measures(work)) if work.has("metrics") else "",
         pooling=_pooling(work),
@@ -233,12 +236,29 @@ def _measures(work: Work) -> Iterator[str]:
 
 
 def _pooling(work: Work) -> str:
-    if not work.shared.tables["pooled"].value.notna().any():
+    pooled, left_out = (work.shared.tables[name].dropna(subset="value") for name in ("pooled", "left_out"))
+    sites = [*pooled.sites, *left_out.sites]
+    whose = ["a model\u2019s validations on several databases"] if len(pooled) else []
+    whose += ["the scores of the databases that were left out"] if len(left_out) else []
+    if not whose:
         return ""
-    return (
-        "A model\u2019s validations on several databases were pooled by random effects (REML, with "
-        "Hartung-Knapp-Sidik-Jonkman intervals) on the logit AUROC, the log of observed over expected events, and the "
-        "calibration slope. The spread between databases is given as τ and I²."
+    return sentences(
+        f"We pooled {', and separately '.join(whose)}{',' if len(whose) > 1 else ''} by random effects (REML) on the "
+        "logit AUROC, the log of observed over expected events, and the calibration slope.",
+        "The spread between databases is given as τ and I².",
+        "Intervals are Hartung-Knapp-Sidik-Jonkman\u2019s." if max(sites) >= SITES_FOR_AN_INTERVAL else "",
+        "Prediction intervals for a new database have two fewer degrees of freedom than there were databases."
+        if max(sites) >= SITES_FOR_A_PREDICTION
+        else "",
+        f"Fewer than {SITES_FOR_AN_INTERVAL} databases were too few for an interval."
+        if min(sites) < SITES_FOR_AN_INTERVAL
+        else "",
+        f"Fewer than {SITES_FOR_A_PREDICTION} databases were too few for a prediction interval."
+        if min(sites) < SITES_FOR_A_PREDICTION
+        else "",
+        "Models from different databases were compared by their mean difference in AUROC, with a paired t interval."
+        if max(sites) >= SITES_FOR_AN_INTERVAL and len({*pooled.developed_on, *left_out.developed_on}) > 1
+        else "",
     )
 
 
