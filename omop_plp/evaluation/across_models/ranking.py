@@ -1,20 +1,22 @@
-"""Ranks the samplers as Demircioğlu (2024) does: each by its best model on each data set."""
+"""Ranks the samplers over the data sets, by models that differ in nothing but their sampler."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from omop_plp.evaluation.across_models.sampling import UNSAMPLED
+from omop_plp.evaluation.across_models.sampling import TWINS, UNSAMPLED
 from omop_plp.evaluation.comparisons import rank_methods
 from omop_plp.study.model_key import DEVELOPMENT, MODEL
 
 _PAIR = ["sampler", "against"]
+# Equal scores must tie, whatever the order in which they were summed.
+_PLACES = 9
 
 
 def ranking_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """Return the samplers' mean ranks, their wins over each other, and how alike their selected covariates are."""
-    scores, split = _best_scores(tables)
+    scores, split = _scores(tables)
     ranks, wins = pd.DataFrame(columns=["sampler", "mean_rank"]), pd.DataFrame(columns=[*_PAIR, "wins", "nemenyi_p"])
     if len(scores) and len(scores.columns) > 1:
         ranks, wins = _ranks_and_wins(scores, split)
@@ -48,15 +50,20 @@ def _ranks_and_wins(scores: pd.DataFrame, split: str) -> tuple[pd.DataFrame, pd.
     return ranks, wins.loc[pd.MultiIndex.from_product([ranks.sampler] * 2, names=_PAIR)].reset_index()
 
 
-def _best_scores(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, str]:
+def _scores(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, str]:
     """Return a row for each data set and a column for each sampler, and the split that the scores are from.
 
-    Cross-validation picks each best model, and the test rows score it if there are any.
+    Every sampler is scored by the same learners, selectors and remedies, so one whose models all lose to their twins
+    cannot win. The score is their mean test AUROC. Without test rows it is the best cross-validated AUROC, as in
+    Demircioğlu (2024), averaged over the remedies, since those are not cross-validated on the same rows.
     """
-    tuned = tables["tuning"].query("chosen").drop_duplicates(list(MODEL))
-    best = tuned.sort_values("cv_auroc", ascending=False, kind="stable").drop_duplicates([*DEVELOPMENT, "sampler"])
-    tested = tables["metrics"].query("metric == 'auroc' and split == 'test'")[[*MODEL, "value"]]
-    best, split = (best.merge(tested), "test") if len(tested) else (best.assign(value=best.cv_auroc), "cv")
-    scores = best.pivot(index=list(DEVELOPMENT), columns="sampler", values="value").dropna(how="all")
-    # The tests need every sampler on every data set, so one that failed anywhere is left out.
-    return scores[[name for name in tables["models"].sampler.unique() if name in scores]].dropna(axis=1), split
+    tested = tables["metrics"].query("metric == 'auroc' and split == 'test'")
+    tuned = tables["tuning"].query("chosen").drop_duplicates(list(MODEL)).rename(columns={"cv_auroc": "value"})
+    rows, split = (tested, "test") if len(tested) else (tuned, "cv")
+    twins = rows.pivot(index=TWINS, columns="sampler", values="value").dropna(thresh=2)
+    # The tests need every sampler on every data set, so one that lacks a score on one is left out.
+    is_everywhere = twins.notna().groupby(list(DEVELOPMENT)).any().all()
+    twins = twins[[name for name in tables["models"].sampler.unique() if is_everywhere.get(name, False)]].dropna()
+    if split == "cv":
+        twins = twins.groupby([*DEVELOPMENT, "remedy"]).max()
+    return twins.groupby(list(DEVELOPMENT)).mean().round(_PLACES), split

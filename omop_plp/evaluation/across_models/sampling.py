@@ -9,7 +9,8 @@ import pandas as pd
 from omop_plp.study.model_key import DEVELOPMENT, METHOD, MODEL, described
 
 UNSAMPLED = "none"
-_TASK = [key for key in MODEL if key != "sampler"]
+# The parts of the key that a sampled model shares with its unsampled twin.
+TWINS = [key for key in MODEL if key != "sampler"]
 _EVALUATION = [*MODEL, "evaluated_on", "split"]
 _COMPARED = ["auroc", "max_f1"]
 _CALIBRATION = [name + when for name in ("observed_expected", "calibration_slope") for when in ("_uncorrected", "")]
@@ -45,8 +46,8 @@ def sampling_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFram
     scores = scores.reindex(columns=[*_COMPARED, *_CALIBRATION]).reset_index().rename_axis(columns=None)
     # A sampler that was not needed adds nothing: its zeros would pass for evidence.
     scores = tables["models"].query("sampling in ('none', 'applied')")[[*MODEL]].merge(scores)
-    unsampled = scores[scores.sampler == UNSAMPLED][[*_TASK, "evaluated_on", "split", *_COMPARED]]
-    paired = scores.merge(unsampled, on=[*_TASK, "evaluated_on", "split"], suffixes=("", "_unsampled"))
+    unsampled = scores[scores.sampler == UNSAMPLED][[*TWINS, "evaluated_on", "split", *_COMPARED]]
+    paired = scores.merge(unsampled, on=[*TWINS, "evaluated_on", "split"], suffixes=("", "_unsampled"))
     paired = paired.assign(**{f"{name}_change": paired[name] - paired[f"{name}_unsampled"] for name in _COMPARED})
     sizes = tables["populations"].rename(columns={"database": "developed_on"})[[*DEVELOPMENT, "rows", "events"]]
     changes = paired.query("sampler != @UNSAMPLED and split != 'cv'").merge(sizes, how="left")
@@ -62,10 +63,12 @@ def choice_of(choices: pd.DataFrame) -> Choice | None:
     if not len(changes := choices.auroc_change.dropna().to_numpy()):
         return None
     p_value = np.nan
-    if np.count_nonzero(changes) >= _FEWEST_TO_TEST:
+    # The learners and remedies of one data set share its test rows, so together they are one observation.
+    by_data_set = choices.groupby(list(DEVELOPMENT)).auroc_change.mean().dropna().to_numpy()
+    if np.count_nonzero(by_data_set) >= _FEWEST_TO_TEST:
         from scipy.stats import wilcoxon
 
-        p_value = wilcoxon(changes).pvalue
+        p_value = wilcoxon(by_data_set).pvalue
     lower, median, upper = quartiles(changes)
     return Choice(len(changes), int((choices.sampler != UNSAMPLED).sum()), median, lower, upper, float(p_value))
 
@@ -96,8 +99,8 @@ def _summary(changes: pd.DataFrame, samplers: list[str]) -> pd.DataFrame:
 def _choices(paired: pd.DataFrame) -> pd.DataFrame:
     """Return the test changes of the samplers that did best in cross-validation. Not sampling wins a tie."""
     tuned = paired[paired.split == "cv"].dropna(subset="auroc")
-    tuned = tuned[tuned.groupby(_TASK).sampler.transform("size") > 1].assign(
+    tuned = tuned[tuned.groupby(TWINS).sampler.transform("size") > 1].assign(
         is_sampled=lambda rows: rows.sampler != UNSAMPLED
     )
-    best = tuned.sort_values(["auroc", "is_sampled"], ascending=[False, True]).drop_duplicates(_TASK)
+    best = tuned.sort_values(["auroc", "is_sampled"], ascending=[False, True]).drop_duplicates(TWINS)
     return paired[paired.split == "test"].merge(best[[*MODEL]])[[*MODEL, "auroc_change", "max_f1_change"]]

@@ -86,7 +86,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "verdicts": verdicts,
             "verdict": verdicts.sampling(tables["sampling_changes"], choice, len(tables["sampling_ranks"]) > 0),
             "choice": choice,
-            "monitored": over_time.monitored(tables["periods"], by_key),
+            "monitored": over_time.monitored(tables, by_key),
             "skipped": skipped_tasks(tables["skipped"], names),
             "has_external": shared.has_external,
             "is_evaluated": work.is_evaluated,

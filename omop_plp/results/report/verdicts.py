@@ -1,12 +1,14 @@
 """Answers the summary's questions in a sentence or two."""
 
 import math
+from collections.abc import Collection
 
+import numpy as np
 import pandas as pd
 
-from omop_plp.evaluation.across_models.sampling import Choice, quartiles
+from omop_plp.evaluation.across_models.sampling import UNSAMPLED, Choice, quartiles
 from omop_plp.results.report.overview import CALIBRATED, ModelSummary
-from omop_plp.results.report.wording import count, fixed, listed, signed, significant
+from omop_plp.results.report.wording import count, fixed, listed, sentences, signed, significant
 
 # A smaller change in AUROC is of no use to anyone.
 _NEGLIGIBLE = 0.005
@@ -74,7 +76,7 @@ def sampling(changes: pd.DataFrame, choice: Choice | None, is_ranked: bool) -> s
     if usable.empty and is_ranked:
         return "Without a test set, this study can only rank the samplers by their best cross-validated scores."
     if usable.empty:
-        return "This study does not say: it has no sampled model to compare with an unsampled one."
+        return "These results do not say: they have no sampled model to compare with an unsampled one."
     split = "test" if (usable.split == "test").any() else "external"
     own = usable[usable.split == split].auroc_change
     lower, median, upper = quartiles(own)
@@ -82,23 +84,54 @@ def sampling(changes: pd.DataFrame, choice: Choice | None, is_ranked: bool) -> s
     figures = (
         f"In {count(len(own), 'comparison')}, it changed the {split} AUROC by a median of {signed(median)}{spread}."
     )
+    if unknown := int((changes.split == split).sum()) - len(own):
+        figures += f" That leaves out {count(unknown, 'comparison')} whose AUROC is withheld or cannot be estimated."
     if choice and choice.median >= _NEGLIGIBLE and choice.p_value < 0.05:
         return f"Sampling helped, by {signed(choice.median)}, if cross-validation chose the sampler. {figures}"
     if median >= _NEGLIGIBLE or (choice and choice.median >= _NEGLIGIBLE):
         return f"Sampling may have helped, but the gain could be chance. {figures}"
-    return f"Sampling did not help. {figures}"
+    return f"Sampling did not help{': it is a tie' if median > -_NEGLIGIBLE else ''}. {figures}"
 
 
-def ranking(ranks: pd.DataFrame) -> str:
+def ranking(ranks: pd.DataFrame, samplers: Collection[str]) -> str:
+    """Return who leads, and whether that is more than a tie or chance. `samplers` are all that the report has."""
     if ranks.empty:
         return ""
     first = ranks.iloc[0]
-    basis = "AUROC on test rows" if first.split == "test" else "cross-validated AUROC, which flatters them all"
-    said = (
-        f"On {count(int(first.data_sets), 'data set')}, each sampler is ranked by its best model's {basis}. "
-        f"{first.sampler} comes first, with a mean rank of {fixed(first.mean_rank, 1)} of {len(ranks)}. "
+    basis = (
+        "mean AUROC on test rows" if first.split == "test" else "best cross-validated AUROC, which flatters them all"
     )
+    left_out = [name for name in samplers if name not in set(ranks.sampler)]
+    return sentences(
+        f"On {count(int(first.data_sets), 'data set')}, samplers are ranked by their {basis}.",
+        "Only the learners, selectors and remedies that all of them share are counted.",
+        _first_place(ranks),
+        _friedman(ranks),
+        f"Left out for lack of an estimate on every data set: {listed(map(_sampler, left_out))}." if left_out else "",
+    )
+
+
+def _sampler(name: str) -> str:
+    return "no sampling" if name == UNSAMPLED else name
+
+
+def _first_place(ranks: pd.DataFrame) -> str:
+    first = ranks.iloc[0]
+    leading = ranks.sampler[np.isclose(ranks.mean_rank, first.mean_rank)].tolist()
+    names, rank = listed(map(_sampler, leading)), f"a mean rank of {fixed(first.mean_rank, 1)} of {len(ranks)}"
+    if len(leading) > 1:
+        return f"First place is a tie between {names}, with {rank}."
+    if first.sampler != UNSAMPLED and first.gain < _NEGLIGIBLE:
+        gain = f"its mean change in AUROC is {signed(first.gain)}"
+        return f"Although {names} has {rank}, it does no better than tie with no sampling: {gain}."
+    return f"First place goes to {names}, with {rank}."
+
+
+def _friedman(ranks: pd.DataFrame) -> str:
+    first = ranks.iloc[0]
+    if first.data_sets < 2 or len(ranks) < 3:
+        return "Any order could be chance: Friedman's test needs two data sets and three samplers."
     if math.isnan(first.friedman_p):
-        return said + "Friedman's test needs two data sets and three samplers."
+        return "They have the same score on every data set."
     finding = "the samplers differ" if first.friedman_p < 0.05 else "the order could be chance"
-    return said + f"By Friedman's test, {finding} (p = {significant(first.friedman_p, 2)})."
+    return f"By Friedman's test, {finding} (p = {significant(first.friedman_p, 2)})."

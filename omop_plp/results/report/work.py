@@ -152,6 +152,16 @@ class Work:
         return bool((self.shared.tables["models"].sampling == "applied").any())
 
     @cached_property
+    def corrected(self) -> set[ModelKey]:
+        """The models whose risks were corrected for sampling. A Cox model never is."""
+        sampled = self.shared.tables["models"].query("sampling == 'applied'")
+        # A received model's learner is known only by its label, so a Cox model also shows by its correction.
+        cox = _keys(sampled.query("correction_intercept == 0 and correction_slope == 1")) if self.is_survival else set()
+        study = self.shared.study
+        labels = {one.label for approach in (study, *study.approaches) for one in approach.learners if _is_cox(one)}
+        return {key for key in _keys(sampled) - cox if key.learner not in labels}
+
+    @cached_property
     def gives_risks(self) -> bool:
         """Whether any model gives risks, and not just points."""
         ratios = self.shared.tables["metrics"].query("metric == 'observed_expected'")
@@ -181,12 +191,20 @@ class Work:
 
     @cached_property
     def _cross_validated(self) -> set[ModelKey]:
-        return {ModelKey(*names) for names in self.metrics_of("cv")[list(MODEL)].itertuples(index=False)}
+        return _keys(self.metrics_of("cv"))
 
     @cached_property
     def _models(self) -> dict[ModelKey, dict[str, object]]:
         table = self.shared.tables["models"][[*MODEL, "sampling", "existing_from", "source"]]
         return {ModelKey.of(row): row for row in table.to_dict("records")}
+
+
+def _keys(table: pd.DataFrame) -> set[ModelKey]:
+    return {ModelKey(*names) for names in table[list(MODEL)].itertuples(index=False)}
+
+
+def _is_cox(learner: Component) -> bool:
+    return getattr(learners.REGISTRY.kinds.get(learner.name), "scores", "") == "log_hazards"
 
 
 def _labels(approach: Approach) -> list[str]:
