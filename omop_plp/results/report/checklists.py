@@ -55,7 +55,7 @@ def tripod_items(said: Methods, work: Work) -> list[Item]:
         Item("12e", "Measures of performance", sentences(said.measures, said.monitoring)),
         Item("12f", "Updating", said.updating, open="" if said.updating else "Whether any model was updated, and how."),
         Item("12g", "Calculation of the predictions", applied),
-        Item("13", "Class imbalance", _imbalance(said, work), "sampling" if work.is_sampled else "", _why(work)),
+        Item("13", "Class imbalance", _imbalance(said, work), "sampling" if work.sampled else "", _why(work)),
         Item("14", "Fairness", fairness, "models", "The approach to fairness."),
         Item("15", "Output of the model", output, "models", "The threshold for use, and why."),
         Item(
@@ -163,12 +163,12 @@ def _sample_size(number: str, work: Work) -> Item:
 def _imbalance(said: Methods, work: Work) -> str:
     earlier = "Some models that were developed earlier had been fitted on rebalanced rows."
     if not work.developed:
-        return earlier if work.is_sampled else ""
-    return sentences(said.imbalance, said.calibration if work.is_sampled else "")
+        return earlier if work.sampled else ""
+    return sentences(said.imbalance, said.calibration if work.sampled else "")
 
 
 def _why(work: Work) -> str:
-    return "Why the classes were rebalanced." if work.is_sampled else ""
+    return "Why the classes were rebalanced." if work.sampled else ""
 
 
 def _definitions(work: Work) -> str:

@@ -279,7 +279,7 @@ def _updating(work: Work) -> str:
 
 
 def _monitoring(work: Work) -> Iterator[str]:
-    periods = work.shared.tables["periods"].query(f"state != '{BASELINE}'")
+    periods = work.shared.tables["periods"].query(f"state not in ('{BASELINE}', '{ALL_FITTED}')")
     for site, own in periods.groupby("evaluated_on", sort=False):
         lengths = dict.fromkeys(map(_length_of, own.period))
         yield f"We monitored {site} by {listed(lengths)}, from {own.period.min()} to {own.period.max()}."
@@ -287,7 +287,7 @@ def _monitoring(work: Work) -> Iterator[str]:
     yield (
         "Each period was compared with the profile that is saved in the model: its covariates and its risks and, once "
         "outcomes were complete, its observed over expected events and its AUROC."
-        if (~periods.state.isin([OPEN, ALL_FITTED])).any()
+        if (periods.state != OPEN).any()
         else "No period had complete outcomes, so only covariates and risks were compared with the saved profile."
     )
     yield (

@@ -57,17 +57,15 @@ def _verdict(site: str, periods: pd.DataFrame, shifted: dict[str, list[Any]]) ->
     if not alerts:
         return sentences(f"In {site}, there is no alert in {count(len(judged), 'period')}.", limits)
     first = next(iter(alerts))
-    said = [
-        f"In {site}, {len(alerts)} of {count(len(judged), 'period')} drifted, first {first}: in {listed(alerts[first])}."
-    ]
+    share = f"{len(alerts)} of {count(len(judged), 'period')}"
+    said = [f"In {site}, {share} drifted, first {first}: in {listed(alerts[first])}."]
     if period := next((period for period, kinds in alerts.items() if "covariates" in kinds), None):
         when = "In that period" if period == first else f"Covariates first alerted in {period}, when"
         said.append(f"{when} {_moves(shifted[period])}.")
     else:
         said.append("No single covariate alerted.")
-    later = dict.fromkeys(
-        kind for kinds in alerts.values() for kind in kinds if kind not in (*alerts[first], "covariates")
-    )
+    named = {*alerts[first], "covariates"}
+    later = dict.fromkeys(kind for kinds in alerts.values() for kind in kinds if kind not in named)
     return sentences(*said, f"Later periods also drifted in {listed(later)}." if later else "", limits)
 
 

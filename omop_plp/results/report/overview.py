@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass, field
-from operator import attrgetter
+from functools import cached_property
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -15,8 +16,7 @@ from omop_plp.results.report.wording import fixed, held, signed, significant, wi
 from omop_plp.study.model_key import METHOD, MODEL, ModelKey, described
 
 CALIBRATED, _SLOPES = (0.8, 1.25), (0.67, 1.5)
-_SHOWN = ("auroc", "auprc", "observed_expected", "calibration_slope")
-_DOUBTED = ("auroc", "observed_expected", "calibration_slope")
+_SHOWN = ("auroc", "harrell_c", "auprc", "observed_expected", "calibration_slope")
 _names_of = attrgetter(*MODEL)
 
 
@@ -116,28 +116,39 @@ class ModelSummary:
     def is_untested(self) -> bool:
         return self.own("auroc", "cv").is_known and all(split == "cv" for _, split, _ in self.scores)
 
-    @property
-    def doubts(self) -> list[str]:
-        auroc, ratio, slope = map(self.headline, _DOUBTED)
-        if not auroc.is_known:
-            return ["not tested" if self.is_untested else "no estimate"]
-        if auroc.has_too_few_sites:  # Without a pooled interval, each site's own interval decides.
-            sites = dict.fromkeys(site for _, split, site in self.scores if split == "external")
-            each = (self._doubts(*(self.at(site, metric) for metric in _DOUBTED)) for site in sites)
-            return list(dict.fromkeys(doubt for own in each for doubt in own))
-        return self._doubts(auroc, ratio, slope)
-
-    @staticmethod
-    def _doubts(auroc: Score, ratio: Score, slope: Score) -> list[str]:
+    def miscalibration_at(self, database: str) -> list[str]:
+        """Return what is wrong with the risks in a database. Where the interval allows for chance, they "may be"."""
+        ratio, slope = self.at(database, "observed_expected"), self.at(database, "calibration_slope")
         found = {
-            "few events": auroc.events is not None and auroc.events < ENOUGH_EVENTS,
-            "may be chance": auroc.lower <= 0.5,
-            "risks too high": ratio.value < CALIBRATED[0] and ratio.upper < 1,
-            "risks too low": ratio.value > CALIBRATED[1] and ratio.lower > 1,
+            "risks too high" if ratio.upper < 1 else "risks may be too high": ratio.value < CALIBRATED[0],
+            "risks too low" if ratio.lower > 1 else "risks may be too low": ratio.value > CALIBRATED[1],
             "risks too extreme": slope.value < _SLOPES[0] and slope.upper < 1,
             "risks too flat": slope.value > _SLOPES[1] and slope.lower > 1,
         }
         return [doubt for doubt, applies in found.items() if applies]
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """What a reader must take care with: in the headline estimate, and in the calibration at each database."""
+        auroc = self.headline("auroc")
+        # Without a pooled interval, each site's own interval decides.
+        judged = self.external("auroc") if auroc.has_too_few_sites else [auroc] if auroc.is_known else []
+        found = {
+            "not tested" if self.is_untested else "no estimate": not auroc.is_known,
+            "few events": any(one.events is not None and one.events < ENOUGH_EVENTS for one in judged),
+            "may be chance": any(one.lower <= 0.5 for one in judged),
+        }
+        sites = [site for metric, split, site in self.scores if (metric, split) == ("observed_expected", "external")]
+        elsewhere = grouped(((doubt, site) for site in sites for doubt in self.miscalibration_at(site)), itemgetter(0))
+        at_home = [] if self.key.developed_on in sites else self.miscalibration_at(self.key.developed_on)
+        return [
+            *(doubt for doubt, applies in found.items() if applies),
+            *(f"{doubt} on the test set" if sites else doubt for doubt in at_home),
+            *(
+                f"{doubt} at {' and '.join(site for _, site in own) if len(own) < 3 else f'{len(own)} other sites'}"
+                for doubt, own in elsewhere.items()
+            ),
+        ]
 
 
 class Comparison(NamedTuple):
@@ -164,26 +175,25 @@ def models_of(tables: dict[str, pd.DataFrame]) -> dict[ModelKey, ModelSummary]:
     return models
 
 
+def _lead(model: ModelSummary) -> tuple[bool, float, bool]:
+    """Return the key by which a model leads: its cross-validated AUROC. The test set would flatter its pick."""
+    tuned = model.own("auroc", "cv")
+    return not model.is_existing, tuned.value if tuned.is_known else 0, model.key.sampler == UNSAMPLED
+
+
 def leaders_of(models: list[ModelSummary]) -> list[ModelSummary]:
-    """Return the best model of each problem and database in cross-validation. The test set would flatter its pick."""
-
-    def score(model: ModelSummary) -> tuple[bool, float, bool]:
-        tuned = model.own("auroc", "cv")
-        return not model.is_existing, tuned.value if tuned.is_known else 0, model.key.sampler == UNSAMPLED
-
+    """Return the best model of each problem and database in cross-validation."""
     return [
-        max(group, key=score)
+        max(group, key=_lead)
         for of_problem in grouped(models, lambda one: one.key.problem).values()
         for group in grouped(of_problem, lambda one: one.key.developed_on).values()
     ]
 
 
 def grids_of(models: list[ModelSummary]) -> dict[str, list[ModelSummary]]:
-    """Return each outcome's models. Of those that differ only by sampler, it keeps the unsampled or the first."""
+    """Return each outcome's models. Of those that differ only by sampler, it keeps the one that leads."""
     groups = grouped(models, lambda one: one.key._replace(sampler="")).values()
-    return grouped(
-        (min(own, key=lambda one: one.key.sampler != UNSAMPLED) for own in groups), lambda one: one.key.outcome
-    )
+    return grouped((max(own, key=_lead) for own in groups), lambda one: one.key.outcome)
 
 
 def comparisons_of(tests: pd.DataFrame, models: dict[ModelKey, ModelSummary]) -> dict[str, list[Comparison]]:

@@ -24,6 +24,8 @@ from omop_plp.results.report.choice import choices_of, overall
 from omop_plp.results.report.links import link_to
 from omop_plp.results.report.omissions import with_omissions
 from omop_plp.results.report.packing import packed_tables
+from omop_plp.results.report.horizons import horizon_table
+from omop_plp.results.report.model_notes import model_notes, problem_note
 from omop_plp.results.report.participants import participant_tables
 from omop_plp.results.report.plots import plots_with_data
 from omop_plp.results.report.plots.drawing import drawing_script
@@ -37,7 +39,7 @@ from omop_plp.results.tables import POPULATION
 OPENING = "<!DOCTYPE html>\n<!-- Written by omop-plp. -->"
 # The derived tables of which the page reads one model's rows, or one population's.
 _READ_IN_PARTS = {"paired_tests", "existing_curves", "flow", "table_one_printed"}
-_READ_IN_PARTS |= {"flagging", "missing_curves", "calibration_groups"}
+_READ_IN_PARTS |= {"horizons", "flagging", "missing_curves", "calibration_groups"}
 
 
 def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
@@ -48,6 +50,7 @@ def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
     derived = sampling_tables(of_sites) | ranking_tables(of_sites) | choice_tables(tables, shared.about.databases)
     derived = {name: table.assign(rounded_to=step) for name, table in derived.items()}
     derived["model_sizes"] = with_full_models(tables["model_sizes"], tables["metrics"])
+    derived["horizons"] = horizon_table(shared.study, tables["models"])
     derived["existing_curves"] = existing.existing_curves(tables)
     return tables | derived | over_time.remedy_tables(of_sites) | participant_tables(tables) | with_omissions(tables)
 
@@ -57,7 +60,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
     with ThreadPoolExecutor(1) as helper:
         library = helper.submit(drawing_script)
         study, tables = shared.study, tables or report_tables(shared)
-        names, by_key = wording.ProblemNames([one.key for one in study.problems]), overview.models_of(tables)
+        names, by_key = wording.ProblemNames(study.problems), overview.models_of(tables)
         models = listed_models(by_key, tables["left_out"], shared.about.databases)
         models.sort(key=lambda one: names.number(one.key))
         leaders, choice = overview.leaders_of(models), choice_of(tables["sampler_choices"])
@@ -92,6 +95,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "is_evaluated": work.is_evaluated,
             "work": work,
             "said": said,
+            "model_notes": model_notes(work, list(by_key.values())),
             "tripod": checklists.tripod_items(said, work),
             "probast": checklists.probast_parts(said, work),
             "sizes": sample_sizes(work, leaders),
@@ -99,7 +103,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "problem_list": {
                 "parts": names.parts,
                 "links": [link_to(key) for key in by_key],
-                "problems": [one.key._asdict() | {"question": problems.question(one)} for one in study.problems],
+                "problems": [problem_note(work, one) for one in study.problems],
             },
             "packed": packed_tables(tables, {*shared.tables, *_READ_IN_PARTS}),
         }

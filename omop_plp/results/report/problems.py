@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from omop_plp._utils.grouping import grouped
 from omop_plp.data.entries import FEMALE, MALE
+from omop_plp.results.report.horizons import horizon_of
 from omop_plp.results.report.wording import count, fixed, in_words, listed
 from omop_plp.study.base import OpenWindow
 from omop_plp.study.cohort import AtlasCohort, Cohort, Membership, RuleCohort, SubsetCohort, TableCohort
@@ -49,7 +50,7 @@ def cohort(definition: Cohort, unnamed: str) -> str:
 
 def risk_window(problem: Problem) -> str:
     if isinstance(problem, TableProblem):
-        return f"by {problem.survival.horizon:g} in '{problem.table.time}'" if problem.survival else "as recorded"
+        return horizon.by if (horizon := horizon_of(problem)) else "as recorded"
     assert isinstance(problem, CohortProblem)
     rules = problem.rules
     (first, last), start, end = rules.risk_window, _ANCHORS[rules.start_anchor], _ANCHORS[rules.end_anchor]

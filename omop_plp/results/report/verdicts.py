@@ -8,49 +8,72 @@ import pandas as pd
 
 from omop_plp.evaluation.across_models.sampling import UNSAMPLED, Choice, quartiles
 from omop_plp.results.report.overview import CALIBRATED, ModelSummary
-from omop_plp.results.report.wording import count, fixed, listed, sentences, signed, significant
+from omop_plp.results.report.wording import ProblemNames, count, fixed, listed, sentences, signed, significant
 
 # A smaller change in AUROC is of no use to anyone.
 _NEGLIGIBLE = 0.005
 
 
-def trust(leaders: list[ModelSummary]) -> str:
-    if not (aurocs := [one.headline("auroc").value for one in leaders if one.headline("auroc").is_known]):
+def trust(leaders: list[ModelSummary], names: ProblemNames) -> str:
+    known = [one for one in leaders if one.headline("auroc").is_known]
+    horizons = dict.fromkeys(filter(None, (names.horizon(one.key) for one in known)))
+    by = "" if not horizons else f" {listed(horizons)}" if len(horizons) == 1 else " at their horizons"
+    concordances = [score.value for one in leaders if (score := one.headline("harrell_c")).is_known]
+    concordance = f"Harrell's C is {_span(concordances)}." if concordances else ""
+    if 0 < len(concordances) < len(leaders):
+        concordance = f"For {len(concordances)} of the {len(leaders)}, {concordance}"
+    if not known:
         if any(one.is_untested for one in leaders):
             return (
                 "These results do not say. The study kept no test rows, and the best of many cross-validated scores "
                 "flatters. For an honest estimate, set 'outer_folds' in the split."
             )
-        return "These results do not say: no model has an estimate that may be shown."
-    doubts = list(dict.fromkeys(doubt for one in leaders for doubt in one.doubts))
+        return sentences("These results do not say: no model has an AUROC that can be shown.", concordance)
     if len(leaders) == 1:
         auroc, ratio = (leaders[0].headline(metric) for metric in ("auroc", "observed_expected"))
         interval = "" if math.isnan(auroc.lower) else f" ({fixed(auroc.lower, 2)} to {fixed(auroc.upper, 2)})"
         interval = " (too few sites for an interval)" if auroc.has_too_few_sites else interval
         calibration = f", and observed over expected events is {fixed(ratio.value, 2)}" if ratio.is_known else ""
-        return f"On rows that it did not see, its AUROC is {fixed(auroc.value, 2)}{interval}{calibration}." + (
-            f" Take care: {listed(doubts)}." if doubts else ""
+        return sentences(
+            f"On rows that it did not see, its AUROC{by} is {fixed(auroc.value, 2)}{interval}{calibration}.",
+            concordance,
+            f"Take care: {'; '.join(doubts)}." if (doubts := leaders[0].doubts) else "",
         )
-    doubtful = sum(bool(one.doubts) for one in leaders)
-    return (
-        f"On rows that they did not see, the {len(leaders)} leading models have AUROCs from {fixed(min(aurocs), 2)} to "
-        f"{fixed(max(aurocs), 2)}. "
-        + (f"Take care with {doubtful} of them, as flagged below." if doubts else "None is flagged.")
+    unknown, doubtful = len(leaders) - len(known), sum(bool(one.doubts) for one in leaders)
+    some = f"{len(known)} of the {len(leaders)}" if unknown else f"the {len(leaders)}"
+    return sentences(
+        f"On rows that they did not see, the AUROC{by} of {some} leading models is "
+        f"{_span([one.headline('auroc').value for one in known])}.",
+        f"For the other{f' {unknown}' if unknown > 1 else ''} it is withheld or has no estimate." if unknown else "",
+        concordance,
+        f"Take care with {doubtful if doubtful < len(leaders) else 'each'} of them, as flagged below."
+        if doubtful
+        else "None is flagged.",
     )
+
+
+def _span(values: list[float]) -> str:
+    lowest, highest = fixed(min(values), 2), fixed(max(values), 2)
+    return lowest if lowest == highest else f"from {lowest} to {highest}"
 
 
 def reach(leaders: list[ModelSummary]) -> str:
     pairs = [(one.own("auroc").value, score.value) for one in leaders for score in one.external("auroc")]
     if not pairs:
-        return "Only in the database where it was developed, so far: no other has given an estimate."
+        return "These results do not say: they have no AUROC from a validation on another database."
     ratios = [score.value for one in leaders for score in one.external("observed_expected")]
     tested = [own for own, _ in pairs if not math.isnan(own)]
     calibrated = sum(CALIBRATED[0] <= ratio <= CALIBRATED[1] for ratio in ratios)
-    calibration = f" Observed over expected events is from {CALIBRATED[0]} to {CALIBRATED[1]} in {calibrated} of them."
+    within = f"within {CALIBRATED[0]} to {CALIBRATED[1]}"
+    calibration = f" Observed over expected events is {within} in {calibrated} of {len(ratios)}."
+    every = sum((metric, split) == ("auroc", "external") for one in leaders for metric, split, _ in one.scores)
+    left_out = f" That leaves out {every - len(pairs)} whose AUROC is withheld or cannot be estimated."
     return (
-        f"In {count(len(pairs), 'validation')} on other databases, the median AUROC is "
+        f"In {count(len(pairs), 'validation')} of the leading model{'s' if len(leaders) > 1 else ''} "
+        "on other databases, the median AUROC is "
         f"{fixed(quartiles([there for _, there in pairs]).median, 2)}"
         + (f", against {fixed(quartiles(tested).median, 2)} at home." if tested else ".")
+        + (left_out if every > len(pairs) else "")
         + (calibration if ratios else "")
     )
 
@@ -98,9 +121,7 @@ def ranking(ranks: pd.DataFrame, samplers: Collection[str]) -> str:
     if ranks.empty:
         return ""
     first = ranks.iloc[0]
-    basis = (
-        "mean AUROC on test rows" if first.split == "test" else "best cross-validated AUROC, which flatters them all"
-    )
+    basis = "mean AUROC on test rows" if first.split == "test" else "best cross-validated AUROC, which flatters all"
     left_out = [name for name in samplers if name not in set(ranks.sampler)]
     return sentences(
         f"On {count(int(first.data_sets), 'data set')}, samplers are ranked by their {basis}.",

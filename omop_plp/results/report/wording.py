@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
+from omop_plp.results.report.horizons import horizon_of
 from omop_plp.study.model_key import PROBLEM, ProblemKey, varying_parts
+from omop_plp.study.problem import Problem
 
 ABOUT = "\N{ALMOST EQUAL TO}"
 _problem_of = attrgetter(*PROBLEM)
@@ -96,8 +98,10 @@ class ProblemNames:
     Its methods take a key, or any row that has a key's columns as attributes.
     """
 
-    def __init__(self, keys: list[ProblemKey]) -> None:
-        self.keys, self.varying = keys, varying_parts(keys)
+    def __init__(self, problems: list[Problem]) -> None:
+        self.keys = keys = [one.key for one in problems]
+        self.varying = varying_parts(keys)
+        self._horizons = {one.key: horizon.by for one in problems if (horizon := horizon_of(one))}
         self.parts = [part for part in PROBLEM if part == "outcome" or part in self.varying]
         self._numbers = {key: number for number, key in enumerate(keys)}
 
@@ -105,7 +109,15 @@ class ProblemNames:
         return [getattr(row, part) for part in self.parts]
 
     def name(self, row: object) -> str:
-        return ", ".join(self.cells(row))
+        return sentences(", ".join(self.cells(row)), self.horizon(row))
+
+    def horizon(self, row: object) -> str:
+        """Return the horizon of a survival problem, as in "by 4 years", and nothing for any other."""
+        return self._horizons.get(ProblemKey(*_problem_of(row)), "")
+
+    def horizons(self, outcome: str | None = None) -> list[str]:
+        """Return the distinct horizons of one outcome, or of all."""
+        return list(dict.fromkeys(by for key, by in self._horizons.items() if outcome in (None, key.outcome)))
 
     def number(self, row: object) -> int:
         """Return the problem's place in the list, by which the page filters."""

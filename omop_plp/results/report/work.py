@@ -28,6 +28,7 @@ from omop_plp.study.settings import SplitRules
 from omop_plp.study.study import Approach
 
 _Step = TypeVar("_Step", bound=Step)
+_UNCORRECTED = "correction_intercept == 0 and correction_slope == 1"
 
 # How a model's performance was estimated in the database where it was developed.
 Testing = Literal["held_out", "temporal", "nested", "untested"]
@@ -147,19 +148,19 @@ class Work:
         """Whether it is known which rows are of one person."""
         return all(one.table.id for one in self.problems if isinstance(one, TableProblem))
 
-    @property
-    def is_sampled(self) -> bool:
-        return bool((self.shared.tables["models"].sampling == "applied").any())
+    @cached_property
+    def sampled(self) -> set[ModelKey]:
+        """The models that were fitted on rebalanced rows."""
+        return {key for key, row in self._models.items() if row["sampling"] == "applied"}
 
     @cached_property
     def corrected(self) -> set[ModelKey]:
         """The models whose risks were corrected for sampling. A Cox model never is."""
-        sampled = self.shared.tables["models"].query("sampling == 'applied'")
         # A received model's learner is known only by its label, so a Cox model also shows by its correction.
-        cox = _keys(sampled.query("correction_intercept == 0 and correction_slope == 1")) if self.is_survival else set()
+        cox = _keys(self.shared.tables["models"].query(_UNCORRECTED)) if self.is_survival else set()
         study = self.shared.study
         labels = {one.label for approach in (study, *study.approaches) for one in approach.learners if _is_cox(one)}
-        return {key for key in _keys(sampled) - cox if key.learner not in labels}
+        return {key for key in self.sampled - cox if key.learner not in labels}
 
     @cached_property
     def gives_risks(self) -> bool:

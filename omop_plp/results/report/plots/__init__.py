@@ -13,13 +13,15 @@ import pandas as pd
 from omop_plp._utils.errors import InputError, suggest
 from omop_plp.results.report import existing
 from omop_plp.results.report.plots import of_a_model, of_a_population, of_a_study
+from omop_plp.results.report.plots.at_the_horizon import with_horizon
 from omop_plp.results.report.plots.drawing import ENDINGS, drawn
 from omop_plp.results.report.plots.parts import Spec
 from omop_plp.results.tables import POPULATION
 from omop_plp.study.cohort import json_values
 from omop_plp.study.model_key import MODEL, PROBLEM, described
 
-PLOTS = of_a_model.PLOTS | of_a_population.PLOTS | of_a_study.PLOTS
+PLOTS = {name: with_horizon(name, spec) for name, spec in of_a_model.PLOTS.items()}
+PLOTS |= of_a_population.PLOTS | of_a_study.PLOTS
 
 
 def tables_of(spec: Spec) -> list[str]:

@@ -182,11 +182,16 @@ def _survival() -> list[Spec]:
     return [layer("survival_curves", "line", *from_origin, x=x, y=y, **styles)]
 
 
+# The alert that tests each plotted measure. None tests the event rate.
+_ALERTS = {"auroc": "discrimination", "observed_expected": "calibration", "mean_risk": "mean risk"}
+
+
 def _over_time(metric: str, title: str, percent: bool = False) -> Spec:
     x = {"field": "period", "type": "ordinal", "title": None, "axis": {"labelOverlap": True, "labelAngle": -45}}
     y, known = axis(metric, title, percent, zero=False), f"isValid(datum.{metric}) && datum.state"
     own, usual = ({"filter": f"{known} {test} 'baseline'"} for test in ("!=", "=="))
     site = by("periods", "evaluated_on")
+    alerting = {"filter": f"indexof(split(datum.alerts || '', ', '), '{_ALERTS.get(metric)}') >= 0"}
     alert = {"type": "point", "shape": "triangle-down", "filled": True, "color": "#b00020", "opacity": 1}
     return plot(
         f"{title} over time",
@@ -196,7 +201,7 @@ def _over_time(metric: str, title: str, percent: bool = False) -> Spec:
                 "periods", "rule", own, x=x, y=y | {"field": f"{metric}_lower"}, y2={"field": f"{metric}_upper"}, **site
             ),
             layer("periods", {"type": "line", "point": True}, own, x=x, y=y, **site),
-            layer("periods", alert, {"filter": "datum.alerts != ''"}, x=x, y={"value": 0}),
+            layer("periods", alert, alerting, x=x, y={"value": 0}),
         ],
         width=270,
     )

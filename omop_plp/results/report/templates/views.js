@@ -97,12 +97,9 @@ function fill(container, part, isSampled) {
 function modelPage(number, only = "*") {
   const [model] = rowsOf("models", number);
   const page = make("div", { className: "model" }, document.getElementById("model-page").content.cloneNode(true));
-  const isSampled = model.sampling === "applied";
+  const isSampled = MODEL_NOTES[number].is_corrected;
   page.querySelector("h1").append(`${PARTS.map((part) => model[part]).join(", ")}: ${[model.learner, model.selector, model.remedy, model.sampler].filter((step) => step !== "none").join(", ")}`);
-  const size = model.training_rows == null ? "" : `, from ${figureOf(model, "training_rows", "count")} rows with ${figureOf(model, "training_events", "count") ?? "few"} events`;
-  const sampling = { applied: " Its risks are corrected for the sampling.", "not needed": " The data already met the ratio, so it is the unsampled model." };
-  page.querySelector(".question").append(PROBLEMS.find((problem) => PARTS.every((part) => problem[part] === model[part]))?.question ?? "");
-  page.querySelector(".development").append(`Developed on ${model.developed_on}${size}. Covariates used: ${NUMBERS.count(model.covariates)}.${sampling[model.sampling] ?? ""}`);
+  describe(page, model, MODEL_NOTES[number]);
   if (!isSampled) page.querySelector("[data-plot=calibration_uncorrected]").remove();
   if (!rowsOf("metrics", number).some((row) => row.split === "external")) page.querySelector("[data-needs-external]").remove();
   for (const section of page.querySelectorAll(`section:not(:has(${only}))`)) section.remove();
