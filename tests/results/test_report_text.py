@@ -338,11 +338,11 @@ def test_take_care_covers_other_sites():
     assert "Take care: risks too high at b; risks too low at c" in verdicts.trust([model], ProblemNames([]))
 
 
-def test_the_grid_and_the_models_page_flag_a_miscalibrated_site(read, validation_run):
-    page = read(validation_run)
-    assert (validation_run.metrics.query("metric == 'observed_expected'").value > 1.25).all()
-    assert page.text("sites").count("risks too low") == len(validation_run.table("models"))
-    assert all("risks too low at east" in note["doubts"] for note in page.data("model-notes"))
+def test_the_grid_and_the_models_page_flag_a_miscalibrated_site(validation_run):
+    page = Page(validation_run.folder, "report-local.html")
+    are_low = (validation_run.metrics.query("metric == 'observed_expected'").value > 1.25).tolist()
+    assert page.text("sites").count("risks too low") == sum(are_low) > 0
+    assert ["risks too low at east" in note["doubts"] for note in page.data("model-notes")] == are_low
 
 
 def test_the_summary_counts_the_leaders_that_it_cannot_show():
