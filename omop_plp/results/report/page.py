@@ -21,11 +21,11 @@ from omop_plp.results.report import checklists, existing, methods, over_time, ov
 from omop_plp.results.report.across_sites import listed_models, of_single_sites
 from omop_plp.results.report.best import best_by_outcome
 from omop_plp.results.report.choice import choices_of, overall
+from omop_plp.results.report.horizons import horizon_table
 from omop_plp.results.report.links import link_to
+from omop_plp.results.report.model_notes import model_notes, problem_note
 from omop_plp.results.report.omissions import with_omissions
 from omop_plp.results.report.packing import packed_tables
-from omop_plp.results.report.horizons import horizon_table
-from omop_plp.results.report.model_notes import model_notes, problem_note
 from omop_plp.results.report.participants import participant_tables
 from omop_plp.results.report.plots import plots_with_data
 from omop_plp.results.report.plots.drawing import drawing_script
