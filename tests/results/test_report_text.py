@@ -196,7 +196,7 @@ def test_nested_validation_with_a_tuned_ratio_a_selector_and_a_competing_event(r
     assert not re.search(r"\b1:1|100:1|persons?\b", said)
     assert "Test set" not in page.text("participants")
     assert "Each was also tested once" in page.text("participants")
-    assert page.text("sample-size").count(" 900 ") == 2
+    assert len(re.findall(r"[ ≈]900 ", page.text("sample-size"))) == 2
 
 
 def test_a_cox_model_claims_no_correction(read, nested_run):

@@ -71,11 +71,9 @@ def _verdict(site: str, periods: pd.DataFrame, shifted: dict[str, list[Any]]) ->
 
 def _moves(shifts: list[Any]) -> str:
     """Return the covariates with their directions. Those that move the risk most come first."""
-    moves = []
-    for row in shifts[:_MOST_NAMED]:
-        change = row.distance if row.is_share else row.here - row.development
-        direction = "rose" if change > 0 else "fell" if change < 0 else "shifted"
-        moves.append(f"“{row.name.split(' relative to index: ')[-1]}” {direction}")
+    moves = [
+        f"“{row.name.split(' relative to index: ')[-1]}” {row.direction or 'shifted'}" for row in shifts[:_MOST_NAMED]
+    ]
     if others := len(shifts) - len(moves):
         moves.append(f"{count(others, 'other covariate')} shifted")
     return listed(moves) if moves else "the covariates that shifted have too few people to be named"

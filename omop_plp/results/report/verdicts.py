@@ -7,8 +7,18 @@ import numpy as np
 import pandas as pd
 
 from omop_plp.evaluation.across_models.sampling import UNSAMPLED, Choice, quartiles
-from omop_plp.results.report.overview import CALIBRATED, ModelSummary
-from omop_plp.results.report.wording import ProblemNames, count, fixed, listed, sentences, signed, significant
+from omop_plp.results.report.overview import CALIBRATED, ModelSummary, Score
+from omop_plp.results.report.wording import (
+    ABOUT,
+    ProblemNames,
+    count,
+    fixed,
+    held,
+    listed,
+    sentences,
+    signed,
+    significant,
+)
 
 # A smaller change in AUROC is of no use to anyone.
 _NEGLIGIBLE = 0.005
@@ -18,7 +28,7 @@ def trust(leaders: list[ModelSummary], names: ProblemNames) -> str:
     known = [one for one in leaders if one.headline("auroc").is_known]
     horizons = dict.fromkeys(filter(None, (names.horizon(one.key) for one in known)))
     by = "" if not horizons else f" {listed(horizons)}" if len(horizons) == 1 else " at their horizons"
-    concordances = [score.value for one in leaders if (score := one.headline("harrell_c")).is_known]
+    concordances = [score for one in leaders if (score := one.headline("harrell_c")).is_known]
     concordance = f"Harrell's C is {_span(concordances)}." if concordances else ""
     if 0 < len(concordances) < len(leaders):
         concordance = f"For {len(concordances)} of the {len(leaders)}, {concordance}"
@@ -31,11 +41,11 @@ def trust(leaders: list[ModelSummary], names: ProblemNames) -> str:
         return sentences("These results do not say: no model has an AUROC that can be shown.", concordance)
     if len(leaders) == 1:
         auroc, ratio = (leaders[0].headline(metric) for metric in ("auroc", "observed_expected"))
-        interval = "" if math.isnan(auroc.lower) else f" ({fixed(auroc.lower, 2)} to {fixed(auroc.upper, 2)})"
+        interval = "" if math.isnan(auroc.lower) else f" ({auroc.interval(2)})"
         interval = " (too few sites for an interval)" if auroc.has_too_few_sites else interval
-        calibration = f", and observed over expected events is {fixed(ratio.value, 2)}" if ratio.is_known else ""
+        calibration = f", and observed over expected events is {ratio.text(2)}" if ratio.is_known else ""
         return sentences(
-            f"On rows that it did not see, its AUROC{by} is {fixed(auroc.value, 2)}{interval}{calibration}.",
+            f"On rows that it did not see, its AUROC{by} is {auroc.text(2)}{interval}{calibration}.",
             concordance,
             f"Take care: {'; '.join(doubts)}." if (doubts := leaders[0].doubts) else "",
         )
@@ -44,37 +54,49 @@ def trust(leaders: list[ModelSummary], names: ProblemNames) -> str:
     some = f"{len(known)} of the {len(leaders)}" if unknown else f"the {len(leaders)}"
     return sentences(
         f"On rows that they did not see, the AUROC{by} of {some} leading models is "
-        f"{_span([one.headline('auroc').value for one in known])}.",
+        f"{_span([one.headline('auroc') for one in known])}.",
         f"For the other{f' {unknown}' if unknown > 1 else ''} it is withheld or has no estimate." if unknown else "",
         concordance,
         f"Take care with {how_many} of them, as flagged below." if doubtful else "None is flagged.",
     )
 
 
-def _span(values: list[float]) -> str:
-    lowest, highest = fixed(min(values), 2), fixed(max(values), 2)
-    return lowest if lowest == highest else f"from {lowest} to {highest}"
+def _span(scores: list[Score]) -> str:
+    """Return the lowest and the highest value. Where they are rounded, the span holds whatever they can be."""
+    least, most = min(one.ends[0] for one in scores), max(one.ends[1] for one in scores)
+    if fixed(least, 2) == fixed(most, 2):
+        return fixed(least, 2)
+    if any(one.is_rounded for one in scores):
+        return f"within {fixed(math.floor(100 * least) / 100, 2)} to {fixed(math.ceil(100 * most) / 100, 2)}"
+    return f"from {fixed(least, 2)} to {fixed(most, 2)}"
+
+
+def _median(scores: list[Score]) -> str:
+    least, most = np.median([one.ends for one in scores], axis=0).tolist()
+    return held(least, most, 2) if most > least else fixed(least, 2)
 
 
 def reach(leaders: list[ModelSummary]) -> str:
-    pairs = [(one.own("auroc").value, score.value) for one in leaders for score in one.external("auroc")]
+    pairs = [(one.own("auroc"), score) for one in leaders for score in one.external("auroc")]
     if not pairs:
         return "These results do not say: they have no AUROC from a validation on another database."
     ratios = [score.value for one in leaders for score in one.external("observed_expected")]
-    tested = [own for own, _ in pairs if not math.isnan(own)]
     calibrated = sum(CALIBRATED[0] <= ratio <= CALIBRATED[1] for ratio in ratios)
+    at_home = f", against {_median([own for own, _ in pairs])} at home" if all(own.is_known for own, _ in pairs) else ""
+    unknown = sum(place[:2] == ("auroc", "external") for one in leaders for place in one.scores) - len(pairs)
+    models = "the leading models" if len(leaders) > 1 else "the leading model"
     within = f"within {CALIBRATED[0]} to {CALIBRATED[1]}"
-    calibration = f" Observed over expected events is {within} in {calibrated} of {len(ratios)}."
-    every = sum((metric, split) == ("auroc", "external") for one in leaders for metric, split, _ in one.scores)
-    left_out = f" That leaves out {every - len(pairs)} whose AUROC is withheld or cannot be estimated."
-    return (
-        f"In {count(len(pairs), 'validation')} of the leading model{'s' if len(leaders) > 1 else ''} "
-        "on other databases, the median AUROC is "
-        f"{fixed(quartiles([there for _, there in pairs]).median, 2)}"
-        + (f", against {fixed(quartiles(tested).median, 2)} at home." if tested else ".")
-        + (left_out if every > len(pairs) else "")
-        + (calibration if ratios else "")
+    return sentences(
+        f"In {count(len(pairs), 'validation')} of {models} on other databases, the "
+        f"{'median ' if len(pairs) > 1 else ''}AUROC is {_median([there for _, there in pairs])}{at_home}.",
+        f"That leaves out {unknown} whose AUROC is withheld or cannot be estimated." if unknown else "",
+        f"Observed over expected events is {within} in {calibrated} of {len(ratios)}." if ratios else "",
     )
+
+
+def _about(table: pd.DataFrame) -> str:
+    """Return the mark for a figure that is worked out from this table, if its figures are rounded."""
+    return ABOUT if "rounded_to" in table and table.rounded_to.any() else ""
 
 
 def comparisons(summary: pd.DataFrame) -> list[str]:
@@ -82,10 +104,10 @@ def comparisons(summary: pd.DataFrame) -> list[str]:
     return [
         f"{row.compared} against {row.against}: the test AUROC differs by "
         + (
-            f"a median of {signed(row.median)}. It is clearly higher in {row.clearly_higher} "
+            f"a median of {_about(summary)}{signed(row.median)}. It is clearly higher in {row.clearly_higher} "
             f"of {row.tests} comparisons, and clearly lower in {row.clearly_lower}."
             if row.tests > 1
-            else f"{signed(row.median)}, which {'is a clear gain' if row.clearly_higher else 'could be chance'}."
+            else f"{_about(summary)}{signed(row.median)}, which {'is a clear gain' if row.clearly_higher else 'could be chance'}."
         )
         for row in summary.drop_duplicates("differs_in").itertuples()
     ]
@@ -102,14 +124,13 @@ def sampling(changes: pd.DataFrame, choice: Choice | None, is_ranked: bool) -> s
     split = "test" if (usable.split == "test").any() else "external"
     own = usable[usable.split == split].auroc_change
     lower, median, upper = quartiles(own)
+    change = _about(changes) + signed(median)
     spread = f" (interquartile range {signed(lower)} to {signed(upper)})" if len(own) > 3 else ""
-    figures = (
-        f"In {count(len(own), 'comparison')}, it changed the {split} AUROC by a median of {signed(median)}{spread}."
-    )
+    figures = f"In {count(len(own), 'comparison')}, it changed the {split} AUROC by a median of {change}{spread}."
     if unknown := int((changes.split == split).sum()) - len(own):
         figures += f" That leaves out {count(unknown, 'comparison')} whose AUROC is withheld or cannot be estimated."
     if choice and choice.median >= _NEGLIGIBLE and choice.p_value < 0.05:
-        return f"Sampling helped, by {signed(choice.median)}, if cross-validation chose the sampler. {figures}"
+        return f"Sampling helped, by {_about(changes)}{signed(choice.median)}, if cross-validation chose the sampler. {figures}"
     if median >= _NEGLIGIBLE or (choice and choice.median >= _NEGLIGIBLE):
         return f"Sampling may have helped, but the gain could be chance. {figures}"
     return f"Sampling did not help{': it is a tie' if median > -_NEGLIGIBLE else ''}. {figures}"
@@ -125,6 +146,7 @@ def ranking(ranks: pd.DataFrame, samplers: Collection[str]) -> str:
     return sentences(
         f"On {count(int(first.data_sets), 'data set')}, samplers are ranked by their {basis}.",
         "Only the learners, selectors and remedies that all of them share are counted.",
+        "The AUROCs are rounded, so close samplers may be in the wrong order." if _about(ranks) else "",
         _first_place(ranks),
         _friedman(ranks),
         f"Left out for lack of an estimate on every data set: {listed(map(_sampler, left_out))}." if left_out else "",
@@ -142,7 +164,7 @@ def _first_place(ranks: pd.DataFrame) -> str:
     if len(leading) > 1:
         return f"First place is a tie between {names}, with {rank}."
     if first.sampler != UNSAMPLED and first.gain < _NEGLIGIBLE:
-        gain = f"its mean change in AUROC is {signed(first.gain)}"
+        gain = f"its mean change in AUROC is {_about(ranks)}{signed(first.gain)}"
         return f"Although {names} has {rank}, it does no better than tie with no sampling: {gain}."
     return f"First place goes to {names}, with {rank}."
 
