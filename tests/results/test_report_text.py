@@ -361,7 +361,7 @@ def ranked(scores):
         ModelKey("a", outcome, "lasso", sampler, remedy=remedy)._asdict() | {"cv_auroc": cv, "value": test}
         for (outcome, sampler, remedy), (cv, test) in scores.items()
     ]
-    table = pd.DataFrame(rows).assign(metric="auroc", split="test", chosen=True)
+    table = pd.DataFrame(rows).assign(metric="auroc", split="test", chosen=True, sampling="applied")
     tables = defaultdict(lambda: table, agreement=pd.DataFrame(columns=["sampler", "against"]))
     ranks = ranking_tables(tables)["sampling_ranks"]
     return ranks, verdicts.ranking(ranks, table.sampler.unique())
@@ -398,6 +398,11 @@ def test_a_tie_is_called_a_tie(gains, sentence):
     said = ranked(scores | {("x", "near_miss", "none"): (0.9, 0.9)})[1]
     assert sentence in said
     assert said.endswith("Left out for lack of an estimate on every data set: near_miss.")
+
+
+def test_a_sampler_that_was_never_needed_is_not_ranked(read, awkward_run):
+    assert "of 2." in read(awkward_run).text("ranking")
+    assert "undersample:100" not in read(awkward_run).text("ranking")
 
 
 def test_the_remedies_of_one_data_set_are_not_independent_evidence():

@@ -61,9 +61,11 @@ def _scores(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, str]:
     tuned = tables["tuning"].query("chosen").drop_duplicates(list(MODEL)).rename(columns={"cv_auroc": "value"})
     rows, split = (tested, "test") if len(tested) else (tuned, "cv")
     twins = rows.pivot(index=TWINS, columns="sampler", values="value").dropna(thresh=2)
+    # A sampler that was never needed is no sampling under another name.
+    samplers = tables["models"].query("sampling != 'not needed'").sampler.unique()
     # The tests need every sampler on every data set, so one that lacks a score on one is left out.
     is_everywhere = twins.notna().groupby(list(DEVELOPMENT)).any().all()
-    twins = twins[[name for name in tables["models"].sampler.unique() if is_everywhere.get(name, False)]].dropna()
+    twins = twins[[name for name in samplers if is_everywhere.get(name, False)]].dropna()
     if split == "cv":
         twins = twins.groupby([*DEVELOPMENT, "remedy"]).max()
     return twins.groupby(list(DEVELOPMENT)).mean().round(_PLACES), split

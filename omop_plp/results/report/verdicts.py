@@ -99,15 +99,16 @@ def _about(table: pd.DataFrame) -> str:
     return ABOUT if "rounded_to" in table and table.rounded_to.any() else ""
 
 
-def comparisons(summary: pd.DataFrame) -> list[str]:
+def comparisons(summary: pd.DataFrame, is_rounded: bool) -> list[str]:
     """Return a sentence on the two covariate sets that differ most, and one on the two learners."""
+    about = ABOUT if is_rounded else ""
     return [
         f"{row.compared} against {row.against}: the test AUROC differs by "
         + (
-            f"a median of {_about(summary)}{signed(row.median)}. It is clearly higher in {row.clearly_higher} "
+            f"a median of {about}{signed(row.median)}. It is clearly higher in {row.clearly_higher} "
             f"of {row.tests} comparisons, and clearly lower in {row.clearly_lower}."
             if row.tests > 1
-            else f"{_about(summary)}{signed(row.median)}, which {'is a clear gain' if row.clearly_higher else 'could be chance'}."
+            else f"{about}{signed(row.median)}, which {'is a clear gain' if row.clearly_higher else 'could be chance'}."
         )
         for row in summary.drop_duplicates("differs_in").itertuples()
     ]
@@ -130,14 +131,15 @@ def sampling(changes: pd.DataFrame, choice: Choice | None, is_ranked: bool) -> s
     if unknown := int((changes.split == split).sum()) - len(own):
         figures += f" That leaves out {count(unknown, 'comparison')} whose AUROC is withheld or cannot be estimated."
     if choice and choice.median >= _NEGLIGIBLE and choice.p_value < 0.05:
-        return f"Sampling helped, by {_about(changes)}{signed(choice.median)}, if cross-validation chose the sampler. {figures}"
+        gain = _about(changes) + signed(choice.median)
+        return f"Sampling helped, by {gain}, if cross-validation chose the sampler. {figures}"
     if median >= _NEGLIGIBLE or (choice and choice.median >= _NEGLIGIBLE):
         return f"Sampling may have helped, but the gain could be chance. {figures}"
     return f"Sampling did not help{': it is a tie' if median > -_NEGLIGIBLE else ''}. {figures}"
 
 
 def ranking(ranks: pd.DataFrame, samplers: Collection[str]) -> str:
-    """Return who leads, and whether that is more than a tie or chance. `samplers` are all that the report has."""
+    """Return who leads, and whether that is more than a tie or chance. `samplers` are all that were applied."""
     if ranks.empty:
         return ""
     first = ranks.iloc[0]
