@@ -1,21 +1,27 @@
 """The commands that pass models and results between sites, and the report."""
 
 import shutil
+import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import yaml
 from playwright.sync_api import sync_playwright
 
 import omop_plp as plp
 from benchmarks import harness
 from benchmarks.harness import NINE_SAMPLERS, Bench, fresh_folder, median_call, omop_plp, show
+from benchmarks.release import both_versions
 from omop_plp.evaluation.metrics import replicate_metrics
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.evaluation.tables import evaluate
+from omop_plp.results.folder import REPORTS
 from omop_plp.study.settings import Evaluation
 
 _PERSONS = 10_000
+_ONE_REPORT = "3d1f72a"  # the last commit that wrote a single report
 _COMMON_OUTCOMES = (104, 107, 109, 110, 111, 112, 114, 117, 120)
 
 
@@ -64,14 +70,30 @@ def evaluation(bench: Bench) -> None:
 
 
 def large_report(bench: Bench) -> None:
-    """The report of 21 outcomes, 27 models each, on 4 sites."""
-    results = harness.WORK / "results/four-sites"
-    results.mkdir(parents=True, exist_ok=True)
-    harness.run(study_of(21), bench.sites(4, _PERSONS), results)
-    written = omop_plp("report", results, "--out", out := fresh_folder("large-report"))
-    size = (out / "report.html").stat().st_size / 1e6
-    show(f"{len(plp.Results(results).table('models')):,} models, {size:.0f} MB", f"written in {written}")
-    show("in Chromium", _opening_times(out / "report.html"))
+    """Both reports of 1 and of 21 outcomes, 27 models each, on 4 sites, beside the one report of an earlier commit."""
+    for outcomes in (1, 21):
+        (then, now), results, out = _report_times(
+            study_of(outcomes), bench.sites(4, _PERSONS), f"four-sites-{outcomes}"
+        )
+        sizes = " and ".join(f"{(out / name).stat().st_size / 1e6:.0f}" for name in REPORTS)
+        show(f"{len(plp.Results(results).table('models')):,} models, {sizes} MB", f"written in {now}")
+        show("the one report of before", f"{then}: both now take {now.seconds / then.seconds:.2f} times as long")
+    for name in REPORTS:
+        show(f"{name} in Chromium", _opening_times(out / name))
+
+
+def _report_times(study: dict, sites: list[Path], name: str) -> tuple[list[harness.Timed], Path, Path]:
+    """Return each version's time to report on its own results, and this version's folders of results and reports."""
+    times, databases = [], [f"--db=site{number}={site}" for number, site in enumerate(sites, start=1)]
+    for code in both_versions(_ONE_REPORT):
+        # With -P, the current folder does not come before `code` on the import path.
+        command = partial(harness.process, sys.executable, "-P", "-m", "omop_plp", PYTHONPATH=str(code))
+        (results := harness.WORK / "results" / f"{name}-{code.name}").mkdir(parents=True, exist_ok=True)
+        (results / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
+        command("run", results / "study.yaml", *databases, "--out", results, "--no-report")
+        runs = [command("report", results, "--out", out := fresh_folder("large-report")) for _ in range(3)]
+        times.append(sorted(runs)[1])
+    return times, results, out
 
 
 def _opening_times(file: Path) -> str:

@@ -58,7 +58,7 @@ def many_problems(bench: Bench) -> None:
             (EVERYONE, {"sql": WOMEN_SQL}), WINDOWS.values(), COVARIATE_SETS.values()
         )
     ]
-    then = sum(_run(_released_code(), one, sites, "separate").seconds for one in separate)
+    then = sum(_run(_code_at(RELEASE), one, sites, "separate").seconds for one in separate)
     show(f"{len(separate)} studies on 0.2.0", f"{then:.0f} s: {then / now.seconds:.2f} times as long")
 
 
@@ -70,16 +70,16 @@ def _run(code: Path, study: dict[str, Any], sites: list[Path], name: str, *optio
     return process(*command, PYTHONPATH=str(code))
 
 
-def both_versions() -> tuple[Path, Path]:
-    """Return the folders of the release and of this code, each with its bytecode written, as after `pip install`."""
-    for code in (folders := (_released_code(), HERE.parent)):
+def both_versions(commit: str = RELEASE) -> tuple[Path, Path]:
+    """Return the folders of a commit and of this code, each with its bytecode written, as after `pip install`."""
+    for code in (folders := (_code_at(commit), HERE.parent)):
         compileall.compile_dir(code / "omop_plp", quiet=1)
     return folders
 
 
-def _released_code() -> Path:
-    if not (folder := WORK / RELEASE).exists():
-        archive = WORK / f"{RELEASE}.tar"
-        subprocess.run(["git", "archive", "--output", archive.resolve(), RELEASE], cwd=HERE.parent, check=True)
+def _code_at(commit: str) -> Path:
+    if not (folder := WORK / commit).exists():
+        archive = WORK / f"{commit}.tar"
+        subprocess.run(["git", "archive", "--output", archive.resolve(), commit], cwd=HERE.parent, check=True)
         shutil.unpack_archive(archive, folder, filter="data")
     return folder

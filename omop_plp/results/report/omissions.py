@@ -11,8 +11,8 @@ from omop_plp.results.tables import EVALUATION
 _KEYS = list(EVALUATION)
 # How far the area under a drawn ROC curve may be from the AUROC, and the thresholds that make a decision curve.
 _AREA_TOLERANCE, _FEWEST_THRESHOLDS = 0.02, 3
-_SMALL_GROUP = f"{WITHHELD}: this group or another has too few events or non-events, or it has no rows"
-_SMALL_GROUPS = f"{WITHHELD}: each has too few events or non-events, or could give away one that has"
+_SMALL_GROUP = f"{WITHHELD}: too few people or events, here or in another group"
+_SMALL_GROUPS = f"{WITHHELD}: too few people or events"
 _CALIBRATION = [*_KEYS, "rows", "predicted", "predicted_uncorrected", "observed", "lower", "upper", "rounded_to"]
 
 
@@ -91,7 +91,7 @@ def _subgroups(groups: pd.DataFrame, aurocs: pd.DataFrame) -> pd.DataFrame:
     empty = _without(_without(evaluations, groups, _KEYS), named, _KEYS).assign(grouping="any", group="every group")
     empty["note"] = np.where(
         empty.rounded_to > 0,
-        f"{WITHHELD}: too few events or distinct risks, unless the study has no subgroups",
+        f"{WITHHELD}: too few events or distinct risks, or the study has no subgroups",
         "the study has no subgroups here, or the model gives no risks",
     )
     added = [one[[*_KEYS, *names, "rounded_to", "note"]] for one in (named, unnamed, empty) if len(one)]

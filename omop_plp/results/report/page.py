@@ -48,6 +48,7 @@ def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
     of_sites = of_single_sites(tables, shared.about.databases)
     step = np.max(tables["metrics"].rounded_to.to_numpy(), initial=0)
     derived = sampling_tables(of_sites) | ranking_tables(of_sites) | choice_tables(tables, shared.about.databases)
+    derived["comparison_summary"] = tables["comparison_summary"]
     derived = {name: table.assign(rounded_to=step) for name, table in derived.items()}
     derived["model_sizes"] = with_full_models(tables["model_sizes"], tables["metrics"])
     derived["horizons"] = horizon_table(shared.study, tables["models"])
