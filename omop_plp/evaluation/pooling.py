@@ -22,6 +22,7 @@ class Pooled(NamedTuple):
     prediction_upper: float
     tau: float  # the standard deviation between sites
     i_squared: float
+    standard_error: float
 
 
 def pool(values: np.ndarray, variances: np.ndarray) -> Pooled:
@@ -35,9 +36,8 @@ def pool(values: np.ndarray, variances: np.ndarray) -> Pooled:
     margin = _margin(count, variance)
     reach = stdtrit(count - 2, 0.975) * np.sqrt(variance + between) if count >= SITES_FOR_A_PREDICTION else np.nan
     typical = (count - 1) * within.sum() / (within.sum() ** 2 - within @ within)
-    return Pooled(
-        mean, mean - margin, mean + margin, mean - reach, mean + reach, between**0.5, between / (between + typical)
-    )
+    intervals = mean - margin, mean + margin, mean - reach, mean + reach
+    return Pooled(mean, *intervals, between**0.5, between / (between + typical), variance**0.5)
 
 
 def mean_over_sites(values: np.ndarray) -> tuple[float, float, float]:

@@ -53,7 +53,7 @@ _GAINED_COLUMNS: dict[int, dict[str, dict[str, Any]]] = {
     3: {
         "*": dict.fromkeys(("target", "population", "covariate_set"), DEFAULT_NAME),
         "pairs": {"differs_in": "sampler"},
-        "pooled": {"note": ""},
+        "pooled": {"standard_error": _NAN, "note": ""},
         "skipped": {"cause": lambda table: table.reason.map(_cause_of)},
         "populations": {"leaving": "", "event_rate_censored": _NAN, "event_rate_no_event": _NAN},
         "models": {"note": "", "rounded": False, "existing_from": "", "source": ""},

@@ -126,7 +126,7 @@ def test_the_learner_is_picked_by_cross_validation_alone():
 
 def test_the_whole_model_counts_only_at_a_site_that_did_not_build_it():
     rows = network({}, SITES[:3]) + [row("combined", site, 0.9) for site in ("a", "e")]
-    assert list(choice(rows).cells["combined"]) == ["e"]
+    assert list(choice(rows).columns["combined"].cells) == ["e"]
 
 
 def test_the_page_lists_no_model_that_leaves_a_site_out(tmp_path):
@@ -146,4 +146,5 @@ def test_the_page_lists_no_model_that_leaves_a_site_out(tmp_path):
     )
     scored = metrics[metrics.developed_on == "combined_without_" + metrics.evaluated_on].value
     assert left_out.sites.tolist() == [3] and scored.min() < left_out.value.item() < scored.max()
-    assert all(f">{value:.3f}</a>" in sections["choice"] for value in scored)
+    shown = re.findall(r'data-kind="combined" data-value="(.*?)"', sections["choice"])
+    assert sorted(map(float, shown)) == pytest.approx(sorted(scored))

@@ -17,7 +17,10 @@ OWN, OTHERS = "own", "others"
 ONE_SITES = "model of "  # and the name of the site
 BETTER, WORSE, TIE, TOO_FEW = "better", "worse", "tie", "too few sites"
 RECIPE = {name: str for name in MODEL if name != "developed_on"}
-_SCORES = RECIPE | {"site": str, "model": str, "auroc": float, "observed_expected": float, "note": str}
+# A rounded figure comes with the least and the most that it can be.
+_ENDS = ("", "_least", "_most")
+_SCORES: dict[str, type] = {**RECIPE, "site": str, "model": str}
+_SCORES |= {metric + end: float for metric in ("auroc", "observed_expected") for end in _ENDS} | {"note": str}
 _DIFFERENCES: dict[str, type] = {**RECIPE} | dict.fromkeys(("question", "model", "against"), str) | {"sites": int}
 _DIFFERENCES |= dict.fromkeys(("value", "lower", "upper"), float) | {"finding": str}
 
@@ -46,9 +49,13 @@ def _scores(tables: Mapping[str, pd.DataFrame], databases: Collection[str]) -> p
     """Return a row for each model and each site at which it counts, with its name as a candidate."""
     metrics, keys = tables["metrics"], [*MODEL, "evaluated_on", "split"]
     ours = tables["models"].loc[tables["models"].existing_from == "", list(MODEL)]
-    table = metrics.loc[(metrics.metric == "auroc") & (metrics.split != "cv"), [*keys, "value", "note"]].merge(ours)
-    ratios = metrics.loc[metrics.metric == "observed_expected", [*keys, "value"]]
-    table = table.rename(columns={"value": "auroc"}).merge(ratios, how="left")
+
+    def of(metric: str, *others: str) -> pd.DataFrame:
+        names = {f"value{end}": metric + end for end in _ENDS}
+        own = metrics[(metrics.metric == metric) & (metrics.split != "cv")]
+        return own.reindex(columns=[*keys, *names, *others]).rename(columns=names)
+
+    table = of("auroc", "note").merge(ours).merge(of("observed_expected"), how="left", on=keys)
     developers = set(ours.developed_on)
 
     def candidate(developed_on: str, site: str, split: str) -> str:
@@ -62,7 +69,7 @@ def _scores(tables: Mapping[str, pd.DataFrame], databases: Collection[str]) -> p
         return way if is_unseen and split == "external" else ""
 
     table["model"] = list(map(candidate, table.developed_on, table.evaluated_on, table.split))
-    table = table[table.model != ""].rename(columns={"evaluated_on": "site", "value": "observed_expected"})
+    table = table[table.model != ""].rename(columns={"evaluated_on": "site"})
     return table.drop_duplicates([*RECIPE, "site", "model"])
 
 

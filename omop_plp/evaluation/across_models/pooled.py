@@ -13,7 +13,7 @@ from omop_plp.study.model_key import MODEL
 
 POOLED = MODEL | {"metric": str, "sites": int}
 POOLED |= dict.fromkeys(("value", "lower", "upper", "prediction_lower", "prediction_upper", "tau", "i_squared"), float)
-POOLED |= {"note": str}
+POOLED |= {"standard_error": float, "note": str}
 
 # How far a pooled value may be from that of the exact estimates, in its own standard errors.
 _TOLERANCE = 0.1
@@ -42,7 +42,7 @@ def pooled_table(estimates: pd.DataFrame) -> pd.DataFrame:
                 if len(sites := numbers[places[is_usable[places]]]) > 1:
                     found = _pooled(sites[np.lexsort(sites.T)], scale)
                     note = _note(len(sites), bool(is_withheld[places].any()))
-                    rows.append([*key, metric, len(sites), *(found or [np.nan] * 7), note if found else _TOO_COARSE])
+                    rows.append([*key, metric, len(sites), *(found or [np.nan] * 8), note if found else _TOO_COARSE])
     return pd.DataFrame(rows, columns=list(POOLED)).astype(POOLED)
 
 
@@ -71,7 +71,8 @@ def _pooled(sites: np.ndarray, scale: Scale) -> list[float] | None:
     means, precisions = _pooled_near(*possible, pooled.tau**2)
     if not (np.abs(means - pooled.value) * np.sqrt(precisions) <= _TOLERANCE).all():
         return None
-    return [*scale.back(np.array(pooled[:5])), pooled.tau, pooled.i_squared]
+    figures = scale.back(np.array(pooled[:5]))
+    return [*figures, pooled.tau, pooled.i_squared, pooled.standard_error / scale.derivative(figures[0])]
 
 
 def _on_scale(values: np.ndarray, errors: np.ndarray, scale: Scale) -> tuple[np.ndarray, np.ndarray]:

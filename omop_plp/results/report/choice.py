@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from statistics import fmean, stdev
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -17,7 +16,6 @@ from omop_plp.evaluation.across_models.choosing import (
     NEGLIGIBLE,
     ONE_SITES,
     OTHERS,
-    OWN,
     RECIPE,
     TIE,
     TOO_FEW,
@@ -25,37 +23,14 @@ from omop_plp.evaluation.across_models.choosing import (
     is_one_sites,
 )
 from omop_plp.evaluation.pooling import SITES_FOR_A_PREDICTION, SITES_FOR_AN_INTERVAL
-from omop_plp.results.report.overview import CALIBRATED
-from omop_plp.results.report.wording import count, fixed, listed, sentences, signed
+from omop_plp.results.report.choice_columns import Column, columns_of
+from omop_plp.results.report.overview import CALIBRATED, Score
+from omop_plp.results.report.wording import ABOUT, count, fixed, listed, sentences, signed
 from omop_plp.study.across_sites import WAYS, Way, name_across_sites
 from omop_plp.study.model_key import METHOD, ModelKey, described
 
 _MOST_NAMED = 4
 _recipe_of = attrgetter(*RECIPE)
-
-
-class Spread(NamedTuple):
-    """Some figures' plain mean, standard deviation and range."""
-
-    size: int
-    mean: float = math.nan
-    sd: float = math.nan
-    lowest: float = math.nan
-    highest: float = math.nan
-
-    @classmethod
-    def of(cls, figures: Sequence[float]) -> "Spread":
-        if not (known := [one for one in figures if not math.isnan(one)]):
-            return cls(0)
-        return cls(len(known), fmean(known), stdev(known) if len(known) > 1 else math.nan, min(known), max(known))
-
-
-class Cell(NamedTuple):
-    """One kind of model at one site. Only the other sites' models can be several."""
-
-    auroc: Spread
-    ratio: Spread
-    note: str
 
 
 @dataclass(frozen=True)
@@ -72,30 +47,17 @@ class ModelChoice:
         return described(self.key._asdict(), [*METHOD, *(["sampler"] if self.key.sampler != "none" else [])])
 
     @cached_property
-    def cells(self) -> dict[str, dict[str, Cell]]:
-        """Each kind of model at each site."""
-        by_kind = grouped(self.scores, lambda row: OTHERS if is_one_sites(row.model) else row.model)
-        return {
-            kind: {
-                site: Cell(
-                    Spread.of([row.auroc for row in own]),
-                    Spread.of([row.observed_expected for row in own]),
-                    own[0].note,
-                )
-                for site, own in grouped(by_kind[kind], attrgetter("site")).items()
-            }
-            for kind in (OWN, OTHERS, "combined", "pooled")
-            if kind in by_kind
-        }
+    def columns(self) -> dict[str, Column]:
+        return columns_of(self.scores)
 
     @property
     def sites(self) -> set[str]:
         return {row.site for row in self.scores}
 
     @property
-    def over_sites(self) -> list[Spread]:
-        """The AUROC of each kind of model."""
-        return [Spread.of([cell.auroc.mean for cell in own.values()]) for own in self.cells.values()]
+    def estimates(self) -> list[tuple[Any, Score]]:
+        """Each row of `left_out`, with its estimate."""
+        return [(row, Score.of(row)) for row in sorted(self.left_out, key=attrgetter("developed_on"))]
 
     def scored_at(self, kind: Way | Literal["own", "others"], site: str) -> ModelKey | None:
         """Return the key of the one model behind a cell."""
@@ -186,19 +148,20 @@ class ModelChoice:
         if not (rows := {title: found[name] for name, title in titles.items() if name in found}):
             return ""
         ranges = [
-            f"{title} of {fixed(row.prediction_lower, 2)} to {fixed(row.prediction_upper, 2)}"
+            f"{title} of {_mark(row)}{fixed(row.prediction_lower, 2)} to {fixed(row.prediction_upper, 2)}"
             for title, row in rows.items()
             if not math.isnan(row.prediction_lower)
         ]
-        ratios = Spread.of([row.observed_expected for row in self.scores if row.model == way])
+        ratios = self.columns[way].ratios
         return sentences(
             f"With {name_of(way)}, a new hospital can expect {listed(ranges)} (95% prediction interval)."
             if ranges
             else f"There are too few sites for a prediction interval for a new hospital, which needs "
             f"{SITES_FOR_A_PREDICTION}.",
             f"At the sites that were left out, the {way} model\u2019s observed/expected ran from "
-            f"{fixed(ratios.lowest, 2)} to {fixed(ratios.highest, 2)}, so a new hospital should fit its own intercept."
-            if ratios.lowest < CALIBRATED[0] or ratios.highest > CALIBRATED[1]
+            f"{_mark(self.scores[0])}{' to '.join(fixed(one.value, 2) for one in ratios)}, so a new hospital should "
+            "fit its own intercept."
+            if not all(CALIBRATED[0] <= one.value <= CALIBRATED[1] for one in ratios)
             else "",
         )
 
@@ -248,7 +211,12 @@ def _difference(row: Any) -> str:
     interval = (
         "too few for an interval" if row.finding == TOO_FEW else f"95% CI {signed(row.lower)} to {signed(row.upper)}"
     )
-    return f"{signed(row.value)} in AUROC ({count(row.sites, 'site')}, {interval})"
+    return f"{_mark(row)}{signed(row.value)} in AUROC ({count(row.sites, 'site')}, {interval})"
+
+
+def _mark(row: Any) -> str:
+    """Return the mark of a figure that is worked out from rounded ones."""
+    return ABOUT if getattr(row, "rounded_to", 0) else ""
 
 
 def _opening(text: str) -> str:

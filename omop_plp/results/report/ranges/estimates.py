@@ -105,7 +105,8 @@ def _pairs(table: pd.DataFrame, tables: _Tables) -> Ranges:
 def _pooled(table: pd.DataFrame, _: _Tables) -> Ranges:
     """A pooled figure is withheld unless it is within a tenth of its standard error."""
     value, lower, upper = numbers(table, *ESTIMATE)
-    margin = 0.1 * np.fmax(upper - value, value - lower) / Z_95
+    # Too few sites give no interval, but their figure is as rounded as any.
+    margin = 0.1 * np.fmax(np.fmax(upper - value, value - lower) / Z_95, *numbers(table, "standard_error"))
     return _with_ends(around(value, margin), list(ESTIMATE), (value, lower, upper), _USUAL_ERROR, 0)
 
 
