@@ -43,7 +43,7 @@ def columns_of(rows: Sequence[Any]) -> dict[str, Column]:
     by_kind = grouped(rows, lambda row: OTHERS if is_one_sites(row.model) else row.model)
     return {
         kind: Column({site: _cell(own) for site, own in grouped(by_kind[kind], attrgetter("site")).items()})
-        for kind in (OWN, OTHERS, "combined", "pooled")
+        for kind in ("combined", "pooled", OWN, OTHERS)
         if kind in by_kind
     }
 

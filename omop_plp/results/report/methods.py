@@ -172,6 +172,7 @@ def _competing(problem: Problem) -> str:
 def _predictors(work: Work) -> str:
     developed = {one.key.problem for one in work.developed}
     applied = {one.key.problem for one in work.received if not one.is_existing}
+    applied |= {key.problem for key in work.built_across_sites}
 
     def of(problem: Problem) -> str:
         if problem.key in developed:
@@ -188,10 +189,11 @@ def _predictors(work: Work) -> str:
 
 def _missing(work: Work) -> str:
     imputed = "A missing value was replaced by the training median, with an indicator."
+    is_applied = work.received or (work.built_across_sites and not work.developed)
     return sentences(
         "Where a predictor is a kind of record, no such record counted as 0." if work.is_omop else "",
         imputed if work.developed else "",
-        "A model that was developed earlier treated a missing value by its own saved rule." if work.received else "",
+        "A model that was developed earlier treated a missing value by its own saved rule." if is_applied else "",
     )
 
 

@@ -95,6 +95,10 @@ class Work:
             if key not in self._cross_validated and (row["existing_from"] or not self.is_across_sites(key))
         ]
 
+    @cached_property
+    def built_across_sites(self) -> list[ModelKey]:
+        return [key for key in self._models if self.is_across_sites(key)]
+
     def is_across_sites(self, key: ModelKey) -> bool:
         return BuiltFrom.of(key.developed_on, self.shared.about.databases).way != "site"
 
