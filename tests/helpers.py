@@ -23,6 +23,8 @@ from omop_plp.data.population import Population
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.evaluation.tables import evaluate
+from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.training.recipe import recipes_of
 from omop_plp.models.training.split import Split
 from omop_plp.models.training.trainer import Trainer
@@ -189,3 +191,10 @@ def mixed_table(seed, rows=600, signal=1.0, intercept=-1.6):
 def metric(results, name, split="test"):
     """Of the only model."""
     return results.metrics.query("metric == @name and split == @split").value.item()
+
+
+def everyone(cells, labels):
+    """Return the sample that has each row once, with one person for each."""
+    rows = np.arange(len(labels))
+    inputs, ones = Inputs(np.arange(cells.width), np.zeros(cells.width)), np.ones(len(rows))
+    return Sample(cells, rows, inputs, rows, 1, labels, ones.astype(int), ones)

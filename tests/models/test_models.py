@@ -13,19 +13,14 @@ import pytest
 import xgboost
 from scipy import sparse
 from scipy.special import expit
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import brier_score_loss, roc_auc_score
-from sklearn.tree import DecisionTreeRegressor
 
 import omop_plp as plp
 from omop_plp._utils.cores import Cores
 from omop_plp.data.sparse import SparseRows
-from omop_plp.models.learners import boosting, forest
-from omop_plp.models.predictors import Forest
-from omop_plp.models.preprocess.inputs import Inputs
-from omop_plp.models.preprocess.sample import Sample
+from omop_plp.models.learners import boosting
 from omop_plp.results.tables import TABLES
-from tests.helpers import GI_BLEED, SMALL_TREES, STORED, risky_matrix
+from tests.helpers import GI_BLEED, SMALL_TREES, STORED, everyone, risky_matrix
 
 
 @pytest.fixture(scope="module")
@@ -39,40 +34,6 @@ def valued():
 def results(sites, tmp_path_factory):
     study = {"target": "treated_depression", "outcomes": {"nausea": "nausea"}, "learners": ["lasso", *SMALL_TREES]}
     return plp.run(study | {"samplers": [{"undersample": 2}]}, sites, tmp_path_factory.mktemp("out"), report=False)
-
-
-def everyone(cells, labels):
-    rows = np.arange(len(labels))
-    inputs, ones = Inputs(np.arange(cells.width), np.zeros(cells.width)), np.ones(len(rows))
-    return Sample(cells, rows, inputs, rows, 1, labels, ones.astype(int), ones)
-
-
-def test_our_bagging_converges_on_scikit_learns_forest(valued):
-    cells, settings = SparseRows.from_scipy(valued[0]), {"n_estimators": 200, "max_depth": 6, "min_samples_leaf": 10}
-    learner = forest.RandomForest(name="random_forest", min_samples_split=2, max_samples=1.0, **settings)
-    (ours,) = learner.fit(learner.prepare(everyone(cells, valued[1])), learner.candidates(), 0, Cores())
-    one, other = (RandomForestClassifier(**settings, random_state=seed).fit(*valued) for seed in (0, 1))
-    one, other = (theirs.predict_proba(valued[0])[:, 1] for theirs in (one, other))
-    assert np.abs(expit(ours.log_odds(cells)) - one).mean() < 1.5 * np.abs(other - one).mean()
-
-
-def test_our_forest_scores_as_scikit_learn_does(valued):
-    theirs = RandomForestClassifier(20, max_depth=9, min_samples_leaf=3, random_state=0).fit(*valued)
-    ours = Forest.joined(0.0, 80, [forest.sklearn_nodes(tree.tree_, 2) for tree in theirs.estimators_])
-    risks = expit(ours.log_odds(SparseRows.from_scipy(valued[0])))
-    np.testing.assert_allclose(risks, theirs.predict_proba(valued[0])[:, 1], atol=1.1e-6)
-
-
-def test_a_tree_cut_back_is_the_tree_with_a_larger_minimum_split():
-    rng = np.random.default_rng(0)
-    matrix, labels, weights = rng.normal(size=(500, 1)), rng.random(500) < 0.4, rng.random(500)
-    full, small = (
-        RandomForestClassifier(1, bootstrap=False, min_samples_split=least).fit(matrix, labels, weights)
-        for least in (2, 25)
-    )
-    cut = Forest.joined(0.0, 1, [forest.sklearn_nodes(full.estimators_[0].tree_, 25)])
-    risks = cut.leaf_sums(SparseRows.from_scipy(sparse.csr_matrix(matrix)))
-    np.testing.assert_allclose(risks, small.predict_proba(matrix)[:, 1], atol=1e-12)
 
 
 def test_our_boosted_trees_score_as_xgboost_does(valued):
@@ -95,17 +56,6 @@ def rare_flags():
     rng = np.random.default_rng(0)
     flags = rng.random((1500, 400)) < rng.permutation(np.geomspace(0.001, 0.03, 400))
     return sparse.csr_matrix(flags, dtype=np.float32), flags[:, :60].any(axis=1) ^ (rng.random(1500) < 0.1)
-
-
-def test_a_tree_grown_on_its_drawn_rows_is_the_tree_grown_on_all(rare_flags):
-    matrix, labels = rare_flags
-    sample, settings = everyone(SparseRows.from_scipy(matrix), labels), {"max_depth": 12, "min_samples_leaf": 2}
-    ours = forest.TreeCache(sample).tree(7, 1.0, **settings)
-    draws = np.bincount(forest._draw(sample.drawn, 7, 1.0), minlength=len(labels))
-    theirs = DecisionTreeRegressor(max_features="sqrt", random_state=7, **settings).fit(matrix, labels, draws).tree_
-    assert theirs.node_count > 20
-    np.testing.assert_array_equal(ours.feature, theirs.feature)
-    np.testing.assert_allclose(ours.value, theirs.value)
 
 
 @pytest.mark.parametrize(

@@ -18,20 +18,24 @@ from omop_plp.models.training.tuning_task import Candidate, TuningTask
 from omop_plp.study.choices import Choice
 
 _PILOT_RATE = 0.1
-_FINALISTS = 2
+_PILOT_FLAGS = 400
 
 
 class Boosting:
     """Boosts on one sample. A run that is asked for more trees goes on from where it stopped."""
 
-    def __init__(self, sample: Sample, least_curvature: float) -> None:
+    def __init__(self, sample: Sample, least_curvature: float, most_flags: int | None = None) -> None:
         import xgboost
 
         cells = sample.cells()
         self._width, self._event_rate = sample.width, sample.event_rate
         self._columns = _splittable_columns(cells, sample.weights, least_curvature)
+        if most_flags:
+            self._columns = _with_strongest_flags(self._columns, cells, sample, most_flags)
         matrix = cells.columns(self._columns).to_scipy(np.float32)
-        self._matrix = xgboost.QuantileDMatrix(matrix, sample.labels, weight=sample.weights, nthread=1)
+        # Finding quantiles takes as long as 50 trees. Those of flags can be found from one row.
+        one_row = None if len(cells.values) else xgboost.QuantileDMatrix(np.ones((1, matrix.shape[1])), nthread=1)
+        self._matrix = xgboost.QuantileDMatrix(matrix, sample.labels, weight=sample.weights, nthread=1, ref=one_row)
         # A row's curvature is at most a quarter of its weight.
         self._least_weight = 1.001 * sample.most_in_a_small_leaf(sample.weights) / 4
         self._resumable: dict[Hashable, tuple[Any, list[dict[str, np.ndarray]]]] = {}
@@ -70,23 +74,26 @@ class XGBoost(BoostingLearner):
     colsample_bytree: Choice[Share] = (1.0,)
     reg_lambda: Choice[NonNegativeFloat] = (1.0,)
 
-    def prepare(self, sample: Sample) -> Boosting:
+    def prepare(self, sample: Sample, most_flags: int | None = None) -> Boosting:
         # Columns are drawn from all, so a fit that draws them needs all.
-        return Boosting(sample, min(self.min_child_weight) if min(self.colsample_bytree) == 1 else 0)
+        return Boosting(sample, min(self.min_child_weight) if min(self.colsample_bytree) == 1 else 0, most_flags)
 
     def boost(self, prepared: Boosting, count: int, settings: Candidate, seed: int) -> Trees:
         with prepared.in_use:
             return prepared.trees(count, seed, **settings)
 
     def shortlist(self, task: TuningTask, folds: list[PreparedFold]) -> list[Candidate]:
-        """Return the candidates that do best in pilot fits.
+        """Return the candidate that does best in pilot fits, or one with fewer trees that does nearly as well.
 
         A fit depends mostly on the trees times the learning rate, so one pilot for each tree shape stands for all
-        rates. It stops once its held-out score falls.
+        rates. It stops once its held-out score falls. Of many flags, pilots read only the strongest.
         """
         candidates = self.candidates()
-        if len(candidates) <= _FINALISTS:
+        if len(candidates) <= 2:
             return candidates
+        if task.folds[0].training.width > 2 * _PILOT_FLAGS:
+            narrow = task.cores.map(lambda fold: self.prepare(fold.training, _PILOT_FLAGS), task.folds)
+            folds = [(training, held_out) for training, (_, held_out) in zip(narrow, folds, strict=True)]
         best_of = dict.fromkeys(map(_shape, candidates), -np.inf)
         pilot_scores: dict[tuple[Hashable, int], float] = {}
         for trees in sorted(set(map(_pilot_trees, candidates))):
@@ -102,7 +109,8 @@ class XGBoost(BoostingLearner):
                 break
         ranked = [(pilot_scores.get((_shape(one), _pilot_trees(one)), -np.inf), one) for one in candidates]
         ranked.sort(key=lambda pair: (-pair[0], pair[1]["learning_rate"]))
-        return [one for score, one in ranked[:_FINALISTS] if score >= ranked[0][0] - task.near_tie]
+        tied = [one for score, one in ranked if score >= ranked[0][0] - task.near_tie]
+        return [min(tied, key=lambda one: one["n_estimators"])]
 
 
 def _shape(candidate: Candidate) -> tuple[tuple[str, float], ...]:
@@ -118,6 +126,16 @@ def _splittable_columns(cells: SparseRows, weights: np.ndarray, least_curvature:
     """Return the columns that have enough rows to be split on. Leaving out the others saves time at every node."""
     most_curvature = weights @ replace(cells, values=NO_VALUES).to_scipy() / 4
     return np.flatnonzero(most_curvature >= min(0.99 * least_curvature, most_curvature.max(initial=0)))
+
+
+def _with_strongest_flags(columns: np.ndarray, cells: SparseRows, sample: Sample, most_flags: int) -> np.ndarray:
+    """Return the columns of values, and the flags that a tree would gain most from splitting on first."""
+    weights = np.array([sample.weights, sample.weights * (sample.labels - sample.event_rate)])
+    having, excess = (weights @ replace(cells, values=NO_VALUES).to_scipy())[:, columns]
+    gains = excess**2 / np.maximum(having * (sample.weights.sum() - having), 1e-300)
+    is_value = np.isin(columns, cells.valued_columns)
+    strongest = np.argsort(-np.where(is_value, np.inf, gains), kind="stable")[: most_flags + is_value.sum()]
+    return columns[np.sort(strongest)]
 
 
 def xgboost_nodes(tree: dict[str, list[float]]) -> dict[str, np.ndarray]:

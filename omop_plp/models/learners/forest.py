@@ -1,7 +1,8 @@
-"""A random forest of scikit-learn's trees."""
+"""A random forest."""
 
 import math
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -9,11 +10,11 @@ from pydantic import Field, PositiveInt
 
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.hashing import derive_seed
-from omop_plp.data.sparse import SparseRows
 from omop_plp.models.learners.grid import GridLearner, PreparedFold, Share
 from omop_plp.models.predictors import Forest, Predictor
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.training.tuning_task import Candidate, TuningTask
+from omop_plp.models.trees.growing import Tree, TreeBuilder, bootstrap
 from omop_plp.study.choices import Choice
 
 _PILOT_TREES = 30
@@ -27,44 +28,24 @@ UNLESS_GIVEN = Field(None, exclude_if=lambda values: values is None)
 
 
 class TreeCache:
-    """Grows the trees of one sample, each once. It draws the bootstrap itself, because
-    RandomForestClassifier spends a third of its time on a weighted draw and cannot share trees between forests."""
+    """Grows each tree of a sample once, so that a forest can go on from its pilot's trees."""
 
     def __init__(self, sample: Sample) -> None:
-        self.matrix = sample.for_trees()
-        is_flags = not isinstance(self.matrix, np.ndarray) and (self.matrix.data == 1).all()
-        self._flags_by_column = SparseRows.from_scipy(self.matrix.T) if is_flags else None
-        self._labels, self._copies = 1.0 * sample.labels, sample.drawn
-        self._weight_of_a_copy, self._least_rows = sample.weights / sample.copies, sample.least_rows_in_a_leaf
-        self._grown: dict[Hashable, Any] = {}
+        self.builder, self._labels, self._copies = TreeBuilder(sample), 1.0 * sample.labels, sample.drawn
+        self._weight_of_a_copy = sample.weights / sample.copies
+        self._grown: dict[Hashable, Tree] = {}
 
-    def tree(self, seed: int, max_samples: float | None, **settings: Any) -> Any:
-        from sklearn import config_context
-        from sklearn.tree import DecisionTreeRegressor
-
-        settings["min_samples_leaf"] = max(settings["min_samples_leaf"], self._least_rows)
+    def tree(self, seed: int, max_samples: float | None, **settings: Any) -> Tree:
         key = (seed, max_samples, *settings.values())
         if key not in self._grown:
-            draws = np.bincount(_draw(self._copies, seed, max_samples), minlength=len(self._labels))
-            # On 0 and 1, the variance is half of Gini's impurity, and a regression tree checks its labels faster.
-            tree = DecisionTreeRegressor(random_state=seed, **for_sklearn({"max_features": "sqrt"} | settings))
-            with config_context(skip_parameter_validation=True, assume_finite=True):
-                tree.fit(*self._bag(draws * self._weight_of_a_copy), check_input=False)
-            self._grown[key] = tree.tree_
+            weights = _draws(self._copies, seed, max_samples) * self._weight_of_a_copy
+            self._grown[key] = self.builder.tree(self._labels, weights, seed, **settings)[0]
         return self._grown[key]
-
-    def _bag(self, weights: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
-        """Return the matrix, labels and weights for one tree. A matrix of flags is copied without its undrawn rows."""
-        if self._flags_by_column is None:
-            return self.matrix, self._labels, weights
-        drawn = np.flatnonzero(weights)
-        return self._flags_by_column.columns(drawn).to_scipy(np.float32).T, self._labels[drawn], weights[drawn]
 
 
 class RandomForest(GridLearner):
     known_as: ClassVar[str] = "random_forest"
     wording: ClassVar[str] = "random forests"
-    libraries: ClassVar[tuple[str, ...]] = ("sklearn.tree",)
     fills_spare_cores: ClassVar[bool] = True
 
     n_estimators: Choice[PositiveInt] = (100,)
@@ -95,16 +76,13 @@ class RandomForest(GridLearner):
         settings["min_samples_split"] = min(one["min_samples_split"] for one in candidates)
         count = max(one["n_estimators"] for one in candidates)
         trees = cores.map(lambda number: prepared.tree(derive_seed(seed, number), **settings), range(count))
-        width = prepared.matrix.shape[1]
         return [
-            Forest.joined(
-                0.0, width, [sklearn_nodes(tree, one["min_samples_split"]) for tree in trees[: one["n_estimators"]]]
-            )
+            _forest_of(trees[: one["n_estimators"]], one["min_samples_split"], prepared.builder.sample.width)
             for one in candidates
         ]
 
     def rows_of_tree(self, sample: Sample, seed: int, chosen: Candidate, number: int) -> np.ndarray:
-        return np.flatnonzero(np.bincount(_draw(sample.drawn, derive_seed(seed, number), _share_drawn(chosen))))
+        return np.flatnonzero(_draws(sample.drawn, derive_seed(seed, number), _share_drawn(chosen)))
 
     def shortlist(self, task: TuningTask, folds: list[PreparedFold]) -> list[Candidate]:
         """Return the candidates with the tree shape that does best in small pilot forests, whose trees are then
@@ -126,8 +104,9 @@ class RandomForest(GridLearner):
         return [one for one in candidates if self.shared_fit(one) == self.shared_fit(winner)]
 
 
-def for_sklearn(settings: Candidate) -> Candidate:
-    return settings | {"max_features": None} if settings.get("max_features") == "all" else settings
+def _forest_of(trees: list[Tree], min_samples_split: int, width: int) -> Forest:
+    forest = Forest.joined(0.0, width, [tree.for_joining(min_samples_split) for tree in trees])
+    return replace(forest, value=forest.value.clip(0, 1))  # The sums of an inner node have rounding errors.
 
 
 def _share_drawn(candidate: Candidate) -> float | None:
@@ -135,21 +114,8 @@ def _share_drawn(candidate: Candidate) -> float | None:
     return candidate["max_samples"] if candidate.get("bootstrap", True) else None
 
 
-def _draw(copies: np.ndarray, seed: int, share: float | None) -> np.ndarray:
+def _draws(copies: np.ndarray, seed: int, share: float | None) -> np.ndarray:
+    """Return how often each row is in a tree's sample. `copies` has each row's number once for each of its copies."""
     if share is None:
-        return copies
-    return copies[np.random.default_rng(seed).integers(len(copies), size=max(int(share * len(copies)), 1))]
-
-
-def sklearn_nodes(tree: Any, min_samples_split: int = 2) -> dict[str, np.ndarray]:
-    """Return a scikit-learn tree's nodes as arrays. Nodes with fewer than `min_samples_split` rows become leaves."""
-    impurity = tree.impurity * tree.weighted_n_node_samples
-    return {
-        "column": tree.feature,
-        "threshold": tree.threshold,
-        "left": np.where(tree.n_node_samples < min_samples_split, -1, tree.children_left),
-        "right": tree.children_right,
-        "absent_left": tree.threshold >= 0,
-        "value": tree.value[:, 0, -1],
-        "gain": impurity - impurity[tree.children_left] - impurity[tree.children_right],
-    }
+        return np.bincount(copies)
+    return bootstrap(copies, copies[-1] + 1, max(int(share * len(copies)), 1), seed)

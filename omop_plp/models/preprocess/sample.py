@@ -1,7 +1,7 @@
 """The rows that a learner is fitted on, or scored on."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -40,13 +40,6 @@ class Sample:
         """Return a column for each of the inputs, and then one for each spline term."""
         real = self.inputs.read(self.source, self.rows)
         return self.splines.expanded(real.above(self.synthetic) if self.synthetic else real)
-
-    def for_trees(self) -> Any:
-        """Return the cells in the layout that scikit-learn's trees read fastest."""
-        cells = self.cells()
-        if cells.is_dense:
-            return np.asfortranarray(cells.to_dense(), np.float32)
-        return cells.transposed().to_scipy(np.float32).T
 
     @property
     def width(self) -> int:

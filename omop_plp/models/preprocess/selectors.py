@@ -1,19 +1,23 @@
 """Selectors: each ranks the columns of a training set, and the best few are kept."""
 
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from omop_plp._utils.hashing import derive_seed
 from omop_plp.models.preprocess.sample import Sample, Summary
 from omop_plp.models.preprocess.scaling import scales_of
 from omop_plp.models.solvers.losses import LogisticLoss
 from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
+from omop_plp.models.trees.growing import TreeBuilder
 from omop_plp.study.base import ListedStep, Registry, kinds_in
 from omop_plp.study.choices import Listed, label_of
 
 # A ranking goes at least this far, so that one serves every usual number kept.
 _LEAST_DEPTH = 64
+_EXTRA_TREES = 100
 
 
 class Selector(ListedStep):
@@ -83,15 +87,11 @@ class Bhattacharyya(Ranker):
 class ExtraTrees(Ranker):
     known_as: ClassVar[str] = "extra_trees"
     wording: ClassVar[str] = "their importance in extremely randomised trees"
-    libraries: ClassVar[tuple[str, ...]] = ("sklearn.ensemble",)
 
     def scores(self, sample: Sample, seed: int) -> np.ndarray:
-        from sklearn.ensemble import ExtraTreesClassifier
-
-        # The trees take a column whose values differ by less than 1e-7 for a constant.
-        summary = Summary.of(sample, cells := sample.cells())
-        matrix = (cells.to_dense() - summary.centres) / summary.spreads if cells.is_dense else sample.for_trees()
-        return ExtraTreesClassifier(random_state=seed).fit(matrix, sample.labels, sample.weights).feature_importances_
+        grow = partial(TreeBuilder(sample).tree, max_features="sqrt", has_random_thresholds=True)
+        trees = (grow(1.0 * sample.labels, sample.weights, derive_seed(seed, one))[0] for one in range(_EXTRA_TREES))
+        return np.mean([tree.importance(sample.width) for tree in trees], axis=0)
 
 
 class LassoOrder(Anova):

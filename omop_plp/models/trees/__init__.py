@@ -1,0 +1,1 @@
+"""Grows the trees of forests, single trees, gradient boosting and the extra-trees selector."""
