@@ -19,6 +19,7 @@ from benchmarks import (
     solver,
     studies,
     survival,
+    trees,
 )
 from benchmarks.harness import Bench
 
@@ -38,6 +39,10 @@ BENCHMARKS = {
     "release": release.lasso_beside_release,
     "problems": release.many_problems,
     "models": studies.models,
+    "forest": trees.forest_beside_scikit_learn,
+    "paper_release": trees.paper_beside_release,
+    "accuracy_release": trees.accuracy_beside_release,
+    "automl_release": trees.automl_beside_release,
     "accuracy": accuracy.fast_against_exhaustive,
     "lasso_rules": defaults.lasso_rules,
     "little_signal": defaults.little_signal,
@@ -68,7 +73,12 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(BENCHMARKS)}")
     parser.add_argument("--persons", type=int, default=100_000)
     parser.add_argument("--seed", type=int, default=11, help="of the simulated sites")
-    parser.add_argument("--samplers", nargs="+", metavar="SAMPLER", help="a subset for `models`, such as oversample:2")
+    parser.add_argument(
+        "--samplers",
+        nargs="+",
+        metavar="SAMPLER",
+        help="for `models` and `accuracy_release`",
+    )
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"no such benchmark: {', '.join(unknown)}")

@@ -32,7 +32,7 @@ def lasso_beside_release(bench: Bench) -> None:
     """Database to one tuned, evaluated lasso, with each version's defaults. The runs alternate."""
     sites, seconds = bench.sites(2)[:1], {}
     for _, code in product(range(8), both_versions()):
-        seconds.setdefault(code, []).append(_run(code, GI_BLEED, sites, code.name, "--no-report").seconds)
+        seconds.setdefault(code, []).append(run_with(code, GI_BLEED, sites, code.name, "--no-report").seconds)
     then, now = (median(times[1:]) for times in seconds.values())
     aurocs = [mean_test_auroc(WORK / "results" / code.name) for code in seconds]
     show("0.2.0", f"{then:.2f} s, test AUROC {aurocs[0]:.4f}")
@@ -43,14 +43,14 @@ def many_problems(bench: Bench) -> None:
     """2 targets, 11 outcomes, 3 windows and 2 covariate sets on two sites, with reports: one study against twelve."""
     sites = bench.sites(2)
     for code in both_versions():
-        _run(code, GI_BLEED, sites[:1], "compiling", "--no-report")
+        run_with(code, GI_BLEED, sites[:1], "compiling", "--no-report")
     study = {
         "targets": {"all": EVERYONE, "women": {"cohort": EVERYONE, "gender": [8532]}},
         "outcomes": OUTCOMES,
         "populations": WINDOWS,
         "covariate_sets": COVARIATE_SETS,
     }
-    now = _run(HERE.parent, study, sites, "problems")
+    now = run_with(HERE.parent, study, sites, "problems")
     show(f"one study, {len(plp.Results(WORK / 'results/problems').table('models'))} models", str(now))
     separate = [
         {"target": target, "outcomes": OUTCOMES, "population": window, "covariates": covariates}
@@ -58,11 +58,11 @@ def many_problems(bench: Bench) -> None:
             (EVERYONE, {"sql": WOMEN_SQL}), WINDOWS.values(), COVARIATE_SETS.values()
         )
     ]
-    then = sum(_run(_code_at(RELEASE), one, sites, "separate").seconds for one in separate)
+    then = sum(run_with(_code_at(RELEASE), one, sites, "separate").seconds for one in separate)
     show(f"{len(separate)} studies on 0.2.0", f"{then:.0f} s: {then / now.seconds:.2f} times as long")
 
 
-def _run(code: Path, study: dict[str, Any], sites: list[Path], name: str, *options: str) -> Timed:
+def run_with(code: Path, study: dict[str, Any], sites: list[Path], name: str, *options: str) -> Timed:
     (file := fresh_folder(name) / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     databases = [f"--db=site{number}={site}" for number, site in enumerate(sites, start=1)]
     # With -P, the current folder does not come before `code` on the import path.

@@ -7,7 +7,17 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 import omop_plp as plp
-from benchmarks.harness import GI_BLEED, NINE_SAMPLERS, SURGERY, WORK, Bench, mean_test_auroc, median_call, sampler_entries, show
+from benchmarks.harness import (
+    GI_BLEED,
+    NINE_SAMPLERS,
+    SURGERY,
+    WORK,
+    Bench,
+    mean_test_auroc,
+    median_call,
+    sampler_entries,
+    show,
+)
 from benchmarks.release import both_versions, run_with
 from benchmarks.studies import PAPER
 from omop_plp._utils.cores import Cores
@@ -37,7 +47,9 @@ def forest_beside_scikit_learn(bench: Bench) -> None:
 def _compare(name: str, matrix: Any, labels: np.ndarray, times: int, is_dense: bool = False) -> None:
     half = len(labels) // 2
     rows, width, cells = np.arange(half), matrix.shape[1], SparseRows.from_scipy(matrix)
-    sample = Sample(cells, rows, Inputs(np.arange(width), np.zeros(width)), rows, 1, labels[:half], *np.ones((2, half), int))
+    sample = Sample(
+        cells, rows, Inputs(np.arange(width), np.zeros(width)), rows, 1, labels[:half], *np.ones((2, half), int)
+    )
     learner, training = RandomForest(name="random_forest", **SETTINGS), matrix[:half].tocsc()
     training = np.asfortranarray(training.toarray()) if is_dense else training
     ours, (forest,) = median_call(lambda: learner.fit(learner.prepare(sample), learner.candidates(), 0, Cores()), times)
@@ -83,4 +95,6 @@ def _beside_release(name: str, study: dict[str, Any], site: Any, small_site: Any
         timed = run_with(code, study, [site], code.name, "--no-report")
         seconds.append(timed.seconds)
         figures = f"{timed}, mean test AUROC {mean_test_auroc(WORK / 'results' / code.name):.4f}"
-        show(f"{name}, {'now' if seconds[1:] else '0.2.0'}", f"{figures}: {seconds[0] / timed.seconds:.1f} times as fast")
+        show(
+            f"{name}, {'now' if seconds[1:] else '0.2.0'}", f"{figures}: {seconds[0] / timed.seconds:.1f} times as fast"
+        )

@@ -4,6 +4,7 @@ A tree on flags is mostly one chain of "absent" branches that keeps most rows, w
 moves only the rows that leave the chain, and a small subtree gets a table of bits for its own rows' flags.
 """
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -78,7 +79,7 @@ class TreeBuilder:
 
 def _columns_tried(max_features: MaxFeatures, width: int) -> int:
     if isinstance(max_features, str):
-        return max(int({"sqrt": np.sqrt, "log2": np.log2, "all": float}[max_features](width)), 1)
+        return max(int({"sqrt": width**0.5, "log2": math.log2(width), "all": width}[max_features]), 1)
     return max_features if isinstance(max_features, int) else max(int(max_features * width), 1)
 
 
@@ -108,7 +109,7 @@ def _grow(
     live, rows, count = work.live, np.empty(len(targets), np.int32), 0
     for row in range(len(targets)):
         rows[count] = row
-        count += np.float32(weights[row]) > 0
+        count += int(np.float32(weights[row]) > 0)
     waiting, count = [(0, 0, rows[:count], flag_bits(matrix.flags_by_row, rows[:0], width))], 1
     while waiting:
         number, depth, rows, flags = waiting.pop()
@@ -127,7 +128,8 @@ def _grow(
             split = best_split(matrix, node, rules, work)
             if split.column < 0:
                 break
-            own.column, own.left, own.right, own.threshold, own.gain = split.column, count, count + 1, *split[2:]
+            own.column, own.threshold, own.gain = split.column, split.threshold, split.gain
+            own.left, own.right = count, count + 1
             own.value, count, depth = sums.target / max(sums.weight, 1e-300), count + 2, depth + 1
             leaving, is_left = leaving_rows(matrix, node, split, live)
             waiting.append((count - 1 - is_left, depth, leaving, flags))

@@ -57,7 +57,7 @@ class Workspace(NamedTuple):
 
 @kernel
 def workspace(height: int, width: int, person: np.ndarray, seed: int) -> Workspace:
-    random, columns = np.full(1, seed, np.uint64), np.arange(width).astype(np.int32)
+    random, columns = np.full(1, seed, np.uint64), np.arange(width)
     bins = np.zeros((MOST_BINS, 3)), np.zeros(MOST_BINS // 64, np.uint64), np.zeros((MOST_BINS, 4))
     return Workspace(np.zeros(height, _LIVE), person, random, columns, *bins)
 
@@ -83,7 +83,7 @@ def best_split(matrix: BinnedMatrix, node: Node, rules: Rules, work: Workspace) 
             other = np.uint32(drawn + int(uniform(work.random) * (len(columns) - drawn)))
             columns[drawn], columns[other] = columns[other], columns[drawn]
             drawn += 1
-        column = np.uint32(columns[place])
+        column = columns[place]
         if matrix.is_flag[column]:
             # Nearly all the time goes into these two loops, so they are not a function of their own.
             rows, weight, target = 0, 0.0, 0.0
@@ -104,7 +104,7 @@ def best_split(matrix: BinnedMatrix, node: Node, rules: Rules, work: Workspace) 
             varies |= fewer > 0
             gain = _gain(weight, target, node.sums) if fewer >= rules.min_rows else -1.0
             if gain > best.gain:
-                split = Split(np.int64(column), 0, 0.5, gain)
+                split = Split(column, 0, 0.5, gain)
                 if fewer >= rules.rows_with_enough_persons or not _short_side(matrix, node, split, rules, work):
                     best = split
         else:
@@ -209,7 +209,7 @@ def _better_split(
         if found < 0:
             return best
         left, right = int(filled[found, 3]), int(filled[found + 1, 3])
-        split = Split(np.int64(column), left, (highest[left] + lowest[right]) / 2, most)
+        split = Split(column, left, (highest[left] + lowest[right]) / 2, most)
         side = _short_side(matrix, node, split, rules, work) if fewer < rules.rows_with_enough_persons else 0
         if not side:
             return split
