@@ -1,4 +1,4 @@
-"""scikit-learn's neural network."""
+"""A neural network with one hidden layer."""
 
 from collections.abc import Hashable
 from typing import ClassVar
@@ -7,11 +7,13 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from omop_plp._utils.cores import Cores
+from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import logit
 from omop_plp.models.learners.base import Scores
 from omop_plp.models.learners.grid import GridLearner, Share
 from omop_plp.models.predictors import Network, Predictor
 from omop_plp.models.preprocess.sample import Sample, Summary
+from omop_plp.models.solvers.adam import NetworkFit
 from omop_plp.models.training.tuning_task import Candidate
 from omop_plp.study.choices import Choice
 
@@ -20,7 +22,6 @@ class NeuralNetwork(GridLearner):
     known_as: ClassVar[str] = "neural_network"
     wording: ClassVar[str] = "neural networks"
     scores: ClassVar[Scores] = "rough"
-    libraries: ClassVar[tuple[str, ...]] = ("sklearn.neural_network",)
 
     epochs: Choice[PositiveInt] = (2, 5, 10, 20)
     units: Choice[PositiveInt] = (32,)
@@ -31,25 +32,17 @@ class NeuralNetwork(GridLearner):
         return candidate["units"], candidate["alpha"], candidate["learning_rate"]
 
     def fit(self, prepared: Sample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
-        from sklearn.neural_network import MLPClassifier
-
         summary, settings = Summary.of(prepared, cells := prepared.cells()), candidates[0]
         centres, scaled = summary.centres / summary.scales * cells.is_dense, cells.scaled(summary.scales)
-        matrix = scaled.to_dense() - centres if cells.is_dense else scaled.to_scipy(np.float64)
-        network = MLPClassifier(
-            (settings["units"],),
-            alpha=settings["alpha"],
-            learning_rate_init=settings["learning_rate"],
-            batch_size=int(np.clip(cells.height // 16, 1, 256)),
-            random_state=np.random.RandomState(seed),  # a bare seed would shuffle every epoch alike
-        )
-        # A first step makes the weights, so that the output can start from the event rate.
-        network.partial_fit(matrix[: network.batch_size], prepared.labels[: network.batch_size], classes=[False, True])
-        network.intercepts_[1][:] = logit(prepared.event_rate)
-        after = {}
-        for epoch in range(1, max(one["epochs"] for one in candidates) + 1):
-            network.partial_fit(matrix, prepared.labels, sample_weight=prepared.weights)
-            (first, second), (biases, intercept) = network.coefs_, network.intercepts_
-            parts = first / summary.scales[:, None], biases - centres @ first, second[:, 0].copy()
-            after[epoch] = Network(*parts, float(intercept[0]))
-        return [after[one["epochs"]] for one in candidates]
+        matrix = SparseRows.from_dense(scaled.to_dense() - centres) if cells.is_dense else scaled
+        rng, batch = np.random.RandomState(seed), int(np.clip(cells.height // 16, 1, 256))
+        network = NetworkFit(cells.width, settings["units"], settings["alpha"], settings["learning_rate"], rng)
+        network.second[-1] = logit(prepared.event_rate)
+        after, wanted = {}, [one["epochs"] for one in candidates]
+        for epoch in range(1, max(wanted) + 1):
+            network.epoch(matrix, prepared.labels, prepared.weights, rng.permutation(cells.height), batch)
+            if epoch in wanted:
+                first, biases, second = network.first[:-1], network.first[-1], network.second
+                parts = first / summary.scales[:, None], biases - centres @ first, second[:-1].copy()
+                after[epoch] = Network(*parts, float(second[-1]))
+        return [after[epochs] for epochs in wanted]
