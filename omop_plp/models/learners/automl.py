@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import ClassVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from omop_plp.models.learners.forest import RandomForest
 from omop_plp.models.learners.mlp import NeuralNetwork
 from omop_plp.models.learners.penalised import ElasticNet
 from omop_plp.models.learners.trees import GradientBoosting
-from omop_plp.models.preprocess.sample import Summary
+from omop_plp.models.preprocess.sample import Fold, KeptSample, Summary
 from omop_plp.models.training.stacking import stacked
 from omop_plp.models.training.tuners import Tuner, tuner_for
 from omop_plp.models.training.tuning import labelled
@@ -52,6 +52,8 @@ _FAMILIES: dict[str, tuple[type[Learner], Candidate, dict[str, tuple]]] = {
 # After the first round, each trial goes to the family of this rank, so better families get more trials.
 _TURNS = (0, 1, 0, 2, 0, 1, 3, 0, 1, 2, 4)
 _DEFAULT_TRIALS, _MOST_TRIALS, _STRONGEST = 20, 500, 100
+# On many rows, a small network has converged after few epochs.
+_MOST_ROWS_SEEN, _FEWEST_EPOCHS = 1_000_000, 5
 
 
 class AutoML(Learner):
@@ -66,6 +68,8 @@ class AutoML(Learner):
     seconds: float | None = Field(None, gt=0)
 
     def tune(self, task: TuningTask) -> Tuned:
+        folds = [Fold(*(KeptSample(**vars(sample)) for sample in fold)) for fold in task.folds]
+        task = replace(task, folds=folds, make_whole=partial(KeptSample, **vars(task.whole)))
         found = list(self._search(task))
         family_bests = _best_of_each_family(found)
         stacks = [
@@ -77,8 +81,9 @@ class AutoML(Learner):
         best = max(stacks or found, key=lambda tuned: tuned.best.tuning_score)
         best = labelled(best, {"trials": len(found)})
         listed = [best.best if tuned.refit is best.refit else tuned.best for tuned in (*stacks, *found)]
-        strongest = {tuned.best.settings["family"]: _strongest(tuned, task) for tuned in family_bests}
-        return best._replace(trials=listed, strongest=strongest)
+        spreads = Summary.of(task.whole, task.whole.cells()).spreads
+        strongest = task.cores.map(lambda one: (one.best.settings["family"], _strongest(one, spreads)), family_bests)
+        return best._replace(trials=listed, strongest=dict(strongest))
 
     def _search(self, task: TuningTask) -> Iterator[Tuned]:
         kind = "bayesian" if task.rules.tuner == "bayesian" else "random"
@@ -86,16 +91,16 @@ class AutoML(Learner):
             name: tuner_for(kind, space, derive_seed(task.seed, name), _MOST_TRIALS)
             for name, (*_, space) in _FAMILIES.items()
         }
-        exhaustive = replace(task, rules=task.rules.model_copy(update={"search": "exhaustive"}))
+        trials = self.trials or (_MOST_TRIALS if self.seconds else _DEFAULT_TRIALS)
+        # The first tries do not depend on each other, so they run side by side unless each must be timed.
+        first_round = task.cores.map(lambda name: _tried(name, {}, task), [] if self.seconds else [*_FAMILIES][:trials])
         tuning_scores, longest, started = dict[str, float](), dict[str, float](), time.monotonic()
-        for number in range(self.trials or (_MOST_TRIALS if self.seconds else _DEFAULT_TRIALS)):
+        for number in range(trials):
             name, settings = _next_try(number, tuning_scores, tuners)
-            began, (family, first, _) = time.monotonic(), _FAMILIES[name]
-            expected = longest.get(name, max(longest.values(), default=0))
+            began, expected = time.monotonic(), longest.get(name, max(longest.values(), default=0))
             if number and self.seconds and (began - started + expected) * _with_refits(task) > self.seconds:
                 return
-            learner = family.model_validate({"name": name} | first | settings)
-            tuned = _refitted_once(learner.tune(task if learner.is_linear else exhaustive))
+            tuned = first_round[number] if number < len(first_round) else _tried(name, settings, task)
             if settings:
                 tuners[name].tell(tuned.best.tuning_score)
             tuning_scores[name] = max(tuning_scores.get(name, -np.inf), tuned.best.tuning_score)
@@ -117,7 +122,14 @@ def _with_refits(task: TuningTask) -> float:
     return 1.05 + 0.5 / (len(task.folds) - task.repeats)
 
 
-def _refitted_once(tuned: Tuned) -> Tuned:
+def _tried(name: str, settings: Candidate, task: TuningTask) -> Tuned:
+    family, first, _ = _FAMILIES[name]
+    learner = family.model_validate({"name": name} | first | settings)
+    if isinstance(learner, NeuralNetwork) and not task.exhaustive:
+        most = max(_MOST_ROWS_SEEN / len(task.whole.labels), _FEWEST_EPOCHS)
+        learner = learner.model_copy(update={"epochs": tuple(one for one in learner.epochs if one <= most)})
+    exhaustive = replace(task, rules=task.rules.model_copy(update={"search": "exhaustive"}))
+    tuned = learner.tune(task if learner.is_linear else exhaustive)
     return tuned._replace(refit=cache(tuned.refit))
 
 
@@ -126,6 +138,6 @@ def _best_of_each_family(found: list[Tuned]) -> list[Tuned]:
     return list({tuned.best.settings["family"]: tuned for tuned in by_tuning_score}.values())
 
 
-def _strongest(tuned: Tuned, task: TuningTask) -> np.ndarray:
-    weights = tuned.refit().predictor.weights(Summary.of(task.whole, task.whole.cells()).spreads)
+def _strongest(tuned: Tuned, spreads: np.ndarray) -> np.ndarray:
+    weights = tuned.refit().predictor.weights(spreads)
     return np.argsort(-weights, kind="stable")[: min(np.count_nonzero(weights), _STRONGEST, max(len(weights) // 4, 1))]

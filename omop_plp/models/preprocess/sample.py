@@ -1,6 +1,7 @@
 """The rows that a learner is fitted on, or scored on."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -95,6 +96,17 @@ class Sample:
         """Return the largest sum of `amounts` over any `min_leaf_persons - 1` people."""
         by_person = np.add.reduceat(amounts[: len(self.rows)], np.flatnonzero(changes(self.subject_ids)))
         return float(np.sort(by_person)[::-1][: self.min_leaf_persons - 1].sum())
+
+
+class KeptSample(Sample):
+    """A sample that copies its cells once, for when many learners are fitted on it."""
+
+    def cells(self) -> SparseRows:
+        return self._cells
+
+    @cached_property
+    def _cells(self) -> SparseRows:
+        return super().cells()
 
 
 class Fold(NamedTuple):
