@@ -41,6 +41,21 @@ _FIREFOX_PREFERENCES = {
 }
 
 
+@contextmanager
+def opened(new_page, file, link="", width=1280, is_awaited=True):
+    """Yield a tab that shows a report. It fails if the report logs anything, or asks for anything else."""
+    page = new_page(noise := [])
+    try:
+        page.set_viewport_size({"width": width, "height": 720})
+        page.goto(file.as_uri() + link)
+        if is_awaited:
+            page.wait_for_selector("body[data-ready]")
+        yield page
+    finally:
+        page.close()
+    assert noise == []
+
+
 def _program(name):
     return shutil.which(name) or unavailable(f"{name} is not on the PATH")
 

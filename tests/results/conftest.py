@@ -1,7 +1,8 @@
-"""One small run of each kind, with its report. Tests read them and must not change them."""
+"""The browsers, and one small run of each kind with its reports. Tests read the runs and must not change them."""
 
 import shutil
 from datetime import date
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -11,6 +12,7 @@ import omop_plp as plp
 from omop_plp.simulate.drift import Drift
 from omop_plp.simulate.plain_tables import surgery
 from tests.helpers import TABLE, mixed_table, write_yaml
+from tests.results import browsers
 
 ODD = "=</script><script>document.title='x'</script> \"$x$\", & <b>"
 HOME = f"home {ODD}"
@@ -18,14 +20,38 @@ EVERYONE, NAUSEA = {"table": "cohort", "id": 4}, {"table": "cohort", "id": 114}
 # A lasso could be left with too few distinct risks for every figure to be shown.
 RIDGE = {"learners": {"ridge": {"n_lambdas": 4}}, "training": {"calibrate": False}}
 RIDGE |= {"covariates": ["gender", "age", "condition_occurrence"]}
-_RUNS = {"development_run", "survival_run", "awkward_run", "many_problems_run"}
+_RUNS = {"development_run", "survival_run", "awkward_run", "many_problems_run", "chromium"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if _RUNS & set(getattr(item, "fixturenames", ())):  # one process, so that each run is made once
+        if _RUNS & set(getattr(item, "fixturenames", ())):  # one process, so that each is made once
             item.add_marker(pytest.mark.xdist_group("report"))
+
+
+@pytest.fixture(scope="package")
+def chromium():
+    with browsers.chromium() as new_page:
+        yield new_page
+
+
+@pytest.fixture(scope="package")
+def firefox(tmp_path_factory):
+    with browsers.firefox(tmp_path_factory.mktemp("firefox")) as new_page:
+        yield new_page
+
+
+@pytest.fixture
+def opened(chromium):
+    """Opens a report in Chromium, as a Playwright page."""
+    return partial(browsers.opened, chromium)
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def opened_in_each(request):
+    """Opens a report in each browser, as a page with only the calls that `browsers` gives both."""
+    return partial(browsers.opened, request.getfixturevalue(request.param))
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,10 @@
 """The report, in Chromium with no network."""
 
-import shutil
-from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 from scipy.stats import wilcoxon
 
 import omop_plp as plp
@@ -17,39 +14,11 @@ from omop_plp.results.report.page import render
 from omop_plp.results.report.plots import PLOTS
 from omop_plp.study.model_key import ModelKey
 from omop_plp.workflows.gathering import gathered
-from tests.conftest import unavailable
 from tests.helpers import TABLE, mixed_table
 from tests.results.conftest import EVERYONE, HOME, NAUSEA, ODD, RIDGE
 from tests.results.recipient import tables_of_report
 
-pytestmark = pytest.mark.xdist_group("report")
-
 QUIETLY = {"report": False, "quiet": True}
-
-
-@pytest.fixture(scope="module")
-def opened():
-    """Opens a report, and fails if it logs anything or asks for anything else."""
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        unavailable("chromium is not on the PATH")
-
-    @contextmanager
-    def open_page(file):
-        page, noise = browser.new_page(offline=True), []
-        page.set_default_timeout(15_000)
-        page.on("console", lambda message: noise.append(message.text))
-        page.on("pageerror", lambda error: noise.append(error))
-        page.on("request", lambda request: request.url.startswith(("file:", "blob:")) or noise.append(request.url))
-        page.goto(file.as_uri())
-        page.wait_for_selector("body[data-ready]")
-        yield page
-        page.close()
-        assert noise == []
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield open_page
 
 
 @pytest.fixture
@@ -150,28 +119,6 @@ def test_odd_names_stay_text(page):
     assert model.locator("h1").inner_text() == f"{ODD}: ridge"
     assert any(text.startswith("home =</script>") for text in model.locator("svg text").all_text_contents())
     assert page.locator("main script, b").count() == 0
-
-
-def test_tables_and_figures_can_be_saved(page, awkward_run):
-    def saved(button):
-        with page.expect_download() as download:
-            button.click()
-        return download.value.path()
-
-    whole = pd.read_csv(saved(page.get_by_role("button", name="metrics.csv")))
-    assert list(whole) == list(awkward_run.metrics)
-    assert len(whole) == len(awkward_run.metrics)
-    page.locator("#model-filter").get_by_label("Sampler").select_option("none")
-    shown = pd.read_csv(saved(page.locator("#models").get_by_role("button", name="Save as CSV")))
-    assert shown.Outcome.tolist() == [f"'{ODD}"] * 3
-    assert saved(page.get_by_role("button", name="Save as SVG").first).read_text().startswith("<svg")
-
-
-def test_a_narrow_screen_does_not_scroll_sideways(page):
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    open_model(page, "part", "undersample:1")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_a_single_model(opened, sites, tmp_path):

@@ -18,6 +18,7 @@ from omop_plp.results.report.plots.parts import (
     plot,
 )
 from omop_plp.results.tables import AGREEMENTS
+from omop_plp.study.model_key import DEFAULT_NAME, PROBLEM
 
 _SAMPLER_ROWS: dict[str, Any] = {
     "y": {"field": "sampler", "type": "nominal", "title": None, "sort": None},
@@ -94,12 +95,15 @@ def _remedies(metric: str, title: str) -> Spec:
 
 
 def _comparisons(part: str) -> Spec:
+    others = (name for name in PROBLEM if name not in ("outcome", part))
+    named = [f"(datum.{name} == '{DEFAULT_NAME}' ? '' : ', ' + datum.{name})" for name in others]
     steps: list[Spec] = [
         {"filter": f"datum.differs_in == '{part}'"},
         {"calculate": "datum.compared + ' against ' + datum.against", "as": "pair"},
+        {"calculate": f"datum.outcome + {' + '.join(named)}", "as": "problem"},
     ]
     pair = {"field": "pair", "type": "nominal", "legend": {"columns": 1, "labelLimit": 300}}
-    x, y = axis("value", "Difference in test AUROC"), _SAMPLER_ROWS["y"] | {"field": "outcome"}
+    x, y = axis("value", "Difference in test AUROC"), _SAMPLER_ROWS["y"] | {"field": "problem"}
     points = layer("comparisons", {"type": "point", "size": 25}, *steps, x=x, y=y, color=pair, shape=pair)
     return plot(f"Paired comparisons of {part.replace('_', ' ')}s", [guide("x", 0), points])
 

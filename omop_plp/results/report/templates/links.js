@@ -18,11 +18,18 @@ function unknownLink(link) {
   return [said, make("p", {}, "These have those names, and others too:"), make("ul", {}, ...fuller.map((href) => make("li", {}, make("a", { href }, inWords(namesIn(href))))))];
 }
 
+// These are buttons, since a link to a heading would take the model's name out of the address.
+function contentsOf(page) {
+  const buttons = [...page.querySelectorAll("h2")].map((heading) => make("button", { onclick: () => heading.scrollIntoView() }, heading.firstChild.textContent));
+  return make("p", { className: "contents" }, ...buttons);
+}
+
 let opener = null;
 function route() {
   const link = location.hash, number = numberOf(link), page = number < 0 ? null : modelPage(number);
   const [whole, one, notice] = ["whole", "one-model", "unknown-link"].map((id) => document.getElementById(id)), wasOnModel = whole.hidden;
   if (page && !wasOnModel) opener = document.activeElement.closest("a");
+  page?.querySelector("section")?.before(contentsOf(page));
   one.replaceChildren(page ?? "");
   document.body.classList.toggle("on-model", Boolean(page));
   document.title = page ? `${page.dataset.model} | ${REPORT_TITLE}` : REPORT_TITLE;

@@ -17,6 +17,7 @@ function filter() {
     const items = [...list.children].filter((item) => !item.hidden), rest = items.slice(Number(list.dataset.list));
     items.forEach((item, place) => item.classList.toggle("beyond", place >= Number(list.dataset.list)));
     list.more.hidden = !rest.length;
+    list.none.hidden = items.length > 0 || !list.children.length;
     list.more.firstChild.textContent = `Show more (${items.length - rest.length} of ${items.length.toLocaleString("en")} shown)`;
   }
   document.getElementById("filtered-by").textContent = filteredBy([...choices, ...ofModels]);
@@ -62,7 +63,8 @@ function manageLists() {
   for (const list of document.querySelectorAll("[data-list]")) {
     const onclick = () => { list.dataset.list = Number(list.dataset.list) + 200; filter(); };
     list.more = make("p", { className: "more" }, make("button", { onclick }));
-    (list.closest(".scroll") ?? list).after(list.more);
+    list.none = make("p", { className: "quiet" }, "Nothing here matches the filters.");
+    (list.closest(".scroll") ?? list.closest("table") ?? list).after(list.more, list.none);
   }
   for (const form of document.querySelectorAll(".filters")) form.onchange = filter;
   for (const head of document.querySelectorAll("#model-list thead th")) head.firstChild.onclick = () => sortBy(head);

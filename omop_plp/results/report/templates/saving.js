@@ -37,7 +37,8 @@ function fieldsOfFigure(text, name, inBrackets) {
   const [isFigure, label = name, first, last, lower, upper] = text.replaceAll("−", "-").replaceAll(ABOUT, "").match(FIGURE) ?? [];
   if (!isFigure) return text ? [[[name, "note"], text]] : [];
   const numbers = [...(last ? [["from", first], ["to", last]] : [["", first]]), ...(upper ? [["lower", lower], ["upper", upper]] : lower ? [[inBrackets, lower]] : [])];
-  return numbers.map(([part, number]) => [[label, part || (text.includes(ABOUT) && "about"), number.endsWith("%") && "%"], Number(number.replace(/[,%]/g, ""))]);
+  const fields = numbers.map(([part, number]) => [[label, part, number.endsWith("%") && "%"], Number(number.replace(/[,%]/g, ""))]);
+  return text.includes(ABOUT) ? [...fields, [[label, "note"], "rounded"]] : fields;
 }
 
 function fieldsOf(cell) {
@@ -47,11 +48,14 @@ function fieldsOf(cell) {
     for (const flag of copy.querySelectorAll(".flag:has(+ .flag)")) flag.append(";");
     return [[[], wordsIn(copy).replace(/^[↓✓] /, "")]];
   }
-  const asides = [...copy.querySelectorAll("small")].filter((small) => !wordsIn(small).startsWith("("));
+  const asides = [...copy.querySelectorAll("small, .flag")].filter((aside) => !wordsIn(aside).startsWith("("));
   for (const aside of asides) aside.remove();
   const inBrackets = cell.closest("table").dataset.brackets ?? "in brackets";
   return [copy, ...asides].flatMap((part) => fieldsOfFigure(wordsIn(part), part.dataset.name ?? "", inBrackets));
 }
+
+// A figure's own numbers come first, whichever of them the first row has, then any second figure, and last the notes.
+const placeOf = (part) => (part.endsWith("note") ? 3 : /^(%|from|to|$)/.test(part) ? 0 : /^(lower|upper)/.test(part) ? 1 : 2);
 
 function saveShown(table) {
   const heads = [...table.tHead.rows].map((row) => [...row.cells].flatMap((head) => Array(head.colSpan).fill(wordsIn(head).replace(/ \((95% CI|range)\)$/, "").replace("/ ", "/"))));
@@ -60,7 +64,7 @@ function saveShown(table) {
     return new Map([...fields].map(([part, own]) => [part, own.length > 1 ? own.map(([, text]) => text).join("; ") : own[0][1]]));
   }));
   const columns = heads[0].flatMap((_, column) => {
-    const parts = [...new Set(rows.flatMap((cells) => [...(cells[column]?.keys() ?? [])]))].sort((a, b) => a.endsWith("note") - b.endsWith("note"));
+    const parts = [...new Set(rows.flatMap((cells) => [...(cells[column]?.keys() ?? [])]))].sort((a, b) => placeOf(a) - placeOf(b));
     return (parts.length ? parts : [""]).map((part) => [[...heads.map((row) => row[column]), part].filter(Boolean).join(", "), ...rows.map((cells) => cells[column]?.get(part) ?? "")]);
   });
   // A spreadsheet would run text that starts like a formula.
