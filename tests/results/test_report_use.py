@@ -33,7 +33,7 @@ LOST_NAMES = """async () => {
         const row = [...box.querySelectorAll("tbody tr")].findLast((one) => one.checkVisibility());
         const name = [...row.children].find((one) => one.checkVisibility()), at = name.getBoundingClientRect();
         const names = [...row.cells].slice(0, [...row.cells].findIndex((cell) => !cell.matches(".text")));
-        return at.left < 0 || at.right > innerWidth || names.some((cell) => !name.textContent.includes(cell.textContent));
+        return at.left < 0 || at.right > innerWidth || names.some((one) => !name.textContent.includes(one.textContent));
     });
     return [wide.length, lost.map((box) => box.textContent), document.documentElement.scrollWidth <= innerWidth];
 }"""
