@@ -32,6 +32,7 @@ from omop_plp.results.report.plots.drawing import drawing_script
 from omop_plp.results.report.ranges import with_ranges
 from omop_plp.results.report.sample_sizes import sample_sizes
 from omop_plp.results.report.skipped import skipped_tasks
+from omop_plp.results.report.table_one_folds import table_one_folds
 from omop_plp.results.report.work import Work
 from omop_plp.results.sharing.aggregates import Aggregates
 from omop_plp.results.tables import POPULATION
@@ -86,7 +87,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "compared_with_existing": existing.compared_populations(tables),
             "clear_q": CLEAR_Q,
             "populations": [(row, steps[population_of(row)]) for row in tables["populations"].itertuples()],
-            "described": grouped(enumerate(tables["populations"].itertuples()), lambda one: names.number(one[1])),
+            "table_one_folds": table_one_folds(tables, names),
             "verdicts": verdicts,
             "verdict": verdicts.sampling(tables["sampling_changes"], choice, len(tables["sampling_ranks"]) > 0),
             "choice": choice,

@@ -103,7 +103,10 @@ def _comparisons(part: str) -> Spec:
         {"calculate": f"datum.outcome + {' + '.join(named)}", "as": "problem"},
     ]
     pair = {"field": "pair", "type": "nominal", "legend": {"columns": 1, "labelLimit": 300}}
-    x, y = axis("value", "Difference in test AUROC"), _SAMPLER_ROWS["y"] | {"field": "problem"}
+    x, y = (
+        axis("value", "Difference in test AUROC"),
+        _SAMPLER_ROWS["y"] | {"field": "problem", "axis": {"labelLimit": 260}},
+    )
     points = layer("comparisons", {"type": "point", "size": 25}, *steps, x=x, y=y, color=pair, shape=pair)
     return plot(f"Paired comparisons of {part.replace('_', ' ')}s", [guide("x", 0), points])
 

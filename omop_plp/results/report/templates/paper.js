@@ -13,7 +13,7 @@ function sideBySide(sites) {
   const titles = { all: "All", with_outcome: "With outcome", without_outcome: "Without outcome", difference: "SMD" };
   const lines = [...new Map(sites.flat().map((row) => [row.line, row])).values()].sort((a, b) => a.line - b.line);
   const head = make("thead", {},
-    make("tr", {}, heading(""), ...sites.map(([row]) => heading(row.database, { colSpan: 4, className: "site" }))),
+    make("tr", {}, heading(""), ...sites.map(([row]) => heading(make("span", {}, row.database), { colSpan: 4, className: "site" }))),
     make("tr", {}, heading("Characteristic", { className: "text" }), ...sites.flatMap(() => Object.values(titles).map((title) => heading(title)))));
   const body = make("tbody", {}, ...lines.map(({ line, label, indent }) => make("tr", {},
     heading(label, { className: indent ? "text indent" : "text" }),
