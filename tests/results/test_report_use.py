@@ -27,7 +27,8 @@ CHOOSE = """([name, value]) => {
 # Scrolls each table to its far end, and gives those whose last row's name is then out of view.
 LOST_NAMES = """async () => {
     for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
-    const wide = [...document.querySelectorAll(".scroll")].filter((box) => box.scrollWidth > box.clientWidth + 1);
+    const boxes = [...document.querySelectorAll(".scroll")].filter((box) => box.checkVisibility());
+    const wide = boxes.filter((box) => box.scrollWidth > box.clientWidth + 1);
     const lost = wide.filter((box) => {
         box.scrollLeft = box.scrollWidth;
         const row = [...box.querySelectorAll("tbody tr")].findLast((one) => one.checkVisibility());
@@ -114,8 +115,8 @@ def test_a_link_names_its_model_in_any_report_and_an_unknown_one_says_so(opened,
         page.locator("#unknown-link li a").last.click()
         page.wait_for_selector("#unknown-link", state="hidden")
         assert page.url.endswith(link)
-    # Here it is the only model, and there it was the fourth.
-    model = development_run.model(developed_on="south", learner="ridge")
+    # Here it is the only model, and there it was one of six.
+    model = development_run.folder / "models/south.y.ridge.none.zip"
     alone = plp.validate(model, {"east": mixed_table(2)}, tmp_path, quiet=True)
     with opened(alone.folder / LOCAL, link) as page:
         assert page.title().startswith("y: ridge, from south")
