@@ -16,6 +16,7 @@ RIDGE_LINK, IS_RIDGE = (
     "#model?developed_on=north&outcome=y&learner=ridge",
     "developed_on == 'north' and learner == 'ridge'",
 )
+AUROC = ["auroc", "auroc_lower", "auroc_upper"]
 both_reports = pytest.mark.parametrize("is_exact", [True, False], ids=["local", "shared"])
 
 
@@ -101,6 +102,9 @@ def test_monitoring(opened_in_each, monitoring_run, is_exact):
         assert shown.Alerts.tolist() == periods.alerts.fillna("").tolist()
         known = periods[shown.AUROC.str.contains(r"^\d").to_numpy()]
         assert len(known) >= (periods.auroc.count() if is_exact else 5)
+        latest = known.iloc[-1]
+        assert f"scored in {latest.period} at a" in text_of(page, "#best")
+        assert_true_of(shown_table(page, "#best table").iloc[0, 2], *latest[AUROC], is_exact=is_exact)
         for row in known.itertuples():
             assert_true_of(shown.AUROC[row.period], row.auroc, row.auroc_lower, row.auroc_upper, is_exact=is_exact)
             assert_true_of(shown["Mean risk"][row.period], row.mean_risk, is_exact=is_exact)

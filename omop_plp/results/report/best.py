@@ -1,8 +1,13 @@
 """Picks the one model of each outcome that the report opens with."""
 
+from math import nan
+
+import pandas as pd
+
 from omop_plp._utils.grouping import grouped
 from omop_plp.results.report.choice import ModelChoice
 from omop_plp.results.report.overview import ModelSummary, Score
+from omop_plp.study.model_key import ModelKey
 
 
 def best_by_outcome(
@@ -25,3 +30,23 @@ def best_by_outcome(
     keys = {one.recommended for one in choices}
     recommended = {one.key.problem: one for one in models if one.key in keys}
     return {outcome: recommended.get(model.key.problem, model) for outcome, model in best.items()}
+
+
+def latest_aurocs(periods: pd.DataFrame) -> dict[ModelKey, tuple[Score, str]]:
+    """Return each monitored model's AUROC in the last period that has one, with that period and its database."""
+    rows = periods[(periods.state == "complete") & periods.auroc.notna()].sort_values("period", kind="stable")
+    ends = ("least", "most", "lower_least", "upper_most")
+    return {
+        ModelKey.of(row): (
+            Score(
+                row["auroc"],
+                row["auroc_lower"],
+                row["auroc_upper"],
+                None,
+                "",
+                *(row.get(f"auroc_{end}", nan) for end in ends),
+            ),
+            f"{row['period']} at {row['evaluated_on']}",
+        )
+        for row in rows.to_dict("records")
+    }

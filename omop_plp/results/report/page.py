@@ -19,7 +19,7 @@ from omop_plp.evaluation.across_models.sampling import choice_of, sampling_table
 from omop_plp.evaluation.across_models.sizes import with_full_models
 from omop_plp.results.report import checklists, existing, methods, over_time, overview, problems, verdicts, wording
 from omop_plp.results.report.across_sites import listed_models, of_single_sites
-from omop_plp.results.report.best import best_by_outcome
+from omop_plp.results.report.best import best_by_outcome, latest_aurocs
 from omop_plp.results.report.choice import choices_of, overall
 from omop_plp.results.report.horizons import horizon_table
 from omop_plp.results.report.links import link_to
@@ -91,6 +91,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "verdicts": verdicts,
             "verdict": verdicts.sampling(tables["sampling_changes"], choice, len(tables["sampling_ranks"]) > 0),
             "choice": choice,
+            "latest": latest_aurocs(tables["periods"]),
             "monitored": over_time.monitored(tables, by_key),
             "skipped": skipped_tasks(tables["skipped"], names),
             "has_external": shared.has_external,

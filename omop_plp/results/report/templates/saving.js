@@ -1,5 +1,5 @@
 // Saving tables as CSV and plots as SVG, under names that say what they hold.
-const STUDY = document.body.dataset.study, STAYS_HERE = document.getElementById("stays-here") ? "Exact figures: this stays at the site." : "";
+const STUDY = document.body.dataset.study, STAYS_HERE = IS_LOCAL ? "Exact figures: this stays at the site." : "";
 const wordsIn = (element) => element.textContent.replace(/\s+/g, " ").trim();
 
 // Returns what an element is about: its model, and the headings of the folds around it.
@@ -20,7 +20,7 @@ function save(names, ending, content, type) {
 
 async function savePlot(place, spec) {
   const lines = (text) => text.match(/\S.{0,54}(?=\s|$)|\S{55}/g) ?? [], subjects = subjectsOf(place);
-  const title = { text: spec.title, subtitle: [STUDY, ...subjects, STAYS_HERE].flatMap(lines) };
+  const title = { text: spec.title, subtitle: [STUDY, ...subjects, place.querySelector(".rounded")?.textContent ?? "", STAYS_HERE].flatMap(lines) };
   const { view, finalize } = await embed({ ...spec, title });
   const svg = new DOMParser().parseFromString(await view.toSVG(), "image/svg+xml").documentElement;
   finalize();
