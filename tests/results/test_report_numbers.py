@@ -122,6 +122,7 @@ def test_pooled(opened_in_each, pooled_folder, development_run, validation_run):
             assert shown.Sites[title] == "3"
             figure = shown["Estimate (95% CI)"][title].removeprefix("≈")
             assert_true_of(figure, row.value, row.lower, row.upper, is_exact=False)
-        grid = shown_table(page, "#sites .grid").set_index(["Developed on", "Model"])
+        grid = shown_table(page, "#sites .grid")
+        grid = grid.set_index(["Developed on", grid.Model.str.split().str[0]])
         for row in at_the_sites.query("metric == 'auroc' and split != 'cv'").itertuples():
             assert_true_of(grid[f"on {row.evaluated_on}"][row.developed_on, row.learner], row.value, is_exact=False)
