@@ -48,13 +48,14 @@ def test_the_summary_the_grid_and_the_list_of_awkward_sites(opened, awkward_run)
         assert "6 tasks skipped" in text_of(page, ".problem.skipped")
         assert all(page.locator(part).bounding_box()["y"] < 720 for part in ("#best", "#verdict", ".problem.skipped"))
         # The other two sites hold only rows of the first, so its model is not validated there.
-        assert page.locator(".grid td[style]").count() == 7
-        for row in shown_table(page, ".grid").to_dict("records"):
+        assert page.locator("#sites td[style]").count() == 7
+        for row in shown_table(page, "#sites .grid").to_dict("records"):
             sampler = next(iter(re.findall(r"undersample:\d+", row["Model"])), "none")
             own = aurocs[(aurocs.developed_on == row["Developed on"]) & (aurocs.sampler == sampler)]
             assert len(own)
             for one in own.itertuples():
                 assert_true_of(row[f"on {one.evaluated_on}"], one.value, is_exact=True)
+        assert "sampling_calibration" in drawn_plots(page)
         for is_descending in (True, False):
             page.get_by_role("button", name="Test AUROC").press("Enter")
             shown = [float(text.split()[0]) for text in shown_table(page, "#model-list")["Test AUROC"]]
@@ -90,7 +91,7 @@ def test_a_single_model(opened, sites, tmp_path):
     entries = [f"≈{(count + 5) // 10 * 10:,}" for count in results.table("attrition").entries]
     with opened(results.folder / "report.html") as page:
         assert "no sampled model to compare" in page.locator("#verdict").inner_text()
-        assert page.locator("#sites, .problem").count() == 0
+        assert page.locator("#sites, #whole .problem").count() == 0
         assert page.locator(".attrition td:nth-child(2)").all_inner_texts() == entries
         strongest = results.table("covariates").name[0].split(" relative to index: ")[-1]
         assert strongest in page.locator("#participants [data-table] tbody").inner_text()
@@ -161,9 +162,9 @@ def test_the_lab_survival_and_time_have_their_figures(opened, survival_run, moni
         page.locator("#model-list a", has_text="automl").first.click()
         page.wait_for_selector("#one-model h1")
         drawn |= drawn_plots(page)
-    # The other tests of this file draw the rest.
+    # Other tests draw the rest.
     elsewhere = {"learning", "calibration_uncorrected", "covariate_sets", "decision_existing", "model_sizes"}
-    assert PLOTS.keys() - drawn == elsewhere | {"instability", "table_one"}
+    assert PLOTS.keys() - drawn == elsewhere | {"instability", "sampling_calibration", "table_one"}
     assert plp.plot(survival_run, "sampling_wins")._repr_svg_().count("<path") > 5
 
 

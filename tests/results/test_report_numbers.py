@@ -74,6 +74,9 @@ def test_development(opened_in_each, development_run, is_exact):
 def test_validation(opened_in_each, validation_run, is_exact):
     metrics = pd.read_csv(validation_run.folder / "metrics.csv")
     with opened_in_each(report(validation_run.folder, is_exact)) as page:
+        listed = shown_table(page, "#model-list").set_index(["Developed on", "Learner"])
+        for row in metrics.query("metric == 'observed_expected'").itertuples():
+            assert_true_of(listed["Observed/ expected"][row.developed_on, row.learner], row.value, is_exact=is_exact)
         if is_exact:
             aurocs = metrics.query("metric == 'auroc' and learner != 'old'")
             check_best(page, aurocs.loc[aurocs.value.idxmax()], is_exact)

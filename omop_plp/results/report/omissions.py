@@ -24,7 +24,7 @@ def with_omissions(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame
     return {
         "curves": curves,
         "missing_curves": missing,
-        "calibration_groups": _calibration_groups(tables),
+        "calibration_groups": _undrawn_last(_calibration_groups(tables), missing),
         "subgroups": _subgroups(tables["subgroups"], aurocs),
         "periods": _periods(tables["periods"]),
         "shifts": _shifts(tables["shifts"]),
@@ -73,6 +73,14 @@ def _calibration_groups(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Exact curves have groups of a single event, so exact calibration is shown in the study's bins."""
     rounded = tables["curves"].loc[tables["curves"].rounded_to > 0, _CALIBRATION]
     return pd.concat([tables["calibration"][_CALIBRATION], rounded]) if "calibration" in tables else rounded
+
+
+def _undrawn_last(groups: pd.DataFrame, missing: pd.DataFrame) -> pd.DataFrame:
+    """Databases get their colours in order. With those that lack curves last, the others keep theirs in every plot."""
+    if groups.empty or missing.empty:
+        return groups
+    is_undrawn = pd.MultiIndex.from_frame(groups[_KEYS]).isin(pd.MultiIndex.from_frame(missing[_KEYS]))
+    return groups.iloc[np.argsort(is_undrawn, kind="stable")]
 
 
 def _subgroups(groups: pd.DataFrame, aurocs: pd.DataFrame) -> pd.DataFrame:

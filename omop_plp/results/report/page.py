@@ -95,6 +95,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "monitored": over_time.monitored(tables, by_key),
             "skipped": skipped_tasks(tables["skipped"], names),
             "has_external": shared.has_external,
+            "only_validated": set(tables["metrics"].split) == {"external"},
             "is_evaluated": work.is_evaluated,
             "work": work,
             "said": said,

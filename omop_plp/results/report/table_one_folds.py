@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from omop_plp._utils.grouping import grouped
-from omop_plp.results.report.wording import ProblemNames
+from omop_plp.results.report.wording import ProblemNames, sentences
 
 _population_of = attrgetter("target", "outcome", "population")
 _line_of = attrgetter("database", "label", "all", "with_outcome", "without_outcome", "difference")
@@ -26,8 +26,10 @@ def table_one_folds(tables: Mapping[str, pd.DataFrame], names: ProblemNames) -> 
     for problems in grouped(sorted(populations), lambda number: _population_of(names.keys[number])).values():
         alike = grouped(problems, lambda number: tuple(map(_line_of, lines.get(number, []))))
         for same in alike.values():
-            title = [getattr(names.keys[same[0]], part) for part in names.parts if part != "covariate_set"]
+            key = names.keys[same[0]]
+            title = [getattr(key, part) for part in names.parts if part != "covariate_set"]
             if len(alike) > 1:
                 title += [names.keys[number].covariate_set for number in same]
-            folds.append(Fold(", ".join(title), same, [number for number, _ in populations[same[0]]]))
+            numbers = [number for number, _ in populations[same[0]]]
+            folds.append(Fold(sentences(", ".join(title), names.horizon(key)), same, numbers))
     return folds

@@ -32,11 +32,13 @@ async function savePlot(place, spec) {
 const NUMBER = String.raw`([-+]?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?%?)`, RANGE = `${NUMBER}(?:(?: to |–)${NUMBER})?`;
 const FIGURE = new RegExp(String.raw`^(?:(gap) )?${RANGE}(?: ?\(${RANGE}\))?$`);
 
-// Returns the numbers in a figure, each with what its column adds to the heading. Any other text is a note.
+// Returns the numbers in a figure, each with what its column adds to the heading. Any other text is a note. Brackets
+// hold an interval, unless the table gives them another name.
 function fieldsOfFigure(text, name, inBrackets) {
   const [isFigure, label = name, first, last, lower, upper] = text.replaceAll("−", "-").replaceAll(ABOUT, "").match(FIGURE) ?? [];
   if (!isFigure) return text ? [[[name, "note"], text]] : [];
-  const numbers = [...(last ? [["from", first], ["to", last]] : [["", first]]), ...(upper ? [["lower", lower], ["upper", upper]] : lower ? [[inBrackets, lower]] : [])];
+  const named = (name, least, most) => (most ? [[`${name} from`.trim(), least], [`${name} to`.trim(), most]] : least ? [[name, least]] : []);
+  const numbers = [...named("", first, last), ...(upper && !inBrackets ? [["lower", lower], ["upper", upper]] : named(inBrackets ?? "in brackets", lower, upper))];
   const fields = numbers.map(([part, number]) => [[label, part, number.endsWith("%") && "%"], Number(number.replace(/[,%]/g, ""))]);
   return text.includes(ABOUT) ? [...fields, [[label, "note"], "rounded"]] : fields;
 }
@@ -48,14 +50,14 @@ function fieldsOf(cell) {
     for (const flag of copy.querySelectorAll(".flag:has(+ .flag)")) flag.append(";");
     return [[[], wordsIn(copy).replace(/^[↓✓] /, "")]];
   }
-  const asides = [...copy.querySelectorAll("small, .flag")].filter((aside) => !wordsIn(aside).startsWith("("));
+  const asides = [...copy.querySelectorAll("small, .flag")].filter((aside) => !/^\(.*\d\W*$/.test(wordsIn(aside)));
   for (const aside of asides) aside.remove();
-  const inBrackets = cell.closest("table").dataset.brackets ?? "in brackets";
+  const inBrackets = cell.closest("table").dataset.brackets;
   return [copy, ...asides].flatMap((part) => fieldsOfFigure(wordsIn(part), part.dataset.name ?? "", inBrackets));
 }
 
 // A figure's own numbers come first, whichever of them the first row has, then any second figure, and last the notes.
-const placeOf = (part) => (part.endsWith("note") ? 3 : /^(%|from|to|$)/.test(part) ? 0 : /^(lower|upper)/.test(part) ? 1 : 2);
+const placeOf = (part) => (part.endsWith("note") ? 3 : /^(from|to|%$|$)/.test(part) ? 0 : /^(lower|upper)/.test(part) ? 1 : 2);
 
 function saveShown(table) {
   const heads = [...table.tHead.rows].map((row) => [...row.cells].flatMap((head) => Array(head.colSpan).fill(wordsIn(head).replace(/ \((95% CI|range)\)$/, "").replace("/ ", "/"))));

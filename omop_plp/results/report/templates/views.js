@@ -21,7 +21,7 @@ const TEXTS = {
   metric: (x) => [METRICS[x] ?? x.replaceAll("_", " ")],
   alert: (x) => (x === "True" ? [make("span", { className: "flag" }, "alert")] : []),
   tick: (x) => [x === "True" ? "✓ chosen" : ""],
-  settings: (x) => [x.replace(/[{}"]/g, "")],
+  settings: (x) => [x.replace(/[{}"]/g, "").replace(/\d+\.\d{7,}(e[-+]\d+)?/g, (long) => Number(Number(long).toPrecision(4)))],
   covariate(name) {
     const [source, ...concept] = name.split(" relative to index: ");
     return concept.length ? [concept.join(""), " ", make("small", { className: "source" }, source)] : [name];
