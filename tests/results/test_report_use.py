@@ -46,7 +46,8 @@ def test_a_print_straight_after_opening_is_whole(opened_in_each, many_problems_r
         assert not page.evaluate("() => document.querySelector('#participants details[open], #printed-models *')")
     text, chosen = " ".join(pages), "target == 'women' and population == 'year'"
     assert "Only part of the report is shown. Target: women. Population: year." in text
-    assert all("stays at the site" in one for one in pages)
+    # This runs down the margin, where the PDF's reader finds spaces within words.
+    assert all("staysatthesite" in one.replace(" ", "") for one in pages)
     # Each flow diagram is under a fold. No other part of the report has these words in this order.
     populations = pd.read_csv(many_problems_run.folder / "populations.csv").query(chosen)
     for row in populations.itertuples():
@@ -54,7 +55,7 @@ def test_a_print_straight_after_opening_is_whole(opened_in_each, many_problems_r
     covariates = pd.read_csv(many_problems_run.folder / "covariates.csv").query(f"{chosen} and covariate_set == 'full'")
     assert len(covariates) > 15
     assert [name for name in covariates.name.str.split(" relative to index: ").str[-1] if name not in text] == []
-    assert text.count("False positive rate") == 2
+    assert text.count("Observed risk") == 2
     assert all(words in text for words in ("Entries, n", "Sources of data", "Calibration intercept"))
 
 
