@@ -43,6 +43,15 @@ SMALL_TREES = [
 DOCS = Path(__file__).parents[1] / "docs"
 STORED = Path(__file__).parent / "stored"
 DAY_0 = date(2015, 6, 1)
+# Colditz et al. (1994): the vaccinated with and without tuberculosis, and then the controls, in each of 13 trials.
+BCG_TRIALS = np.array(
+    [
+        [4, 6, 3, 62, 33, 180, 8, 505, 29, 17, 186, 5, 27],
+        [119, 300, 228, 13536, 5036, 1361, 2537, 87886, 7470, 1699, 50448, 2493, 16886],
+        [11, 29, 11, 248, 47, 372, 10, 499, 45, 65, 141, 3, 29],
+        [128, 274, 209, 12619, 5761, 1079, 619, 87892, 7232, 1600, 27197, 2338, 17825],
+    ]
+)
 
 COLUMNS = {
     "person": "person_id year_of_birth gender_concept_id race_concept_id ethnicity_concept_id care_site_id",

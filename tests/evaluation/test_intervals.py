@@ -14,6 +14,7 @@ from omop_plp.evaluation.pooling import pool
 from omop_plp.evaluation.predictions import Predictions
 from omop_plp.evaluation.tables import estimates
 from omop_plp.study.settings import Evaluation
+from tests.helpers import BCG_TRIALS
 
 HEADLINE = [name for name, metric in METRICS.items() if "error" not in name and not metric.needs_times]
 
@@ -81,14 +82,7 @@ def test_the_slopes_error_is_statsmodels_clustered_one():
 
 def test_pooling_gives_the_published_result_for_the_bcg_trials():
     # Colditz et al. 1994, as analysed in Viechtbauer's paper on metafor (2010): cases and others, vaccinated and not.
-    a, b, c, d = np.array(
-        [
-            [4, 6, 3, 62, 33, 180, 8, 505, 29, 17, 186, 5, 27],
-            [119, 300, 228, 13536, 5036, 1361, 2537, 87886, 7470, 1699, 50448, 2493, 16886],
-            [11, 29, 11, 248, 47, 372, 10, 499, 45, 65, 141, 3, 29],
-            [128, 274, 209, 12619, 5761, 1079, 619, 87892, 7232, 1600, 27197, 2338, 17825],
-        ]
-    )
+    a, b, c, d = BCG_TRIALS
     pooled = pool(np.log(a / (a + b) / (c / (c + d))), 1 / a - 1 / (a + b) + 1 / c - 1 / (c + d))
     assert (pooled.value, pooled.tau**2, pooled.i_squared) == pytest.approx((-0.7145, 0.3132, 0.9222), abs=1e-4)
     assert (pooled.lower, pooled.upper) == pytest.approx((-1.1084, -0.3206), abs=1e-4)

@@ -13,7 +13,7 @@ from omop_plp.evaluation.across_models.pooled import left_out_table
 from omop_plp.evaluation.pooling import mean_over_sites
 from omop_plp.results.report.choice import choices_of
 from omop_plp.study.model_key import MODEL, ModelKey
-from tests.helpers import TABLE, mixed_table
+from tests.helpers import BCG_TRIALS, TABLE, mixed_table
 
 SITES = ["a", "b", "c", "d", "e"]
 LEVEL = dict(zip(SITES, [0.62, 0.75, 0.66, 0.71, 0.69], strict=True))
@@ -46,14 +46,7 @@ def choice(rows):
 
 def test_the_left_out_sites_are_pooled_as_the_bcg_trials_are():
     """Each trial stands for a site. The figures are those of the metafor package's example, with `test="knha"`."""
-    ill, well, ill_controls, well_controls = np.array(
-        [
-            [4, 6, 3, 62, 33, 180, 8, 505, 29, 17, 186, 5, 27],
-            [119, 300, 228, 13536, 5036, 1361, 2537, 87886, 7470, 1699, 50448, 2493, 16886],
-            [11, 29, 11, 248, 47, 372, 10, 499, 45, 65, 141, 3, 29],
-            [128, 274, 209, 12619, 5761, 1079, 619, 87892, 7232, 1600, 27197, 2338, 17825],
-        ]
-    )
+    ill, well, ill_controls, well_controls = BCG_TRIALS
     treated, controls = ill + well, ill_controls + well_controls
     ratios = ill / treated / (ill_controls / controls)
     errors = ratios * np.sqrt(1 / ill - 1 / treated + 1 / ill_controls - 1 / controls)
