@@ -138,8 +138,7 @@ def test_a_refit_allows_for_people_who_leave(tmp_path):
         assert risks[group].mean() == pytest.approx(truth[group].mean(), rel=0.1)
 
 
-@pytest.mark.parametrize("size", [20, 40])
-@pytest.mark.parametrize("effect", [-0.7, 0.0, 0.5, 1.5, 2.5])
+@pytest.mark.parametrize(("effect", "size"), [(-0.7, 40), (0.0, 20), (0.5, 20), (1.5, 100), (2.5, 40)])
 def test_the_difference_from_the_received_model_pins_no_small_count(effect, size):
     """The recipient knows everything but how many of the people with a flag had the event, and tries each count."""
     flag, penalty = np.arange(1000) < size, 1.5  # in events

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from omop_plp.evaluation.across_models.choosing import NEGLIGIBLE
 from omop_plp.evaluation.across_models.sampling import UNSAMPLED, Choice, quartiles
 from omop_plp.results.report.overview import CALIBRATED, ModelSummary, Score
 from omop_plp.results.report.wording import (
@@ -19,9 +20,6 @@ from omop_plp.results.report.wording import (
     signed,
     significant,
 )
-
-# A smaller change in AUROC is of no use to anyone.
-_NEGLIGIBLE = 0.005
 
 
 def trust(leaders: list[ModelSummary], names: ProblemNames) -> str:
@@ -130,12 +128,12 @@ def sampling(changes: pd.DataFrame, choice: Choice | None, is_ranked: bool) -> s
     figures = f"In {count(len(own), 'comparison')}, it changed the {split} AUROC by a median of {change}{spread}."
     if unknown := int((changes.split == split).sum()) - len(own):
         figures += f" That leaves out {count(unknown, 'comparison')} whose AUROC is withheld or cannot be estimated."
-    if choice and choice.median >= _NEGLIGIBLE and choice.p_value < 0.05:
+    if choice and choice.median >= NEGLIGIBLE and choice.p_value < 0.05:
         gain = _about(changes) + signed(choice.median)
         return f"Sampling helped, by {gain}, if cross-validation chose the sampler. {figures}"
-    if median >= _NEGLIGIBLE or (choice and choice.median >= _NEGLIGIBLE):
+    if median >= NEGLIGIBLE or (choice and choice.median >= NEGLIGIBLE):
         return f"Sampling may have helped, but the gain could be chance. {figures}"
-    return f"Sampling did not help{': it is a tie' if median > -_NEGLIGIBLE else ''}. {figures}"
+    return f"Sampling did not help{': it is a tie' if median > -NEGLIGIBLE else ''}. {figures}"
 
 
 def ranking(ranks: pd.DataFrame, samplers: Collection[str]) -> str:
@@ -165,7 +163,7 @@ def _first_place(ranks: pd.DataFrame) -> str:
     names, rank = listed(map(_sampler, leading)), f"a mean rank of {fixed(first.mean_rank, 1)} of {len(ranks)}"
     if len(leading) > 1:
         return f"First place is a tie between {names}, with {rank}."
-    if first.sampler != UNSAMPLED and first.gain < _NEGLIGIBLE:
+    if first.sampler != UNSAMPLED and first.gain < NEGLIGIBLE:
         gain = f"its mean change in AUROC is {_about(ranks)}{signed(first.gain)}"
         return f"Although {names} has {rank}, it does no better than tie with no sampling: {gain}."
     return f"First place goes to {names}, with {rank}."
