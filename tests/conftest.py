@@ -6,19 +6,32 @@ import pytest
 
 import omop_plp as plp
 from tests.helpers import SIMULATED
-from tests.postgres import PostgresServer, find_binaries
+from tests.postgres import PostgresServer, find_binaries, free_port
 
 SHARED = Path(os.environ.get("OMOP_PLP_SHARED", Path(__file__).parents[2] / "shared"))
 
 
+STAND_INS = ("snowflake", "redshift", "bigquery")
+# Before the connector is first imported. Otherwise it may ask the clouds' metadata services where it runs.
+os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
+
+
 def pytest_addoption(parser):
-    parser.addoption("--everything", action="store_true", help="run every comparison on Spark and in every dialect")
+    parser.addoption("--everything", action="store_true", help="run every comparison on Spark and on each stand-in")
 
 
 def pytest_generate_tests(metafunc):
-    if "engine" in metafunc.fixturenames:
-        also_on_spark = metafunc.config.getoption("everything") or metafunc.definition.get_closest_marker("spark_too")
-        metafunc.parametrize("engine", ["duckdb", "postgresql", *["spark"] * bool(also_on_spark)])
+    if "engine" not in metafunc.fixturenames:
+        return
+    engines, marked = ["duckdb", "postgresql"], metafunc.definition.get_closest_marker
+    everything = metafunc.config.getoption("everything") and "on_engine" in metafunc.fixturenames
+    if everything:
+        engines.append("spark")
+    if everything or marked("spark_too"):
+        engines.append("spark_connect")
+    if everything or marked("warehouses_too"):
+        engines += STAND_INS
+    metafunc.parametrize("engine", engines)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -26,11 +39,14 @@ def pytest_collection_modifyitems(items):
     """Keep each file's tests in one process, so that its fixtures are built once. Files that name one group share it.
 
     Spark's tests are a group of their own, so that Java starts once. It is the longest, so it goes first.
+    The stand-ins' tests are another, since Google's analyser is slow to load.
     """
     shared_groups = {item.path: mark.args[0] for item in items for mark in item.iter_markers("xdist_group")}
     for item in items:
-        group = "spark" if "spark" in item.name else shared_groups.get(item.path, item.path.stem)
-        item.add_marker(pytest.mark.xdist_group(group))
+        group = shared_groups.get(item.path, item.path.stem)
+        if "snowflake" in item.name or "bigquery" in item.name:
+            group = "stand_ins"
+        item.add_marker(pytest.mark.xdist_group("spark" if "spark" in item.name else group))
     items.sort(key=lambda item: "spark" not in item.name)
 
 
@@ -62,6 +78,9 @@ def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
     settings = {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": free_port(),
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.memory": "3g",
@@ -76,13 +95,49 @@ def spark(tmp_path_factory):
         yield session
 
 
+@pytest.fixture(scope="session")
+def spark_connect(spark):
+    """The address of the Spark Connect server, which shares the Java process of `spark`."""
+    return f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
+
+
+@pytest.fixture(scope="session")
+def snowflake():
+    from tests.stand_ins.snowflake import SnowflakeServer
+
+    with SnowflakeServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def bigquery():
+    from tests.stand_ins.bigquery import BigQueryServer
+
+    with BigQueryServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redshift(postgres):
+    from tests.stand_ins.redshift import RedshiftOnPostgres
+
+    with RedshiftOnPostgres(postgres) as server:
+        yield server
+
+
+def loader(request, engine):
+    """Return a function that turns a folder of Parquet tables into a location on this engine."""
+    if engine == "duckdb":
+        return lambda folder: folder
+    server = request.getfixturevalue("postgres" if engine == "postgresql" else engine)
+    if engine.startswith("spark"):
+        return lambda folder: plp.Site(location="spark://" if engine == "spark" else server, cdm_schema=str(folder))
+    return server.load
+
+
 @pytest.fixture
 def on_engine(request, engine):
-    """Turns a folder of Parquet tables into a location on the engine under test."""
-    if engine == "spark":
-        request.getfixturevalue("spark")
-        return lambda folder: plp.Site(location="spark://", cdm_schema=str(folder))
-    return request.getfixturevalue("postgres").load if engine == "postgresql" else lambda folder: folder
+    return loader(request, engine)
 
 
 @pytest.fixture(scope="session")

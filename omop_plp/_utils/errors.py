@@ -32,5 +32,9 @@ def suggest(given: object, known: Iterable[str]) -> str:
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
-    if importlib.util.find_spec(module) is None:
+    try:
+        is_installed = importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:  # The package that would hold it is missing too.
+        is_installed = False
+    if not is_installed:
         raise InputError(f"{purpose} needs the '{extra}' extra. Install it with: pip install 'omop-plp[{extra}]'")

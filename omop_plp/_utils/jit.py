@@ -7,7 +7,6 @@ from typing import Any
 from llvmlite import ir
 from numba import njit, types
 from numba.core.caching import FunctionCache
-from numba.core.cgutils import get_or_insert_function
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
@@ -17,6 +16,8 @@ class _CacheOfKernels(FunctionCache):
 
     A kernel that calls `sum`, `max`, `searchsorted` or the like on an array still costs half of that, since loading it
     imports Numba's own versions of them. So the kernels of a default study use loops.
+
+    Numba has no public way to do this, so pyproject.toml admits only the releases that have been tested.
     """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -45,7 +46,7 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
         address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
         for_reading, keep_close, as_data = flag(0), flag(3), flag(1)
         builder.call(
-            get_or_insert_function(builder.module, hint, "llvm.prefetch.p0"),
+            builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=hint),
             [address, for_reading, keep_close, as_data],
         )
         return context.get_dummy_value()

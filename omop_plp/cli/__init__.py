@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +21,8 @@ def command() -> NoReturn:
     gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it cannot encode every name
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A job scheduler's request to stop is treated as Ctrl-C, so that database sessions are ended.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = main()
     with suppress(OSError):
         sys.stdout.flush()

@@ -36,11 +36,14 @@ def check(options: Namespace) -> int:
     from omop_plp._utils.terminal import print_table
 
     expected = {name: getattr(options, name) for name in ("parameters", "auroc", "event_rate")}
-    findings = plp.check(_study(options), _databases(options.db), **expected)
+    study = None if options.study is None else _study(options)
+    findings = plp.check(study, _databases(options.db), engine=options.engine, **expected)
     rows = ([one.database, one.level, f"{one.topic}: {one.text}"] for one in findings)
     print_table(["database", "level", "finding"], rows)
     errors, warnings = (sum(finding.level == level for finding in findings) for level in ("error", "warning"))
     verdict = "The study cannot run yet" if errors else "The study can run" if options.db else "No database was checked"
+    if study is None:
+        verdict = "The engine did not pass" if errors else "The engine gives the expected answers"
     print(f"{verdict}. Errors: {errors}. Warnings: {warnings}.")
     return 2 if errors else 0
 

@@ -70,9 +70,11 @@ def parser() -> argparse.ArgumentParser:
     option = add(
         actions.check,
         "look for what would stop or weaken a study, before any long work",
-        "study --allow-sql --models --mappings",
+        "--allow-sql --models --mappings",
     )
+    option("study", **_OPTIONS["study"] | {"nargs": "?"})
     option("--db", **_OPTIONS["--db"] | {"required": False, "default": []})
+    option("--engine", action="store_true", help="run cases with known answers on the engine; needs no study")
     option("--parameters", type=int, metavar="N", help="candidate parameters; with --auroc, gives the sample size")
     option("--auroc", type=float, metavar="X", help="the AUROC that the model is expected to have")
     option("--event-rate", type=float, metavar="X", help="the expected event rate, for a sample size without --db")

@@ -6,12 +6,30 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import expit
 from omop_plp.models.solvers.losses import CoxLoss, LogisticLoss, Loss
 from omop_plp.models.solvers.path import TOLERANCE, ColumnMatrix, PathSolver, Solution
+
+
+def _checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None or np.isscalar(sample_weight):
+        sample_weight = np.full(rows, 1 if sample_weight is None else sample_weight)
+    weights = check_array(
+        sample_weight,
+        dtype=np.float64,
+        order="C",
+        ensure_2d=False,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has the shape {weights.shape}. It needs one weight for each of {rows} rows.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero. At least one must be non-zero.")
+    return weights
 
 
 class _Path(BaseEstimator):
@@ -67,7 +85,7 @@ class LassoClassifier(ClassifierMixin, _Path):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, accept_sparse=("csc", "csr"), dtype=(np.float64, np.float32))
-        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        weights = _checked_weights(sample_weight, X.shape[0])
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         if len(self.classes_) > 2:
@@ -136,7 +154,7 @@ class CoxnetRegression(_Path):
         columns = np.array([given[name] for name in given.dtype.names] if given.dtype.names else given.T, float)
         if columns.shape != (2, X.shape[0]) or not np.isfinite(columns).all() or not np.isin(columns[0], (0, 1)).all():
             raise ValueError("y needs two columns for each row of X: whether the event was seen, and the time.")
-        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        weights = _checked_weights(sample_weight, X.shape[0])
         if not columns[0] @ weights:
             raise ValueError("y has no event among the rows with weight. It needs one.")
         self._solve(X, CoxLoss(columns[1], columns[0] == 1, weights))

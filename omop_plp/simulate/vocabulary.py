@@ -138,7 +138,7 @@ class Vocabulary:
         return self.hierarchy.add(name, ("Drug", "ATC", f"ATC {level}"), parents, code=code)
 
     def _add_product(self, name: str, classes: list[int]) -> int:
-        ingredient = self.hierarchy.add(name, ("Drug", "Synthetic", "Ingredient"), classes)
+        ingredient = self.hierarchy.add(name, ("Drug", "RxNorm", "Ingredient"), classes)
         product = self.hierarchy.add(f"{name} oral tablet", ("Drug", "Synthetic", "Clinical Drug"), [ingredient])
         self._ingredient_of[product] = ingredient
         return product

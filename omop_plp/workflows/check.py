@@ -18,6 +18,7 @@ from omop_plp.workflows.database_check import (
     topic_of,
 )
 from omop_plp.workflows.designs import work_of
+from omop_plp.workflows.engine_check import check_engine
 from omop_plp.workflows.existing import with_existing
 from omop_plp.workflows.extract import extract_datasets
 from omop_plp.workflows.load_study import StudyLike, load_study
@@ -26,9 +27,10 @@ from omop_plp.workflows.runner.plan import check_trainable
 
 
 def check(
-    study: StudyLike,
+    study: StudyLike | None = None,
     databases: Mapping[str, Location] | None = None,
     *,
+    engine: bool = False,
     parameters: int | None = None,
     auroc: float | None = None,
     event_rate: float | None = None,
@@ -37,11 +39,13 @@ def check(
 
     Parameters
     ----------
-    study : path, str, dict or Study
-        The study, in any form that `load_study` takes.
+    study : path, str, dict or Study, optional
+        The study, in any form that `load_study` takes. It may be left out if `engine` is set.
     databases : dict
         The location of each database, by the name that the results give it. `extract` lists the kinds of location.
         It may be left out if `event_rate` is given.
+    engine : bool, default False
+        Whether to run cases with known answers on each database's engine. They read none of its tables.
     parameters : int, optional
         The number of candidate parameters. With `auroc`, it adds the sample size that each population needs.
     auroc : float, optional
@@ -59,13 +63,28 @@ def check(
     >>> findings = plp.check("study.yaml", {"north": "north.duckdb"})
     >>> [finding.text for finding in findings if finding.level == "error"]
     []
+    >>> {finding.level for finding in plp.check(databases={"north": "north.duckdb"}, engine=True)}
+    {'ok'}
     >>> print(plp.check("study.yaml", parameters=24, auroc=0.89, event_rate=0.174)[-1].text)
     660 rows with 115 events are needed for 24 candidate parameters, ...
     """
-    loaded, protocol = load_study(study), checked_protocol(parameters, auroc, event_rate)
+    protocol = checked_protocol(parameters, auroc, event_rate)
+    if study is None and (protocol or not engine):
+        raise InputError("There is no study to check. Give one, or check only the engine with --engine.")
+    loaded = None if study is None else load_study(study)
+    if engine and not databases:
+        raise InputError("There is no engine to check. Name a database, as in --db hospital=site.yaml.")
     if not databases and event_rate is None:
         raise InputError("There is nothing to check. Name a database or, for a sample size alone, give the event rate.")
     sites = named_sites(databases) if databases else {}
+    findings = _check_study(loaded, sites, protocol) if loaded else []
+    if engine:
+        with silenced():
+            findings += [finding for name, site in sites.items() for finding in check_engine(name, site)]
+    return list(dict.fromkeys(findings))
+
+
+def _check_study(loaded: Study, sites: Mapping[str, Site], protocol: Protocol | None) -> list[Finding]:
     work = work_of(loaded)
     if work.development:
         check_trainable(work.development, len(sites))

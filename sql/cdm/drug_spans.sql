@@ -1,4 +1,5 @@
--- Gives each exposure by ingredient. One without an end lasts for its supply, or else until the next day.
+-- Gives each exposure by RxNorm ingredient, as OHDSI's script does. One with a negative supply is left out.
+-- One without an end lasts for its supply, or else until the next day.
 SELECT r.person_id, c.concept_id, CAST(r.drug_exposure_start_date AS DATE) AS start_date,
   CAST(COALESCE(
     r.drug_exposure_end_date,
@@ -7,4 +8,5 @@ SELECT r.person_id, c.concept_id, CAST(r.drug_exposure_start_date AS DATE) AS st
 FROM @records r
 JOIN @concept_ancestor a ON a.descendant_concept_id = r.drug_concept_id
 JOIN @concept c ON c.concept_id = a.ancestor_concept_id
-WHERE r.drug_concept_id <> 0 AND c.standard_concept = 'S' AND c.concept_class_id = 'Ingredient'
+WHERE r.drug_concept_id <> 0 AND COALESCE(r.days_supply, 0) >= 0
+  AND c.vocabulary_id = 'RxNorm' AND c.concept_class_id = 'Ingredient'

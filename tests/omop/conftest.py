@@ -15,7 +15,9 @@ def as_parquet(file, folder):
 @pytest.fixture
 def file_on_engine(engine, on_engine, tmp_path_factory):
     """Turns a DuckDB file into a location on the engine under test."""
-    return lambda file: on_engine(as_parquet(file, tmp_path_factory.mktemp("spark")) if engine == "spark" else file)
+    if engine in ("duckdb", "postgresql"):
+        return on_engine
+    return lambda file: on_engine(as_parquet(file, tmp_path_factory.mktemp("tables")))
 
 
 @pytest.fixture(scope="session")

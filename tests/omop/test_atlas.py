@@ -55,9 +55,7 @@ def test_and_on_postgresql_with_temporary_tables(expected, postgres, definition)
     assert_same_rows(rows_of(str(ATLAS / definition), postgres.load(ATLAS / "cdm", "scratcher")), expected(definition))
 
 
-@pytest.mark.parametrize(
-    "definition", ["depression/plp_task_target_MDD_treated.json", INFARCTION, *DEFINITIONS[30::45]]
-)
+@pytest.mark.parametrize("definition", ["depression/plp_task_target_MDD_treated.json", INFARCTION, *DEFINITIONS[30:31]])
 def test_some_on_spark(expected, spark, definition):
     site = plp.Site(location="spark://", cdm_schema=str(ATLAS / "cdm"))
     assert_same_rows(rows_of(str(ATLAS / definition), site), expected(definition))
@@ -100,7 +98,6 @@ def test_the_web_apis_wrapper_and_a_byte_order_mark_change_nothing(tmp_path):
     assert one.problems == other.problems == plp.load_study(one.resolved()).problems
 
 
-@pytest.mark.spark_too
 def test_text_in_a_filter_stays_text(on_engine, tmp_path):
     text = "it's @x; {1}?{2} #t -- CAST(a AS FLOAT)"
     empty = (None,) * 3

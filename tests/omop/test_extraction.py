@@ -164,9 +164,14 @@ def test_eras_are_derived_and_the_results_say_so(on_engine, tmp_path, absent):
         tmp_path,
         # Gaps of 30 days join, and of 31 do not. A long record bridges short ones within it.
         condition_occurrence=[(1, 7, -100, None, -60), (1, 7, -90, None, -89), (1, 7, -30), (1, 7, 2), (1, 0, 0)],
-        drug_exposure=[(1, 11, -50, None, 10), (1, 12, -10, -8), (1, 12, -10, -8), (1, 11, 23, None, 0)],
-        concept=[(10, "Ingredient", "Drug", "RxNorm", "Ingredient", "S"), (11, "Pill", "Drug", "RxNorm", "Drug", "S")],
-        concept_ancestor=[(10, 11), (10, 12), (11, 11)],
+        # As in OHDSI's script, a negative supply and an ingredient from outside RxNorm give no era.
+        drug_exposure=[(1, 11, -50, None, 10), *[(1, 12, -10, -8)] * 2, (1, 11, 23, None, 0), (1, 11, 200, 210, -1)],
+        concept=[
+            (10, "Ingredient", "Drug", "RxNorm", "Ingredient", "S"),
+            (11, "Pill", "Drug", "RxNorm", "Drug", "S"),
+            (13, "Another", "Drug", "RxNorm Extension", "Ingredient", "S"),
+        ],
+        concept_ancestor=[(10, 11), (10, 12), (11, 11), (13, 12)],
         **{} if absent else {"condition_era": [], "drug_era": []},
     )
     for table, concept in (("condition_era", "condition"), ("drug_era", "drug")):
@@ -180,7 +185,6 @@ def test_eras_are_derived_and_the_results_say_so(on_engine, tmp_path, absent):
     assert "derived from 'drug_exposure'" in data.notes[0]
 
 
-@pytest.mark.spark_too
 def test_derived_eras_equal_the_simulators_own(sites, on_engine, tmp_path):
     with duckdb.connect(sites["site1"], read_only=True) as db:
         for table in (

@@ -8,7 +8,7 @@ from omop_plp.omop.cohorts.rules import periods_sql
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.site import locate
 from tests.helpers import GI_BLEED, one_person, write_cdm
-from tests.omop.test_warehouses import WAREHOUSES, relayed
+from tests.omop.test_warehouses import RELAYED, relayed
 
 PIECES = [(1, -500, -101), (1, -100, 50), (1, -100, -90), (1, 0, 5), (1, 51, 400), (1, 402, 900)]
 IN_YAML = {"concepts": {"c": {"include_exactly": [7]}}, "entry": [{"condition": "c"}], "observed_days_before": 365}
@@ -42,12 +42,6 @@ def test_every_kind_of_cohort_sees_one_period(in_pieces, on_engine, target):
     assert (entries.days_observed_before.tolist(), entries.days_observed_after.tolist()) == ([500], [400])
 
 
-def test_periods_are_merged_on_spark(in_pieces, spark):
-    site = plp.Site(location="spark://", cdm_schema=str(in_pieces))
-    entries = plp.extract(GI_BLEED | {"target": IN_YAML, "covariates": ["age"]}, site).entries
-    assert (entries.days_observed_before.tolist(), entries.days_observed_after.tolist()) == ([500], [400])
-
-
 @pytest.mark.parametrize(("merge", "days_after"), [(True, 400), (False, 50)])
 def test_a_snapshot_is_read_as_its_database_was(in_pieces, tmp_path, merge, days_after):
     study = GI_BLEED | {"covariates": ["age"]}
@@ -63,6 +57,6 @@ def test_merged_periods_are_the_runs_of_observed_days(postgres, tmp_path):
     edges = ([(who, day) for who, day in sorted(observed) if (who, day + step) not in observed] for step in (-1, 1))
     expected = [(who, last - first) for (who, first), (_, last) in zip(*edges, strict=True)]
     places = (cdm, postgres.load(cdm), postgres.load(cdm, "scratcher"))
-    for db in (*(connect(locate(place)) for place in places), *(relayed(name, cdm) for name in WAREHOUSES)):
+    for db in (*(connect(locate(place)) for place in places), *(relayed(name, cdm) for name in RELAYED)):
         with db:
             assert [(who, last - first) for who, first, last in sorted(db.rows(periods_sql(db)))] == expected

@@ -5,7 +5,7 @@ import pytest
 
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.scripts import USUAL_PARAMETERS, Script
-from omop_plp.omop.database.site import Site, locate
+from omop_plp.omop.database.site import locate
 from tests.helpers import assert_same_rows, rows_of, write_cdm
 from tests.omop.test_warehouses import relayed
 
@@ -60,8 +60,9 @@ def test_a_statement_keeps_its_meaning(db, start):
     assert found == ON_1_AND_2
 
 
-def test_a_statement_keeps_its_meaning_on_spark(spark, cdm):
-    with connect(Site(location="spark://", cdm_schema=str(cdm))) as db:
+@pytest.mark.spark_too
+def test_a_statement_keeps_its_meaning_on_every_engine(on_engine, cdm):
+    with connect(locate(on_engine(cdm))) as db:
         test_a_statement_keeps_its_meaning(db, "declared")
         test_a_statement_keeps_its_meaning(db, "selected")
         test_rows_deleted_from_the_cohort_table_are_not_read_again(db)

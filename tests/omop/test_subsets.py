@@ -13,7 +13,7 @@ from omop_plp.omop.database.engines.transcript import Transcript
 from omop_plp.study.cohort import Cohort
 from tests.helpers import GI_BLEED, day, one_person, write_cdm, write_yaml
 from tests.omop.test_cohorts import days_of
-from tests.omop.test_warehouses import WAREHOUSES, relayed
+from tests.omop.test_warehouses import RELAYED, relayed
 
 WOMAN, MAN = 8532, 8507
 # Day 0 is in 2015, and day 214 is the first of 2016. Person 1 is 17 until then.
@@ -137,7 +137,7 @@ def test_a_file_without_rows_excludes_nobody(on_engine, cdm, file):
     assert days_of({"cohort": BASE, "not_in_cohort": {"cohort": str(file), "days": [0, 0]}}, on_engine(cdm)) == ROWS
 
 
-@pytest.mark.parametrize("warehouse", WAREHOUSES)
+@pytest.mark.parametrize("warehouse", RELAYED)
 def test_each_warehouse_dialect(cdm, file, warehouse):
     db = relayed(warehouse, cdm)
     for cohort in (BY_RULE, str(file)):

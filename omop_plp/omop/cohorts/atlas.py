@@ -1,7 +1,8 @@
 """Compiles ATLAS definitions to OHDSI SQL. No other module uses duckcdm's port of Circe.
 
 Circe ignores a key that it does not know and a concept set that does not exist, and pastes text into the SQL.
-Each would silently select other people, so a definition is checked here first.
+Each would silently select other people, so a definition is checked here first. That reads the port's private model
+of a definition, so pyproject.toml admits one release of it.
 """
 
 from collections import Counter

@@ -18,10 +18,10 @@ from omop_plp.omop.database.templates import day_number_sql, template
 _ANSWER = RecordColumn("r.value_as_concept_id", "int64")
 _HAS_AN_ANSWER = "r.value_as_concept_id <> 0"
 # This test fails for null, and also for NaN, which engines sort above every number.
-_IS_KNOWN = "< 1e308"
+_IS_KNOWN = "CAST({} AS FLOAT) < 1e308"
 _RANGE_GROUP = RecordColumn(
     "CASE WHEN r.value_as_number < r.range_low THEN 1 "
-    f"WHEN r.value_as_number > r.range_high AND r.value_as_number {_IS_KNOWN} THEN 3 ELSE 2 END",
+    f"WHEN r.value_as_number > r.range_high AND {_IS_KNOWN.format('r.value_as_number')} THEN 3 ELSE 2 END",
     "int32",
 )
 
@@ -96,7 +96,7 @@ class RangeGroup(Builder):
     @property
     def condition(self) -> str:
         known = ["r.range_low", "r.range_high", *(["r.value_as_number"] if self.needs_value else [])]
-        return " AND ".join(f"{column} {_IS_KNOWN}" for column in known)
+        return " AND ".join(map(_IS_KNOWN.format, known))
 
     def block(self, source: Source, request: Request) -> Block:
         records = source.records(MEASUREMENT, request, self.condition, range_group=_RANGE_GROUP)

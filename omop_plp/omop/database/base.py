@@ -36,7 +36,7 @@ _SQL_TYPES = {"int32": "INT", "int64": "BIGINT", "float64": "FLOAT"}
 
 
 class QueryFailed(InputError):
-    """The engine refused a statement. The message is the first line of the engine's error, without the SQL."""
+    """The engine refused a statement. The message is the engine's whole error, without the SQL."""
 
 
 class MissingTable(InputError):
@@ -63,6 +63,7 @@ class Database(ABC):
     # Whether fetching a row costs more than having the engine remove its duplicates.
     is_distant: ClassVar[bool] = False
     may_hold_blank_flags: ClassVar[bool] = True
+    page_rows = 100_000
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -72,6 +73,8 @@ class Database(ABC):
         self.persons: str | None = None
         # For a snapshot, a digest of the rules that chose its persons.
         self.snapshot_of: str | None = None
+        # Whether only the tables that are open already can be read.
+        self.hides_own_tables = False
         self.derived_eras: set[str] = set()
         self.reads = Reads()
         self.broken_rows: list[BrokenRows] = []
@@ -150,6 +153,10 @@ class Database(ABC):
         with self._naming_text_columns():
             return list(chain.from_iterable(self._batches(self._prepare(sql))))
 
+    def few_rows(self, sql: str) -> Rows:
+        """Return a result that is known to be small, such as a count. It need not be read in pages."""
+        return self.rows(sql)
+
     def export(self, sql: str, file: Path) -> None:
         """Write a query's rows to a CSV file without a header."""
         with file.open("w", encoding="utf-8", newline="") as text:
@@ -157,7 +164,7 @@ class Database(ABC):
                 csv.writer(text, lineterminator="\n").writerows(batch)
 
     def is_empty(self, table: str) -> bool:
-        return not self.rows(f"SELECT present FROM (SELECT TOP 1 1 AS present FROM {table} t) first_row")
+        return not self.few_rows(f"SELECT present FROM (SELECT TOP 1 1 AS present FROM {table} t) first_row")
 
     def finds_any(self, select: str) -> bool:
         """Return whether a query gives a row. The database is asked only once."""
@@ -250,6 +257,8 @@ class Database(ABC):
         return Table(derived, self.column_names(derived))
 
     def _open(self, schema_key: str, name: str) -> Table:
+        if self.hides_own_tables:
+            raise MissingTable(f"The table '{name}' is not among those that were given.")
         schema = getattr(self.site, schema_key)
         try:
             sql = self._placeholder(self._relation(schema, name))
@@ -315,8 +324,3 @@ def without_blank_flags(table: str, columns: Iterable[str]) -> str:
 
 def quoted(name: str, mark: str = '"') -> str:
     return mark + name.replace(mark, mark * 2) + mark
-
-
-def first_line(error: BaseException) -> str:
-    """Return the first line of an error. Later lines quote the statement, which may hold person ids."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[0]

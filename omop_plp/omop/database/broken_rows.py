@@ -165,5 +165,7 @@ def _count(db: Database, name: str, sql: str, faults: Faults, scope: Mapping[str
 
 def _counts(db: Database, sql: str, is_broken: str, scope: Mapping[str, str]) -> tuple[int, int]:
     conditions = "".join(f" AND {condition}" for condition in scope.values())
-    ((broken, total),) = db.rows(template("cdm/broken_rows", records=sql, is_broken=is_broken, conditions=conditions))
+    ((broken, total),) = db.few_rows(
+        template("cdm/broken_rows", records=sql, is_broken=is_broken, conditions=conditions)
+    )
     return int(broken or 0), int(total)

@@ -1,4 +1,4 @@
-"""Derives eras by the CDM's own rules, for a site that has only the occurrence tables."""
+"""Derives eras by the rules of OHDSI's scripts, for a site that has only the occurrence tables."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ def era_sql(name: str, table: Callable[..., str], persons: str | None) -> str:
             "cdm/drug_spans",
             records=table(source.table, *columns, "drug_exposure_end_date", "days_supply"),
             concept_ancestor=table("concept_ancestor", "ancestor_concept_id", "descendant_concept_id"),
-            concept=table("concept", "concept_id", "standard_concept", "concept_class_id"),
+            concept=table("concept", "concept_id", "vocabulary_id", "concept_class_id"),
         )
     return template(
         "cdm/eras",

@@ -31,7 +31,7 @@ def vocabulary_version(db: Database) -> str | None:
         if db.has_table(table) and "vocabulary_version" in db.columns(table):
             source = db.table(table, "vocabulary_version", *keys)
             where = "WHERE vocabulary_id = 'None'" if keys else ""
-            for (version,) in db.rows(f"SELECT vocabulary_version FROM {source} v {where}"):
+            for (version,) in db.few_rows(f"SELECT vocabulary_version FROM {source} v {where}"):
                 if version:
                     return version
     return None
@@ -40,13 +40,13 @@ def vocabulary_version(db: Database) -> str | None:
 def unmapped_records(db: Database, domain: Domain) -> tuple[int, int]:
     """Return how many records have no concept, and how many records there are."""
     sql = template("cdm/unmapped", records=db.table(domain.table, domain.concept), concept_column=domain.concept)
-    ((unmapped, total),) = db.rows(sql)
+    ((unmapped, total),) = db.few_rows(sql)
     return int(unmapped or 0), int(total or 0)
 
 
 def persons_with_overlapping_periods(db: Database) -> int:
     overlaps = overlaps_sql(db.stored_table("observation_period", *PERIOD_COLUMNS))
-    return int(db.rows(f"SELECT COUNT(DISTINCT person_id) AS persons FROM ({overlaps}) found")[0][0])
+    return int(db.few_rows(f"SELECT COUNT(DISTINCT person_id) AS persons FROM ({overlaps}) found")[0][0])
 
 
 def absent_concepts(db: Database, concept_ids: set[int]) -> list[int]:

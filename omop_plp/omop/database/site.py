@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, Union
 
-from pydantic import Field, JsonValue
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.rounding import DEFAULT_MINIMUM
@@ -18,6 +18,22 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _HASHED_END_BYTES = 2**18
+# A connection setting whose name ends in one of these holds a secret.
+SECRET_NAME = (
+    r"(?:password|pwd|passphrase|passcode|token|secret|[._]key|credentials_(?:base64|info|json)|authorization)\b"
+)
+_PATH_SETTING = r"file|.*_file|.*_file_path|credentials_path|passfile|sslcert|sslkey|sslrootcert|sslcrl"
+
+
+def _checked_connection(settings: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for key, value in settings.items():
+        if not isinstance(value, dict):
+            continue
+        if not (value.keys() & {"env", "file"} or re.search(SECRET_NAME, key, re.IGNORECASE)):
+            _checked_connection(value)
+        elif value.keys() not in ({"env"}, {"file"}) or not all(isinstance(name, str) for name in value.values()):
+            raise ValueError(f"write the secret '{key}' as {{env: VARIABLE}} or as {{file: PATH}}")
+    return settings
 
 
 class Site(Settings):
@@ -33,6 +49,8 @@ class Site(Settings):
         The site's own name for each cohort table that a study names.
     password_env : str, optional
         The environment variable that holds the password.
+    connection : dict, optional
+        The driver's own connection settings. Give a secret as `{"env": VARIABLE}` or `{"file": PATH}`.
     min_cell_count : int, default 10
         The smallest count of people that may leave the site.
     merge_periods : bool, default True
@@ -51,12 +69,15 @@ class Site(Settings):
     2000
     """
 
+    model_config = ConfigDict(hide_input_in_errors=True)
+
     location: str = Field(min_length=1, repr=False)  # A URL may hold a password.
     cdm_schema: Text | None = None
     vocabulary_schema: Text | None = None
     cohort_schema: Text | None = None
     cohort_tables: dict[Text, Text] = Field(default_factory=dict)
     password_env: Text | None = None
+    connection: Annotated[dict[str, JsonValue], AfterValidator(_checked_connection)] = Field({}, repr=False)
     min_cell_count: int = Field(DEFAULT_MINIMUM, ge=1)
     merge_periods: bool = True
     accept_broken_rows: dict[Text, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
@@ -136,11 +157,27 @@ def locate(location: Location) -> Site:
         site = document.parse(Site, document.content)
         if not site.is_server:
             site = site.model_copy(update={"location": str(document.folder / site.path.expanduser())})
+        site = site.model_copy(update={"connection": _with_paths_from(document.folder, site.connection)})
     if site.is_server:
         return site
+    if site.connection:
+        raise InputError(
+            "The site has 'connection' settings, but its location is no server. Remove them, or give a URL."
+        )
     if re.search(r"@|\b(password|pwd)\s*=", site.location, re.IGNORECASE) and not site.path.exists():
         # It looks like a mistyped connection string, so it is not repeated.
         raise InputError("A location is neither a file nor a URL. Write a server as postgresql://user@host/database.")
     if not site.path.exists():
         raise InputError(f"There is no file or folder {site.path}. Give a DuckDB file, a folder of tables or a URL.")
     return site
+
+
+def _with_paths_from(folder: Path, settings: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    """Return connection settings whose relative paths start from the site file's folder."""
+    placed = dict(settings)
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            placed[key] = _with_paths_from(folder, value)
+        elif re.fullmatch(_PATH_SETTING, key) and isinstance(value, str) and (key, value) != ("sslrootcert", "system"):
+            placed[key] = str(folder / Path(value).expanduser())
+    return placed

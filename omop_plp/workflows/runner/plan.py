@@ -65,7 +65,7 @@ class SiteData:
                 if found is None
                 else (found.content_hash(outcome), found.select(outcome).attrition, found.notes, found.broken_rows)
             )
-        site = self.site.model_dump(exclude={"location", "password_env", "min_cell_count"})
+        site = self.site.model_dump(exclude={"location", "password_env", "connection", "min_cell_count"})
         settings = [one.model_dump_json() for one in (self.study.method_of(problem.key), problem)]
         return digest(code_identity(), self.name, data, site, settings, self.study.seed)
 

@@ -5,6 +5,8 @@ import platform
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
 
 from omop_plp._utils import bundled
 from omop_plp._utils.hashing import digest
@@ -12,7 +14,7 @@ from omop_plp._utils.version import __version__
 
 _LIBRARIES = (
     *("duckcdm", "duckdb", "imbalanced-learn", "lightgbm", "numba", "numpy", "optuna", "python-glmnet"),
-    *("scikit-learn", "scipy", "xgboost", "xgboost-cpu"),
+    *("scikit-learn", "scipy"),
 )
 
 
@@ -21,7 +23,10 @@ def versions() -> dict[str, str]:
     found = {"omop-plp": __version__, "python": platform.python_version()}
     for library in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
-            found[library.removesuffix("-cpu")] = metadata.version(library)
+            found[library] = metadata.version(library)
+    # The packages xgboost and xgboost-cpu write one folder, so only the folder knows which of them is in use.
+    if (xgboost := find_spec("xgboost")) and xgboost.origin:
+        found["xgboost"] = Path(xgboost.origin).with_name("VERSION").read_text(encoding="ascii").strip()
     return found
 
 

@@ -15,7 +15,8 @@ import numpy as np
 
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.progress import hide_duckdb_progress
-from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, first_line, quoted
+from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, quoted
+from omop_plp.omop.database.messages import whole_message
 from omop_plp.omop.database.site import Site
 
 if TYPE_CHECKING:
@@ -57,12 +58,12 @@ class Duck(Database):
         try:
             yield self._connection.execute(sql)
         except duckdb.OutOfMemoryException as error:
-            raise MemoryError(first_line(error)) from None
+            raise MemoryError(whole_message(error)) from None
         except duckdb.Error as error:
             for number in NO_SPACE:
-                if os.strerror(number) in first_line(error):
-                    raise OSError(number, f"The disk or its quota is full ({first_line(error)})") from None
-            raise QueryFailed(first_line(error).removeprefix("Catalog Error: ").rstrip("!")) from error
+                if os.strerror(number) in str(error).partition("\n")[0]:
+                    raise OSError(number, f"The disk or its quota is full ({whole_message(error)})") from None
+            raise QueryFailed(whole_message(error).removeprefix("Catalog Error: ").rstrip("!")) from error
 
     def _column_names(self, sql: str) -> list[str]:
         with self._query(sql) as result:
@@ -85,7 +86,9 @@ class Duck(Database):
         return {name: np.asarray(values) for name, values in arrays.items()}
 
     def _batches(self, sql: str) -> Iterator[Rows]:
-        yield self.execute(sql)
+        with self._query(sql) as result:
+            while batch := result.fetchmany(self.page_rows):
+                yield batch
 
 
 class DuckFile(Duck):

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 import psycopg2
-import sqlalchemy
 
 from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError
-from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, first_line, quoted
+from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, quoted
+from omop_plp.omop.database.engines import libpq
+from omop_plp.omop.database.login import Login
 from omop_plp.omop.database.site import Site
-from omop_plp.omop.database.urls import url_of, without_secrets
 
 _COPY_HEADER, _COPY_TRAILER = 19, 2
 # The best match comes first: a name in the given letter case, and then the earliest schema of the search path.
@@ -37,17 +37,12 @@ class Postgres(Database):
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        url = url_of(site).set(drivername="postgresql+psycopg2")
-        # The driver picks its codec as it connects, and does not notice a later SET.
-        options = {"client_encoding": "utf8"} | ({} if "connect_timeout" in url.query else {"connect_timeout": "20"})
-        engine = sqlalchemy.create_engine(
-            url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT", connect_args=options
-        )
+        self._login = Login(site)
         try:
-            self._connection = engine.raw_connection()
-        except (psycopg2.Error, sqlalchemy.exc.DBAPIError) as error:
+            self._connection = libpq.connection_to(self._login)
+        except psycopg2.Error as error:
             raise InputError(
-                f"Cannot connect to PostgreSQL ({without_secrets(error, url)}). "
+                f"Cannot connect to PostgreSQL ({self._login.reason(error)}). "
                 "Check the host, port, database, user and password, and that the server is running."
             ) from None
         # Without temporary tables, a derived table goes into the WITH clause of each statement that uses it.
@@ -56,13 +51,13 @@ class Postgres(Database):
         with self._cursor() as cursor:
             cursor.execute(
                 "SET default_transaction_read_only = on; SET standard_conforming_strings = on; SET DateStyle = ISO;"
-                "SET work_mem = '128MB'; SET jit = off; SET parallel_tuple_cost = 0.02;"
+                "SET work_mem = '128MB'; SET jit = off; SET parallel_tuple_cost = 0.02; SET cursor_tuple_fraction = 1;"
                 "SELECT has_database_privilege(current_database(), 'TEMP') AND NOT pg_is_in_recovery()"
             )
             (self._has_temp,) = cursor.fetchone()
 
     def close(self) -> None:
-        self._connection.invalidate()
+        self._connection.close()
 
     def rights(self) -> str:
         if self._has_temp:
@@ -83,6 +78,12 @@ class Postgres(Database):
             return super().listed(ids)
         return self._placeholder(",".join(map(str, ids.tolist())))
 
+    def few_rows(self, sql: str) -> Rows:
+        # A query that is read in pages cannot run in parallel.
+        with self._naming_text_columns(), self._cursor() as cursor:
+            cursor.execute(self._with_derived_tables(self._prepare(sql)))
+            return cursor.fetchall()
+
     def export(self, sql: str, file: Path) -> None:
         with self._cursor() as cursor, file.open("wb") as text:
             cursor.copy_expert(f"COPY ({self._with_derived_tables(self._prepare(sql))}) TO STDOUT (FORMAT csv)", text)
@@ -92,9 +93,9 @@ class Postgres(Database):
         try:
             yield self._connection.cursor()
         except (psycopg2.OperationalError, psycopg2.InterfaceError) as error:
-            raise ConnectionError(f"PostgreSQL stopped answering ({first_line(error)})") from None
+            raise ConnectionError(f"PostgreSQL stopped answering ({self._login.reason(error)})") from None
         except psycopg2.Error as error:
-            raise QueryFailed(first_line(error)) from None
+            raise QueryFailed(self._login.reason(error)) from None
 
     def _relation(self, schema: str | None, name: str) -> str:
         """Return SQL for a table that is found in any letter case, with its column names in lower case."""
@@ -186,5 +187,4 @@ class Postgres(Database):
 
     def _batches(self, sql: str) -> Iterator[Rows]:
         with self._cursor() as cursor:
-            cursor.execute(self._with_derived_tables(sql))
-            yield cursor.fetchall()
+            yield from libpq.pages(cursor, self._with_derived_tables(sql), self.page_rows)
