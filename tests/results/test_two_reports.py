@@ -147,6 +147,12 @@ def test_a_roc_curve_encloses_the_auroc_or_the_page_says_why_there_is_none(few_e
     assert len(drawn) == 6 if name == LOCAL_REPORT else 0 < len(drawn) < 6
 
 
+def test_a_plot_says_why_a_curve_is_missing(few_events):
+    spec = plp.plot(few_events, "roc", developed_on="b").spec
+    assert spec["datasets"]["curves"] == []
+    assert "b: The curves are withheld" in " ".join(spec["title"]["subtitle"])
+
+
 def test_withheld_thresholds_and_subgroups_keep_their_rows_and_say_why(few_events):
     local, shared = (tables_of_report(few_events.folder / name) for name in (LOCAL_REPORT, REPORT))
     for name, figure in (("flagging", "sensitivity_least"), ("subgroups", "auroc")):

@@ -81,8 +81,8 @@ def test_table_one_equals_pandas_and_leaves_rounded(on_a_table, tmp_path):
     printed = pd.DataFrame(plp.plot([developed, tmp_path / "b.zip"], "table_one").spec["datasets"]["table_one_printed"])
     assert printed.groupby("line").label.nunique().max() == 1
     assert printed.query("label == 'Entries, n'")[["database", "all"]].to_numpy().tolist() == [
-        ["a", "1,500"],
-        ["b", "1,500"],
+        ["a", "≈1,500"],
+        ["b", "≈1,500"],
     ]
 
 

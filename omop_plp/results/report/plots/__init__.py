@@ -97,28 +97,27 @@ class Plot:
                 raise InputError(f"This plot is of one population. Pick one, as in {', '.join(keys)}.")
         for key in (key for table in tables_of(PLOTS[name]) for key in where if key not in tables[table]):
             raise InputError(f"This plot is of medians or ranks over every {key}, so it cannot be picked by one.")
-        datasets = {}
+        datasets, reasons = {}, []
         for table in tables_of(PLOTS[name]):
             keys = [key for key in MODEL if key in tables[table]]
             rows = tables[table].merge(models[keys].drop_duplicates())
-            if table == "curves" and not len(rows := rows[rows.is_drawn]):
-                reasons = tables["missing_curves"].merge(models[keys]).reason.unique()
-                raise InputError(" ".join([f"Cannot draw the plot '{name}'.", *reasons]))
+            if table == "curves":
+                rows, missing = rows[rows.is_drawn], tables["missing_curves"].merge(models[keys])
+                reasons = [f"{row.evaluated_on}: {row.reason}" for row in missing.itertuples()]
             datasets[table] = json.loads(rows.to_json(orient="records"))
         is_of_one_model = name in of_a_model.PLOTS and len(models) == 1
-        return cls._titled(
-            name, datasets, described(models.iloc[0].to_dict()) if is_of_one_model else ", ".join(picked)
-        )
+        subject = described(models.iloc[0].to_dict()) if is_of_one_model else ", ".join(picked)
+        return cls._titled(name, datasets, subject).noted(*reasons)
 
     @classmethod
     def _titled(cls, name: str, datasets: Mapping[str, object], subject: str) -> "Plot":
         title = {"text": PLOTS[name]["title"], "subtitle": wrap(subject, 55) or ""}
         return cls(PLOTS[name] | {"title": title, "datasets": datasets})
 
-    def noted(self, note: str) -> "Plot":
-        """Return the plot with one more line under its title."""
-        title = self.spec["title"]
-        return Plot(self.spec | {"title": title | {"subtitle": [*title["subtitle"], note]}})
+    def noted(self, *notes: str) -> "Plot":
+        """Return the plot with these notes under its title."""
+        title, lines = self.spec["title"], [line for note in notes for line in wrap(note, 55)]
+        return Plot(self.spec | {"title": title | {"subtitle": [*title["subtitle"], *lines] or ""}})
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the plot as SVG, PDF, PNG or a web page, by the name's ending, and return the file's path."""
