@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import PathLike, record_written, replacing, require_replaceable, starts_with
 from omop_plp._utils.hashing import text_checksum
-from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.results.folder import LOCAL_REPORT, REPORT, REPORTS
 from omop_plp.workflows.gathering import Gathering, Source
 from omop_plp.workflows.runner.folder import WRITTEN
@@ -46,6 +45,7 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
     >>> plp.write_report("results", "report").name
     'report.html'
     """
+    from omop_plp.results.report.packing import table_file
     from omop_plp.results.report.page import OPENING, render, report_tables
 
     gathering, folder = Gathering(sources, min_cell_count), Path(out)
@@ -55,7 +55,7 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
         files[LOCAL_REPORT] = render(gathering.local()).encode()
     # A results folder keeps its own exact tables.
     if not (is_of_a_run := (folder / "run.json").exists()):
-        files |= {f"{name}.csv": frame_to_csv(table) for name, table in tables.items()}
+        files |= {f"{name}.csv": table_file(table) for name, table in tables.items()}
         about = {"format": "omop-plp report", "version": _REPORT_VERSION, **shared.about.model_dump()}
         files = {_REPORT_MARK: json.dumps(about, indent=1).encode()} | files
     files = {name: content for name, content in files.items() if not _holds(folder / name, content)}

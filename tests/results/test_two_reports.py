@@ -8,8 +8,10 @@ import pytest
 
 import omop_plp as plp
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.cli import main
 from omop_plp.results.folder import LOCAL_REPORT, REPORT, REPORTS
+from omop_plp.results.report.packing import table_file
 from omop_plp.results.report.wording import held
 from omop_plp.results.tables import EVALUATION
 from tests.helpers import TABLE, mixed_table
@@ -85,6 +87,14 @@ def test_the_local_report_holds_the_stored_figures_and_the_shared_one_says_nothi
     plp.export(development_run, export := tmp_path / "export.zip")
     assert text_of(plp.write_report(export, tmp_path / "report")) == text_of(development_run.folder / REPORT)
     assert not (tmp_path / "report" / LOCAL_REPORT).exists()
+
+
+def test_the_files_beside_a_report_are_written_as_pandas_writes_them(development_run):
+    odd = pd.DataFrame(
+        {"text, odd": ['=a "b"\nc', "", "d,e"], "count": pd.array([1, None, 3]), "x": [0.1, np.nan, 1e-9]}
+    )
+    for table in (odd, odd[:0], development_run.metrics, development_run.table("models")):
+        assert table_file(table) == frame_to_csv(table)
 
 
 def test_no_report_enters_a_package_or_an_export(development_run, models_package, tmp_path):

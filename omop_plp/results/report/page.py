@@ -54,7 +54,9 @@ def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
     derived["model_sizes"] = with_full_models(tables["model_sizes"], tables["metrics"])
     derived["horizons"] = horizon_table(shared.study, tables["models"])
     derived["existing_curves"] = existing.existing_curves(tables)
-    return tables | derived | over_time.remedy_tables(of_sites) | participant_tables(tables) | with_omissions(tables)
+    tables = tables | derived | over_time.remedy_tables(of_sites) | participant_tables(tables) | with_omissions(tables)
+    # The tables `flagging` and `calibration_groups` hold these.
+    return {name: table for name, table in tables.items() if name not in ("thresholds", "calibration")}
 
 
 def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) -> str:

@@ -34,7 +34,10 @@ def _curves(groups: pd.DataFrame) -> pd.DataFrame:
     # With censoring, these are more than were seen: as many as there would have been.
     events = (groups.observed * groups.rows).astype(float).fillna(0)
     cells = pd.DataFrame({"events": events, "others": groups.rows.astype(float) - events})
-    by_evaluation = cells.groupby(groups.groupby(list(EVALUATION), sort=False).ngroup())
+    evaluation = groups.groupby(list(EVALUATION), sort=False).ngroup()
+    # Flagging the lowest group is flagging everyone, at any lower threshold too.
+    groups = groups.assign(risk_from=groups.risk_from.where(evaluation.duplicated(keep="last"), 0.0))
+    by_evaluation = cells.groupby(evaluation)
     flagged, total = by_evaluation.cumsum(), by_evaluation.transform("sum")
     rates = confusion_rates(
         flagged.events, flagged.others, total.events.to_numpy(), total.others.to_numpy(), groups.risk_from.to_numpy()

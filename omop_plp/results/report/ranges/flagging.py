@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from omop_plp.results.report.ranges.bounds import Range, around, numbers, share_range, to_digits
+from omop_plp.results.report.ranges.bounds import Range, around, looked_up, numbers, share_range, to_digits
 from omop_plp.results.report.ranges.sizes import rate_factors
 from omop_plp.results.sharing.aggregates import WITHHELD
 from omop_plp.results.tables import EVALUATION
+from omop_plp.study.model_key import MODEL
 
 _KEYS = list(EVALUATION)
 _RATES = ("flagged", "sensitivity", "specificity", "ppv", "npv", "net_benefit")
@@ -43,7 +44,10 @@ def _rounded(sizes: pd.DataFrame, tables: Mapping[str, pd.DataFrame], thresholds
     is_withheld = tables["metrics"].query("metric == 'event_rate'").merge(numbered).set_index("evaluation").note
     has_curves = table.evaluation.isin(curves.evaluation)
     table = table[has_curves | table.evaluation.map(is_withheld.str.startswith(WITHHELD)).astype(bool)]
-    table = table.reset_index(drop=True)
+    # No threshold is learnt for an existing model, nor for the outer folds of nested cross-validation.
+    existing = looked_up(table, tables["models"], list(MODEL)).existing_from.to_numpy() != ""
+    is_nested = (table.split == "test") & table.is_whole
+    table = table[table.threshold.notna() | ~(existing | is_nested)].reset_index(drop=True)
     ranges = _ranges(table, curves)
     is_shown = table.evaluation.isin(curves.evaluation) & table.threshold.notna()
     found = {

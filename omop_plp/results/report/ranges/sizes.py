@@ -16,8 +16,8 @@ _POPULATION = ["evaluated_on", *PROBLEM]
 def evaluation_sizes(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Return a row for each evaluation.
 
-    Beside its rounded `rows` and `events` are their `margin`, the share of the rows that is `censored`, and whether it
-    may be in the cases `has_few_risks` and `is_expected_known` of the disclosure rules.
+    Beside its rounded `rows` and `events` are their `margin`, whether it `is_whole` population, the share of the rows
+    that is `censored`, and whether it may be in the cases `has_few_risks` and `is_expected_known` of the gate.
     """
     metrics = tables["metrics"]
     # This metric is withheld exactly where a model has few risks.
@@ -33,6 +33,7 @@ def evaluation_sizes(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return table[[*EVALUATION, "rounded_to"]].assign(
         rows=rows,
         events=events,
+        is_whole=is_whole,
         margin=steps * (step // 2),
         censored=np.nan_to_num(censored),
         has_few_risks=has_few_risks,

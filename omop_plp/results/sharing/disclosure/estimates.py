@@ -8,7 +8,7 @@ The tables given here describe each estimate's rows in these columns:
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from omop_plp.evaluation.estimate import Interval
 from omop_plp.evaluation.metrics import METRICS, NO_EVENT, Disclosure, Metric, When, metrics_where
 from omop_plp.models.rounding.steps import grid_step
 
+_Names = TypeVar("_Names", pd.Series, pd.Index)
 # The widest step to which a figure is rounded, in standard errors.
 USUAL_STEP, POOLED_STEP = 0.5, 0.1
 # The same for a standard error, as a share of itself. That of a pooled metric is its weight.
@@ -26,7 +27,8 @@ _ERROR_STEP, _POOLED_ERROR_STEP = 0.25, 0.03
 
 def are_where(names: pd.Series, is_wanted: Callable[[Metric], object]) -> pd.Series:
     """Return which of these metrics, corrected or not, have a declaration that passes a test."""
-    return _declared(names).isin(metrics_where(is_wanted))
+    codes, distinct = pd.factorize(names)
+    return pd.Series(_declared(distinct).isin(metrics_where(is_wanted))[codes], names.index)
 
 
 def applies(table: pd.DataFrame, rule: Callable[[Disclosure], When]) -> pd.Series:
@@ -112,7 +114,7 @@ def _error_step(step: Any) -> np.ndarray:
     return np.where(step < USUAL_STEP, _POOLED_ERROR_STEP, _ERROR_STEP)
 
 
-def _declared(names: pd.Series) -> pd.Series:
+def _declared(names: _Names) -> _Names:
     """Return the declared metric of which each of these is a form."""
     return names.str.removesuffix("_uncorrected").str.removesuffix(NO_EVENT)
 
