@@ -90,9 +90,8 @@ def test_the_local_report_holds_the_stored_figures_and_the_shared_one_says_nothi
 
 
 def test_the_files_beside_a_report_are_written_as_pandas_writes_them(development_run):
-    odd = pd.DataFrame(
-        {"text, odd": ['=a "b"\nc', "", "d,e"], "count": pd.array([1, None, 3]), "x": [0.1, np.nan, 1e-9]}
-    )
+    odd = pd.DataFrame({"text, odd": ['=a "b"\nc', "", "d,e"], "x": [0.1, np.nan, 1e-9]})
+    odd["count"] = pd.array([1, None, 3])
     for table in (odd, odd[:0], development_run.metrics, development_run.table("models")):
         assert table_file(table) == frame_to_csv(table)
 

@@ -36,7 +36,7 @@ def _metrics(table: pd.DataFrame, tables: _Tables) -> Ranges:
 
 
 def _updates(table: pd.DataFrame, tables: _Tables) -> Ranges:
-    sizes = looked_up(table, tables["sizes"], list(EVALUATION)).assign(is_expected_known=False)
+    sizes = looked_up(table, tables["sizes"], list(EVALUATION))
     return _estimate(table, table.metric, list(ESTIMATE), sizes)
 
 
@@ -151,9 +151,9 @@ def _estimate(
     value, lower, upper = shown = numbers(table, *columns)
     rows, events, margin, step, censored = numbers(sizes, "rows", "events", "margin", "rounded_to", "censored")
     codes, names = pd.factorize(metric)
-    declared = [
-        METRICS.get(name.removesuffix("_uncorrected").removesuffix(NO_EVENT), METRICS["auroc"]) for name in names
-    ]
+    # A gain in AUROC is rounded as an AUROC is.
+    bare = [name.removesuffix("_uncorrected").removesuffix(NO_EVENT) for name in names]
+    declared = [METRICS.get(name, METRICS["auroc"]) for name in bare]
 
     def rule(name: str) -> np.ndarray:
         return np.array([getattr(one.disclosure, name) for one in declared])[codes]
@@ -183,12 +183,14 @@ def _estimate(
     of_counts = np.where(is_adjusted | rule("error_follows_events"), np.fmax(rate.most, 1 / rate.least) - 1, 0)
     slack = np.where(is_fine, _FINE_ERROR, _USUAL_ERROR) + of_counts * np.where(is_adjusted, 1, 0.7)
     ranges = _with_ends(found, columns, (value, lower, upper), slack, half)
-    limits = np.array([_limits(one.interval) for one in declared]).reshape(-1, 2)[codes]
+    limits = np.array(list(map(_limits, bare))).reshape(-1, 2)[codes]
     return {name: np.clip(ends, *limits.T) for name, ends in ranges.items()}
 
 
-def _limits(interval: Any) -> tuple[float, float]:
-    if interval is None:
+def _limits(metric: str) -> tuple[float, float]:
+    if metric not in METRICS:
+        return -np.inf, np.inf
+    if (interval := METRICS[metric].interval) is None:
         return 0, 1
     return (0 if interval.scale.edges else interval.lowest), interval.highest
 
