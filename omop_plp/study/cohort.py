@@ -162,10 +162,11 @@ class SqlCohort(Settings):
 
 
 class FileCohort(Settings):
-    """Rows in a CSV or Parquet file. They are patient data, so models and results hold only the file's name."""
+    """Rows in a file, such as a CSV. They are patient data, so models and results hold only the file's name."""
 
     file: Text
     id: Id | None = None
+    sheet: Text | None = Field(None, exclude_if=lambda sheet: sheet is None, description="The sheet of a workbook.")
     sha256: str | None = None
     folder: Path = Field(Path(), exclude=True)
 

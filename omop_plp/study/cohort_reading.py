@@ -6,6 +6,7 @@ from typing import Any
 
 from omop_plp._utils import bundled
 from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.file_kinds import STATISTICAL_FILES, WORKBOOKS, require_reader
 from omop_plp._utils.hashing import file_checksum
 from omop_plp.study.cohort import (
     AtlasCohort,
@@ -22,7 +23,7 @@ from omop_plp.study.document import Document, Place, parse_json, read_text
 # Raises ValueError for a definition that cannot be compiled. It is passed in, because this package knows no SQL.
 CohortCheck = Callable[[Cohort], None]
 
-_ROW_FILES = (".csv", ".tsv", ".txt", ".gz", ".parquet")
+_ROW_FILES = (".csv", ".tsv", ".txt", ".gz", ".parquet", *WORKBOOKS, *STATISTICAL_FILES)
 _MEMBERSHIP_KEYS = ("in_cohort", "not_in_cohort")
 
 
@@ -92,13 +93,17 @@ def _from_file(document: Document, path: Path, options: dict[str, Any], place: P
     if suffix == ".sql":
         return document.parse(SqlCohort, options | {"sql": read_text(path)}, place)
     if suffix in _ROW_FILES:
+        require_reader(path)
+        if "sheet" in options and suffix not in WORKBOOKS:
+            raise document.fault((*place, "sheet"), f"{path.name} is not a workbook, so it has no sheets. Remove this.")
         sha256 = file_checksum(path)
         if options.get("sha256", sha256) != sha256:
             raise document.fault(place, f"{path} has changed since this study ran. To use it, remove 'sha256'.")
         located = {"file": path.name, "folder": path.parent.resolve(), "sha256": sha256}
         return document.parse(FileCohort, options | located, place)
     if suffix not in (".yaml", ".yml", ".json"):
-        raise document.fault(place, f"{path} is not a cohort file. Give a .yaml, .json, .sql or .csv file.")
+        advice = "Give a .yaml, .json, .sql or .csv file, or rows from Parquet, Excel, SAS, Stata or SPSS."
+        raise document.fault(place, f"{path} is not a cohort file. {advice}")
     for key in (key for key in options if suffix != ".json" or key not in ("id", "name")):
         raise document.fault((*place, key), f"a {suffix} cohort has no settings here. Remove this one.")
     if suffix == ".json":

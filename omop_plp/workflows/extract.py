@@ -109,14 +109,15 @@ def _read(study: Study, site: Site, threads: int) -> Mapping[ProblemKey, Dataset
 
 
 def _table_of(problem: TableProblem, site: Site) -> tuple["pd.DataFrame", str, TableColumns]:
-    from omop_plp.data.tabular.files import read_delimited
+    from omop_plp.data.tabular.files import FileOptions, read_table_file
     from omop_plp.omop.database.engines.duck import read_parquet
 
     rules = Document({}, "The site file").parse(TableColumns, problem.table.model_dump() | site.table, ("table",))
     if isinstance(site, FrameSite):
         return site.frame.reset_index(drop=not any(site.frame.index.names)), site.location, rules
     if site.is_server:
-        raise InputError("The study is on a plain table, and this location is a server. Give a CSV or Parquet file.")
+        raise InputError("The study is on a plain table, and this location is a server. Give a file, such as a CSV.")
     if site.path.suffix.lower() in (".parquet", ".pq"):
         return read_parquet(site.path), site.location, rules
-    return read_delimited(site.path, [*rules.roles.values(), *(rules.predictors or ())]), site.location, rules
+    options = FileOptions(site.encoding, site.sheet, site.ignore_labels, site.catalog_path)
+    return read_table_file(site.path, rules, options), site.location, rules

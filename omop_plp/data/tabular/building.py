@@ -86,8 +86,8 @@ def table_dataset(
         raise InputError(f"{source} has no rows. Check that it is the right table.")
     if not reads_outcome and "id" not in roles and (line := table.attrs.get("gap")):
         raise InputError(
-            f"{source}, line {line}: the row is empty, and without an id the risks after it could be taken for other "
-            "people's. Remove the row, or add the id column."
+            f"{source}, {table.index.name} {line}: the row is empty, and without an id the risks after it "
+            "could be taken for other people's. Remove the row, or add the id column."
         )
     faults = _Faults()
     # Predictors that the site file lists are the only ones.
@@ -185,7 +185,11 @@ def table_dataset(
 def _columns(table: pd.DataFrame, source: str) -> dict[str, Column]:
     """By key. A column without a name is a row number, as R and pandas write them, or is empty."""
     names = [" ".join(str(name).split()) for name in table.columns]
-    every = [Column(name, cells, source) for name, (_, cells) in zip(names, table.items(), strict=True)]
+    labelled = table.attrs.get("labelled", ())
+    every = [
+        Column(name, cells, source, is_labelled=given in labelled)
+        for name, (given, cells) in zip(names, table.items(), strict=True)
+    ]
     for column in (one for one in every[1:] if not one.name):
         column.require(column.distinct[0] < 0, "is in a column without a name. Name the column, or remove it.")
     named = [column for column in every if key_of(column.name) not in ("", "unnamed: 0", "__index_level_0__")]
@@ -289,7 +293,8 @@ def _persons(ids: Column, fingerprints: np.ndarray) -> np.ndarray:
     """Return a hash of each row's id, or the row's fingerprint where it has none."""
     codes, texts = ids.distinct
     is_whole = np.array([*(not _ROUNDED.fullmatch(text) for text in texts), True])
-    ids.require(is_whole[codes], "looks like an id that a spreadsheet has rounded. Export it in full.")
+    problem = "looks like an id that a spreadsheet has rounded, or that is too long to be stored as a number"
+    ids.require(is_whole[codes], f"{problem}. Export it in full, as text.")
     hashes = b"".join(hashlib.sha256(text.encode()).digest()[:8] for text in [*texts, ""])
     return np.where(codes < 0, fingerprints, np.frombuffer(hashes, "<i8")[codes])
 

@@ -1,90 +1,71 @@
-"""Reads a CSV file as a DataFrame of text."""
+"""Reads a plain table from a CSV, Excel, SAS, Stata or SPSS file."""
 
-import csv
-from collections.abc import Collection, Iterator
-from itertools import islice
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from omop_plp._utils.delimited import Header, delimited_text, find_header
 from omop_plp._utils.errors import InputError, suggest
+from omop_plp._utils.file_kinds import STATISTICAL_FILES, WORKBOOKS
 from omop_plp._utils.names import key_of
-
-MOST_COLUMNS = 100_000
-_MOST_TEXTS_REUSED = 100_000
-
-
-def read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
-    """Return the file's cells as text, indexed by line number. The header is found by the `expected` names."""
-    if path.is_dir() or path.suffix.lower() in (".xlsx", ".xls", ".ods", ".duckdb", ".zip"):
-        raise InputError(f"{path} is not a CSV or Parquet file, which a study on a table needs. Save it as one.")
-    header = _header(path, expected)
-    with delimited_text(path, path) as text:
-        records = _records(path, text, header)
-        _, names = next(records)
-        if len(names) > MOST_COLUMNS:
-            raise InputError(
-                f"{path} has more than {MOST_COLUMNS:,} columns, the limit. Remove some, or check its line ends."
-            )
-        # All cells go into one list, since the garbage collector would keep scanning a list for each row.
-        lines, every_cell, seen = [], list[str](), dict[str, str]()
-        first_gap = None
-        for line, cells in records:
-            if not any(map(str.strip, cells)):
-                first_gap = first_gap or line
-                continue
-            if len(cells) != len(names):
-                cells = _matched_to_header(cells, names, f"{path}, line {line}")
-            lines.append(line)
-            # Most values repeat, and reusing one copy of each keeps them in the processor's cache.
-            every_cell += map(seen.setdefault, cells, cells)
-            if len(seen) > _MOST_TEXTS_REUSED:
-                seen.clear()
-    cells_by_row = np.fromiter(every_cell, object, len(every_cell)).reshape(len(lines), len(names))
-    table = pd.DataFrame(cells_by_row, pd.Index(lines, name="line"), pd.Index(names, object), object)
-    table.attrs["gap"] = first_gap if first_gap and lines and first_gap < lines[-1] else None
-    table.attrs["separator"] = header.separator
-    return table
+from omop_plp.data.tabular.dataset import matches
+from omop_plp.data.tabular.delimited import read_delimited
+from omop_plp.data.tabular.values import TRUTH
+from omop_plp.study.table import TableColumns
 
 
-def _header(path: Path, expected: Collection[str]) -> Header:
-    wanted = set(map(key_of, expected))
+class FileOptions(NamedTuple):
+    """The settings of a site file that say how its table is read."""
+
+    encoding: str | None
+    sheet: str | None
+    ignore_labels: tuple[str, ...]
+    sas_catalog: Path | None
+
+
+def read_table_file(path: Path, rules: TableColumns, options: FileOptions) -> pd.DataFrame:
+    """Return the file's cells. Where a title may stand above the header, the study's column names find it."""
+    expected = [*rules.roles.values(), *(rules.predictors or ())]
+    wanted, ending = set(map(key_of, expected)), path.suffix.lower()
 
     def count_known(names: list[str]) -> int:
         return len(wanted & set(map(key_of, names))) if len(names) > 1 else 0
 
-    header = find_header(path, path, count_known, skip_spaces=True)
-    if not header.known_names:
-        name, found = next(iter(expected)), [one[:40] for one in header.names[:30]]
-        advice = suggest(name, found) if len(found) > 1 else "Check that it is a table."
-        raise InputError(f"{path} has no header line with the column '{name}'. {advice}")
-    return header
+    def require_header(names: list[str]) -> None:
+        if not count_known(names):
+            found = [one[:40] for one in names[:30]]
+            advice = suggest(expected[0], found) if len(found) > 1 else "Check that it is a table."
+            raise InputError(f"{path} has no header line with the column '{expected[0]}'. {advice}")
 
-
-def _records(path: Path, lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Yield the line number and cells of the header and of each later record that is not blank."""
-    line = header.line_number
-    # The reader is strict, since a stray quote would otherwise make one value of all the rows after it.
-    reader = csv.reader(islice(lines, line - 1, None), delimiter=header.separator, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            if len(cells) > 1 or "".join(cells).strip():
-                yield line, cells
-            line = header.line_number + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Check the quotes there.") from None
-
-
-def _matched_to_header(cells: list[str], names: list[str], place: str) -> list[str]:
-    """Return one cell for each name, allowing for a separator at the end of a line.
-
-    Any other difference in length is refused, since values may have moved between columns.
-    """
-    if any(map(str.strip, cells[len(names) :] + names[len(cells) :])):
+    if path.is_dir() or ending in (".duckdb", ".zip"):
         raise InputError(
-            f"{place} has {len(cells)} values, and the header has {len(names)}. Give every row a value or a blank for "
-            "each column, quote values that hold the separator, and remove any notes under the table."
+            f"{path} is not a CSV or Parquet file, nor one of Excel, SAS, Stata or SPSS, which a study on a table "
+            "needs. Save it as one."
         )
-    return (cells + [""] * len(names))[: len(names)]
+    if ending in WORKBOOKS:
+        from omop_plp.data.tabular.workbooks import read_sheet
+
+        table = read_sheet(path, options.sheet, count_known, "in a site file, as in sheet: {}")
+        require_header(list(table.columns))
+        return table
+    if ending in STATISTICAL_FILES:
+        from omop_plp.data.tabular.statistical import StatisticalFile
+
+        file = StatisticalFile(path, str(path), options.encoding)
+        labels = {
+            name: own
+            for name, own in file.value_labels(options.sas_catalog).items()
+            if not matches(key_of(name), options.ignore_labels) and _is_read_by_label(key_of(name), own, rules)
+        }
+        return file.cells(labels)
+    return read_delimited(path, options.encoding, count_known, require_header)
+
+
+def _is_read_by_label(key: str, labels: Mapping[Any, str], rules: TableColumns) -> bool:
+    """An id is read by its codes. So is the outcome, unless its labels say which value is the event."""
+    if key != key_of(rules.outcome):
+        return key != key_of(rules.id or "")
+    words, event = set(map(key_of, labels.values())), key_of(rules.event or "yes")
+    is_named = event in words or (event in TRUTH and not words.isdisjoint(TRUTH))
+    return is_named and rules.event_below is None

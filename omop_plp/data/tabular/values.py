@@ -16,7 +16,7 @@ from omop_plp._utils.names import key_of
 UNKNOWN = frozenset(("", "na", "n/a", "nan", "null", "#n/a", "\\n", ".", "?", "<na>", "nat"))
 # In an outcome column, these two could also mean that nothing happened, so they are not in UNKNOWN.
 _MISSING = UNKNOWN | {"none", "-"}
-_TRUTH = dict.fromkeys(("yes", "y", "true", "t"), 1.0) | dict.fromkeys(("no", "n", "false", "f"), 0.0)
+TRUTH = dict.fromkeys(("yes", "y", "true", "t"), 1.0) | dict.fromkeys(("no", "n", "false", "f"), 0.0)
 _NUMBER = {mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)(e[-+]?\d+)?") for mark in ".,"}
 # A number with a unit sign, a limit or thousands marks, as a spreadsheet shows it. A list of numbers does not match.
 _FORMATTED_NUMBER = re.compile(r"(?!.*, )[-+(<>=≤≥~$€£' ]*\d[\d.,' \u2019]*[%$€£) ]*")
@@ -30,6 +30,10 @@ _GROUPED = {mark: re.compile(pattern) for mark, pattern in GROUPED_NUMBER.items(
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{1,4}[/.-]\d\d?[/.-]\d{2,4}|\d\d?[ -][a-z]{3}[ -]\d{2,4}")
 _DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d-%b-%Y", "%d %b %Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y")
 _DAY_OR_MONTH_FIRST = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y")
+_LABEL_ADVICE = (
+    " The column is read by its value labels. Declare any codes for missing values in the file or, to read the codes "
+    "themselves, list the column under 'ignore_labels' in a site file."
+)
 _TIME_OF_DAY = r"[t ]\d\d?:\d\d.*$"
 
 
@@ -48,10 +52,14 @@ class Column:
     cells: pd.Series
     source: str
     missing: frozenset[str] = _MISSING
+    is_labelled: bool = False  # Value labels have taken the place of its codes.
 
     def fault(self, row: int, problem: str) -> InputError:
         """Return an error that names a cell's place and value, followed by the problem."""
-        place = f"line {self.cells.index[row]}" if self.cells.index.name == "line" else f"row {row + 1}"
+        index = self.cells.index
+        place = f"{index.name} {index[row]}" if index.name in ("line", "row") else f"row {row + 1}"
+        if self.is_labelled:
+            problem += _LABEL_ADVICE
         return InputError(f"{self.source}, {place}, column '{self.name}': {str(self.cells.iloc[row])[:60]!r} {problem}")
 
     def require(self, is_right: np.ndarray, problem: str) -> None:
@@ -77,9 +85,19 @@ class Column:
         return pd.api.types.infer_dtype(self.cells, skipna=False) == "string"
 
     @cached_property
+    def _values(self) -> tuple[np.ndarray, list[object]]:
+        codes, values = pd.factorize(self.cells.to_numpy() if self.cells.dtype == object else self.cells)
+        return codes, list(values)
+
+    @cached_property
+    def _written(self) -> list[str]:
+        """Return the spellings of the cells that are text. A number or a date that is stored as one has no notation."""
+        return [text for text, value in zip(self.spellings[1], self._values[1], strict=True) if isinstance(value, str)]
+
+    @cached_property
     def spellings(self) -> tuple[np.ndarray, list[str]]:
         """Return each row's index among the texts as they were written, or -1 for a null, and those texts."""
-        codes, values = pd.factorize(self.cells.to_numpy() if self.cells.dtype == object else self.cells)
+        codes, values = self._values
         return codes, [key_of(value).replace("\N{MINUS SIGN}", "-") for value in values]
 
     @cached_property
@@ -98,7 +116,7 @@ class Column:
                 return {}
             texts = {cell.strip().lower() for cell in set(self.cells.tolist()) if isinstance(cell, str)}
         else:
-            texts = set(self.spellings[1])
+            texts = set(self._written)
         found = {}
         for mark, number in _NUMBER.items():
             if any(mark in text and number.fullmatch(text) for text in texts):
@@ -119,7 +137,7 @@ class Column:
         if _are_bands(texts, is_number):
             return False
         # F alone is a sex, and not a truth value.
-        is_truth = set(texts) <= _TRUTH.keys() and set(texts) != {"f"}
+        is_truth = set(texts) <= TRUTH.keys() and set(texts) != {"f"}
         return is_truth or bool(is_number[codes[codes >= 0]].mean() > 0.5)
 
     @property
@@ -137,8 +155,13 @@ class Column:
             numbers = self.plain_numbers
         else:
             codes, texts = self.spellings
-            words = _TRUTH if set(self.distinct[1]) <= {*_TRUTH, "0", "1"} else {}
-            read = [np.nan if text in self.missing else words.get(text, _number(text, mark)) for text in texts]
+            words = TRUTH if set(self.distinct[1]) <= {*TRUTH, "0", "1"} else {}
+            # A label such as None stands for a code, often 0, which must not be lost as a missing value.
+            meanings = words | dict.fromkeys(UNKNOWN if self.is_labelled else self.missing, np.nan)
+            read = [
+                value if isinstance(value, float) else meanings.get(text, _number(text, mark))
+                for text, value in zip(texts, self._values[1], strict=True)
+            ]
             numbers = np.array([*read, np.nan])[codes]
         if (is_wrong := np.abs(numbers) > 1e30).any():
             row = int(np.argmax(is_wrong))
@@ -154,7 +177,7 @@ class Column:
             return
         codes, texts = self.spellings
         for sign in self.marks:
-            marked = [text for text in texts if sign in text and _NUMBER[sign].fullmatch(text)]
+            marked = [text for text in self._written if sign in text and _NUMBER[sign].fullmatch(text)]
             whole = [size for text in texts if re.fullmatch(r"[-+]?\d+", text) and (size := abs(float(text)))]
             if not marked or not all(map(_AMBIGUOUS.fullmatch, marked)):
                 continue
@@ -180,7 +203,7 @@ class Column:
         codes, texts = self.distinct
         self.require(codes >= 0, "is not a date. Give every row its date.")
         dates = pd.Series(texts).str.replace(_TIME_OF_DAY, "", regex=True)
-        formats = [stated_format] if stated_format else [*_DATE_FORMATS, *_DAY_OR_MONTH_FIRST]
+        formats = [stated_format] if stated_format and self._written else [*_DATE_FORMATS, *_DAY_OR_MONTH_FIRST]
         readings = [
             pd.to_datetime(pd.Series(texts) if "%H" in form else dates, format=form, errors="coerce")
             for form in formats
@@ -194,7 +217,7 @@ class Column:
         return best.to_numpy("datetime64[D]").astype(np.int64)[codes]
 
 
-def decimal_mark(columns: list[Column], stated: str | None, separator: str) -> DecimalMark:
+def decimal_mark(columns: list[Column], stated: str | None, separator: str | None) -> DecimalMark:
     """Return the decimal mark of the whole table. Neither 1,234 nor 1.234 proves which it is."""
     proven = [sign for sign in ".," if any(column.marks.get(sign) for column in columns)]
     sign = stated or (proven[0] if proven else ".")

@@ -181,7 +181,7 @@ def _file_rows(cohort: FileCohort, site: Site) -> Spans:
     from omop_plp.omop.database.engines.folder import Folder
 
     with Folder(site.model_copy(update={"location": str(cohort.folder)}), threads=1) as files:
-        table = files.open_files("cohort", [cohort.folder / cohort.file])
+        table = files.open_files("cohort", [cohort.folder / cohort.file], cohort.sheet)
         table.used.update(
             column for column in table.columns if column.startswith(("cohort_", "subject_id", "person_id"))
         )

@@ -1,6 +1,6 @@
 """DuckDB expressions that convert text to the CDM's types. Each gives NULL for unreadable or ambiguous text."""
 
-from omop_plp._utils.delimited import AMBIGUOUS_NUMBER, GROUPED_NUMBER, OTHER_MARK
+from omop_plp._utils.delimited import AMBIGUOUS_NUMBER, GROUPED_NUMBER, OTHER_MARK, SPACING_MARKS
 from omop_plp.omop.database.engines.duck import literal
 from omop_plp.omop.database.site import Site
 from omop_plp.omop.database.specification import FLAG_COLUMNS, column_type
@@ -9,7 +9,8 @@ _NULL_WORDS = r"'', 'NULL', 'null', 'NA', 'N/A', 'n/a', 'NaN', 'nan', 'None', '\
 _PLAIN_DATES = "['%Y%m%d', '%d-%b-%Y', '%d %b %Y', '%d%b%Y', '%b %d, %Y', '%B %d, %Y', '%d %B %Y']"
 
 ADVICE = {
-    "BIGINT": "is not a whole number. Write it in full digits; a spreadsheet rounds long ids, so export it again. "
+    "BIGINT": "is not a whole number. Write it in full digits; a spreadsheet rounds long ids, as does any file "
+    "that stores them as floating-point numbers, so export it again as text. "
     "An id with letters belongs in a column such as person_source_value",
     "DOUBLE": 'is not a plain number. Write it as 1234.5, or give its decimal_mark in a site file, as "." or ","',
     "DATE": "is not a date that can be read one way only. Write it as 2020-12-31, or give its 'date_format' "
@@ -34,7 +35,7 @@ def converted(column: str, text: str, site: Site, exact_digits: int = 15) -> str
     """
     kind = column_type(column)
     if kind in ("BIGINT", "DOUBLE") and site.decimal_mark:
-        text = _without_thousands(text, site.decimal_mark)
+        text = _without_thousands(text, site.decimal_mark, site.thousands_mark)
     trimmed = f"trim({text})"
     if kind == "VARCHAR":
         return f"CASE WHEN {has_value(text)} THEN {trimmed} END" if column in FLAG_COLUMNS else f"nullif({text}, '')"
@@ -59,7 +60,10 @@ def converted(column: str, text: str, site: Site, exact_digits: int = 15) -> str
     )
 
 
-def _without_thousands(text: str, decimal_mark: str) -> str:
-    separator, pattern = OTHER_MARK[decimal_mark], literal(GROUPED_NUMBER[decimal_mark])
-    is_grouped = f"contains({text}, '{separator}') AND regexp_full_match(trim({text}), {pattern})"
-    return f"(CASE WHEN {is_grouped} THEN replace({text}, '{separator}', '') ELSE {text} END)"
+def _without_thousands(text: str, decimal_mark: str, thousands_mark: str | None) -> str:
+    other = OTHER_MARK[decimal_mark]
+    marks = literal(f"[{other}{SPACING_MARKS}]")
+    # This test is quicker than the whole pattern, and rules out most values.
+    has_mark = f"contains({text}, '{other}')" if thousands_mark in (None, other) else f"regexp_matches({text}, {marks})"
+    is_grouped = f"{has_mark} AND regexp_full_match(trim({text}), {literal(GROUPED_NUMBER[decimal_mark])})"
+    return f"(CASE WHEN {is_grouped} THEN regexp_replace({text}, {marks}, '', 'g') ELSE {text} END)"

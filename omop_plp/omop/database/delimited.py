@@ -24,17 +24,21 @@ class Layout:
     separator: str
     is_quoted: bool
     header_line: int
+    encoding: str | None
     is_tidy: bool = False
 
     def tidied(self, copy: Path) -> "Layout":
-        """Write a copy with uniform line ends and no lines of spaces, and return its layout. No line moves."""
-        with delimited_text(self.path, self.label) as text, copy.open("w", encoding="utf-8", newline="") as tidy:
+        """Write a UTF-8 copy with uniform line ends and no lines of spaces, and return its layout. No line moves."""
+        with (
+            delimited_text(self.path, self.label, self.encoding) as text,
+            copy.open("w", encoding="utf-8", newline="") as tidy,
+        ):
             tidy.writelines(line.rstrip("\r\n") + "\n" if line.strip() else "\n" for line in text)
-        return replace(self, path=copy, is_tidy=True)
+        return replace(self, path=copy, encoding=None, is_tidy=True)
 
     def line_of(self, record: int) -> int:
         """Return the line on which a record starts. Records are counted from 0, and blank lines are not records."""
-        with delimited_text(self.path, self.label) as text:
+        with delimited_text(self.path, self.label, self.encoding) as text:
             quoting: Any = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
             reader = csv.reader(islice(text, self.header_line, None), delimiter=self.separator, quoting=quoting)
             lines_before = 0
@@ -46,9 +50,11 @@ class Layout:
         return self.header_line + lines_before + 1
 
 
-def layout_of(path: Path, label: str, is_vocabulary: bool = False) -> Layout:
+def layout_of(path: Path, label: str, encoding: str | None, is_vocabulary: bool = False) -> Layout:
     """Return the layout of a file, whose header is the first line that names the most CDM columns."""
-    header = find_header(path, label, lambda names: sum(map(is_cdm_column, _lower_case(names))), skip_spaces=False)
+    header = find_header(
+        path, label, encoding, lambda names: sum(map(is_cdm_column, _lower_case(names))), skip_spaces=False
+    )
     if not header.known_names:
         raise InputError(
             f"{label} has no header line with the CDM's column names. "
@@ -59,7 +65,7 @@ def layout_of(path: Path, label: str, is_vocabulary: bool = False) -> Layout:
         raise InputError(f"{label}, line {header.line_number}: two columns are called '{repeated[0]}'. Remove one.")
     # Athena quotes nothing, and its concept names hold stray quotes.
     is_athena = is_vocabulary and header.separator == "\t" and '"' not in header.text
-    return Layout(path, label, names, header.separator, not is_athena, header.line_number)
+    return Layout(path, label, names, header.separator, not is_athena, header.line_number, encoding)
 
 
 def _lower_case(names: list[str]) -> list[str]:

@@ -11,7 +11,9 @@ from omop_plp._utils.errors import InputError
 
 Entry = Path | zipfile.Path
 
-_DATA_FILE = re.compile(r"(?P<stem>.+?)(\.(snappy|zstd|gz))?\.(parquet|(csv|tsv|txt)(\.gz)?)", re.IGNORECASE)
+_DATA_FILE = re.compile(
+    r"(?P<stem>.+?)(\.(snappy|zstd|gz))?\.(parquet|sas7bdat|xpt|(csv|tsv|txt)(\.gz)?)", re.IGNORECASE
+)
 _PART = r"([-_. ]?(part[-_ ]?)?\d+(?!\d)| ?\(\d+\))*"
 _VERSIONED = ("_delta_log", ".hoodie", "metadata")
 # A name with a number in brackets, as browsers give a second download, or with a date may be that of a copy.
@@ -63,6 +65,9 @@ def _has_content(file: Entry) -> bool:
 
 def zip_root(archive: zipfile.ZipFile) -> zipfile.Path:
     """Return the folder of a zip that holds its tables, which is one level down if a whole folder was zipped."""
+    for member in archive.infolist():  # Windows PowerShell separates folders with backslashes.
+        member.filename = member.filename.replace("\\", "/")
+        archive.NameToInfo[member.filename] = member
     root = zipfile.Path(archive)
     entries = _visible(root)
     return entries[0] if len(entries) == 1 and entries[0].is_dir() else root  # type: ignore[return-value]

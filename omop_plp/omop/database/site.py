@@ -1,18 +1,22 @@
 """The settings that say where a site's data are. Schemas and credentials belong here, and never in a study."""
 
+import codecs
 import hashlib
 import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, Union
 
-from pydantic import AfterValidator, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
 
+from omop_plp._utils.delimited import OTHER_MARK
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.file_kinds import SAS_FILES, require_reader
 from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.omop.database.extracts import data_files
 from omop_plp.study.base import Settings, Text
 from omop_plp.study.document import Document
+from omop_plp.study.table import Patterns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,8 +61,16 @@ class Site(Settings):
         Whether observation periods that overlap or adjoin are one period.
     accept_broken_rows : dict, optional
         For each `table.column`, the largest share of broken rows that the site accepts.
-    date_format, decimal_mark : str, optional
-        How to read dates or numbers that are ambiguous in a CSV file.
+    date_format, decimal_mark, thousands_mark : str, optional
+        How to read dates or numbers that are ambiguous as text.
+    encoding : str, optional
+        The encoding of CSV files that are not UTF-8, or of SAS, Stata and SPSS files that do not state theirs.
+    sheet : str, optional
+        The sheet of a workbook that holds the plain table.
+    ignore_labels : list of str, optional
+        The columns of a plain table that are read by their codes, and not by their value labels.
+    sas_catalog : str, optional
+        The `.sas7bcat` file that holds the value labels of a plain table.
     table : dict, optional
         For a plain table, the settings of the study's `table` that are different here.
 
@@ -83,7 +95,38 @@ class Site(Settings):
     accept_broken_rows: dict[Text, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
     date_format: Text | None = None
     decimal_mark: Literal[".", ","] | None = None
+    thousands_mark: Literal[",", ".", " ", "'"] | None = None
+    encoding: Text | None = None
+    sheet: Text | None = None
+    ignore_labels: Patterns = ()
+    sas_catalog: str | None = None
     table: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_decimal_mark(cls, given: Any) -> Any:
+        """A comma or a point between thousands leaves the other as the decimal mark."""
+        if not isinstance(given, dict) or (thousands := given.get("thousands_mark")) not in (",", ".", " ", "'"):
+            return given
+        if (decimal := given.get("decimal_mark") or OTHER_MARK.get(thousands)) in (None, thousands):
+            raise ValueError(f'the thousands_mark "{thousands}" needs a different decimal_mark. Give "." or ","')
+        return given | {"decimal_mark": decimal}
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        try:
+            "a".encode(name)
+        except (LookupError, UnicodeError):
+            raise ValueError(f"'{name}' is not a known encoding. Give one such as cp1252, latin1 or utf-16") from None
+        return codecs.lookup(name).name
+
+    @property
+    def catalog_path(self) -> Path | None:
+        """A relative path starts from the folder of the table."""
+        return self.path.parent / Path(self.sas_catalog).expanduser() if self.sas_catalog else None
 
     @property
     def is_server(self) -> bool:
@@ -99,7 +142,7 @@ class Site(Settings):
             return None
         path = self.path.resolve()
         # DuckDB keeps its latest changes in a log beside the file.
-        files = [path, Path(f"{path}.wal")]
+        files = [path, Path(f"{path}.wal"), *filter(None, [self.catalog_path])]
         if path.is_dir():
             schemas = {schema or "" for schema in (self.cdm_schema, self.vocabulary_schema, self.cohort_schema)}
             folders = [path / schema for schema in sorted(schemas) if (path / schema).is_dir()]
@@ -169,6 +212,11 @@ def locate(location: Location) -> Site:
         raise InputError("A location is neither a file nor a URL. Write a server as postgresql://user@host/database.")
     if not site.path.exists():
         raise InputError(f"There is no file or folder {site.path}. Give a DuckDB file, a folder of tables or a URL.")
+    # A missing extra is named now, before any other database is read.
+    tables = site.path / (site.cdm_schema or "")
+    for file in tables.glob("[Pp][Ee][Rr][Ss][Oo][Nn].*") if tables.is_dir() else [site.path]:
+        if file == site.path or file.suffix.lower() in SAS_FILES:
+            require_reader(file)
     return site
 
 

@@ -1,4 +1,4 @@
-"""Folders and zips of Parquet and CSV files, read through DuckDB. A schema is a subfolder."""
+"""Folders and zips of Parquet, CSV and SAS files, read through DuckDB. A schema is a subfolder."""
 
 import glob
 import re
@@ -9,8 +9,9 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from omop_plp._utils.delimited import ambiguous_mark_advice
+from omop_plp._utils.delimited import ENCODING_ADVICE, ambiguous_mark_advice
 from omop_plp._utils.errors import InputError
+from omop_plp._utils.file_kinds import STATISTICAL_FILES, WORKBOOKS, require_reader
 from omop_plp.omop.database.base import MissingTable, QueryFailed, Table, quoted
 from omop_plp.omop.database.conversion import ADVICE, converted, has_value, may_have_thousands
 from omop_plp.omop.database.delimited import LONGEST_ROW, Layout, layout_of
@@ -18,6 +19,7 @@ from omop_plp.omop.database.engines.duck import Duck, literal
 from omop_plp.omop.database.extracts import Entry, is_parquet, stem_of, table_files, zip_root
 from omop_plp.omop.database.site import Site
 from omop_plp.omop.database.specification import FLAG_COLUMNS, VOCABULARY_TABLES, column_type, is_cdm_column
+from omop_plp.omop.database.typed_files import SheetRows, StatisticalRows, TypedFile
 
 # Parquet types that need no more than a cast to become each of the CDM's.
 _CASTABLE_TYPES = {
@@ -37,6 +39,12 @@ class Part:
     label: str
     columns: dict[str, tuple[str, str]]  # For each column's name, its SQL and its type.
     layout: Layout | None = None
+    typed: TypedFile | None = None  # If so, `scan` is a table into which the columns in use are loaded.
+
+    def place_of(self, record: int) -> str:
+        if self.layout:
+            return f"line {self.layout.line_of(record)}"
+        return f"row {self.typed.row_of(record) if self.typed else record + 1}"
 
 
 @dataclass
@@ -72,8 +80,8 @@ class Folder(Duck):
             self._archive.close()
         super().close()
 
-    def open_files(self, name: str, files: list[Entry]) -> Table:
-        parts = [self._part(file, name) for file in files]
+    def open_files(self, name: str, files: list[Entry], sheet: str | None = None) -> Table:
+        parts = [self._part(file, name, sheet) for file in files]
         columns = list(dict.fromkeys(column for part in parts for column in part.columns))
         schema = f"extract_{len(self._extracts)}"
         self.execute(f"CREATE SCHEMA {schema}")
@@ -85,7 +93,10 @@ class Folder(Duck):
     def is_empty(self, table: str) -> bool:
         if table not in self._extracts:
             return super().is_empty(table)
-        return not any(self._scan(part, f"SELECT 1 FROM {part.scan} LIMIT 1") for part in self._extracts[table].parts)
+        return not any(
+            part.typed.has_rows() if part.typed else self._scan(part, f"SELECT 1 FROM {part.scan} LIMIT 1")
+            for part in self._extracts[table].parts
+        )
 
     def _open(self, schema_key: str, name: str) -> Table:
         schema = getattr(self.site, schema_key)
@@ -108,14 +119,21 @@ class Folder(Duck):
                 extract.loaded = set(extract.table.used)
         return super()._prepare(sql)
 
-    def _part(self, file: Entry, table: str) -> Part:
+    def _part(self, file: Entry, table: str, sheet: str | None) -> Part:
+        require_reader(Path(file.name))
         path, label = self._on_disk(file), str(file)
         if is_parquet(file):
             part = Part(f"read_parquet({_listed(path)}, hive_partitioning = false)", label, {})
             described = self._scan(part, f"DESCRIBE FROM {part.scan}")
             part.columns = {name.lower(): (quoted(name), kind) for name, kind, *_ in described}
             return part
-        layout = layout_of(path, label, table in VOCABULARY_TABLES)
+        if (ending := path.suffix.lower()) in (*WORKBOOKS, *STATISTICAL_FILES):
+            typed = SheetRows(path, sheet) if ending in WORKBOOKS else StatisticalRows(path, label, self.site.encoding)
+            columns = {name: (quoted(name), kind) for name, kind in typed.types.items()}
+            return Part(f"loaded_{uuid.uuid4().hex}", label, columns, typed=typed)
+        layout = layout_of(path, label, self.site.encoding, table in VOCABULARY_TABLES)
+        if layout.encoding not in (None, "utf-8"):
+            layout = layout.tidied(self._scratch_file(".csv"))
         columns = {name: (f"c{number}", "VARCHAR") for number, name in enumerate(layout.names) if name}
         return Part(_csv_scan(layout), label, columns, layout)
 
@@ -136,6 +154,8 @@ class Folder(Duck):
     def _select(self, extract: Extract, part: Part, columns: list[str]) -> str:
         if missing := [column for column in columns if column not in part.columns]:
             raise InputError(f"{part.label} has no column '{missing[0]}', which the table's other files have. Add it.")
+        if part.typed:
+            self._load(part.scan, part.typed, columns)
         values, texts = dict[str, str](), dict[str, str]()
         for column in columns:
             sql, found = part.columns[column]
@@ -146,9 +166,17 @@ class Folder(Duck):
                 texts |= {column: text} if kind != "VARCHAR" else {}
             else:
                 values[column] = f"CAST({sql} AS {kind})"
-        if not (texts or part.layout):
+        if not (texts or part.layout or part.typed):
             return f"SELECT {_aliased(values)} FROM {part.scan}"
         return self._copy(extract, part, values, texts)
+
+    def _load(self, table: str, file: TypedFile, columns: list[str]) -> None:
+        declared = ", ".join(f"{quoted(column)} {file.types[column]}" for column in columns)
+        self.execute(f"CREATE OR REPLACE TABLE {table} ({declared})")
+        for piece, selected in file.pieces(columns):
+            self._connection.register("omop_plp_piece", piece)
+            self.execute(f"INSERT INTO {table} SELECT {selected} FROM omop_plp_piece")
+            self._connection.unregister("omop_plp_piece")
 
     def _copy(self, extract: Extract, part: Part, values: dict[str, str], texts: dict[str, str]) -> str:
         """Convert a file into a table and return a query for its rows, or refuse its first bad value."""
@@ -176,13 +204,15 @@ class Folder(Duck):
             f"CREATE OR REPLACE TABLE {copy} AS SELECT * {dropped}, {fault} AS omop_plp_fault{points} "
             f"FROM (SELECT {_aliased(values)}{raw} FROM {part.scan})",
         )
+        if part.typed:
+            self.execute(f"DROP TABLE {part.scan}")
         for column in numbers:
             self._refuse_ambiguous(part, copy, column)
         first = f"SELECT rowid, omop_plp_fault FROM {copy} WHERE omop_plp_fault IS NOT NULL ORDER BY rowid LIMIT 1"
         for record, described in self.execute(first):
             column, _, value = described.partition(":")
-            place = f"line {part.layout.line_of(record)}" if part.layout else f"row {record + 1}"
-            raise InputError(f"{part.label}, {place}: {column} {value[:40]!r} {ADVICE[column_type(column)]}.")
+            advice = ADVICE[column_type(column)]
+            raise InputError(f"{part.label}, {part.place_of(record)}: {column} {value[:40]!r} {advice}.")
         # Spreadsheets leave rows of nothing but separators.
         filled = " OR ".join(f"{quoted(column)} IS NOT NULL" for column in values)
         return f"SELECT {', '.join(map(quoted, values))} FROM {copy} WHERE {filled}"
@@ -235,7 +265,7 @@ def _reason(part: Part, error: QueryFailed) -> str:
     if not (part.layout and (line := re.search(r"CSV Error on Line: (\d+)", message))):
         return f" cannot be read ({error}). Check the file, or get a fresh copy of it."
     if "unicode" in message.lower():
-        return f", line {line[1]}: this is not UTF-8 text. Save the file as UTF-8."
+        return f", line {line[1]}: the file is not UTF-8 text. {ENCODING_ADVICE}"
     return (
         f", line {line[1]}: the row does not have the header's {len(part.layout.names)} values. "
         "Check its separators and quotes, and that the file is whole."
