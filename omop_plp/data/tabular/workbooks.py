@@ -1,6 +1,7 @@
 """Reads one sheet of an Excel or OpenDocument workbook."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -59,16 +60,13 @@ def _sheet(
 ) -> CalamineSheet:
     """Return the sheet with this name, or else the only visible one that holds anything."""
     listed = [one for one in workbook.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=has_merges)
     if name is not None:
         for one in listed:
             if key_of(one.name) == key_of(name):
-                return workbook.get_sheet_by_name(one.name, load_merged_cells=has_merges)
+                return load(one.name)
         raise InputError(f"{path} has no sheet '{name}'. {suggest(name, [one.name for one in listed])}")
-    visible = (
-        workbook.get_sheet_by_name(one.name, load_merged_cells=has_merges)
-        for one in listed
-        if one.visible == SheetVisibleEnum.Visible
-    )
+    visible = (load(one.name) for one in listed if one.visible == SheetVisibleEnum.Visible)
     filled = [sheet for sheet in visible if sheet.start is not None]
     if not filled:
         raise InputError(f"{path} is empty. Check that it is the right file.")
