@@ -1,6 +1,8 @@
 """On every engine, errors come whole, results come in pages, and temporary tables end with the run."""
 
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -143,6 +145,16 @@ def test_ctrl_c_cancels_bigquerys_job_and_ends_its_session(bigquery, cdm, monkey
         monkeypatch.setattr("google.cloud.bigquery.QueryJob.result", interrupted)
         db.rows("SELECT 1")
     assert (len(bigquery.cancelled), bigquery.sessions) == (1, {})
+
+
+def test_a_schedulers_request_to_stop_is_treated_as_ctrl_c():
+    program = """
+import signal, omop_plp as plp
+from omop_plp.cli import command
+plp.check = lambda *_, **__: signal.raise_signal(signal.SIGTERM)
+command()"""
+    stopped = subprocess.run([sys.executable, "-c", program, "check"], capture_output=True, text=True, check=False)
+    assert (stopped.returncode, "Interrupted" in stopped.stderr) == (1, True)
 
 
 def test_a_spark_connect_session_is_ended(spark_connect, cdm):

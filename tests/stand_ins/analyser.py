@@ -4,6 +4,9 @@ import ctypes
 from unittest.mock import patch
 
 import wasmtime
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.unknown_fields import UnknownFieldSet
 from zetasql.core import ZetaSqlLocalService, wasm_client
 from zetasql.types import LanguageOptions, ProductMode, TypeKind
 from zetasql.wasi._pb2.zetasql.local_service.local_service_pb2 import AnalyzeRequest, AnalyzeResponse
@@ -18,6 +21,17 @@ def _quick_to_compile():
     config.cranelift_flag_set("regalloc_algorithm", "single_pass")
     config.max_wasm_stack = 2**21  # Code that is not optimised has large frames.
     return config
+
+
+def _part(message, descriptor, *path):
+    """Return one part of a serialised message. The whole of an analysed query is nested too deeply for protobuf."""
+    for name in path:
+        field = descriptor.fields_by_name[name]
+        (message,) = (
+            one.data for one in UnknownFieldSet(Empty.FromString(message)) if one.field_number == field.number
+        )
+        descriptor = field.message_type
+    return GetMessageClass(descriptor).FromString(message)
 
 
 class Analyser:
@@ -49,11 +63,15 @@ class Analyser:
             table = catalog.table.add(name=name)
             for column, kind in columns.items():
                 table.column.add(name=column).type.type_kind = kind
-        found = self._client.call_grpc_func("ZetaSqlLocalService_Analyze", request, AnalyzeResponse)
-        creation = found.resolved_statement.resolved_create_statement_node.resolved_create_table_stmt_base_node
-        if not (which := creation.WhichOneof("node")):
+        answer = self._client.call_grpc_func("ZetaSqlLocalService_Analyze", request, Empty).SerializeToString()
+        if not sql.startswith("CREATE"):
             return None
-        return {one.name: one.type.type_kind for one in getattr(creation, which).parent.column_definition_list}
+        kind = (
+            "resolved_create_table_as_select_stmt_node" if sql.split()[4] == "AS" else "resolved_create_table_stmt_node"
+        )
+        path = ("resolved_statement", "resolved_create_statement_node", "resolved_create_table_stmt_base_node", kind)
+        table = _part(answer, AnalyzeResponse.DESCRIPTOR, *path, "parent")
+        return {one.name: one.type.type_kind for one in table.column_definition_list}
 
     def _address(self, start):
         return ctypes.addressof(self._client.memory.data_ptr().contents) + start
