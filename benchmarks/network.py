@@ -91,7 +91,8 @@ def _report_times(study: dict, sites: list[Path], name: str) -> tuple[list[harne
         (results := harness.WORK / "results" / f"{name}-{code.name}").mkdir(parents=True, exist_ok=True)
         (results / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
         command("run", results / "study.yaml", *databases, "--out", results, "--no-report")
-        runs = [command("report", results, "--out", out := fresh_folder("large-report")) for _ in range(3)]
+        both = ["--exact"] if times else []
+        runs = [command("report", results, "--out", out := fresh_folder("large-report"), *both) for _ in range(3)]
         times.append(sorted(runs)[1])
     return times, results, out
 

@@ -92,8 +92,9 @@ def export(options: Namespace) -> None:
 def report(options: Namespace) -> None:
     from omop_plp.cli.summaries import print_reports
 
-    written = plp.write_report(options.sources, options.out, min_cell_count=options.min_cell_count)
-    print_reports(written.parent, has_local=any(Path(one).is_dir() for one in options.sources))
+    written = plp.write_report(options.sources, options.out, min_cell_count=options.min_cell_count, exact=options.exact)
+    if not print_reports(written.parent) and any(Path(one).is_dir() for one in options.sources):
+        print("For this site's exact figures, add --exact.")
 
 
 def predict(options: Namespace) -> int:

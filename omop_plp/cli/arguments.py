@@ -117,6 +117,7 @@ def parser() -> argparse.ArgumentParser:
 
     option = add(actions.report, "write one report over any number of sites", "--out --min-cell-count")
     option("sources", nargs="+", metavar="DIR_OR_EXPORT", help="results folders and exports of one study")
+    option("--exact", action="store_true", help="also write report-local.html, which is exact and stays at the site")
 
     option = add(
         actions.predict,

@@ -119,10 +119,12 @@ def _print_files(results: Results, main: str) -> None:
         print(f"Tasks FAILED: {results.failures}. The reasons are in {reasons}")
     print(f"{main.title()}: {results.folder / f'{main}.csv'}")
     if (results.folder / REPORT).exists():
-        print_reports(results.folder, has_local=True)
+        print_reports(results.folder)
 
 
-def print_reports(folder: Path, has_local: bool) -> None:
-    if has_local:
+def print_reports(folder: Path) -> bool:
+    """Print where the reports are, and return whether there is an exact one."""
+    if has_local := (folder / LOCAL_REPORT).exists():
         print(f"Report:  {folder / LOCAL_REPORT} (exact, so it stays at the site)")
     print(f"{'To share:' if has_local else 'Report: '} {folder / REPORT} (rounded)")
+    return has_local

@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 _REPORT_MARK, _REPORT_VERSION = "report.json", 1
 
 
-def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_count: int | None = None) -> Path:
+def write_report(
+    sources: Source | Sequence[Source], out: PathLike, *, min_cell_count: int | None = None, exact: bool = False
+) -> Path:
     """Write one report over any number of sites, with its tables beside it as CSV files.
 
-    If any source is a results folder, `report-local.html` is written too. It gives the folders' figures exactly, so it
-    stays at the site. Every other file holds only what may be shared.
+    Every file may be shared, unless `exact` adds `report-local.html`.
 
     Parameters
     ----------
@@ -34,6 +35,9 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
         The folder to write to.
     min_cell_count : int, optional
         The smallest count of people that may leave the site. By default it is the site file's, or 10.
+    exact : bool, default False
+        Whether to write `report-local.html` too. It gives the figures of results folders exactly, so it stays at the
+        site. If `out` is itself a results folder, which stays at the site anyway, it is written without asking.
 
     Returns
     -------
@@ -48,13 +52,14 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
     from omop_plp.results.report.packing import table_file
     from omop_plp.results.report.page import OPENING, render, report_tables
 
-    gathering, folder = Gathering(sources, min_cell_count), Path(out)
+    gathering, folder = _gathering(sources, min_cell_count, exact), Path(out)
+    is_of_a_run = (folder / "run.json").exists()
     tables = report_tables(shared := gathering.shared)
     files = {REPORT: render(shared, tables).encode()}
-    if gathering.has_folders:
+    if exact or (is_of_a_run and gathering.has_folders):
         files[LOCAL_REPORT] = render(gathering.local()).encode()
     # A results folder keeps its own exact tables.
-    if not (is_of_a_run := (folder / "run.json").exists()):
+    if not is_of_a_run:
         files |= {f"{name}.csv": table_file(table) for name, table in tables.items()}
         about = {"format": "omop-plp report", "version": _REPORT_VERSION, **shared.about.model_dump()}
         files = {_REPORT_MARK: json.dumps(about, indent=1).encode()} | files
@@ -62,9 +67,9 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
     for name in REPORTS:
         if name in files and _is_the_runs(folder / name):
             record_written(folder / name)
+    # An earlier exact report would make the folder unsafe to send, and may no longer match the one beside it.
+    outdated = [] if exact or is_of_a_run else [LOCAL_REPORT]
     # All are checked before the first is written, so that a refusal changes nothing.
-    # An exact report of earlier sources would no longer match the one beside it.
-    outdated = [] if gathering.has_folders or is_of_a_run else [LOCAL_REPORT]
     for name in (*files, *outdated):
         require_replaceable(folder / name)
     for name in outdated:
@@ -73,6 +78,13 @@ def write_report(sources: Source | Sequence[Source], out: PathLike, *, min_cell_
         with replacing(folder / name, starts_with(OPENING if name in REPORTS else "")) as partial:
             partial.write_bytes(content)
     return folder / REPORT
+
+
+def _gathering(sources: Source | Sequence[Source], min_cell_count: int | None, exact: bool) -> Gathering:
+    gathering = Gathering(sources, min_cell_count)
+    if exact and not gathering.has_folders:
+        raise InputError("An export has no exact figures. Give a results folder, or leave out 'exact'.")
+    return gathering
 
 
 def _is_the_runs(report: Path) -> bool:
@@ -122,8 +134,6 @@ def plot(
     from omop_plp.results.report.page import report_tables
     from omop_plp.results.report.plots import Plot
 
-    gathering = Gathering(sources, min_cell_count)
-    if exact and not gathering.has_folders:
-        raise InputError("An export has no exact figures. Give a results folder, or leave out 'exact'.")
+    gathering = _gathering(sources, min_cell_count, exact)
     found = Plot.of(report_tables(gathering.local() if exact else gathering.shared), name, where)
     return found.noted("Exact figures: this plot stays at the site." if exact else "Drawn from rounded figures.")

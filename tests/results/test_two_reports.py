@@ -106,7 +106,7 @@ def test_no_report_enters_a_package_or_an_export(development_run, models_package
 def test_a_site_sees_its_own_figures_exactly_beside_rounded_exports(development_run, validation_run, tmp_path, capsys):
     plp.export(development_run, export := tmp_path / "export.zip")
     out = tmp_path / "out"
-    assert not main(["report", str(export), str(validation_run.folder), "--out", str(out)])
+    assert not main(["report", str(export), str(validation_run.folder), "--out", str(out), "--exact"])
     assert f"Report:  {out / LOCAL_REPORT}" in capsys.readouterr().out
     local, shared = (tables_of_report(out / name)["metrics"].dropna(subset="value") for name in (LOCAL_REPORT, REPORT))
     assert (local.value_least.isna() == (local.evaluated_on == "east")).all()
@@ -114,8 +114,9 @@ def test_a_site_sees_its_own_figures_exactly_beside_rounded_exports(development_
     assert "Figures from north and south came in an export" in text_of(out / LOCAL_REPORT)
     assert (pd.read_csv(out / "populations.csv").events % 10 == 0).all()
 
-    assert not main(["report", str(export), "--out", str(out)])
-    assert LOCAL_REPORT not in capsys.readouterr().out
+    assert main(["report", str(export), "--out", str(out), "--exact"]) == 2
+    assert not main(["report", str(validation_run.folder), "--out", str(out)])
+    assert "add --exact" in capsys.readouterr().out
     assert not (out / LOCAL_REPORT).exists()
 
 
