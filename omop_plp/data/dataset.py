@@ -232,8 +232,8 @@ class Dataset:
 
     @cached_property
     def _shared_hash(self) -> str:
-        cells = (self.cells.starts, self.cells.indices, self.cells.values, self.covariate_ids)
-        arrays = _hash_arrays(*cells, *vars(self.entries).values())
+        cells = (array for part, _ in self.cells.parts for array in (part.starts, part.indices, part.values))
+        arrays = _hash_arrays(*cells, self.covariate_ids, *vars(self.entries).values())
         described = [(one.label, one.levels, _hash_arrays(one.values)) for one in self.characteristics.values()]
         return digest(arrays, self.covariate_names, described)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from omop_plp._utils.jit import kernel
-from omop_plp.data.sparse import SparseRows
+from omop_plp.data.sparse import MixedRows, SparseRows
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,16 @@ class DesignMatrix:
     @classmethod
     def of(cls, cells: SparseRows, absent_is_missing: np.ndarray) -> "DesignMatrix":
         covariate = np.repeat(np.arange(cells.width), 1 + absent_is_missing)
-        if len(covariate) > cells.width:
-            first = np.searchsorted(covariate, np.arange(cells.width))
-            starts, indices, values = _with_indicators(
-                cells.starts, cells.indices, cells.values, first, absent_is_missing
-            )
-            cells = SparseRows(starts, indices, values, len(covariate))
-        return cls(cells, covariate)
+        if len(covariate) == cells.width:
+            return cls(cells, covariate)
+        first = np.searchsorted(covariate, np.arange(cells.width))
+        parts = [
+            SparseRows(*_with_indicators(one.starts, one.indices, one.values, first, absent_is_missing), len(covariate))
+            for one, _ in cells.parts
+        ]
+        if isinstance(cells, MixedRows):
+            return cls(MixedRows(parts[0], parts[1], cells.has_values[covariate]), covariate)
+        return cls(parts[0], covariate)
 
     @property
     def is_indicator(self) -> np.ndarray:
@@ -43,7 +46,8 @@ def _with_indicators(
     size = len(indices)
     for column in indices:
         size += is_flagged[column]
-    new_starts, new_indices, new_values = np.zeros_like(starts), np.empty(size, np.int32), np.ones(size)
+    new_starts, new_indices = np.zeros_like(starts), np.empty(size, np.int32)
+    new_values = np.ones(size if len(values) else 0)
     filled = 0
     for row in range(len(starts) - 1):
         for cell in range(starts[row], starts[row + 1]):

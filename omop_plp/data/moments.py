@@ -34,9 +34,10 @@ class ColumnSums(NamedTuple):
     ) -> "ColumnSums":
         """Return the sums over these rows. `subject_ids` and `weights` go with them; a person's rows are adjacent."""
         people = rows if subject_ids is None else subject_ids
-        counts, sums = _sums(
-            cells.starts, cells.indices, cells.values, cells.width, rows, people, weights, absent_is_zero
-        )
+        counts, sums = np.empty((cells.width, 4), np.int32), np.empty((cells.width, 8))
+        for part, own in cells.parts:
+            found = _sums(part.starts, part.indices, part.values, part.width, rows, people, weights, absent_is_zero)
+            counts[own], sums[own] = found[0][own], found[1][own]
         return cls(*counts.T[:3], *sums.T[:7])
 
 

@@ -1,6 +1,7 @@
 """A compressed sparse matrix that stores no values when it is binary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,6 +41,11 @@ class SparseRows:
     @property
     def height(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def parts(self) -> list[tuple["SparseRows", np.ndarray]]:
+        """The matrices that hold the cells, each with a mask of the columns to read from it. Nothing is copied."""
+        return [(self, np.ones(self.width, bool))]
 
     @property
     def stored(self) -> np.ndarray:
@@ -110,6 +116,33 @@ class SparseRows:
     def transposed(self) -> "SparseRows":
         starts, indices, values = _transpose(self.starts, self.indices, self.values, self.width)
         return SparseRows(starts, indices, values, self.height)
+
+
+class MixedRows(SparseRows):
+    """Flags beside a few columns of values. A cell takes 4 bytes instead of 12, until `values` is asked for.
+
+    `pattern` has every cell and no values. `valued` has the cells of the columns that `has_values` marks.
+    """
+
+    def __init__(self, pattern: SparseRows, valued: SparseRows, has_values: np.ndarray) -> None:
+        vars(self).update(starts=pattern.starts, indices=pattern.indices, width=pattern.width)
+        self.pattern, self.valued, self.has_values = pattern, valued, has_values
+
+    @cached_property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        values = np.ones(len(self.indices))
+        values[self.has_values[self.indices]] = self.valued.stored
+        return values
+
+    @property
+    def parts(self) -> list[tuple[SparseRows, np.ndarray]]:
+        return [(self.pattern, ~self.has_values), (self.valued, self.has_values)]
+
+    def take(self, rows: np.ndarray, columns: np.ndarray) -> SparseRows:
+        pattern, has_values = self.pattern.take(rows, columns), np.append(self.has_values, False)[columns]
+        if not has_values.any():
+            return pattern
+        return replace(pattern, values=MixedRows(pattern, self.valued.take(rows, columns), has_values).values)
 
 
 @kernel

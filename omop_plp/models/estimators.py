@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import expit
+from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import CoxLoss, LogisticLoss, Loss
-from omop_plp.models.solvers.path import TOLERANCE, ColumnMatrix, PathSolver, Solution
+from omop_plp.models.solvers.path import TOLERANCE, PathSolver, Solution
 
 
 def _checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
@@ -44,7 +45,7 @@ class _Path(BaseEstimator):
             raise ValueError(f"penalty must be a positive number or a falling sequence of them, not {self.penalty!r}.")
         if not 0 <= self.l1_ratio <= 1:
             raise ValueError(f"l1_ratio must be from 0 to 1, not {self.l1_ratio!r}.")
-        solver = PathSolver(ColumnMatrix(_by_column(X)), loss, self.l1_ratio, self.tol)
+        solver = PathSolver(ColumnMatrix.of_columns(_by_column(X)), loss, self.l1_ratio, self.tol)
         solver.approach(penalties[0])
         solutions = list(solver.path(penalties))
         self.coef_path_ = np.array([solution.all_coefficients(X.shape[1]) for solution in solutions])

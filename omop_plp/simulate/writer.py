@@ -2,6 +2,7 @@
 
 import logging
 import os
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from omop_plp.simulate.events import add_outcomes
 from omop_plp.simulate.plain_tables import TABLES
 from omop_plp.simulate.population import Site
 from omop_plp.simulate.risk import RiskModel
-from omop_plp.simulate.tables import Tabulator, site_tables
+from omop_plp.simulate.tables import Table, Tabulator, site_tables
 from omop_plp.simulate.vocabulary import vocabulary_tables
 
 log = logging.getLogger("omop_plp")
@@ -93,13 +94,23 @@ def _write_site(path: Path, number: int, persons: int, seed: int, drift: Drift) 
         for table, columns in site_tables(f"site{number}", seed):
             _insert(database, table, columns)
         tabulator = Tabulator()
-        for done in range(0, persons, CHUNK_PERSONS):
+
+        def draw(done: int) -> list[Table]:
             chart = Chart(drift.people(site.draw_people(min(CHUNK_PERSONS, persons - done), rng)), rng)
             add_routine_care(chart, site)
             risk = drift.risks(chart.people.index_date, model.yearly_risk(chart))
             add_treated_depression(chart)
-            for table, columns in tabulator.tables(chart, add_outcomes(chart, risk)):
-                _insert(database, table, columns)
+            return list(tabulator.tables(chart, add_outcomes(chart, risk)))
+
+        # One thread draws the next persons while DuckDB stores the last, so the order of the draws never varies.
+        with ThreadPoolExecutor(1) as drawing:
+            coming = drawing.submit(draw, 0)
+            for done in range(CHUNK_PERSONS, persons + CHUNK_PERSONS, CHUNK_PERSONS):
+                tables = coming.result()
+                if done < persons:
+                    coming = drawing.submit(draw, done)
+                for table, columns in tables:
+                    _insert(database, table, columns)
         database.commit()
         database.execute("CHECKPOINT site")
 

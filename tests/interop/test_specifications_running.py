@@ -13,8 +13,9 @@ from scipy.special import expit
 import omop_plp as plp
 from omop_plp.cli import main
 from omop_plp.data.sparse import SparseRows
+from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import LogisticLoss
-from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
+from omop_plp.models.solvers.path import PathSolver
 from tests.helpers import blocks, write_cdm
 from tests.interop.specifications import (
     COVARIATES,
@@ -191,7 +192,7 @@ def test_rs_penalty_is_that_of_a_lasso_on_columns_divided_by_their_maximum():
     generator = np.random.default_rng(0)
     matrix = np.c_[generator.random((600, 4)) < [0.02, 0.1, 0.3, 0.5], generator.integers(20, 90, 600)].astype(float)
     labels = generator.random(600) < expit(matrix @ [2, 1, -1, 0, 0.03] - 2.5)
-    columns = ColumnMatrix(SparseRows.from_scipy(sparse.csr_array(matrix)).transposed())
+    columns = ColumnMatrix.of(SparseRows.from_scipy(sparse.csr_array(matrix)))
     ours = PathSolver(columns, LogisticLoss(labels, np.ones(600)), 1, 1e-10, by_maximum=True).solve(0.003)
     peer = LogisticRegression(l1_ratio=1, C=1 / (0.003 * 600), solver="saga", tol=1e-9, max_iter=10_000)
     theirs = peer.fit(matrix / matrix.max(axis=0), labels).coef_[0]

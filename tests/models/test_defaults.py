@@ -9,8 +9,9 @@ from sklearn.linear_model import LogisticRegression
 import omop_plp as plp
 from omop_plp.cli.summaries import print_models
 from omop_plp.data.sparse import SparseRows
+from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import LogisticLoss
-from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
+from omop_plp.models.solvers.path import PathSolver
 from tests.helpers import SMALL_TREES, TABLE, risky_matrix, train, trainer_for
 
 
@@ -35,7 +36,7 @@ def test_a_flags_penalty_goes_by_the_root_of_its_standard_deviation():
     matrix[:, 2] += np.random.default_rng(0).normal(size=1500)
     scales = np.where(np.arange(12) == 2, matrix.std(axis=0), np.sqrt(matrix.std(axis=0)))
     solver = PathSolver(
-        ColumnMatrix(SparseRows.from_dense(matrix.T)),
+        ColumnMatrix.of_columns(SparseRows.from_dense(matrix.T)),
         LogisticLoss(labels, np.ones(1500)),
         root_flags=True,
         tolerance=1e-13,

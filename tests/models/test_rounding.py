@@ -21,8 +21,9 @@ from omop_plp.models.calibration.updating import update
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.models.predictors import Linear
 from omop_plp.models.predictors.trees import LEAF
+from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import LogisticLoss
-from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
+from omop_plp.models.solvers.path import PathSolver
 from omop_plp.models.training.recipe import recipes_of
 from omop_plp.models.training.split import Split
 from omop_plp.models.training.trainer import Trainer
@@ -60,7 +61,7 @@ class Site:
         sample = replace(whole, source=SparseRows.from_dense(cells), labels=labels)
         task = replace(tuned.task, make_whole=lambda: sample)
         if "lambda" in tuned.best.settings:
-            solver = PathSolver(ColumnMatrix(sample.cells().transposed()), LogisticLoss(labels, sample.weights))
+            solver = PathSolver(ColumnMatrix.of(sample.cells()), LogisticLoss(labels, sample.weights))
             solution = solver.solve(tuned.best.settings["lambda"])
             predictor = Linear(float(solution.intercept), solution.all_coefficients(sample.width))
         else:

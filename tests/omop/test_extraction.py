@@ -10,7 +10,7 @@ import pytest
 
 import omop_plp as plp
 from omop_plp.data.sparse import NO_VALUES, SparseRows
-from omop_plp.omop.covariates.assembly import factorize, flags, joined_starts
+from omop_plp.omop.covariates.assembly import Records, factorize, flags, joined_starts, keys_by_row
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.site import locate
 from omop_plp.simulate import concepts
@@ -105,7 +105,9 @@ def test_the_sparse_product_equals_a_dense_one():
     rng = np.random.default_rng(0)
     recorded, links = rng.random((60, 40)) < 0.1, rng.random((40, 9000)) < 0.01
     rows, codes = (np.tile(part, 2)[::-1].astype(np.int32) for part in np.nonzero(recorded))
-    product = flags(60, rows, codes, *np.nonzero(links), 40).to_scipy()
+    batches = [Records(rows[own] - first, codes[own], 30) for first, own in ((0, rows < 30), (30, rows >= 30))]
+    distinct, by_row = keys_by_row(batches)
+    product = flags(by_row, *np.nonzero(links[distinct])).to_scipy()
     assert product.has_canonical_format
     assert np.array_equal(product.toarray(), (recorded @ links)[:, : product.shape[1]])
     keys = rng.integers(-(2**63), 2**63, 50_000)[rng.integers(50_000, size=200_000)]

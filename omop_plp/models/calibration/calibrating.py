@@ -49,7 +49,9 @@ class Calibration:
         """
         split, order = self.split, self.split.held_out_order
         labels, rows = split.labels[order[0]], split.population.rows[order[0]]
-        own, is_majority = predictor.log_odds(fitted.inputs.read(fitted.source, rows)), labels != split.minority
+        predictor, used = predictor.narrowed()
+        own = predictor.log_odds(fitted.inputs.only(used).read(fitted.source, rows))
+        is_majority = labels != split.minority
         if split.calibrates and own.std() > max(scores.std(), 1e-9):
             weights = split.weights_for_leaving(self.row_weights)[order[0]]
             if is_weak(labels, scores[0], weights, split.person_numbers[order[0]]):

@@ -10,8 +10,9 @@ from omop_plp.models.predictors import Curved, Hazards, Linear, Predictor
 from omop_plp.models.predictors.hazards import incidence_log_odds
 from omop_plp.models.predictors.splines import Splines
 from omop_plp.models.preprocess.inputs import Inputs
+from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import CoxLoss
-from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
+from omop_plp.models.solvers.path import PathSolver
 from omop_plp.models.training.split import Split
 
 # A cause's log hazards, the columns that they read, and their held-out values.
@@ -78,7 +79,7 @@ def _slope(
     if np.ptp(scores) < 1e-9 or not (is_event := follow_up.status == cause).any():
         return 1.0
     solver = PathSolver(
-        ColumnMatrix(SparseRows.from_dense(scores[None])), CoxLoss(follow_up.time, is_event, weights), 0
+        ColumnMatrix.of_columns(SparseRows.from_dense(scores[None])), CoxLoss(follow_up.time, is_event, weights), 0
     )
     (slope,) = solver.solve(1e-6).all_coefficients(1)
     if split.calibrates:

@@ -1,5 +1,7 @@
 """What the development data were like. It travels with the model, so it holds only coarse bins and rounded counts."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from omop_plp._utils.errors import InputError
@@ -108,11 +110,8 @@ def flags_of(by_column: SparseRows) -> np.ndarray:
     """Return the columns whose cells are 0 or one other whole value. Imputed, a flag that most have is 0 or -1."""
     if not len(by_column.values):
         return np.ones(by_column.height, bool)
-    column, values = by_column.row_of_cell, by_column.values
-    ones, minus_ones, others = (
-        np.bincount(column, is_it, by_column.height) for is_it in (values == 1, values == -1, values != 0)
-    )
-    return (ones == others) | (minus_ones == others)
+    columns = (by_column.values[first:end] for first, end in pairwise(by_column.starts.tolist()))
+    return np.array([np.count_nonzero(own) in ((own == 1).sum(), (own == -1).sum()) for own in columns], bool)
 
 
 def moments_of(cells: SparseRows) -> Moments:

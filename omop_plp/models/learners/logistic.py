@@ -10,8 +10,9 @@ from omop_plp.models.learners.grid import GridLearner
 from omop_plp.models.predictors import Linear, Predictor
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.preprocess.scaling import scales_of
+from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import LogisticLoss
-from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
+from omop_plp.models.solvers.path import PathSolver
 from omop_plp.models.training.tuning_task import Candidate
 from omop_plp.study.choices import Choice
 
@@ -28,8 +29,8 @@ class LogisticRegression(GridLearner):
 
     def fit(self, prepared: Sample, candidates: list[Candidate], seed: int, cores: Cores) -> list[Predictor]:
         scales = scales_of(cells := prepared.cells(), prepared.scaling)
-        matrix = ColumnMatrix(cells.transposed())
-        tolerance = 1e-8 if matrix.dense is None else 1e-12
+        matrix = ColumnMatrix.of(cells)
+        tolerance = 1e-12 if matrix.is_dense else 1e-8
         solver = PathSolver(matrix, LogisticLoss(prepared.labels, prepared.weights), 0, tolerance, scales=scales)
         strengths = sorted(one["C"] for one in candidates)
         solved = {strength: solver.solve(1 / (strength * prepared.weights.sum())) for strength in strengths}

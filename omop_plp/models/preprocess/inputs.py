@@ -1,5 +1,6 @@
 """What is learnt about the columns from training rows alone."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,11 @@ class Inputs(NamedTuple):
 
     def read(self, cells: SparseRows, rows: np.ndarray) -> SparseRows:
         taken = cells.take(rows, self.columns)
-        if len(taken.values) and self.medians.any():
-            np.subtract(taken.values, self.medians[taken.indices], out=taken.values)
-        return taken
+        if not self.medians.any():
+            return taken
+        values = taken.stored
+        values -= self.medians[taken.indices]
+        return replace(taken, values=values)
 
     def only(self, kept: np.ndarray) -> "Inputs":
         return Inputs(self.columns[kept], self.medians[kept])

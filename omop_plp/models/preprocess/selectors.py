@@ -9,9 +9,10 @@ from pydantic import Field, PositiveInt
 from omop_plp._utils.hashing import derive_seed
 from omop_plp.models.preprocess.sample import Sample, Summary
 from omop_plp.models.preprocess.scaling import scales_of
+from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import LogisticLoss
-from omop_plp.models.solvers.path import ColumnMatrix, PathSolver
 from omop_plp.models.trees.growing import TreeBuilder
+from omop_plp.models.solvers.path import PathSolver
 from omop_plp.study.base import ListedStep, Registry, kinds_in
 from omop_plp.study.choices import Listed, label_of
 
@@ -102,7 +103,7 @@ class LassoOrder(Anova):
 
     def ranking(self, sample: Sample, seed: int) -> np.ndarray:
         scales, loss = scales_of(cells := sample.cells(), sample.scaling), LogisticLoss(sample.labels, sample.weights)
-        solver = PathSolver(ColumnMatrix(cells.transposed()), loss, 1, 1e-6, scales=scales)
+        solver = PathSolver(ColumnMatrix.of(cells), loss, 1, 1e-6, scales=scales)
         entered: dict[int, None] = {}
         for solution in solver.path(solver.penalties(50, 1e-2)):
             sizes = np.abs(solution.coefficients) * solver.spread[solution.columns]

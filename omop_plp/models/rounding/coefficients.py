@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.jit import kernel
 from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import expit, shift_to
+from omop_plp.models.predictors.linear import weighted_sums
 from omop_plp.models.rounding.steps import EVENTS_IN_A_STEP, SHARE_OF_ERROR, coarse_count, has_few_levels
 
 # In log-odds. A flag without events has an enormous standard error, which is no reason to move it far.
@@ -26,34 +28,46 @@ class Ridge(NamedTuple):
 
 
 class _NonZero(NamedTuple):
-    """The cells that are not zero, column by column. SciPy's sparse matrices take longer to import than to use here."""
+    """For each column, statistics of its cells that are not zero, and of an amount that each row has."""
 
-    row: np.ndarray
-    column: np.ndarray
-    value: np.ndarray
-    having: np.ndarray  # the number of cells in each column
+    having: np.ndarray
+    amount: np.ndarray  # summed
+    total: np.ndarray  # of the values, weighted by the amounts
+    squares: np.ndarray
+    lowest: np.ndarray  # these four are 0 for an empty column
+    highest: np.ndarray
+    least_amount: np.ndarray
+    most_amount: np.ndarray
 
     @classmethod
-    def of(cls, cells: SparseRows) -> "_NonZero":
-        by_column = cells.transposed()
-        kept = by_column.stored != 0
-        column = by_column.row_of_cell[kept]
-        return cls(by_column.indices[kept], column, by_column.stored[kept], np.bincount(column, minlength=cells.width))
+    def of(cls, cells: SparseRows, amounts: np.ndarray) -> "_NonZero":
+        return cls(*_non_zero(cells.starts, cells.indices, cells.values, cells.width, amounts).T)
 
-    def sums(self, of_cells: np.ndarray) -> np.ndarray:
-        return np.bincount(self.column, of_cells, len(self.having))
-
-    def sums_of_squares(self, weights: np.ndarray) -> np.ndarray:
+    def centred_squares(self, total_amount: float) -> np.ndarray:
         """Return each column's weighted sum of squares about its weighted mean."""
-        weighted = weights[self.row] * self.value
-        return np.maximum(self.sums(weighted * self.value) - self.sums(weighted) ** 2 / weights.sum(), 0)
+        return np.maximum(self.squares - self.total**2 / total_amount, 0)
 
-    def extremes(self, of_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the lowest and the highest value over each column's cells, or 0 for an empty column."""
-        extremes, is_filled = np.zeros((2, len(self.having))), self.having > 0
-        for own, pick in zip(extremes, (np.minimum, np.maximum), strict=True):
-            own[is_filled] = pick.reduceat(of_cells, (np.cumsum(self.having) - self.having)[is_filled])
-        return extremes[0], extremes[1]
+
+@kernel
+def _non_zero(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int, amounts: np.ndarray
+) -> np.ndarray:
+    found = np.zeros((width, 8))
+    for row, amount in enumerate(amounts):
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column, value = np.uint32(indices[cell]), values[cell] if len(values) else 1.0
+            if value == 0:
+                continue
+            if found[column, 0] == 0:
+                found[column, 4] = found[column, 5] = value
+                found[column, 6] = found[column, 7] = amount
+            found[column, 0] += 1
+            found[column, 1] += amount
+            found[column, 2] += amount * value
+            found[column, 3] += amount * value * value
+            found[column, 4], found[column, 5] = min(found[column, 4], value), max(found[column, 5], value)
+            found[column, 6], found[column, 7] = min(found[column, 6], amount), max(found[column, 7], amount)
+    return found
 
 
 def coarse_coefficients(
@@ -68,15 +82,14 @@ def coarse_coefficients(
     if labels.mean() > 0.5:
         coarse, steps = coarse_coefficients(-coefficients, cells, ~labels, ridge, None if offset is None else -offset)
         return -coarse, steps
-    matrix, rows = _NonZero.of(cells), cells.height
-    scores = np.bincount(matrix.row, matrix.value * coefficients[matrix.column], rows)
+    rows, scores = cells.height, weighted_sums(cells, coefficients)
     scores = scores if offset is None else scores + offset
     risks = expit(scores + shift_to(float(labels.mean()), scores)).clip(1e-9, 1 - 1e-9)
-    weights, having = risks * (1 - risks), matrix.having
-    information = np.maximum(matrix.sums_of_squares(weights), 1e-100)
-    lowest, highest = matrix.extremes(matrix.value)
+    weights, plain, by_risk = risks * (1 - risks), _NonZero.of(cells, np.ones(rows)), _NonZero.of(cells, risks)
+    information = np.maximum(_NonZero.of(cells, weights).centred_squares(weights.sum()), 1e-100)
+    having, lowest, highest = plain.having, plain.lowest, plain.highest
     is_flag = (lowest == highest) & (having > 0) & (having < rows)
-    variances = matrix.sums_of_squares(np.ones(rows)) / rows
+    variances = plain.centred_squares(rows) / rows
     variances = np.where(is_flag & ridge.root_flags, np.sqrt(variances) * np.abs(highest), variances)
     variances = variances if ridge.scales is None else ridge.scales**2
     # A ridge penalty damps how far one event moves a coefficient.
@@ -91,8 +104,7 @@ def coarse_coefficients(
         steps = np.where(is_flag, steps, np.maximum(steps, 2.5 * EVENTS_IN_A_STEP * one_event))
     else:
         # A recipient does not know who has a flag, so the range of those people's risks already hides some events.
-        safest, riskiest = matrix.extremes(risks[matrix.row])
-        events_in_a_step -= np.floor(having * (riskiest - safest))
+        events_in_a_step -= np.floor(having * (by_risk.most_amount - by_risk.least_amount))
 
     counted = np.flatnonzero(is_flag & (events_in_a_step > 0) & (coefficients != 0))
     value = highest[counted]
@@ -100,7 +112,7 @@ def coarse_coefficients(
     sign = np.where(2 * having[counted] <= rows, 1, -1)
 
     def sums(part: np.ndarray) -> np.ndarray:
-        of_flagged = matrix.sums(part[matrix.row])[counted]
+        of_flagged = _NonZero.of(cells, part).amount[counted]
         return np.where(sign > 0, of_flagged, part.sum() - of_flagged)
 
     size, expected, observed = sums(np.ones(rows)), sums(risks), sums(1.0 * labels)

@@ -1,140 +1,162 @@
-"""The solver's inner loops. `design` is (starts, rows, values, is_binary): compressed columns."""
+"""The solver's products over columns. Only these kernels know how a column is stored.
+
+The rows are cut into blocks of at most 65,536, so that a cell's row takes 2 bytes and a block of a vector stays in the
+processor's cache. `design` is (firsts, ends, tops, rows, values, is_binary). A column's cells in a block run from
+`firsts[block, column]` to `ends[block, column]`, and their `rows` count from `tops[block]`. A binary column has no
+values.
+"""
 
 import numpy as np
 
 from omop_plp._utils.jit import kernel, prefetch
 
-Compressed = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Compressed = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
+BLOCK_ROWS = 65_536
 _STRIDE, _AHEAD = np.uint64(8), np.uint64(512)
 _MOST_CHEAP_SWEEPS = 2000
 
 
 @kernel
-def dot(design: Compressed, column: int, vector: np.ndarray) -> float:
-    starts, rows, values, is_binary = design
-    first, last = np.uint64(starts[column]), np.uint64(starts[column + 1])
-    total = 0.0
+def dot(design: Compressed, block: int, column: int, vector: np.ndarray) -> float:
+    firsts, ends, tops, rows, values, is_binary = design
+    first, last, top, total = firsts[block, column], ends[block, column], tops[block], 0.0
     if is_binary[column]:
         # The solver's hottest loop. Left alone, it mostly waits for the row numbers to arrive from memory.
         while first + _STRIDE <= last:
             prefetch(rows, first + _AHEAD)
             some = 0.0
             for offset in range(_STRIDE):
-                some += vector[rows[first + offset]]
+                some += vector[top + rows[first + offset]]
             total += some
             first += _STRIDE
         for cell in range(first, last):
-            total += vector[rows[cell]]
-    elif last - first == len(vector):
-        full = values[first:last]
-        for row in range(len(full)):
-            total += full[row] * vector[row]
+            total += vector[top + rows[cell]]
+    elif last - first == tops[block + 1] - top:
+        for row in range(last - first):
+            total += values[first + row] * vector[top + row]
     else:
         for cell in range(first, last):
-            total += values[cell] * vector[rows[cell]]
+            total += values[cell] * vector[top + rows[cell]]
     return total
 
 
 @kernel
-def add_weighted(design: Compressed, column: int, factor: float, weights: np.ndarray, vector: np.ndarray) -> None:
-    starts, rows, values, is_binary = design
-    first, last = np.uint64(starts[column]), np.uint64(starts[column + 1])
+def add_weighted(
+    design: Compressed, block: int, column: int, factor: float, weights: np.ndarray | None, vector: np.ndarray
+) -> None:
+    firsts, ends, tops, rows, values, is_binary = design
+    first, last, top = firsts[block, column], ends[block, column], tops[block]
     if is_binary[column]:
         for cell in range(first, last):
-            vector[rows[cell]] += factor * weights[rows[cell]]
-    elif last - first == len(vector):
-        for cell in range(first, last):
-            vector[cell - first] += factor * values[cell] * weights[cell - first]
+            row = top + rows[cell]
+            vector[row] += factor * (1.0 if weights is None else weights[row])
+    elif last - first == tops[block + 1] - top:
+        for row in range(last - first):
+            vector[top + row] += factor * values[first + row] * (1.0 if weights is None else weights[top + row])
     else:
         for cell in range(first, last):
-            vector[rows[cell]] += factor * values[cell] * weights[rows[cell]]
+            row = top + rows[cell]
+            vector[row] += factor * values[cell] * (1.0 if weights is None else weights[row])
 
 
 @kernel
 def dots(design: Compressed, columns: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    totals = np.empty(len(columns))
-    for position, column in enumerate(columns):
-        totals[position] = dot(design, column, vector)
+    totals = np.zeros(len(columns))
+    for block in range(len(design[0])):
+        for position, column in enumerate(columns):
+            totals[position] += dot(design, block, column, vector)
     return totals
 
 
 @kernel
-def combine(
-    design: Compressed, columns: np.ndarray, coefficients: np.ndarray, intercept: float, height: int
-) -> np.ndarray:
-    starts, rows, values, is_binary = design
-    total = np.full(height, intercept)
-    for position, column in enumerate(columns):
-        coefficient = coefficients[position]
-        if coefficient != 0 and not is_binary[column] and starts[column + 1] - starts[column] == height:
-            full = values[starts[column] : starts[column + 1]]
-            for row in range(height):
-                total[row] += coefficient * full[row]
-        elif coefficient != 0:
-            for cell in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
-                total[rows[cell]] += coefficient if is_binary[column] else coefficient * values[cell]
+def combine(design: Compressed, columns: np.ndarray, coefficients: np.ndarray, intercept: float) -> np.ndarray:
+    total = np.full(np.int64(design[2][-1]), intercept)
+    for block in range(len(design[0])):
+        for position, column in enumerate(columns):
+            if coefficients[position] != 0:
+                add_weighted(design, block, column, coefficients[position], None, total)
     return total
 
 
 @kernel
 def moments(design: Compressed, columns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's weighted mean, and its weighted sum of squares about that mean."""
-    starts, rows, values, is_binary = design
+    firsts, ends, tops, rows, values, is_binary = design
     total_weight = _total(weights)
-    means, squares = np.empty(len(columns)), np.empty(len(columns))
+    means, squares = dots(design, columns, weights), np.empty(len(columns))
     for position, column in enumerate(columns):
-        mean = means[position] = dot(design, column, weights) / total_weight
+        mean = means[position] = means[position] / total_weight
         if is_binary[column]:
             squares[position] = total_weight * mean * (1 - mean)
             continue
-        stored_weight = stored_squares = 0.0
-        for cell in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
-            stored_weight += weights[rows[cell]]
-            stored_squares += weights[rows[cell]] * (values[cell] - mean) ** 2
-        is_full = starts[column + 1] - starts[column] == len(weights)
-        squares[position] = stored_squares + (0.0 if is_full else (total_weight - stored_weight) * mean**2)
+        stored, stored_weight, stored_squares = np.uint64(0), 0.0, 0.0
+        for block in range(len(firsts)):
+            first, count, top = firsts[block, column], ends[block, column] - firsts[block, column], tops[block]
+            is_full = count == tops[block + 1] - top
+            stored += count
+            for cell in range(count):
+                weight = weights[top + cell] if is_full else weights[top + rows[first + cell]]
+                stored_weight += weight
+                stored_squares += weight * (values[first + cell] - mean) ** 2
+        squares[position] = stored_squares + (0.0 if stored == tops[-1] else (total_weight - stored_weight) * mean**2)
     return means, squares
 
 
 @kernel
-def extremes(design: Compressed, height: int) -> tuple[np.ndarray, np.ndarray]:
+def extremes(design: Compressed) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's lowest and highest value."""
-    starts, _, values, is_binary = design
+    firsts, ends, tops, _, values, is_binary = design
     lowest, highest = np.zeros(len(is_binary)), np.ones(len(is_binary))
     for column in range(len(is_binary)):
         if not is_binary[column]:
-            own = values[starts[column] : starts[column + 1]]
-            low = high = own[0] if len(own) == height else 0.0
-            for value in own:
-                low, high = min(low, value), max(high, value)
+            low, high = np.inf, -np.inf
+            for block in range(len(firsts)):
+                if ends[block, column] - firsts[block, column] < tops[block + 1] - tops[block]:
+                    low, high = min(low, 0.0), max(high, 0.0)
+                for cell in range(firsts[block, column], ends[block, column]):
+                    low, high = min(low, values[cell]), max(high, values[cell])
             lowest[column], highest[column] = low, high
     return lowest, highest
 
 
 @kernel
 def restrict(design: Compressed, columns: np.ndarray, kept_rows: np.ndarray) -> Compressed:
-    """Return a compact copy of some columns, on the rows that are marked."""
-    starts, rows, values, is_binary = design
-    new_row, kept, most = np.empty(len(kept_rows), np.int32), 0, 0
-    for old_row, is_kept in enumerate(kept_rows):
-        new_row[old_row] = kept if is_kept else -1
-        kept += is_kept
-    for column in columns:
-        most += starts[column + 1] - starts[column]
-    new_starts = np.zeros(len(columns) + 1, np.int64)
-    new_rows = np.empty(most, np.uint32)
-    new_values = np.empty(most if len(values) else 0)
-    filled = np.uint64(0)
-    for position, column in enumerate(columns):
-        for cell in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
-            row = new_row[rows[cell]]
-            new_rows[filled] = row
-            if len(values):
-                new_values[filled] = values[cell]
-            filled += np.uint64(row >= 0)
-        new_starts[position + 1] = filled
-    return new_starts, new_rows, new_values, is_binary[columns]
+    """Return a compact copy of some columns, on the rows that are marked. Blocks that then fit in one are joined."""
+    firsts, ends, tops, rows, values, is_binary = design
+    new_row, new_block = np.empty(len(kept_rows), np.int32), np.empty(len(firsts), np.int64)
+    new_tops, current, kept = np.zeros(len(tops) + 1, np.uint64), 0, 0
+    for block in range(len(firsts)):
+        if kept + tops[block + 1] - tops[block] > BLOCK_ROWS:
+            current, kept = current + 1, 0
+        for old_row in range(tops[block], tops[block + 1]):
+            new_row[old_row] = kept if kept_rows[old_row] else -1
+            kept += kept_rows[old_row]
+        new_block[block], new_tops[current + 1] = current, new_tops[current] + np.uint64(kept)
+    most = most_valued = np.uint64(0)
+    for block in range(len(firsts)):
+        for column in columns:
+            most += ends[block, column] - firsts[block, column]
+            most_valued += (ends[block, column] - firsts[block, column]) * np.uint64(not is_binary[column])
+    new_firsts, new_ends = (
+        np.empty((current + 1, len(columns)), np.uint64),
+        np.empty((current + 1, len(columns)), np.uint64),
+    )
+    new_rows, new_values, filled = np.empty(np.int64(most), np.uint16), np.empty(np.int64(most_valued)), np.uint64(0)
+    for has_values in (True, False):
+        for position, column in enumerate(columns):
+            for block in range(len(firsts) if is_binary[column] != has_values else 0):
+                if block == 0 or new_block[block] != new_block[block - 1]:
+                    new_firsts[new_block[block], position] = filled
+                top = tops[block]
+                for cell in range(firsts[block, column], ends[block, column]):
+                    row = new_row[top + rows[cell]]
+                    new_rows[filled] = row
+                    if has_values:
+                        new_values[filled] = values[cell]
+                    filled += np.uint64(row >= 0)
+                new_ends[new_block[block], position] = filled
+    return new_firsts, new_ends, new_tops[: current + 2], new_rows, new_values, is_binary[columns]
 
 
 @kernel
@@ -166,12 +188,15 @@ def descend(
             old = coefficients[k]
             if old == 0 and sweep > 1 and sweep % 4:
                 continue
-            pull = squares[k] * old - (gradient[k] + dot(design, columns[k], moved) - means[k] * total_moved)
+            pull = squares[k] * old - gradient[k] + means[k] * total_moved
+            for block in range(len(design[0])):
+                pull -= dot(design, block, columns[k], moved)
             new = _shrunk(pull, l1[k], squares[k] + l2[k])
             gained = (squares[k] + l2[k]) * (new - old) ** 2
             if gained > precision / (4 * len(order)) or new == 0 != old:
                 coefficients[k] = new
-                add_weighted(design, columns[k], new - old, weights, moved)
+                for block in range(len(design[0])):
+                    add_weighted(design, block, columns[k], new - old, weights, moved)
                 total_moved += (new - old) * means[k] * total_curvature
                 progress += gained
         if progress < precision:
@@ -181,13 +206,13 @@ def descend(
 
 @kernel
 def whiten(
-    dense: np.ndarray, columns: np.ndarray, weights: np.ndarray, out: np.ndarray
+    design: Compressed, columns: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fill `out` with centred and weighted columns of size about 1, and return their means and former sizes."""
     means, sizes = np.empty(len(columns)), np.empty(len(columns))
     roots, total_weight = np.sqrt(weights), _total(weights)
     for place in range(len(columns)):
-        full, total, size = dense[columns[place]], 0.0, 1e-150
+        full, total, size = combine(design, columns[place : place + 1], np.ones(1), 0.0), 0.0, 1e-150
         for row in range(len(full)):
             total += weights[row] * full[row]
             size += roots[row] * abs(full[row])

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from omop_plp.data.sparse import SparseRows
 from omop_plp.models.solvers import kernels
+from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import Expansion, Loss
 from omop_plp.models.solvers.quadratic import DenseQuadratic, Quadratic, WideQuadratic
 from omop_plp.models.solvers.screening import Screen
@@ -48,23 +48,6 @@ class _Point(NamedTuple):
     loss: Expansion
 
 
-class ColumnMatrix:
-    """A matrix in the form that the kernels take."""
-
-    def __init__(self, by_column: SparseRows) -> None:
-        self.by_column, self.height, self.width = by_column, by_column.width, by_column.height
-        is_binary = np.ones(self.width, bool)
-        if len(by_column.values):
-            others_before = np.r_[0, np.cumsum(by_column.values != 1)]
-            is_binary = np.diff(others_before[by_column.starts]) == 0
-        self.design = (by_column.starts, by_column.indices.view(np.uint32), by_column.values, is_binary)
-        # Where most cells are stored, products of whole columns beat the sparse kernels.
-        self.dense = by_column.to_dense() if 2 * len(by_column.indices) > self.height * self.width else None
-
-    def predictor(self, intercept: float, columns: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        return kernels.combine(self.design, columns, coefficients, intercept, self.height)
-
-
 class PathSolver:
     def __init__(
         self,
@@ -78,15 +61,16 @@ class PathSolver:
     ) -> None:
         self.matrix, self.loss, self.l1_ratio, self.tolerance = matrix, loss, l1_ratio, tolerance
         self.means, variances = kernels.moments(matrix.design, np.arange(matrix.width), loss.weights)
-        is_binary = matrix.design[3]
+        is_binary = matrix.is_binary
         self.spread = np.sqrt(np.where(variances > np.where(is_binary, 1e-12, 1e-24 * self.means**2), variances, 0))
         self.scale = self._root_flags(variances) if root_flags else self.spread
         if by_maximum:  # PatientLevelPrediction divides each column by its maximum, and Cyclops scales none.
-            self.scale = np.abs(kernels.extremes(matrix.design, matrix.height)).max(axis=0) * (self.spread > 0)
+            self.scale = np.abs(kernels.extremes(matrix.design)).max(axis=0) * (self.spread > 0)
         if scales is not None:
             self.scale = scales * (self.spread > 0)
-        self._screen = Screen(matrix.design, loss.weights, self.spread, self.scale)
-        self._point = self._before = self._at(loss.null_intercept(), np.zeros(matrix.width))
+        self._screen = Screen(matrix, loss.weights, self.spread, self.scale)
+        self._point = self._at(loss.null_intercept(), np.zeros(matrix.width))
+        self._before = self._point[:2]
         self._null_loss = self._point.loss.value
         self._pull = self._screen.pulls(self._point.loss.gradient, 0, unwanted=self.spread == 0)
         self.largest_penalty = float(self._pull.max(initial=0)) / max(l1_ratio, 1e-3)
@@ -108,9 +92,9 @@ class PathSolver:
 
     def solve(self, penalty: float) -> Solution:
         """Return the solution at a penalty. It is fastest when the penalties fall in small steps."""
-        last = self._point
+        last = self._point[:2]  # without the loss, which has two values for each row
         bar = self.l1_ratio * min(penalty, 2 * penalty - self._penalties[-1])
-        working = (last.coefficients != 0) | (self._pull > max(bar, 0))
+        working = (self._point.coefficients != 0) | (self._pull > max(bar, 0))
         self._extrapolate(penalty)
         while True:
             optimality = self._minimise(np.flatnonzero(working), penalty)
@@ -125,7 +109,7 @@ class PathSolver:
 
     def _root_flags(self, variances: np.ndarray) -> np.ndarray:
         """Return the penalty's scales. A flag's is the square root of its spread, which penalises rare flags more."""
-        lowest, highest = kernels.extremes(self.matrix.design, self.matrix.height)
+        lowest, highest = kernels.extremes(self.matrix.design)
         # Only a column with two values has as much variance as its mean and its extremes allow.
         is_flag = variances >= (self.means - lowest) * (highest - self.means) * (1 - 1e-9)
         return np.where(is_flag, np.sqrt(self.spread * (highest - lowest)), self.spread)
@@ -145,10 +129,10 @@ class PathSolver:
         if not earlier > later > penalty > 0:
             return
         reach = (penalty - later) / (later - earlier)
-        now, before = self._point, self._before
-        coefficients = now.coefficients + reach * (now.coefficients - before.coefficients)
+        now, (old_intercept, old_coefficients) = self._point, self._before
+        coefficients = now.coefficients + reach * (now.coefficients - old_coefficients)
         coefficients[coefficients * now.coefficients <= 0] = 0
-        guess = self._at(now.intercept + reach * (now.intercept - before.intercept), coefficients)
+        guess = self._at(now.intercept + reach * (now.intercept - old_intercept), coefficients)
         if self._objective(guess, penalty) < self._objective(now, penalty):
             self._point = guess
 
@@ -172,13 +156,12 @@ class PathSolver:
 
     def _quadratic(self, columns: np.ndarray, l1: np.ndarray, l2: np.ndarray, is_slow: bool) -> Quadratic:
         matrix, curvature = self.matrix, self._point.loss.curvature
-        if matrix.dense is not None and 0 < len(columns) <= min(_MOST_FOR_A_HESSIAN, matrix.height):
-            return DenseQuadratic(matrix.dense, columns, curvature, l1, l2)
+        if matrix.is_dense and 0 < len(columns) <= min(_MOST_FOR_A_HESSIAN, matrix.height):
+            return DenseQuadratic(matrix.design, columns, curvature, l1, l2)
         if is_slow and not self.l1_ratio and l2.all() and matrix.height * matrix.width <= _MOST_CELLS_FOR_EXACT:
-            dense = matrix.by_column.to_dense() if matrix.dense is None else matrix.dense
             if len(columns) > matrix.height:
-                return WideQuadratic(dense, columns, curvature, l2)
-            return DenseQuadratic(dense, columns, curvature, l1, l2)
+                return WideQuadratic(matrix.design, columns, curvature, l2)
+            return DenseQuadratic(matrix.design, columns, curvature, l1, l2)
         return Quadratic(matrix.design, columns, curvature, l1, l2)
 
     def _advance(self, intercept_step: float, step: np.ndarray, penalty: float) -> None:

@@ -49,13 +49,13 @@ class DenseQuadratic(Quadratic):
     """For a few full columns it pays to hold the Hessian: a sweep then costs nothing for each row."""
 
     def __init__(
-        self, dense: np.ndarray, columns: np.ndarray, curvature: np.ndarray, l1: np.ndarray, l2: np.ndarray
+        self, design: kernels.Compressed, columns: np.ndarray, curvature: np.ndarray, l1: np.ndarray, l2: np.ndarray
     ) -> None:
         self._l1, self._l2 = l1, l2
         self._total_curvature = curvature.sum()
         # Coordinate descent does as well on a Hessian in single precision, but a linear solve would not.
         whitened = np.empty((len(columns), len(curvature)), np.float32 if l1.any() else np.float64)
-        self._means, sizes = kernels.whiten(dense, columns, curvature, whitened)
+        self._means, sizes = kernels.whiten(design, columns, curvature, whitened)
         self._hessian = (whitened @ whitened.T) * np.outer(sizes, sizes)
         self._hessian[np.diag_indices(len(columns))] *= 1 + 1e-5 * l1.any()
         self._squares = self._hessian.diagonal() + 1e-300
@@ -69,10 +69,10 @@ class DenseQuadratic(Quadratic):
 class WideQuadratic(Quadratic):
     """Takes exact Newton steps for a ridge penalty with more columns than rows, by Woodbury's identity."""
 
-    def __init__(self, dense: np.ndarray, columns: np.ndarray, curvature: np.ndarray, l2: np.ndarray) -> None:
+    def __init__(self, design: kernels.Compressed, columns: np.ndarray, curvature: np.ndarray, l2: np.ndarray) -> None:
         self._l1, self._l2, self._total_curvature = np.zeros(len(l2)), l2, curvature.sum()
         whitened = np.empty((len(columns), len(curvature)))
-        self._means, sizes = kernels.whiten(dense, columns, curvature, whitened)
+        self._means, sizes = kernels.whiten(design, columns, curvature, whitened)
         self._squares = (whitened**2).sum(axis=1) * sizes**2 + 1e-300
         self._scaled = whitened * (sizes / np.sqrt(l2))[:, None]
         self._of_rows = np.eye(len(curvature)) + self._scaled.T @ self._scaled

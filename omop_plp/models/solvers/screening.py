@@ -4,6 +4,7 @@ import numpy as np
 
 from omop_plp._utils.jit import kernel
 from omop_plp.models.solvers import kernels
+from omop_plp.models.solvers.columns import ColumnMatrix
 
 _REMEMBERED = 3
 # Past this share of the matrix it is better to read all of it, and remember the result.
@@ -18,25 +19,24 @@ class Screen:
     most columns are proved to lie below the bar, and only the others are read.
     """
 
-    def __init__(self, design: kernels.Compressed, weights: np.ndarray, spread: np.ndarray, scale: np.ndarray) -> None:
-        self._design, self._weights = design, weights
+    def __init__(self, matrix: ColumnMatrix, weights: np.ndarray, spread: np.ndarray, scale: np.ndarray) -> None:
+        self._design, self._weights = matrix.design, weights
         self._per_scale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
         self._lengths = spread * self._per_scale
         self._whitening = np.divide(1, np.sqrt(weights), out=np.zeros_like(weights), where=weights > 0)
-        self._cells = np.diff(design[0])
+        self._cells = matrix.cells_in_column
         self._gradients = np.zeros((_REMEMBERED, len(weights)))
         self._slopes = np.zeros((_REMEMBERED, len(spread)))
         self._overlaps = np.zeros((_REMEMBERED, _REMEMBERED))
         self._inverse: np.ndarray = self._overlaps.copy()
         self._full_reads = 0
-        self._centred, self._whitened = np.empty((2, len(weights)))
 
     def pulls(self, gradient: np.ndarray, bar: float, unwanted: np.ndarray) -> np.ndarray:
         """Return each column's pull.
 
         It is exact for a wanted column that might exceed the bar, and else an estimate.
         """
-        centred, whitened = self._centred, self._whitened
+        centred, whitened = np.empty((2, len(gradient)))
         overlaps = _centre(gradient, self._weights, self._whitening, self._gradients, centred, whitened)
         shares = self._inverse @ overlaps
         slopes, margin = shares @ self._slopes, _left_over(whitened, shares, self._gradients)

@@ -27,8 +27,9 @@ from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.rounding import steps
 from omop_plp.models.rounding.coefficients import Ridge, coarse_coefficients
 from omop_plp.models.rounding.trained import rounded_medians
+from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import Expansion, LogisticLoss
-from omop_plp.models.solvers.path import ColumnMatrix, NotConverged, PathSolver
+from omop_plp.models.solvers.path import NotConverged, PathSolver
 from omop_plp.models.training.preparation import Preparation
 from omop_plp.models.training.recipe import Recipe
 from omop_plp.models.training.split import WHOLE, Split
@@ -198,13 +199,13 @@ def _towards(start: float, estimate: float, error: float) -> float:
 
 
 def _solver(sample: Sample, offset: np.ndarray) -> PathSolver:
-    matrix, loss = ColumnMatrix(sample.cells().transposed()), _OffsetLoss(sample, offset[sample.rows])
+    matrix, loss = ColumnMatrix.of(sample.cells()), _OffsetLoss(sample, offset[sample.rows])
     return PathSolver(matrix, loss, tolerance=_TOLERANCE, root_flags=True)
 
 
 def _held_out(training: Sample, rows: np.ndarray, offset: np.ndarray, penalties: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the log-odds of a fold's held-out rows at each penalty. The path ends where the fit is nearly perfect."""
-    matrix = ColumnMatrix(training.inputs.read(training.source, rows).transposed())
+    matrix = ColumnMatrix.of(training.inputs.read(training.source, rows))
     with suppress(NotConverged):
         for solution in _solver(training, offset).path(penalties):
             yield offset[rows] + matrix.predictor(solution.intercept, solution.columns, solution.coefficients)

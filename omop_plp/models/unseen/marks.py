@@ -39,10 +39,11 @@ class Marks(NamedTuple):
             fields, field_of_column = list(OMOP_FIELDS), np.zeros(cells.width, np.int64)
         hashes = np.zeros((len(rows), len(fields)), np.uint32)
         is_read = np.isin(ids, ids if covariate_ids is None else covariate_ids)
-        # In single precision, a value is the same after most changes of file format or engine.
-        values = (cells.values.astype(np.float32) + np.float32(0)).view(np.uint32)
         seeds = (seeded_hash(ids, 0, "mark") | np.uint64(1)) * is_read
-        _add_cells(cells.starts, cells.indices, values, rows, seeds, field_of_column, hashes)
+        for part, own in cells.parts:
+            # In single precision, a value is the same after most changes of file format or engine.
+            values = (part.values.astype(np.float32) + np.float32(0)).view(np.uint32)
+            _add_cells(part.starts, part.indices, values, rows, seeds * own, field_of_column, hashes)
         if data.has_demographics:
             hashes[:, 1] = seeded_hash(entries.birth_year + (entries.gender.astype(np.int64) << 16), 0, "mark")
             hashes[:, 2] = seeded_hash(entries.days_observed_before, 0, "mark")

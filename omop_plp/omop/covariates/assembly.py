@@ -1,15 +1,26 @@
 """Builds sparse matrices from (row, code) pairs, in time proportional to the number of cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.jit import kernel, trailing_zeros
-from omop_plp.data.sparse import NO_VALUES, SparseRows
+from omop_plp.data.sparse import NO_VALUES, MixedRows, SparseRows
 
 _ROWS_AT_ONCE = 4096
+
+
+class Records(NamedTuple):
+    """The (row, key) pairs of `height` consecutive rows, which are numbered from 0."""
+
+    rows: np.ndarray
+    keys: np.ndarray
+    height: int
 
 
 def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,14 +33,29 @@ def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         bits += 3
 
 
-def flags(
-    height: int, rows: np.ndarray, codes: np.ndarray, link_codes: np.ndarray, link_columns: np.ndarray, code_count: int
-) -> SparseRows:
-    """Return a binary matrix with a 1 wherever a (row, code) pair meets a (code, column) link."""
-    links = _group(link_codes.astype(np.int32), link_columns.astype(np.int32), code_count)
+def keys_by_row(batches: Iterable[Records]) -> tuple[np.ndarray, SparseRows]:
+    """Return the distinct keys in ascending order, and each row's places among them, in any order and with repeats."""
+    keys, counts, grouped = [], [np.zeros(1, np.int64)], []
+    for batch in batches:
+        own, codes = factorize(batch.keys)
+        starts, codes = _group(batch.rows.astype(np.int32, copy=False), codes, batch.height)
+        keys.append(own)
+        counts.append(np.diff(starts))
+        grouped.append(codes)
+    distinct, starts = np.unique(np.concatenate(keys)), np.cumsum(np.concatenate(counts))
+    places, end = np.empty(starts[-1], np.int32), starts[-1]
+    while grouped:  # Each batch is freed as soon as it has been copied.
+        codes = grouped.pop()
+        places[end - len(codes) : end] = np.searchsorted(distinct, keys.pop()).astype(np.int32)[codes]
+        end -= len(codes)
+    return distinct, SparseRows(starts, places, NO_VALUES, len(distinct))
+
+
+def flags(codes: SparseRows, link_codes: np.ndarray, link_columns: np.ndarray) -> SparseRows:
+    """Return a binary matrix with a 1 wherever one of a row's codes meets a (code, column) link."""
+    links = _group(link_codes.astype(np.int32), link_columns.astype(np.int32), codes.width)
     width = int(link_columns.max(initial=-1)) + 1
-    starts, columns = _boolean_product(*_group(rows.astype(np.int32, copy=False), codes, height), *links, width)
-    return SparseRows(starts, columns, NO_VALUES, width)
+    return SparseRows(*_boolean_product(codes.starts, codes.indices, *links, width), NO_VALUES, width)
 
 
 def joined_starts(blocks: Sequence[SparseRows]) -> np.ndarray:
@@ -39,20 +65,30 @@ def joined_starts(blocks: Sequence[SparseRows]) -> np.ndarray:
 
 def side_by_side(blocks: Sequence[SparseRows], threads: int = 1) -> SparseRows:
     """Return one matrix with the columns of all the blocks, in order."""
+    widths, has_values = [block.width for block in blocks], np.array([len(block.values) > 0 for block in blocks])
+    first_columns = np.cumsum([0, *widths])
+    patterns = [replace(block, values=NO_VALUES) for block in blocks]
+    pattern = _joined(patterns, first_columns[:-1], sum(widths), threads)
+    if not has_values.any():
+        return pattern
+    valued = _joined(list(compress(blocks, has_values)), first_columns[:-1][has_values], sum(widths), threads)
+    return MixedRows(pattern, valued, np.repeat(has_values, widths))
+
+
+def _joined(blocks: Sequence[SparseRows], first_columns: np.ndarray, width: int, threads: int) -> SparseRows:
+    """Return the blocks in one matrix. Either all of them have values, or none has."""
     starts = joined_starts(blocks)
-    columns = np.empty(starts[-1], np.int32)
-    values = np.empty(starts[-1]) if any(len(block.values) for block in blocks) else NO_VALUES
-    first_columns = np.cumsum([0, *(block.width for block in blocks)]).tolist()
+    columns, values = np.empty(starts[-1], np.int32), np.empty(sum(len(block.values) for block in blocks))
 
     def fill(first: int) -> None:
         """Fill a batch of rows, few enough to stay in the processor's cache while every block adds to them."""
         rows = slice(first, first + _ROWS_AT_ONCE + 1)
         next_free = starts[rows][:-1].copy()
-        for block, first_column in zip(blocks, first_columns, strict=False):
+        for block, first_column in zip(blocks, first_columns.tolist(), strict=True):
             _append(block.starts[rows], block.indices, block.values, first_column, next_free, columns, values)
 
     Cores(threads).map(fill, range(0, len(starts) - 1, _ROWS_AT_ONCE))
-    return SparseRows(starts, columns, values, first_columns[-1])
+    return SparseRows(starts, columns, values, width)
 
 
 @kernel
@@ -139,6 +175,6 @@ def _append(
         source, target = np.uint64(starts[row]), np.uint64(next_free[row])
         for cell in range(np.uint64(starts[row + 1] - starts[row])):
             all_columns[target + cell] = columns[source + cell] + first_column
-            if len(all_values):
-                all_values[target + cell] = values[source + cell] if len(values) else 1.0
+            if len(values):
+                all_values[target + cell] = values[source + cell]
         next_free[row] += starts[row + 1] - starts[row]

@@ -1,13 +1,13 @@
 """The columns that a covariate family returns, and the functions that make them from flags or from values."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from omop_plp._utils.errors import InputError
 from omop_plp.data.sparse import SparseRows
-from omop_plp.omop.covariates.assembly import factorize, flags
+from omop_plp.omop.covariates.assembly import Records, flags, keys_by_row
 from omop_plp.omop.covariates.source import Request, Source
 
 Pairs = tuple[np.ndarray, np.ndarray]
@@ -34,24 +34,22 @@ class Block:
         return replace(self, cells=cells, ids=self.ids[kept], names=[self.names[column] for column in kept.tolist()])
 
 
-def flag_block(
-    source: Source,
-    request: Request,
-    rows: np.ndarray,
-    keys: np.ndarray,
-    name: Namer,
-    roll_up: Callable[[np.ndarray], Pairs] | None = None,
+def flag_block(source: Source, request: Request, rows: np.ndarray, keys: np.ndarray, name: Namer) -> Block:
+    """Return a binary column for each distinct key, with the id `key * 1000 + analysis_id`."""
+    return flags_of_batches(request, [Records(rows, keys, source.height)], name)
+
+
+def flags_of_batches(
+    request: Request, batches: Iterable[Records], name: Namer, roll_up: Callable[[np.ndarray], Pairs] | None = None
 ) -> Block:
-    """Return a binary column for each distinct key, with the id `key * 1000 + analysis_id`.
+    """Return what `flag_block` does, from one batch of rows after another.
 
     With `roll_up`, there is a column for each group instead. It takes the distinct keys and returns (key, group) pairs.
     """
-    distinct, codes = factorize(keys)
+    distinct, codes = keys_by_row(batches)
     members, groups = roll_up(distinct) if roll_up else (distinct, distinct)
-    order = np.argsort(distinct)
-    link_codes = order[np.searchsorted(distinct[order], members)]
     column_keys, link_columns = np.unique(groups, return_inverse=True)
-    cells = flags(source.height, rows, codes, link_codes, link_columns, len(distinct))
+    cells = flags(codes, np.searchsorted(distinct, members), link_columns)
     return Block(cells, covariate_ids(column_keys, request.analysis_id), name(column_keys))
 
 

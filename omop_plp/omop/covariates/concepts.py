@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omop_plp.omop.covariates.blocks import Block, Pairs, flag_block
+from omop_plp.omop.covariates.blocks import Block, Pairs, flags_of_batches
 from omop_plp.omop.covariates.builder import Builder
 from omop_plp.omop.covariates.source import Request, Source
 from omop_plp.omop.covariates.sql_source import SqlSource, flags_sql
@@ -37,7 +37,6 @@ class Recorded(Builder):
     def block(self, source: Source, request: Request) -> Block:
         # Only the recorded concepts are fetched. With their ancestors, there would be several times as many rows.
         where = _during_a_stay(source.db, source.descendants(_HOSPITAL_STAYS).tolist()) if self.inpatient else ""
-        records = source.records(self.domain, request, where)
         grouped = f" group ({self.analysis}{request.term})" if self.groups else ""
         prefix, suffix = f"{self.domain.table}{grouped} {request.when}: ", " (inpatient)" if self.inpatient else ""
 
@@ -49,7 +48,7 @@ class Recorded(Builder):
         def names(ids: np.ndarray) -> list[str]:
             return [prefix + name + suffix for name in source.concept_names(ids)]
 
-        return flag_block(source, request, records["row_id"], records["concept_id"], names, roll_up)
+        return flags_of_batches(request, source.batches(self.domain, request, where), names, roll_up)
 
     def sql(self, source: SqlSource, request: Request) -> str:
         where = _during_a_stay(source.db, source.descendants(_HOSPITAL_STAYS)) if self.inpatient else ""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omop_plp.omop.covariates.blocks import Block, column_block, covariate_ids, flag_block, value_block
+from omop_plp.omop.covariates.blocks import Block, column_block, covariate_ids, flags_of_batches, value_block
 from omop_plp.omop.covariates.builder import Builder
 from omop_plp.omop.covariates.source import Request, Source
 from omop_plp.omop.covariates.sql_source import SqlSource
@@ -18,8 +18,7 @@ class DistinctConcepts(Builder):
     domain: Domain
 
     def block(self, source: Source, request: Request) -> Block:
-        records = source.records(self.domain, request)
-        flagged = flag_block(source, request, records["row_id"], records["concept_id"], lambda _: [])
+        flagged = flags_of_batches(request, source.batches(self.domain, request), lambda _: [])
         return _total(source, request, np.diff(flagged.cells.starts), f"{self.domain.table} distinct")
 
     def sql(self, source: SqlSource, request: Request) -> str:

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from omop_plp.data.entries import FEMALE, TargetEntries
-from omop_plp.omop.covariates.blocks import Block, column_block, flag_block
+from omop_plp.omop.covariates.blocks import Block, column_block, flags_of_batches
 from omop_plp.omop.covariates.builder import Builder
 from omop_plp.omop.covariates.score_points import CHARLSON, Points
 from omop_plp.omop.covariates.source import ConceptFilter, Request, Source
@@ -40,7 +40,7 @@ class Score(Builder):
         members = self._members_by_code(source.db) if self.vocabulary else self._members_by_hierarchy(source)
         concepts, lines = np.concatenate(members), np.repeat(range(len(members)), list(map(len, members)))
         wanted = source.db.upload(concept_id=np.unique(concepts))
-        records = source.records(
+        batches = source.batches(
             CONDITION_ERA,
             replace(request, concepts=ConceptFilter()),
             f"r.condition_concept_id IN (SELECT w.concept_id FROM {wanted} w)",
@@ -50,7 +50,7 @@ class Score(Builder):
             seen = np.isin(concepts, recorded)
             return concepts[seen], lines[seen]
 
-        met = flag_block(source, request, records["row_id"], records["concept_id"], lambda _: [], lines_of)
+        met = flags_of_batches(request, batches, lambda _: [], lines_of)
         total = self._total(met, source.height)
         if self.ages:
             if source.db.is_empty(source.db.table(CONDITION_ERA.table)):

@@ -1,17 +1,23 @@
 """What a covariate family reads from when it builds columns of the matrix."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from omop_plp.data.entries import TargetEntries
+from omop_plp.omop.covariates.assembly import Records
 from omop_plp.omop.database.base import Arrays, Database
 from omop_plp.omop.database.domains import Domain
 from omop_plp.omop.database.templates import day_number_sql, template
 from omop_plp.study.base import Settings
 from omop_plp.study.cohort import Ids
+
+# Each batch may scan the whole table, so their number is limited.
+_ROWS_IN_A_BATCH, _MOST_BATCHES = 250_000, 16
 
 
 class ConceptFilter(Settings):
@@ -85,6 +91,14 @@ class Source:
             return found
         wanted = self.passes(request.concepts, found["concept_id"])
         return {name: values[wanted] for name, values in found.items()}
+
+    def batches(self, domain: Domain, request: Request, where: str = "") -> Iterator[Records]:
+        """Yield the same records, for some rows at a time, since a record takes several times the memory of a cell."""
+        count = min(-(-self.height // _ROWS_IN_A_BATCH), _MOST_BATCHES) if self.db.scans_cheaply else 1
+        for first, end in pairwise(np.linspace(0, self.height, max(count, 1) + 1).astype(int).tolist()):
+            within = [f"e.row_id >= {first} AND e.row_id < {end}"] if count > 1 else []
+            found = self.records(domain, request, " AND ".join(filter(None, [where, *within])))
+            yield Records(found["row_id"] - np.int32(first), found["concept_id"], end - first)
 
     def passes(self, concepts: ConceptFilter, concept_ids: np.ndarray) -> np.ndarray:
         """Return whether each of `concept_ids` passes the filter."""

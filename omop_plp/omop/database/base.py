@@ -62,6 +62,8 @@ class Database(ABC):
     backslash_escapes: ClassVar[bool] = False
     # Whether fetching a row costs more than having the engine remove its duplicates.
     is_distant: ClassVar[bool] = False
+    # Whether a table may be read several times over in order to save memory.
+    scans_cheaply: ClassVar[bool] = False
     may_hold_blank_flags: ClassVar[bool] = True
     page_rows = 100_000
 

@@ -57,7 +57,7 @@ class SiteTasks:
     def __sizeof__(self) -> int:
         """Return the bytes of the matrices, by which Dask chooses between moving the data and moving a task."""
         matrices = {id(data.cells): data.cells for data in self.datasets.values()}
-        return sum(cells.indices.nbytes + cells.values.nbytes for cells in matrices.values())
+        return sum(part.indices.nbytes + part.values.nbytes for cells in matrices.values() for part, _ in cells.parts)
 
     def summarise(self, problem: ProblemKey, cores: Cores) -> Product:
         developer = self._developer(problem)

@@ -6,7 +6,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,10 +25,12 @@ if TYPE_CHECKING:
 SNAPSHOT_TABLE, SNAPSHOT_VERSION = "omop_plp_snapshot", 1
 SNAPSHOT_SETTINGS = ("merge_periods", "accept_broken_rows")
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LARGE_RESULT, _MOST_CACHED = 2**23, 2**28  # bytes
 
 
 class Duck(Database):
     dialect = "duckdb"
+    scans_cheaply = True
 
     def __init__(self, site: Site, threads: int) -> None:
         super().__init__(site)
@@ -83,7 +85,20 @@ class Duck(Database):
         for name, values in arrays.items():
             if type(values) is not np.ndarray:  # DuckDB returns a masked array for a column that has nulls.
                 raise QueryFailed(f"{name} has empty values")
+        if sum(values.nbytes for values in arrays.values()) > _LARGE_RESULT:
+            self._drop_cached_files()
         return {name: np.asarray(values) for name, values in arrays.items()}
+
+    def _drop_cached_files(self) -> None:
+        """Free what DuckDB has kept of the files that it read. It would keep them until most of the memory is full."""
+        ((cached, in_all, limit),) = self.execute(
+            "SELECT SUM(memory_usage_bytes) FILTER (tag IN ('BASE_TABLE', 'EXTERNAL_FILE_CACHE')), "
+            "SUM(memory_usage_bytes), current_setting('memory_limit') FROM duckdb_memory()"
+        )
+        if cached > _MOST_CACHED:
+            with suppress(MemoryError):
+                self.execute(f"SET memory_limit = '{in_all - cached + _MOST_CACHED // 4} bytes'")
+            self.execute(f"SET memory_limit = {literal(limit)}")
 
     def _batches(self, sql: str) -> Iterator[Rows]:
         with self._query(sql) as result:
