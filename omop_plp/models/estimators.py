@@ -45,7 +45,7 @@ class _Path(BaseEstimator):
             raise ValueError(f"penalty must be a positive number or a falling sequence of them, not {self.penalty!r}.")
         if not 0 <= self.l1_ratio <= 1:
             raise ValueError(f"l1_ratio must be from 0 to 1, not {self.l1_ratio!r}.")
-        solver = PathSolver(ColumnMatrix.of_columns(_by_column(X)), loss, self.l1_ratio, self.tol)
+        solver = PathSolver(_by_column(X), loss, self.l1_ratio, self.tol)
         solver.approach(penalties[0])
         solutions = list(solver.path(penalties))
         self.coef_path_ = np.array([solution.all_coefficients(X.shape[1]) for solution in solutions])
@@ -168,7 +168,9 @@ class CoxnetRegression(_Path):
         return validate_data(self, X, accept_sparse=("csr", "csc"), reset=False) @ self.coef_
 
 
-def _by_column(X: Any) -> SparseRows:
-    if sparse.issparse(X) and X.format == "csr":
-        return SparseRows.from_scipy(X).transposed()
-    return SparseRows.from_scipy(X.T) if sparse.issparse(X) else SparseRows.from_dense(X.T)
+def _by_column(X: Any) -> ColumnMatrix:
+    if not sparse.issparse(X):
+        return ColumnMatrix.of_array(X)
+    if X.format == "csr":
+        return ColumnMatrix.of(SparseRows.from_scipy(X))
+    return ColumnMatrix.of_columns(SparseRows.from_scipy(X.T))

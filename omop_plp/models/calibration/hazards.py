@@ -78,9 +78,7 @@ def _slope(
     follow_up = split.population.follow_up[rows]
     if np.ptp(scores) < 1e-9 or not (is_event := follow_up.status == cause).any():
         return 1.0
-    solver = PathSolver(
-        ColumnMatrix.of_columns(SparseRows.from_dense(scores[None])), CoxLoss(follow_up.time, is_event, weights), 0
-    )
+    solver = PathSolver(ColumnMatrix.of_array(scores[:, None]), CoxLoss(follow_up.time, is_event, weights), 0)
     (slope,) = solver.solve(1e-6).all_coefficients(1)
     if split.calibrates:
         # The standard error that the slope has if the scores say nothing.

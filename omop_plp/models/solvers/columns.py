@@ -58,6 +58,17 @@ class ColumnMatrix:
         # The blocks start at multiples of 2^16, so the cast leaves each row's place in its block.
         return cls((bounds[:-1], bounds[1:], tops, by_column.indices.astype(np.uint16), by_column.values, is_binary))
 
+    @classmethod
+    def of_array(cls, array: np.ndarray) -> Self:
+        """Return the matrix of an array. If most cells are not 0, it stores them all, and may share the array."""
+        if 2 * np.count_nonzero(array != 0) <= array.size:
+            return cls.of_columns(SparseRows.from_dense(array.T))
+        height, width = array.shape
+        tops = np.r_[0:height:BLOCK_ROWS, height].astype(np.uint64)
+        bounds = tops[:, None] + np.arange(0, array.size, height, np.uint64)
+        rows, values = np.tile(np.arange(height).astype(np.uint16), width), np.require(array.T, np.float64, "CW")
+        return cls((bounds[:-1], bounds[1:], tops, rows, values.ravel(), np.zeros(width, bool)))
+
     def only(self, blocks: np.ndarray, columns: np.ndarray) -> "ColumnMatrix":
         """Return a view of some blocks of some columns."""
         firsts, ends, tops, rows, values, is_binary = self.design

@@ -14,7 +14,6 @@ Compressed = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, n
 
 BLOCK_ROWS = 65_536
 _STRIDE, _AHEAD = np.uint64(8), np.uint64(512)
-_MOST_CHEAP_SWEEPS = 2000
 
 
 @kernel
@@ -83,7 +82,7 @@ def combine(design: Compressed, columns: np.ndarray, coefficients: np.ndarray, i
 def moments(design: Compressed, columns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's weighted mean, and its weighted sum of squares about that mean."""
     firsts, ends, tops, rows, values, is_binary = design
-    total_weight = _total(weights)
+    total_weight = total_of(weights)
     means, squares = dots(design, columns, weights), np.empty(len(columns))
     for position, column in enumerate(columns):
         mean = means[position] = means[position] / total_weight
@@ -160,114 +159,8 @@ def restrict(design: Compressed, columns: np.ndarray, kept_rows: np.ndarray) -> 
 
 
 @kernel
-def descend(
-    design: Compressed,
-    columns: np.ndarray,
-    curvature: np.ndarray,
-    means: np.ndarray,
-    squares: np.ndarray,
-    start: np.ndarray,
-    gradient: np.ndarray,
-    l1: np.ndarray,
-    l2: np.ndarray,
-    precision: float,
-    max_sweeps: int,
-) -> np.ndarray:
-    """Return the coefficients' change, by coordinate descent on a quadratic model with implicitly centred columns."""
-    coefficients = start.copy()
-    # Side by side, so that one cache line serves both.
-    state = np.zeros((len(curvature), 2))
-    moved, weights = state[:, 0], state[:, 1]  # moved: curvature times the change in the uncentred predictor
-    weights[:] = curvature
-    total_curvature, total_moved = _total(curvature), 0.0
-    order, random = np.arange(len(columns)), 1
-    for sweep in range(max_sweeps):
-        random = _shuffle(order, random)
-        progress = 0.0
-        for k in order:
-            old = coefficients[k]
-            if old == 0 and sweep > 1 and sweep % 4:
-                continue
-            pull = squares[k] * old - gradient[k] + means[k] * total_moved
-            for block in range(len(design[0])):
-                pull -= dot(design, block, columns[k], moved)
-            new = _shrunk(pull, l1[k], squares[k] + l2[k])
-            gained = (squares[k] + l2[k]) * (new - old) ** 2
-            if gained > precision / (4 * len(order)) or new == 0 != old:
-                coefficients[k] = new
-                for block in range(len(design[0])):
-                    add_weighted(design, block, columns[k], new - old, weights, moved)
-                total_moved += (new - old) * means[k] * total_curvature
-                progress += gained
-        if progress < precision:
-            break
-    return coefficients - start
-
-
-@kernel
-def whiten(
-    design: Compressed, columns: np.ndarray, weights: np.ndarray, out: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fill `out` with centred and weighted columns of size about 1, and return their means and former sizes."""
-    means, sizes = np.empty(len(columns)), np.empty(len(columns))
-    roots, total_weight = np.sqrt(weights), _total(weights)
-    for place in range(len(columns)):
-        full, total, size = combine(design, columns[place : place + 1], np.ones(1), 0.0), 0.0, 1e-150
-        for row in range(len(full)):
-            total += weights[row] * full[row]
-            size += roots[row] * abs(full[row])
-        mean, shrink = total / total_weight, 1 / size
-        for row in range(len(full)):
-            out[place, row] = (full[row] - mean) * roots[row] * shrink
-        means[place], sizes[place] = mean, size
-    return means, sizes
-
-
-@kernel
-def descend_on_hessian(
-    hessian: np.ndarray, start: np.ndarray, gradient: np.ndarray, l1: np.ndarray, l2: np.ndarray, precision: float
-) -> np.ndarray:
-    """Return the coefficients' change, once moving each coordinate alone would gain less than `precision` in all."""
-    coefficients, slopes, steepness = start.copy(), gradient.copy(), np.diag(hessian) + l2 + 1e-300
-    order, random = np.arange(len(start)), 1
-
-    def move(k: np.integer) -> float:
-        return _shrunk(hessian[k, k] * coefficients[k] - slopes[k], l1[k], steepness[k]) - coefficients[k]
-
-    for _ in range(_MOST_CHEAP_SWEEPS):
-        random = _shuffle(order, random)
-        for k in order:
-            change = move(k)
-            if change != 0:
-                coefficients[k] += change
-                for other in range(len(start)):
-                    slopes[other] += change * hessian[k, other]
-        left = 0.0
-        for k in order:
-            left += steepness[k] * move(k) ** 2
-        if left < precision:
-            break
-    return coefficients - start
-
-
-@kernel
-def _total(values: np.ndarray) -> float:
+def total_of(values: np.ndarray) -> float:
     total = 0.0
     for value in values:
         total += value
     return total
-
-
-@kernel
-def _shuffle(order: np.ndarray, random: int) -> int:
-    """Shuffle the order, the same way on every run. In a fixed order, correlated columns take very many sweeps."""
-    for place in range(1, len(order)):
-        random = random * 48271 % 2147483647
-        other = random % (place + 1)
-        order[place], order[other] = order[other], order[place]
-    return random
-
-
-@kernel
-def _shrunk(pull: float, l1: float, steepness: float) -> float:
-    return np.sign(pull) * max(abs(pull) - l1, 0.0) / steepness

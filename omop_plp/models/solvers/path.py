@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from omop_plp.models.solvers import kernels
+from omop_plp.models.solvers import descent, kernels
 from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import Expansion, Loss
-from omop_plp.models.solvers.quadratic import DenseQuadratic, Quadratic, WideQuadratic
+from omop_plp.models.solvers.quadratic import DenseQuadratic, Hessian, Quadratic, WideQuadratic
 from omop_plp.models.solvers.screening import Screen
 
 TOLERANCE = 2e-8
 _STEP = 0.85
 _MAX_NEWTON_STEPS = 500
-_MOST_FOR_A_HESSIAN = 300
+_MOST_FOR_A_HESSIAN, _SPARE_COLUMNS = 300, 64
 # Coordinate descent stalls on correlated columns under a weak ridge penalty. After this many Newton steps they are
 # solved exactly, if the matrix has no more cells than this.
 _STEPS_BEFORE_EXACT, _MOST_CELLS_FOR_EXACT = 12, 20_000_000
@@ -46,6 +46,10 @@ class _Point(NamedTuple):
     intercept: float
     coefficients: np.ndarray
     loss: Expansion
+    size: float  # what the penalty multiplies
+
+    def objective(self, penalty: float) -> float:
+        return self.loss.value + penalty * self.size
 
 
 class PathSolver:
@@ -60,7 +64,8 @@ class PathSolver:
         scales: np.ndarray | None = None,
     ) -> None:
         self.matrix, self.loss, self.l1_ratio, self.tolerance = matrix, loss, l1_ratio, tolerance
-        self.means, variances = kernels.moments(matrix.design, np.arange(matrix.width), loss.weights)
+        self._every_column = np.arange(matrix.width)
+        self.means, variances = kernels.moments(matrix.design, self._every_column, loss.weights)
         is_binary = matrix.is_binary
         self.spread = np.sqrt(np.where(variances > np.where(is_binary, 1e-12, 1e-24 * self.means**2), variances, 0))
         self.scale = self._root_flags(variances) if root_flags else self.spread
@@ -68,6 +73,7 @@ class PathSolver:
             self.scale = np.abs(kernels.extremes(matrix.design)).max(axis=0) * (self.spread > 0)
         if scales is not None:
             self.scale = scales * (self.spread > 0)
+        self._hessian: Hessian | None = None
         self._screen = Screen(matrix, loss.weights, self.spread, self.scale)
         self._point = self._at(loss.null_intercept(), np.zeros(matrix.width))
         self._before = self._point[:2]
@@ -97,14 +103,14 @@ class PathSolver:
         working = (self._point.coefficients != 0) | (self._pull > max(bar, 0))
         self._extrapolate(penalty)
         while True:
-            optimality = self._minimise(np.flatnonzero(working), penalty)
+            optimality = self._minimise(working.nonzero()[0], penalty)
             self._pull = self._screen.pulls(self._point.loss.gradient, self.l1_ratio * penalty, unwanted=working)
             missed = (self._pull > self.l1_ratio * penalty) & ~working
             if not missed.any():
                 break
             working |= missed
         self._before, self._penalties = last, [self._penalties[-1], penalty]
-        columns = np.flatnonzero(self._point.coefficients)
+        columns = self._point.coefficients.nonzero()[0]
         return Solution(self._point.intercept, columns, self._point.coefficients[columns], optimality)
 
     def _root_flags(self, variances: np.ndarray) -> np.ndarray:
@@ -115,13 +121,9 @@ class PathSolver:
         return np.where(is_flag, np.sqrt(self.spread * (highest - lowest)), self.spread)
 
     def _at(self, intercept: float, coefficients: np.ndarray) -> _Point:
-        columns = np.flatnonzero(coefficients)
-        predictor = self.matrix.predictor(intercept, columns, coefficients[columns])
-        return _Point(intercept, coefficients, self.loss.expand(predictor))
-
-    def _objective(self, point: _Point, penalty: float) -> float:
-        scaled = np.abs(point.coefficients) * self.scale
-        return point.loss.value + penalty * (self.l1_ratio * scaled.sum() + (1 - self.l1_ratio) / 2 * scaled @ scaled)
+        predictor = self.matrix.predictor(intercept, self._every_column, coefficients)
+        size = descent.penalised_size(coefficients, self.scale, float(self.l1_ratio))
+        return _Point(intercept, coefficients, self.loss.expand(predictor), size)
 
     def _extrapolate(self, penalty: float) -> None:
         """Continue the path's last step, if that lands nearer the optimum."""
@@ -133,19 +135,23 @@ class PathSolver:
         coefficients = now.coefficients + reach * (now.coefficients - old_coefficients)
         coefficients[coefficients * now.coefficients <= 0] = 0
         guess = self._at(now.intercept + reach * (now.intercept - old_intercept), coefficients)
-        if self._objective(guess, penalty) < self._objective(now, penalty):
+        if guess.objective(penalty) < now.objective(penalty):
             self._point = guess
 
     def _minimise(self, columns: np.ndarray, penalty: float) -> float:
         design = self.matrix.design
-        l1 = penalty * self.l1_ratio * self.scale[columns]
-        l2 = penalty * (1 - self.l1_ratio) * self.scale[columns] ** 2
+        scale = self.scale[columns]
+        l1, l2 = penalty * self.l1_ratio * scale, penalty * (1 - self.l1_ratio) * scale * scale
         for number in range(_MAX_NEWTON_STEPS):
             point = self._point
             if number % 3 == 0:
-                model = self._quadratic(columns, l1, l2, is_slow=number >= _STEPS_BEFORE_EXACT)
+                model = self._quadratic(columns, l1, l2, number)
             row_gradient = point.loss.gradient
-            place = point.coefficients[columns], kernels.dots(design, columns, row_gradient), row_gradient.sum()
+            place = (
+                point.coefficients[columns],
+                kernels.dots(design, columns, row_gradient),
+                kernels.total_of(row_gradient),
+            )
             gain, enough = model.gain(*place), self.tolerance * self._null_loss
             if gain <= enough:
                 return gain / self._null_loss
@@ -154,22 +160,28 @@ class PathSolver:
             self._advance(intercept_step, step, penalty)
         raise NotConverged(f"the solver did not converge at penalty {penalty:.3g}")
 
-    def _quadratic(self, columns: np.ndarray, l1: np.ndarray, l2: np.ndarray, is_slow: bool) -> Quadratic:
+    def _quadratic(self, columns: np.ndarray, l1: np.ndarray, l2: np.ndarray, steps_taken: int) -> Quadratic:
         matrix, curvature = self.matrix, self._point.loss.curvature
-        if matrix.is_dense and 0 < len(columns) <= min(_MOST_FOR_A_HESSIAN, matrix.height):
-            return DenseQuadratic(matrix.design, columns, curvature, l1, l2)
-        if is_slow and not self.l1_ratio and l2.all() and matrix.height * matrix.width <= _MOST_CELLS_FOR_EXACT:
-            if len(columns) > matrix.height:
-                return WideQuadratic(matrix.design, columns, curvature, l2)
-            return DenseQuadratic(matrix.design, columns, curvature, l1, l2)
-        return Quadratic(matrix.design, columns, curvature, l1, l2)
+        is_few = matrix.is_dense and 0 < len(columns) <= min(_MOST_FOR_A_HESSIAN, matrix.height)
+        if is_few and l1.any():
+            # From one penalty to the next the curvature changes little, and the Hessian is the costliest part.
+            if steps_taken or not (self._hessian and self._hessian.serves(columns, curvature)):
+                room = min(len(columns) + _SPARE_COLUMNS, matrix.width)
+                self._hessian = Hessian(matrix.design, curvature, room, is_exact=False)
+            return DenseQuadratic(self._hessian, columns, l1, l2)
+        is_stalled = steps_taken >= _STEPS_BEFORE_EXACT and not self.l1_ratio and l2.all()
+        if not (is_few or (is_stalled and matrix.height * matrix.width <= _MOST_CELLS_FOR_EXACT)):
+            return Quadratic(matrix.design, columns, curvature, l1, l2)
+        if len(columns) > matrix.height:
+            return WideQuadratic(matrix.design, columns, curvature, l2)
+        return DenseQuadratic(Hessian(matrix.design, curvature, len(columns), is_exact=True), columns, l1, l2)
 
     def _advance(self, intercept_step: float, step: np.ndarray, penalty: float) -> None:
-        objective = self._objective(self._point, penalty)
+        objective = self._point.objective(penalty)
         for halvings in range(40):
             size = 0.5**halvings
             trial = self._at(self._point.intercept + size * intercept_step, self._point.coefficients + size * step)
-            if self._objective(trial, penalty) <= objective * (1 + 1e-13):
+            if trial.objective(penalty) <= objective * (1 + 1e-13):
                 self._point = trial
                 return
         raise NotConverged(f"the solver could not lower the loss at penalty {penalty:.3g}")

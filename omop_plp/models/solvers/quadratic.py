@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from omop_plp.models.solvers import kernels
+from omop_plp.models.solvers import descent, kernels
 
 # Rows below this share of the mean curvature barely shape the model. Deep in a path, that is most rows.
 _FLAT = 0.3
 _MAX_SWEEPS = 200
+# A Hessian is computed again once the rows' curvatures have changed by this share in all. A rare column's
+# may change much more than that, so its uses are limited too.
+_STALE, _MOST_USES = 0.12, 10
+# The sweeps use a sample of about this many rows at most, whose vectors stay in the processor's cache.
+_MOST_SKETCHED = 400_000
 
 
 class Quadratic:
@@ -19,17 +24,27 @@ class Quadratic:
         self._total_curvature = curvature.sum()
         self._means, self._squares = kernels.moments(design, columns, curvature)
         self._squares += 1e-300
-        self._sketch = design, columns, curvature, self._means
+        self._sketch, self._steepness = (design, columns, curvature, self._means), self._squares
         curved = curvature > _FLAT * self._total_curvature / len(curvature)
-        if np.count_nonzero(curved) < len(curved) / 2:
-            design, columns = kernels.restrict(design, columns, curved), np.arange(len(columns))
-            self._sketch = design, columns, curvature[curved], kernels.moments(design, columns, curvature[curved])[0]
+        if (count := np.count_nonzero(curved)) > 2 * _MOST_SKETCHED:
+            self._use_rows(*_sample_by_size(curvature, _MOST_SKETCHED))
+        elif count < len(curved) / 2:
+            self._use_rows(curved, curvature[curved])
+
+    def _use_rows(self, kept: np.ndarray, curvature: np.ndarray) -> None:
+        """Take the products of different columns from these rows alone, with this curvature for each."""
+        design = kernels.restrict(*self._sketch[:2], kept)
+        columns = np.arange(len(self._means))
+        means, squares = kernels.moments(design, columns, curvature)
+        # With a diagonal below the sample's own, the model might have no minimum.
+        self._sketch, self._steepness = (design, columns, curvature, means), np.maximum(self._squares, squares)
 
     def gain(self, start: np.ndarray, gradient: np.ndarray, intercept_gradient: float) -> float:
         """Return what moving each coordinate alone would gain, summed. It is 0 exactly at the optimum."""
-        pull = self._squares * start - (gradient - self._means * intercept_gradient)
-        alone = np.sign(pull) * np.maximum(np.abs(pull) - self._l1, 0) / (self._squares + self._l2) - start
-        return float((self._squares + self._l2) @ alone**2 + intercept_gradient**2 / self._total_curvature) / 2
+        alone = descent.gain_alone(
+            start, gradient - self._means * intercept_gradient, self._squares, self._l1, self._l2
+        )
+        return (alone + intercept_gradient**2 / self._total_curvature) / 2
 
     def step(
         self, start: np.ndarray, gradient: np.ndarray, intercept_gradient: float, precision: float
@@ -40,29 +55,54 @@ class Quadratic:
         return float(-intercept_gradient / self._total_curvature - self._means @ change), change
 
     def _change(self, start: np.ndarray, gradient: np.ndarray, precision: float) -> np.ndarray:
-        return kernels.descend(
-            *self._sketch, self._squares, start, gradient, self._l1, self._l2, precision, _MAX_SWEEPS
+        return descent.descend(
+            *self._sketch, self._steepness, start, gradient, self._l1, self._l2, precision, _MAX_SWEEPS
         )
+
+
+class Hessian:
+    """The products of centred columns under one curvature. Columns are added as they are needed."""
+
+    def __init__(self, design: kernels.Compressed, curvature: np.ndarray, room: int, is_exact: bool) -> None:
+        self._design, self._curvature, self.total_curvature = design, curvature, float(curvature.sum())
+        # Coordinate descent does as well on a Hessian in single precision, but a linear solve would not.
+        self._whitened = np.empty((room, len(curvature)), np.float64 if is_exact else np.float32)
+        self._products, self._means, self._sizes = np.empty((room, room)), np.empty(room), np.empty(room)
+        self._place, self._count, self._uses = np.full(len(design[-1]), -1), 0, 0
+
+    def serves(self, columns: np.ndarray, curvature: np.ndarray) -> bool:
+        """Return whether it has room for these columns, and is near enough to this curvature to be used again."""
+        has_room = self._count + np.count_nonzero(self._place[columns] < 0) <= len(self._means)
+        is_recent = has_room and self._uses < _MOST_USES
+        return bool(is_recent and np.abs(curvature - self._curvature).sum() < _STALE * self.total_curvature)
+
+    def of(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return these columns' means, and their part of the Hessian."""
+        if len(added := columns[self._place[columns] < 0]):
+            new, known = slice(self._count, self._count + len(added)), slice(self._count + len(added))
+            whitened, sizes = self._whitened, self._sizes
+            self._means[new], sizes[new] = descent.whiten(self._design, added, self._curvature, whitened[new])
+            products = (whitened[new] @ whitened[known].T) * sizes[new, None] * sizes[known]
+            self._products[new, known], self._products[known, new] = products, products.T
+            self._place[added], self._count = np.arange(new.start, new.stop), new.stop
+        places = self._place[columns]
+        self._uses += 1
+        return self._means[places], self._products.take(places, 0).take(places, 1)
 
 
 class DenseQuadratic(Quadratic):
     """For a few full columns it pays to hold the Hessian: a sweep then costs nothing for each row."""
 
-    def __init__(
-        self, design: kernels.Compressed, columns: np.ndarray, curvature: np.ndarray, l1: np.ndarray, l2: np.ndarray
-    ) -> None:
-        self._l1, self._l2 = l1, l2
-        self._total_curvature = curvature.sum()
-        # Coordinate descent does as well on a Hessian in single precision, but a linear solve would not.
-        whitened = np.empty((len(columns), len(curvature)), np.float32 if l1.any() else np.float64)
-        self._means, sizes = kernels.whiten(design, columns, curvature, whitened)
-        self._hessian = (whitened @ whitened.T) * np.outer(sizes, sizes)
-        self._hessian[np.diag_indices(len(columns))] *= 1 + 1e-5 * l1.any()
+    def __init__(self, hessian: Hessian, columns: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> None:
+        self._l1, self._l2, self._has_l1 = l1, l2, bool(l1.any())
+        self._total_curvature = hessian.total_curvature
+        self._means, self._hessian = hessian.of(columns)
+        self._hessian.ravel()[:: len(columns) + 1] *= 1 + 1e-5 * self._has_l1
         self._squares = self._hessian.diagonal() + 1e-300
 
     def _change(self, start: np.ndarray, gradient: np.ndarray, precision: float) -> np.ndarray:
-        if self._l1.any():
-            return kernels.descend_on_hessian(self._hessian, start, gradient, self._l1, self._l2, precision / 4)
+        if self._has_l1:
+            return descent.descend_on_hessian(self._hessian, start, gradient, self._l1, self._l2, precision / 4)
         return -np.linalg.solve(self._hessian + np.diag(self._l2 + 1e-12 * self._squares), gradient + self._l2 * start)
 
 
@@ -72,7 +112,7 @@ class WideQuadratic(Quadratic):
     def __init__(self, design: kernels.Compressed, columns: np.ndarray, curvature: np.ndarray, l2: np.ndarray) -> None:
         self._l1, self._l2, self._total_curvature = np.zeros(len(l2)), l2, curvature.sum()
         whitened = np.empty((len(columns), len(curvature)))
-        self._means, sizes = kernels.whiten(design, columns, curvature, whitened)
+        self._means, sizes = descent.whiten(design, columns, curvature, whitened)
         self._squares = (whitened**2).sum(axis=1) * sizes**2 + 1e-300
         self._scaled = whitened * (sizes / np.sqrt(l2))[:, None]
         self._of_rows = np.eye(len(curvature)) + self._scaled.T @ self._scaled
@@ -80,3 +120,10 @@ class WideQuadratic(Quadratic):
     def _change(self, start: np.ndarray, gradient: np.ndarray, precision: float) -> np.ndarray:
         slopes = (gradient + self._l2 * start) / np.sqrt(self._l2)
         return (self._scaled @ np.linalg.solve(self._of_rows, slopes @ self._scaled) - slopes) / np.sqrt(self._l2)
+
+
+def _sample_by_size(sizes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a systematic sample in proportion to size, and sizes for its rows that have about the same total."""
+    spacing = sizes.sum() / count
+    kept = np.diff(np.floor(np.cumsum(sizes / spacing)), prepend=0) > 0
+    return kept, np.maximum(sizes[kept], spacing)

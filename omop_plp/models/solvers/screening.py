@@ -28,7 +28,7 @@ class Screen:
         self._gradients = np.zeros((_REMEMBERED, len(weights)))
         self._slopes = np.zeros((_REMEMBERED, len(spread)))
         self._overlaps = np.zeros((_REMEMBERED, _REMEMBERED))
-        self._inverse: np.ndarray = self._overlaps.copy()
+        self._most_in_doubt = _MOST_IN_DOUBT * self._cells.sum()
         self._full_reads = 0
 
     def pulls(self, gradient: np.ndarray, bar: float, unwanted: np.ndarray) -> np.ndarray:
@@ -36,20 +36,20 @@ class Screen:
 
         It is exact for a wanted column that might exceed the bar, and else an estimate.
         """
-        centred, whitened = np.empty((2, len(gradient)))
+        centred, whitened = np.empty(len(gradient)), np.empty(len(gradient))
         overlaps = _centre(gradient, self._weights, self._whitening, self._gradients, centred, whitened)
-        shares = self._inverse @ overlaps
-        slopes, margin = shares @ self._slopes, _left_over(whitened, shares, self._gradients)
-        doubtful = np.flatnonzero((np.abs(slopes) + margin * self._lengths > bar) & ~unwanted)
-        if self._cells[doubtful].sum() < _MOST_IN_DOUBT * self._cells.sum():
-            slopes[doubtful] = kernels.dots(self._design, doubtful, centred) * self._per_scale[doubtful]
+        slopes, doubtful = _blend(
+            whitened, overlaps, self._overlaps, self._gradients, self._slopes, self._lengths, float(bar)
+        )
+        columns = (doubtful & ~unwanted).nonzero()[0]
+        if self._cells[columns].sum() < self._most_in_doubt:
+            slopes[columns] = kernels.dots(self._design, columns, centred) * self._per_scale[columns]
             return np.abs(slopes)
         slopes = kernels.dots(self._design, np.arange(len(self._cells)), centred) * self._per_scale
         oldest = self._full_reads % _REMEMBERED
         self._gradients[oldest], self._slopes[oldest] = whitened, slopes
         overlaps[oldest] = whitened @ whitened
         self._overlaps[oldest] = self._overlaps[:, oldest] = overlaps
-        self._inverse = np.linalg.pinv(self._overlaps, 1e-12, hermitian=True)
         self._full_reads += 1
         return np.abs(slopes)
 
@@ -79,11 +79,43 @@ def _centre(
 
 
 @kernel
-def _left_over(whitened: np.ndarray, shares: np.ndarray, earlier: np.ndarray) -> float:
-    squares = 0.0
+def _blend(
+    whitened: np.ndarray,
+    overlaps: np.ndarray,
+    earlier_overlaps: np.ndarray,
+    earlier: np.ndarray,
+    earlier_slopes: np.ndarray,
+    lengths: np.ndarray,
+    bar: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the slopes of the nearest blend of the earlier gradients, and whether each true one may exceed the bar."""
+    shares, squares = _least_squares(earlier_overlaps, overlaps), 0.0
     for row in range(len(whitened)):
         left = whitened[row]
         for number in range(_REMEMBERED):
             left -= shares[number] * earlier[number, row]
         squares += left * left
-    return np.sqrt(squares)
+    slopes, doubtful = np.zeros(len(lengths)), np.empty(len(lengths), np.bool_)
+    for column in range(len(lengths)):
+        for number in range(_REMEMBERED):
+            slopes[column] += shares[number] * earlier_slopes[number, column]
+        doubtful[column] = abs(slopes[column]) + squares**0.5 * lengths[column] > bar
+    return slopes, doubtful
+
+
+@kernel
+def _least_squares(products: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Solve the normal equations by Gauss-Jordan elimination. A vector that adds nothing to the others gets 0."""
+    reduced, rest, shares = products.copy(), wanted.copy(), np.zeros(_REMEMBERED)
+    for pivot in range(_REMEMBERED):
+        if reduced[pivot, pivot] <= 1e-12 * products[pivot, pivot]:
+            reduced[pivot, pivot] = np.inf
+            continue
+        for other in range(_REMEMBERED):
+            factor = (other != pivot) * reduced[other, pivot] / reduced[pivot, pivot]
+            rest[other] -= factor * rest[pivot]
+            for place in range(pivot, _REMEMBERED):
+                reduced[other, place] -= factor * reduced[pivot, place]
+    for pivot in range(_REMEMBERED):
+        shares[pivot] = rest[pivot] / reduced[pivot, pivot]
+    return shares
