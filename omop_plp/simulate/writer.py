@@ -124,9 +124,9 @@ def _insert(database: duckdb.DuckDBPyConnection, table: str, columns: dict[str, 
             expression = f"DATE '1970-01-01' + CAST({expression} AS INTEGER)"
         selected.append(f"NULLIF({expression}, 0)" if name in NULL_WHEN_ZERO else expression)
     arrays = {name: values for name, values in columns.items() if np.ndim(values)}
-    database.register("batch", pd.DataFrame(arrays, copy=False))
+    # DuckDB finds the frame by its name. A registered one would stay in memory until the transaction ends.
+    batch = pd.DataFrame(arrays, copy=False)  # noqa: F841
     database.execute(f"INSERT INTO {table} ({', '.join(columns)}) SELECT {', '.join(selected)} FROM batch")
-    database.unregister("batch")
 
 
 def _quoted(text: str) -> str:

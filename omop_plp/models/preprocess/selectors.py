@@ -11,8 +11,8 @@ from omop_plp.models.preprocess.sample import Sample, Summary
 from omop_plp.models.preprocess.scaling import scales_of
 from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import LogisticLoss
-from omop_plp.models.trees.growing import TreeBuilder
 from omop_plp.models.solvers.path import PathSolver
+from omop_plp.models.trees.growing import TreeBuilder
 from omop_plp.study.base import ListedStep, Registry, kinds_in
 from omop_plp.study.choices import Listed, label_of
 
