@@ -34,6 +34,8 @@ BENCHMARKS = {
     "shapes": studies.shapes,
     "outcomes": studies.outcomes,
     "million": studies.million,
+    "memory": scaling.memory,
+    "ten_million": scaling.ten_million,
     "validation": studies.validation,
     "lasso": studies.lasso,
     "release": release.lasso_beside_release,

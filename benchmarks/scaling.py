@@ -40,6 +40,22 @@ def ohdsi_default(bench: Bench) -> None:
     show("database to lasso, 100,000 persons", str(harness.run(DEFAULT, sites[100_000][:1], fresh_folder("default"))))
 
 
+def memory(bench: Bench) -> None:
+    """Database to lasso with FeatureExtraction's default covariates, at ten times the persons."""
+    harness.run(DEFAULT, bench.sites(persons=10_000), fresh_folder("default"))  # This compiles the kernels.
+    timed = harness.run(DEFAULT, bench.sites(persons=10 * bench.persons), fresh_folder("default"))
+    show(f"{10 * bench.persons:,} persons", str(timed))
+
+
+def ten_million(bench: Bench) -> None:
+    """Database to lasso at 10 and at 100 times the persons. Ten million need 22 GB of disk."""
+    smaller, larger = (bench.sites(persons=times * bench.persons) for times in (10, 100))
+    usual = harness.middle(lambda: harness.run(GI_BLEED, smaller, fresh_folder("large")), times=1)
+    show(f"{10 * bench.persons:,} persons", str(usual))
+    large = harness.run(GI_BLEED, larger, fresh_folder("large"))
+    show(f"{100 * bench.persons:,} persons", f"{large}: {large.seconds / usual.seconds:.1f} times as long")
+
+
 def postgresql_beside_release(bench: Bench) -> None:
     """The paper's 22 cohorts and its covariates on PostgreSQL, beside 0.2.0, without indexes and then with them."""
     site, paper = bench.sites(2)[0], yaml.safe_load((HERE.parent / "studies/yang2024.yaml").read_text())

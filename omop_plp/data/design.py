@@ -22,13 +22,14 @@ class DesignMatrix:
         if len(covariate) == cells.width:
             return cls(cells, covariate)
         first = np.searchsorted(covariate, np.arange(cells.width))
-        parts = [
-            SparseRows(*_with_indicators(one.starts, one.indices, one.values, first, absent_is_missing), len(covariate))
-            for one, _ in cells.parts
-        ]
+
+        def flagged(one: SparseRows) -> SparseRows:
+            starts, indices, values = _with_indicators(one.starts, one.indices, one.values, first, absent_is_missing)
+            return SparseRows(starts, indices, values, len(covariate))
+
         if isinstance(cells, MixedRows):
-            return cls(MixedRows(parts[0], parts[1], cells.has_values[covariate]), covariate)
-        return cls(parts[0], covariate)
+            return cls(MixedRows(flagged(cells.pattern), flagged(cells.valued), cells.has_values[covariate]), covariate)
+        return cls(flagged(cells), covariate)
 
     @property
     def is_indicator(self) -> np.ndarray:

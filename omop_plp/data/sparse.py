@@ -129,7 +129,7 @@ class MixedRows(SparseRows):
         self.pattern, self.valued, self.has_values = pattern, valued, has_values
 
     @cached_property
-    def values(self) -> np.ndarray:  # type: ignore[override]
+    def values(self) -> np.ndarray:
         values = np.ones(len(self.indices))
         values[self.has_values[self.indices]] = self.valued.stored
         return values

@@ -10,6 +10,7 @@ import pytest
 
 import omop_plp as plp
 from omop_plp.data.sparse import NO_VALUES, SparseRows
+from omop_plp.omop.cohorts.build import build_together, cohort_rows, cohort_sql
 from omop_plp.omop.covariates.assembly import Records, factorize, flags, joined_starts, keys_by_row
 from omop_plp.omop.database.connect import connect
 from omop_plp.omop.database.site import locate
@@ -227,3 +228,24 @@ def test_text_from_a_server_in_another_encoding(postgres):
         cursor.execute("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
     with connect(locate(postgres.url("latin"))) as db:
         assert db.rows("SELECT CHR(233) AS letter") == [("é",)]
+
+
+def test_records_read_in_batches_give_the_same_matrix(sites, monkeypatch):
+    study = GI_BLEED | {"covariates": ["condition_inpatient", "drug_group_era", "condition_count", "charlson"]}
+    whole = plp.extract(study, sites["site1"])
+    monkeypatch.setattr("omop_plp.omop.covariates.source._ROWS_IN_A_BATCH", len(whole.entries) // 3)
+    batched = plp.extract(study, sites["site1"])
+    assert np.array_equal(batched.covariate_ids, whole.covariate_ids)
+    assert (batched.matrix != whole.matrix).nnz == 0
+
+
+def test_cohorts_built_together_have_the_rows_that_each_has_alone(sites):
+    cohorts = [problem.outcome_cohort for problem in plp.load_study("yang2024").problems]
+    with connect(plp.Site(location=str(sites["site1"])), 1) as db:
+        db.persons = db.upload(person_id=np.arange(1, 2000, 2))
+        build_together(db, cohorts)
+        assert len(db.built_cohorts) == len(cohorts)
+        for cohort in cohorts:
+            rows = cohort_rows(db, cohort)
+            alone = db.rows(cohort_sql(db, cohort))
+            assert list(zip(rows.person, rows.start, rows.end, strict=True)) == sorted(alone)

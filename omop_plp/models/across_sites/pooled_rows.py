@@ -97,7 +97,7 @@ def _stacked_cells(
     datasets: Sequence[Dataset], populations: Sequence[Population], ids: np.ndarray, flags: int
 ) -> SparseRows:
     lengths, indices, values = [], [], []
-    has_values = any(len(data.cells.values) for data in datasets)
+    has_values = any(len(part.values) for data in datasets for part, _ in data.cells.parts)
     for site, (data, population) in enumerate(zip(datasets, populations, strict=True)):
         columns = np.full(len(ids), -1)
         columns[np.searchsorted(ids, data.covariate_ids)] = np.arange(data.cells.width)

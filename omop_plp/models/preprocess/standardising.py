@@ -10,6 +10,7 @@ from omop_plp._utils.periods import MONTHS_IN, period_of
 from omop_plp._utils.rounding import significant
 from omop_plp.data.design import DesignMatrix
 from omop_plp.data.moments import Moments
+from omop_plp.data.sparse import SparseRows
 
 # A period with fewer values than this is left as it is.
 _FEWEST = 30
@@ -50,4 +51,4 @@ class Standardising(NamedTuple):
             own = np.flatnonzero((period_of_cell == period) & is_moved[cells.indices])
             column = cells.indices[own]
             values[own] = wanted[0, column] + (values[own] - mean[column]) / spread[column] * wanted[1, column]
-        return replace(design, cells=replace(cells, values=values))
+        return replace(design, cells=SparseRows(cells.starts, cells.indices, values, cells.width))

@@ -65,8 +65,8 @@ class ColumnMatrix:
             return cls.of_columns(SparseRows.from_dense(array.T))
         height, width = array.shape
         tops = np.r_[0:height:BLOCK_ROWS, height].astype(np.uint64)
-        bounds = tops[:, None] + np.arange(0, array.size, height, np.uint64)
-        rows, values = np.tile(np.arange(height).astype(np.uint16), width), np.require(array.T, np.float64, "CW")
+        bounds = tops[:, None] + np.arange(0, array.size, height, dtype=np.uint64)
+        rows, values = np.tile(np.arange(height).astype(np.uint16), width), np.require(array.T, np.float64, ["C", "W"])
         return cls((bounds[:-1], bounds[1:], tops, rows, values.ravel(), np.zeros(width, bool)))
 
     def only(self, blocks: np.ndarray, columns: np.ndarray) -> "ColumnMatrix":

@@ -55,7 +55,8 @@ def flags(codes: SparseRows, link_codes: np.ndarray, link_columns: np.ndarray) -
     """Return a binary matrix with a 1 wherever one of a row's codes meets a (code, column) link."""
     links = _group(link_codes.astype(np.int32), link_columns.astype(np.int32), codes.width)
     width = int(link_columns.max(initial=-1)) + 1
-    return SparseRows(*_boolean_product(codes.starts, codes.indices, *links, width), NO_VALUES, width)
+    starts, columns = _boolean_product(codes.starts, codes.indices, *links, width)
+    return SparseRows(starts, columns, NO_VALUES, width)
 
 
 def joined_starts(blocks: Sequence[SparseRows]) -> np.ndarray:
