@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 SNAPSHOT_TABLE, SNAPSHOT_VERSION = "omop_plp_snapshot", 1
 SNAPSHOT_SETTINGS = ("merge_periods", "accept_broken_rows")
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_LARGE_RESULT, _MOST_CACHED = 2**23, 2**28  # bytes
+_LARGE_RESULT, _MOST_CACHED = 2**23, 2**27  # bytes
 
 
 class Duck(Database):
