@@ -4,6 +4,7 @@ import argparse
 
 from benchmarks import (
     accuracy,
+    across_sites,
     automl,
     borrowing,
     defaults,
@@ -53,6 +54,10 @@ BENCHMARKS = {
     "commands": network.commands,
     "evaluation": network.evaluation,
     "report": network.large_report,
+    "across_sites": across_sites.gain,
+    "across_lung": across_sites.lung,
+    "pooling_time": across_sites.pooling_time,
+    "combining_time": across_sites.combining_time,
     "grid": lab.grid,
     "calibration": lab.calibration,
     "coxnet": survival.coxnet,

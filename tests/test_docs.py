@@ -4,8 +4,10 @@ import json
 import re
 import shlex
 import shutil
+import zipfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -69,6 +71,20 @@ def test_tables_survival_and_remedies(sites, tmp_path, monkeypatch):
     runs = [(on_omop, sites["site1"], 2), (on_a_table, proteins, 2), (SIMULATED | remedies, sites["site1"], 6)]
     for number, (study, site, models) in enumerate(runs):
         assert len(plp.run(study, {"a": site}, str(number), report=False).table("models")) == models
+
+
+def test_across_sites(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for file, name in zip(plp.simulate_sites(1500, 3, "."), ("north", "south", "east"), strict=True):
+        file.rename(f"{name}.duckdb")
+    Path("study.yaml").write_text(blocks("across-sites.md", "yaml")[0])
+    play("across-sites.md")
+    assert re.search(r"^ *pooled .* 0\.\d+ *$", capsys.readouterr().out, re.MULTILINE)
+    metrics = plp.Results("results").metrics.query("developed_on == 'pooled' and evaluated_on == 'north'")
+    at_site = metrics.query("metric == 'mean_risk'").value.item()
+    assert pd.read_csv("risks.csv").risk.mean() == pytest.approx(at_site, rel=0.08)
+    plp.export("results", "ohdsi.zip", format="ohdsi")
+    assert b"pooled_without_north" in b"".join(map((sent := zipfile.ZipFile("ohdsi.zip")).read, sent.namelist()))
 
 
 def test_small_models(sites, tmp_path, monkeypatch):

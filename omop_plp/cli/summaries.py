@@ -6,6 +6,7 @@ from statistics import fmean
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.terminal import print_table
 from omop_plp.results.folder import LOCAL_REPORT, REPORT, Results
+from omop_plp.study.across_sites import BuiltFrom
 from omop_plp.study.external import AS_RECEIVED, AUROC_GAIN
 from omop_plp.study.model_key import METHOD, PROBLEM, ModelKey, described, varying_parts
 
@@ -18,7 +19,7 @@ def print_models(results: Results) -> None:
         row for row in results.records("metrics") if row["value"] and row["metric"] in ("auroc", "observed_expected")
     )
     metrics = grouped(estimated, lambda row: (ModelKey.of(row), row["split"], row["metric"]))
-    shown = models = results.records("models")
+    shown = models = _without_left_out(results, metrics)
     if len(models) > _MOST_ROWS:
         shown = [model for model in models if model["sampler"] == models[0]["sampler"]][:_MOST_ROWS]
     varying = varying_parts([ModelKey.of(model).problem for model in models])
@@ -77,6 +78,22 @@ def _print_refits(results: Results) -> None:
         print(f"No row is scored by a refit that saw it. The refitted models are in {results.folder / 'models'}\n")
     for row in [row for row in results.records("skipped") if row["cause"] == "not_updated"][:_MOST_ROWS]:
         print(f"{described(row)}, on {row['evaluated_on']}: {row['reason']}.")
+
+
+def _without_left_out(
+    results: Results, metrics: dict[tuple[ModelKey, str, str], list[dict[str, str]]]
+) -> list[dict[str, str]]:
+    """Return the models to show. In a run, those without each site become the whole model's external `metrics`."""
+    kept, is_run = [], results.about.command == "run"
+    for model in results.records("models"):
+        (way, site), key = BuiltFrom.of(model["developed_on"]), ModelKey.of(model)
+        scored = metrics.get((key, "external", "auroc"), [])
+        if site and is_run:
+            whole = metrics.setdefault((key._replace(developed_on=way), "external", "auroc"), [])
+            whole[:] = [row for row in whole if row["evaluated_on"] != site] + scored
+        elif scored or not site:
+            kept.append(model)
+    return kept
 
 
 def print_periods(results: Results) -> None:

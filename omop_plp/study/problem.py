@@ -170,6 +170,8 @@ class TableProblem(Problem):
     outcome_column: Literal["required", "optional", "unread"] = Field("required", exclude=True)
     # A refit also reads the columns that are not among `table.predictors`, as a study without that setting does.
     reads_other_columns: bool = False
+    # A site may lack some of the predictors of a pooled or combined model, as some of the model's own sites may.
+    may_lack_predictors: bool = Field(False, exclude=True)
 
     @model_validator(mode="after")
     def _has_its_columns(self) -> Self:

@@ -13,6 +13,7 @@ from omop_plp._utils.files import PathLike
 from omop_plp._utils.progress import narrating
 from omop_plp.omop.database.site import Location
 from omop_plp.results.folder import Results
+from omop_plp.study.across_sites import BuiltFrom
 from omop_plp.study.cohort import TableCohort
 from omop_plp.study.comparison import differing_part, first_difference
 from omop_plp.study.external import Update
@@ -125,6 +126,8 @@ def validate(
     )
     if update == "refit":
         loaded = _with_local_columns(loaded, [own] if own else [one.study for one in sources if one.study])
+    if any(BuiltFrom.of(one.key.developed_on).way != "site" for one in received) and not loaded.cohort_problems:
+        loaded = loaded.of_problems([one.model_copy(update={"may_lack_predictors": True}) for one in loaded.problems])
     with narrating(quiet) as narrator:
         if own is None and (stored_cohorts := _stored_cohorts(problems)):
             log.info(f"The models read {stored_cohorts}. If those are not their cohorts here, give yours with --study.")

@@ -1,26 +1,29 @@
-"""A four-site study, played with the manual's own commands in separate folders and processes."""
+"""A five-site study, played with the manual's own commands in separate folders, between which only zips pass."""
 
+import re
 import shlex
 import shutil
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
+import zipfile
+from contextlib import chdir
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from scipy import special, stats
 
 import omop_plp as plp
 from omop_plp.evaluation.pooling import pool
+from omop_plp.models.model_file import model_to_bytes
 from omop_plp.results.tables import EVALUATION
 from omop_plp.study.model_key import MODEL
-from tests.helpers import blocks, command_line, write_yaml
+from tests.helpers import blocks, command_here, write_yaml
 from tests.postgres import PASSWORD
 
 pytestmark = pytest.mark.xdist_group("network")
 
-SITES = ("north", "south", "east", "west")
+SITES = ("north", "south", "east", "west", "centre")
 # The scale on which each metric is pooled, and that scale's derivative.
 SCALES = {
     "auroc": (special.logit, lambda value: 1 / (value * (1 - value))),
@@ -31,8 +34,11 @@ SCALES = {
 
 def play(block, folder, site="north"):
     for line in block.replace("north", site).splitlines():
-        words = [str(found) for word in shlex.split(line)[1:] for found in (sorted(folder.glob(word)) or [word])]
-        done = subprocess.run(command_line(*words), cwd=folder, capture_output=True, text=True, check=False)
+        words = [found for word in shlex.split(line)[1:] for found in (sorted(folder.glob(word)) or [word])]
+        # One site's own reports are enough.
+        words += ["--no-report"] if site != "north" and words[0] in ("run", "validate") else []
+        with chdir(folder):
+            done = command_here(*words)
         assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
 
 
@@ -45,40 +51,49 @@ def send(files, folder):
 @pytest.fixture(scope="module")
 def network(postgres, tmp_path_factory):
     root = tmp_path_factory.mktemp("network")
-    files = dict(zip(SITES, plp.simulate_sites(4000, 4, root / "data", seed=5), strict=True))
+    files = dict(zip(SITES, plp.simulate_sites(4000, 5, root / "data", seed=5), strict=True))
     (hub := root / "coordinator").mkdir()
     (hub / "study.yaml").write_text(blocks("coordinator.md", "yaml")[0])
-    (pack, report), (develop, validate, *_) = blocks("coordinator.md", "sh"), blocks("site.md", "sh")
-
-    def at_every_site(block):
-        with ThreadPoolExecutor(2) as sites:
-            list(sites.map(lambda site: play(block, root / site, site), SITES))
+    (pack, combine, report, finish), (develop, validate, *_) = blocks("coordinator.md", "sh"), blocks("site.md", "sh")
 
     play(pack, hub)
     for site, file in files.items():
         send([hub / "study.zip"], root / site)
         write_yaml(root / site / "site.yaml", {"location": postgres.load(file) if site == "east" else str(file)})
-    at_every_site(develop)
+        play(develop, root / site, site)
+        send([root / site / f"{site}-models.zip"], hub / "models")
+    play(combine, hub)
     for site in SITES:
-        send(root.glob("*/*-models.zip"), root / site / "received")
-    at_every_site(validate)
-    send(root.glob("*/*-export.zip"), hub / "exports")
-    play(report, hub)
+        send([*hub.glob("models/*"), hub / "combined.zip"], root / site / "received")
+        play(validate, root / site, site)
+        send([root / site / f"{site}-export.zip"], hub / "exports")
+    play(report + finish, hub)
     return root, files
 
 
-def test_its_metrics_equal_those_of_one_run(network):
+def test_its_metrics_and_combined_models_equal_those_of_one_run(network):
     root, files = network
-    together = plp.run(root / "coordinator/study.yaml", files, root / "together", report=False, quiet=True).metrics
+    study = yaml.safe_load((root / "coordinator/study.yaml").read_text()) | {"across_sites": ["combined"]}
+    together = (results := plp.run(study, files, root / "together", report=False, quiet=True)).metrics
+    with zipfile.ZipFile(root / "coordinator/final.zip") as final:
+        sent = {name: final.read(name) for name in final.namelist() if name.startswith("models/")}
+    assert len(sent) == 3 * 6
+    assert sent == {f"models/{file.name}": file.read_bytes() for file in results.folder.glob("models/combined*")}
+    assert plp.load_model(results.folder, "combined.nausea.lasso.none").development.settings == {
+        "sites": 5,
+        "slope_from": "validations",
+    }
     keys, numbers = [*EVALUATION, "metric"], ["value", "lower", "upper"]
     expected = together.query("split == 'external'").set_index(keys)[numbers].sort_index()
     at_sites = pd.concat(plp.Results(root / site / "validated").metrics for site in SITES)
     pd.testing.assert_frame_equal(at_sites.set_index(keys)[numbers].sort_index(), expected)
-    assert len(expected.xs("auroc", level="metric")) == 4 * 3 * 3
+    assert len(expected.xs("auroc", level="metric")) == 5 * (4 + 1) * 3
 
     # What the sites send is rounded. Pooled, it must be within a tenth of a standard error of the exact figures.
     pooled = pd.read_csv(root / "coordinator/pooled/pooled.csv").set_index([*MODEL, "metric"]).value
-    exact = together.query("split == 'external' and metric in @SCALES").groupby([*MODEL, "metric"])
+    exact = together.query("split == 'external' and metric in @SCALES and developed_on in @SITES").groupby(
+        [*MODEL, "metric"]
+    )
     assert len(exact) == len(pooled)
     for key, own in exact:
         onto, slope = SCALES[key[-1]]
@@ -88,17 +103,59 @@ def test_its_metrics_equal_those_of_one_run(network):
         assert abs(onto(pooled[key]) - wanted.value) < error / 10, key
 
 
-def test_every_model_is_pooled_over_three_sites(network):
+def test_every_model_is_pooled_over_four_sites(network):
     pooled = pd.read_csv(network[0] / "coordinator/pooled/pooled.csv")
-    assert pooled.sites.tolist() == [3] * 4 * 3 * 3
-    assert (pooled.lower < pooled.value).all() and pooled.prediction_lower.isna().all()
-    assert set(pooled.note) == {"Too few sites for a prediction interval, which needs 4."}
+    assert pooled.sites.tolist() == [4] * 5 * 3 * 3
+    assert (pooled.prediction_lower < pooled.lower).all()
     assert pooled.query("metric == 'auroc'").value.between(0.5, 0.75).all()
+
+
+def test_each_site_scores_only_the_model_without_it_and_the_page_pools_them(network):
+    root, _ = network
+    for site in SITES:
+        scored = set(plp.Results(root / site / "validated").metrics.developed_on)
+        assert scored == {*SITES, f"combined_without_{site}"} - {site}
+    left_out = pd.read_csv(root / "coordinator/pooled/left_out.csv")
+    assert left_out.sites.tolist() == [5] * 3 * 3
+    assert (left_out.prediction_lower < left_out.lower).all()
+    combined = left_out.query("metric == 'auroc'").set_index("learner").value
+    single = pd.read_csv(root / "coordinator/pooled/pooled.csv").query("metric == 'auroc'").groupby("learner").value
+    assert (combined - single.mean() > 0.01).all()
+    page = (root / "coordinator/pooled/report.html").read_text(encoding="utf-8")
+    assert len(re.findall('data-kind="combined" data-value', page)) == 5
+    assert 'data-way="combined" data-metric="auroc"' in page
+
+
+def test_the_final_model_converts_and_takes_a_sites_own_intercept(network, tmp_path):
+    root, files = network
+    model = plp.load_model(root / "coordinator/final.zip", "combined.nausea.lasso.none")
+    risks = plp.predict(model, files["west"], quiet=True).dropna(subset="risk")
+    plp.convert(model, tmp_path / "score.sql", dialect="duckdb")
+    with duckdb.connect(shutil.copy(files["west"], tmp_path / "west.duckdb")) as db:
+        in_sql = db.sql((tmp_path / "score.sql").read_text()).df().dropna(subset="risk").sort_values("subject_id")
+    assert in_sql.risk.tolist() == pytest.approx(risks.risk.tolist(), abs=1e-9)
+    data = plp.extract(model.study, files["west"])
+    assert plp.load_model(plp.convert(model, tmp_path / "r")).predict(data) == pytest.approx(model.predict(data))
+
+    with pytest.raises(plp.InputError, match="no baseline"):
+        plp.monitor(model, {"west": files["west"]}, tmp_path / "watched")
+    (file := tmp_path / "model.zip").write_bytes(model_to_bytes(model))
+    updated = plp.validate(
+        file, {"renamed": files["west"]}, tmp_path / "own", update="intercept", report=False, quiet=True
+    )
+    assert updated.metrics.empty and set(updated.table("skipped").cause) == {"trained_here"}
+    rate = plp.Results(root / "west/validated").table("populations").event_rate_censored.item()
+    assert plp.predict(updated.folder, files["west"], quiet=True).risk.mean() == pytest.approx(rate, rel=0.03)
+    # Of another of its sites, only the test rows were never fitted.
+    watched = plp.monitor(updated.folder, {"centre": files["centre"]}, tmp_path / "watched", report=False)
+    assert 500 < watched.table("periods").query("period != 'development'").rows.sum() < 1500
 
 
 def test_nothing_local_reaches_the_coordinator(network):
     root, _ = network
-    for number, file in enumerate([*root.glob("*/*-export.zip"), *root.glob("*/*-models.zip")]):
+    for number, file in enumerate(
+        [*root.glob("*/*-export.zip"), *root.glob("*/*-models.zip"), root / "coordinator/final.zip"]
+    ):
         shutil.unpack_archive(file, root / f"opened/{number}")
     for number, model in enumerate(list(root.glob("opened/*/models/*.zip"))):
         shutil.unpack_archive(model, root / f"opened/model{number}")

@@ -94,6 +94,9 @@ def table_dataset(
     is_narrowed = rules.predictors is not None and not (
         problem.reads_other_columns and rules.predictors == problem.table.predictors
     )
+    present = {name: kind for name, kind in (rules.predictors or {}).items() if key_of(name) in columns}
+    if problem.may_lack_predictors and present:
+        rules = rules.model_copy(update={"predictors": present})
     kinds = _kinds(columns, rules, is_narrowed, source, faults)
     numeric = [columns[key] for key, kind in kinds.items() if kind == NUMBERS]
     numeric += [roles[role] for role in roles.keys() & {"time", "outcome"}]

@@ -5,9 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from omop_plp._utils.rounding import significant
+from omop_plp.data.dataset import Dataset
+from omop_plp.data.tabular.dataset import TableDataset
 from omop_plp.models.model import Columns, Model
 from omop_plp.models.predictors import Linear, Points, Predictor, Stack
 from omop_plp.models.summaries import Development, Profile
+from omop_plp.study.across_sites import BuiltFrom
+from omop_plp.study.problem import TableProblem
 
 
 def without_effects(width: int, is_linear: bool) -> Predictor:
@@ -45,6 +50,23 @@ def parts_after_an_update(model: Model) -> tuple[Model, ...]:
     return *model.parts, replace(as_part(model), key=model.key._replace(developed_on=site), parts=())
 
 
+def for_columns_of(model: Model, data: Dataset) -> tuple[Model, list[str]]:
+    """Return a pooled or combined model that needs only those of its columns which a table has, and a note on the rest.
+
+    They count as missing for everyone, as a covariate does that an OMOP database does not record.
+    """
+    problem = model.design.problem
+    is_of_several = model.parts and BuiltFrom.of(model.key.developed_on).way != "site"
+    if not (is_of_several and isinstance(data, TableDataset) and isinstance(problem, TableProblem)):
+        return model, []
+    present = {column: kind for column, kind in model.design.predictors.items() if column in data.kinds}
+    if not (present and (lacking := sorted(model.design.predictors.keys() - present))):
+        return model, []
+    design = model.design.model_copy(update={"problem": problem.reading(present)})
+    note = "The table has no column '{}', so pooled and combined models take it to be missing for everyone."
+    return replace(model, design=design), list(map(note.format, lacking))
+
+
 def summed_counts(parts: Sequence[Model]) -> dict[str, int | None]:
     """Return the sums of the sites' rounded counts, whose differences say no more than those counts do."""
     names = ("training_rows", "training_events")
@@ -73,8 +95,8 @@ def joined_columns(models: Sequence[Model], weights: np.ndarray) -> tuple[Column
         is_indicator=distinct[:, 1].astype(bool),
         medians=medians[order[middle, everyone], everyone],
         scales=np.ones(len(distinct)),
-        means=(counted * means).sum(axis=0).round(9),
-        spreads=(counted * spreads).sum(axis=0).round(9),
+        means=significant((counted * means).sum(axis=0), 6),
+        spreads=significant((counted * spreads).sum(axis=0), 3),
     )
     return columns, places
 

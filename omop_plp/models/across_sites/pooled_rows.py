@@ -31,10 +31,13 @@ class PooledRows(NamedTuple):
 class WeightedSplit(Split):
     """A split in which each row also has a weight of its own."""
 
-    own_weights: np.ndarray | float = 1.0
+    own_weights: np.ndarray
 
     def row_weights(self, remedy: Remedy) -> np.ndarray:
         return super().row_weights(remedy) * self.own_weights
+
+    def scoring_weights(self) -> np.ndarray:
+        return self.weights_for_leaving(self.own_weights * self.is_training)
 
 
 def pooled_rows(sites: Sequence[Developer], has_flags: bool) -> PooledRows:

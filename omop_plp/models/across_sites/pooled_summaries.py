@@ -94,6 +94,8 @@ def _part(model: Model, site: Developer) -> Model:
         development=Development(training_rows=rows, training_events=None if has_small_class else events, rounded=True),
         standardising=None,
     )
+    if not len(columns):
+        return as_part(part)
     # As for a site's own model, a later test period is left out.
     is_described = split.is_training | (split.is_test & (site.method.split.by != "time"))
     profile = profile_of(part, data, split.population.rows[is_described], _NO_PREDICTIONS, False)

@@ -27,9 +27,10 @@ from omop_plp.models.preprocess.knots import columns_named
 from omop_plp.models.preprocess.selectors import NO_SELECTION
 from omop_plp.models.rounding import steps
 from omop_plp.models.training.recipe import Recipe
+from omop_plp.models.training.split import Split
 from omop_plp.models.training.trainer import Trainer
 
-# The rows of each class that a site needs for an intercept of its own. With fewer, it would reveal their number.
+# The people of each class that a site needs for an intercept of its own. With fewer, it would reveal their number.
 _LEAST_FOR_AN_INTERCEPT = 10
 _LEVELLING_ROUNDS = 4
 
@@ -49,14 +50,16 @@ def pooled_model(sites: Sequence[Developer], recipe: Recipe, developed_on: str, 
     if takes_flags and recipe.selector == NO_SELECTION and not recipe.remedy.standardising_period:
         fit = _fit(sites, pooled_rows(sites, True), recipe, developed_on, cores)
     else:
-        weights = _levelling_weights(sites, cores) if len(sites) > 1 else 1.0
+        weights = _levelling_weights(sites, cores) if len(sites) > 1 else None
         fit = _fit(sites, pooled_rows(sites, False), recipe, developed_on, cores, weights)
     overall, by_site = _intercepts(fit)
     step = steps.intercept_step(fit.log_odds + overall) if fit.model.development.rounded else 1e-9
     shift = float(steps.on_grid(overall, step))
     own = {sites[site].assessment.database: float(steps.on_grid(one - shift, step)) for site, one in by_site.items()}
     model = _shifted(fit, shift, step)
-    model = replace(model, development=model.development.model_copy(update={"site_intercepts": own}))
+    people = [model.development.fewest_people or 1, *(_people_in_the_rarer_class(fit, site) for site in by_site)]
+    changes = {"site_intercepts": own, "fewest_people": steps.coarse_lower_bound(min(people))}
+    model = replace(model, development=model.development.model_copy(update=changes))
     return with_summaries_by_site(model, sites, fit.pooled)
 
 
@@ -66,10 +69,11 @@ def _fit(
     recipe: Recipe,
     developed_on: str,
     cores: Cores,
-    weights: np.ndarray | float = 1.0,
+    weights: np.ndarray | None = None,
 ) -> _Fit:
     method, data, problem = sites[0].method, pooled.data, sites[0].assessment.problem
-    split = WeightedSplit(pooled.population, method, weights, fold=pooled.fold)
+    given = pooled.population, method
+    split = Split(*given, fold=pooled.fold) if weights is None else WeightedSplit(*given, weights, fold=pooled.fold)
     if not split.has_enough_events(1):
         raise Unworkable(f"too few persons have the rarer class to fill {method.split.folds} folds")
     if pooled.population.follow_up and not pooled.population.follow_up.reaches_horizon:
@@ -111,17 +115,22 @@ def _intercepts(fit: _Fit) -> tuple[float, dict[int, float]]:
     """Return what must be added to the log-odds at a new site, and at each site that has enough events."""
     from omop_plp.evaluation.pooling import pool
 
-    site, labels = fit.pooled.site[fit.rows], fit.pooled.population.labels[fit.rows]
+    site = fit.pooled.site[fit.rows]
     found = {
         number: _intercept(fit, site == number)
         for number in np.unique(site).tolist()
-        if np.bincount(labels[site == number], minlength=2).min() >= _LEAST_FOR_AN_INTERCEPT
+        if _people_in_the_rarer_class(fit, number) >= _LEAST_FOR_AN_INTERCEPT
     }
     if len(found) > 1:
         overall = pool(*np.array(list(found.values())).T).value
     else:
         overall = next(iter(found.values()), _intercept(fit, site >= 0))[0]
     return overall, {number: intercept for number, (intercept, _) in found.items()}
+
+
+def _people_in_the_rarer_class(fit: _Fit, site: int) -> int:
+    population, rows = fit.pooled.population, fit.rows[fit.pooled.site[fit.rows] == site]
+    return min(len(np.unique(population.subject_id[rows][population.labels[rows] == label])) for label in (False, True))
 
 
 def _intercept(fit: _Fit, own: np.ndarray) -> tuple[float, float]:

@@ -24,7 +24,7 @@ _STEEPEST = 2.0
 _COMMON_SHARE = 0.5
 # For a slope and for an intercept: the standard deviation between sites, and that of the error before any validation.
 _OF_SLOPES, _OF_INTERCEPTS = (0.1, 0.25), (0.3, 0.5)
-_LEAST_FACTOR = 0.1
+_LEAST_FACTOR, _WIDEST_SPREAD = 0.1, 4.0
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 
 
@@ -38,8 +38,16 @@ class Validations:
 
 
 def spread_of(model: Model) -> float:
-    """Return the standard deviation of a model's log-odds in its development data."""
-    return model.development.case_mix.get("spread of the log-odds") or 0.0
+    """Return the standard deviation of a model's log-odds in its development data.
+
+    The stated one is of the folds' models, and one extreme value can inflate it. The error of the mean risk limits it.
+    """
+    stated, profile = model.development.case_mix.get("spread of the log-odds") or 0.0, model.profile
+    if not (profile and profile.unseen_persons and "mean_risk" in profile.metrics):
+        return min(stated, _WIDEST_SPREAD)
+    risk, of_risks = _mean_risk(model), profile.metrics["mean_risk"][1] * profile.unseen_persons**0.5
+    # That error has one digit, so the limit is twice what it implies.
+    return min(stated, _WIDEST_SPREAD, 2 * of_risks / (risk * (1 - risk)))
 
 
 def correction_for(parts: Sequence[Model], weights: np.ndarray, average: Average, found: Validations) -> Correction:

@@ -60,6 +60,10 @@ class Split:
         """Return these weights, reduced for the rows that left early. A row of weight 0 has no influence on them."""
         return self.population.follow_up.exposure_weights(weights, risks) if self.population.follow_up else weights
 
+    def scoring_weights(self) -> np.ndarray | None:
+        """Return how much each held-out row counts in tuning, unless all count alike."""
+        return self.weights_for_leaving(1.0 * self.is_training) if self.population.follow_up else None
+
     def relabelled(self, labels: np.ndarray) -> Self:
         """Return the split with the same folds and another outcome."""
         other = replace(self, population=replace(self.population, outcome_count=labels.astype(np.int64)))

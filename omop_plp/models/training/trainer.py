@@ -147,7 +147,7 @@ class Trainer:
             split.in_fold if self.method.training.average == "folds" else [split.is_training] * len(split.repeats)
         )
         ends = np.cumsum([rows.sum() for rows in averaged])
-        weights = split.weights_for_leaving(1.0 * split.is_training)[order] if split.population.follow_up else None
+        weights = None if (of_rows := split.scoring_weights()) is None else of_rows[order]
         return Scorer(
             split.labels[order], weights, list(map(slice, [0, *ends[:-1]], ends)), self.method.training.metric
         )

@@ -14,6 +14,7 @@ from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
 from omop_plp._utils.memo import Memo
 from omop_plp.data.dataset import Dataset
+from omop_plp.models.across_sites.parts import for_columns_of
 from omop_plp.models.assessment.comparing import ComparedModel, agreement_table
 from omop_plp.models.assessment.description import model_row, strongest
 from omop_plp.models.assessment.development import Developer
@@ -85,24 +86,24 @@ class SiteTasks:
 
     def test_pooled(self, problem: ProblemKey, model: bytes | Model, known: KnownRows, cores: Cores) -> Product:
         """Evaluate a pooled model on this database's test rows, but for any that another database trained it on."""
-        loaded, developer = model if isinstance(model, Model) else model_from_bytes(model), self._developer(problem)
+        (loaded, notes), developer = self._for_this_site(problem, model), self._developer(problem)
         if reason := self.datasets[problem].reason_to_refuse(loaded.design.problem):
             return Product.of(ValidationResult({}, [], Skip("other_covariates", reason.rstrip("."))))
-        result, held_out, _ = score_pooled(
-            loaded, developer.assessment, self.recognise(problem, loaded, known), developer.split.is_test
-        )
-        return Product.of(result).with_predictions({"test": held_out} if held_out else {})
+        seen = self.recognise(problem, loaded, known)
+        result, held_out, _ = score_pooled(loaded, developer.assessment, seen, developer.split.is_test)
+        return Product.of(result._replace(notes=notes)).with_predictions({"test": held_out} if held_out else {})
 
     def validate(
         self, problem: ProblemKey, model: bytes | Model, known: KnownRows, update: Update | None, cores: Cores
     ) -> Product:
-        loaded = model if isinstance(model, Model) else model_from_bytes(model)
+        loaded, notes = self._for_this_site(problem, model)
         if reason := self.datasets[problem].serving(loaded.design.problem).reason_to_refuse(loaded.design.problem):
             return Product.of(ValidationResult({}, [], Skip("other_covariates", reason.rstrip("."))))
         if reason := self.reason_not_to_score(problem, loaded):
             return Product.of(ValidationResult({}, [], Skip("not_scored", reason.rstrip("."))))
         seen = self.recognise(problem, loaded, known)
         result, held_out, updated = validate_model(loaded, self._assessment(problem), seen, update, cores)
+        result.notes.extend(notes)
         by_split = {"external": held_out} if held_out and loaded.gives_risks else {}
         return Product.of(result, updated and model_to_bytes(updated)).with_predictions(by_split)
 
@@ -156,6 +157,10 @@ class SiteTasks:
         ]
         pairs = self._developer(models[0].key.problem).pairs(models)
         return Product.of(ComparisonResult({"pairs": pairs, "agreement": agreement}))
+
+    def _for_this_site(self, problem: ProblemKey, model: bytes | Model) -> tuple[Model, list[str]]:
+        loaded = model if isinstance(model, Model) else model_from_bytes(model)
+        return for_columns_of(loaded, self.datasets[problem].serving(loaded.design.problem))
 
     def _assessment(self, key: ProblemKey) -> Assessment:
         def make() -> Assessment:
