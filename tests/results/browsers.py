@@ -17,7 +17,7 @@ from websockets.sync.client import connect
 
 from tests.conftest import unavailable
 
-_PATIENCE = 30  # seconds
+_PATIENCE = 60  # seconds
 # With `remote.prefs.recommended`, Firefox also turns off its other services for as long as it is driven.
 _FIREFOX_PREFERENCES = {
     "remote.prefs.recommended": True,

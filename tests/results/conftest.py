@@ -20,7 +20,7 @@ EVERYONE, NAUSEA = {"table": "cohort", "id": 4}, {"table": "cohort", "id": 114}
 # A lasso could be left with too few distinct risks for every figure to be shown.
 RIDGE = {"learners": {"ridge": {"n_lambdas": 4}}, "training": {"calibrate": False}}
 RIDGE |= {"covariates": ["gender", "age", "condition_occurrence"]}
-_RUNS = {"development_run", "survival_run", "awkward_run", "many_problems_run", "chromium"}
+_RUNS = {"development_run", "survival_run", "awkward_run", "many_problems_run", "chromium", "opened_in_each"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -17,7 +17,13 @@ RIDGE_LINK, IS_RIDGE = (
     "developed_on == 'north' and learner == 'ridge'",
 )
 AUROC = ["auroc", "auroc_lower", "auroc_upper"]
-both_reports = pytest.mark.parametrize("is_exact", [True, False], ids=["local", "shared"])
+# Firefox reads rounded figures in the pooled report.
+both_reports = pytest.mark.parametrize(
+    ("opened_in_each", "is_exact"),
+    [("chromium", True), ("chromium", False), ("firefox", True)],
+    ids=["chromium-local", "chromium-shared", "firefox-local"],
+    indirect=["opened_in_each"],
+)
 
 
 def report(folder, is_exact):

@@ -6,12 +6,14 @@ function fit(table) {
   box.classList.remove("too-wide", "stacked");
   if (box.scrollWidth <= box.clientWidth + 1) return;
   const names = heads.findIndex((head) => !head.matches(".text"));
-  box.style.cssText = `--figures: ${heads.length - names}; --shown-width: ${box.clientWidth}px`;
+  box.style.setProperty("--figures", heads.length - names);
   box.classList.add("too-wide");
   if (names > 1) {
     box.classList.add("stacked");
     for (const row of table.rows) if (!row.querySelector(".names")) row.prepend(lineOfNames([...row.cells].slice(0, names)));
   }
+  // By now the box may have gained a scroll bar.
+  box.style.setProperty("--shown-width", `${box.clientWidth}px`);
   box.scrollTo(scrollLeft, scrollTop);
 }
 
