@@ -145,7 +145,7 @@ def test_saved_files_say_what_they_hold_with_one_number_to_a_cell(opened, develo
             assert table[title].tolist() == pytest.approx(table[column].tolist(), abs=0.00051)
         name, table = saved_table(page, "#characteristics")
         row, x0 = table.set_index("Characteristic").loc["X0, mean (SD)"], mixed_table(1, 1500).x0
-        assert name == f"{study}.y.table-1.csv"
+        assert name == f"{study}.y.table-1-north-south.csv"
         assert [row["south, All"], row["south, All, % or SD"]] == pytest.approx([x0.mean(), x0.std()], abs=0.051)
         assert "on south, observed/expected" in saved_table(page, "#sites")[1]
         page.locator("#tripod summary").click()

@@ -19,7 +19,7 @@ function sideBySide(sites) {
     heading(label, { className: indent ? "text indent" : "text" }),
     ...sites.flatMap((rows) => Object.keys(titles).map((key) => make("td", {}, rows.find((row) => row.line === line)?.[key] ?? ""))))));
   const table = make("table", { className: "journal" }, head, body);
-  Object.assign(table.dataset, { name: "table 1", brackets: "% or SD" });
+  Object.assign(table.dataset, { name: `table 1 ${sites.map(([row]) => row.database).join(" ")}`, brackets: "% or SD" });
   return framed(table);
 }
 

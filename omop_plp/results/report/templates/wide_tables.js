@@ -1,5 +1,5 @@
-// A table that is wider than the screen scrolls under its headings and its first column. Where several columns name a
-// row, their names move to a line above its figures instead.
+// A table that is wider than the screen scrolls under its headings and its first column. Where a row has several names
+// or a long one, they move to a line above its figures instead.
 function fit(table) {
   if (!table.offsetParent) return;
   const box = table.parentNode, heads = [...table.tHead.lastElementChild.cells], { scrollTop, scrollLeft } = box;
@@ -8,7 +8,7 @@ function fit(table) {
   const names = heads.findIndex((head) => !head.matches(".text"));
   box.style.setProperty("--figures", heads.length - names);
   box.classList.add("too-wide");
-  if (names > 1) {
+  if (names > 1 || (names === 1 && table.querySelector(".source, .settings"))) {
     box.classList.add("stacked");
     for (const row of table.rows) if (!row.querySelector(".names")) row.prepend(lineOfNames([...row.cells].slice(0, names)));
   }
