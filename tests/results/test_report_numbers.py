@@ -17,11 +17,11 @@ RIDGE_LINK, IS_RIDGE = (
     "developed_on == 'north' and learner == 'ridge'",
 )
 AUROC = ["auroc", "auroc_lower", "auroc_upper"]
-# Firefox reads rounded figures in the pooled report.
+# Each browser reads one of a run's two reports. Both read the pooled one, and Chromium reads exact ones in other tests.
 both_reports = pytest.mark.parametrize(
     ("opened_in_each", "is_exact"),
-    [("chromium", True), ("chromium", False), ("firefox", True)],
-    ids=["chromium-local", "chromium-shared", "firefox-local"],
+    [("chromium", False), ("firefox", True)],
+    ids=["chromium-shared", "firefox-local"],
     indirect=["opened_in_each"],
 )
 
