@@ -57,7 +57,8 @@ class Cores:
         if helpers:
             self.spare.release()
             for helper in helpers:
-                helper.join()
+                while helper.is_alive():  # On Windows, Ctrl-C cannot interrupt a wait without a time limit.
+                    helper.join(0.2)
             self.spare.acquire()
 
 

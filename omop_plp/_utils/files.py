@@ -11,6 +11,7 @@ from omop_plp._utils.errors import InputError
 from omop_plp._utils.hashing import file_checksum
 
 PathLike = str | os.PathLike[str]
+_LONGEST_WINDOWS_PATH = 259
 
 
 def require_ending(path: Path, endings: tuple[str, ...], advice: str) -> None:
@@ -31,6 +32,44 @@ def require_replaceable(path: Path, inputs: Iterable[object] = ()) -> None:
             f"{path} exists, and omop-plp did not write it here or it has been changed since. "
             "Give another name, or remove it."
         )
+    require_writable(path)
+
+
+def require_writable(path: Path) -> None:
+    """Refuse a place where Windows would not put a file, so that a command can stop before it replaces the first."""
+    try:
+        if path.exists():
+            # Renaming a file to itself changes nothing, and fails if Windows would refuse to replace it.
+            path.rename(path)
+            if os.name == "nt" and not os.access(path, os.W_OK):
+                raise InputError(f"{path} is read-only. Move it or make it writable, and run the same command again.")
+        elif os.name == "nt" and len(str(path.absolute())) > _LONGEST_WINDOWS_PATH:
+            _require_long_paths(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot replace {path}: {str(error.strerror).rstrip('.')}. If it is open in a program such as Excel, "
+            "close it. Then run the same command again: a run's finished work is kept."
+        ) from None
+
+
+def _require_long_paths(path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(exist_ok=False)
+        path.unlink()
+    except OSError:
+        raise InputError(
+            f"{path.absolute()} is longer than the {_LONGEST_WINDOWS_PATH} characters that Windows allows. Move the "
+            "folder to a shorter path, or turn on long paths in Windows, and run the command again."
+        ) from None
+
+
+def path_from(folder: Path, path: PathLike) -> str:
+    """Return the path as a file in the folder should name it: relative, unless it is on another Windows drive."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return Path(path).absolute().as_posix()
 
 
 @contextmanager

@@ -57,7 +57,7 @@ def simulate(
             draft = Path(scratch).resolve() / f"{path.stem}.partial"
             if table:
                 rng = np.random.default_rng([number, seed])
-                TABLES[table](int(persons), rng, drift or Drift()).to_csv(draft, index=False)
+                TABLES[table](int(persons), rng, drift or Drift()).to_csv(draft, index=False, lineterminator="\n")
             else:
                 _write_site(draft, number, int(persons), int(seed), drift or Drift())
             _refuse_existing(path)

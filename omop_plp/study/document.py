@@ -111,6 +111,8 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
             advice = "Indent with spaces, give each key once, and quote text that holds ':' or '#'."
+            if "escape" in str(error.problem):
+                advice = "Write a Windows path without double quotes, or with / between its folders."
             raise InputError(f"{path}{line}: not valid YAML: {error.problem}. {advice}") from None
         except InputError:
             raise

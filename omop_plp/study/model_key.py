@@ -57,6 +57,7 @@ class ModelKey(NamedTuple):
         given = [self.developed_on, *problem, self.learner, *([updated_on] if updated_on else [])]
         given += [step.translate(str.maketrans(":.", "-_", "=")) for step in steps]
         plain = [re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:40].strip("-") or "x" for name in given]
+        plain[0] = re.sub(_WINDOWS_DEVICE, r"\g<0>_", plain[0])
         name = ".".join(plain)
         is_faithful = plain == given and len(name) <= _LONGEST_NAME
         return f"{name}.zip" if is_faithful else f"{name[:_LONGEST_NAME]}.{digest(given)[:8]}.zip"
@@ -64,6 +65,8 @@ class ModelKey(NamedTuple):
 
 # File systems allow 255 bytes.
 _LONGEST_NAME = 230
+# Windows takes a file whose name starts with one of these and a point for a device.
+_WINDOWS_DEVICE = r"^(con|prn|aux|nul|com\d|lpt\d)$"
 _PROBLEM_IN_WORDS = ("target", "outcome", "population", "covariate_set")
 _MODEL_IN_WORDS = ("developed_on", *_PROBLEM_IN_WORDS, "learner", "sampler", "selector", "remedy")
 

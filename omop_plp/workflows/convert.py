@@ -92,5 +92,5 @@ def convert(
         raise InputError(f"A script cannot be written for '{dialect}'. {suggest(dialect, DIALECTS)}")
     (asked,) = receiving.scoring_study(loaded, study, allow_sql).cohort_problems
     with replacing(path, starts_with(OPENING)) as partial:
-        partial.write_text(scoring_script(loaded, asked, located, dialect), encoding="utf-8")
+        partial.write_text(scoring_script(loaded, asked, located, dialect), encoding="utf-8", newline="")
     return path

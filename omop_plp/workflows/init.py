@@ -8,7 +8,7 @@ from pathlib import Path
 
 from omop_plp._utils import bundled
 from omop_plp._utils.errors import InputError
-from omop_plp._utils.files import PathLike
+from omop_plp._utils.files import PathLike, path_from
 from omop_plp.interop.specifications.writing import write_study
 from omop_plp.workflows.load_study import load_study, read_specification
 from omop_plp.workflows.mappings import MappingsLike
@@ -66,7 +66,7 @@ def init(
 
         def named(cohort: PathLike) -> str:
             return json.dumps(
-                Path(os.path.relpath(cohort, Path(path).parent)).as_posix() if Path(cohort).suffix else str(cohort)
+                path_from(Path(path).parent, cohort) if Path(cohort).suffix else str(cohort)
             )
 
         lines = [

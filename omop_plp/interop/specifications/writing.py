@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from omop_plp._utils.errors import InputError
-from omop_plp._utils.files import scratch_in
+from omop_plp._utils.files import path_from, scratch_in
 from omop_plp._utils.names import printable
 from omop_plp.interop.specifications.translation import Translated
 
@@ -29,7 +29,7 @@ def write_study(translated: Translated, path: Path) -> None:
             files[name] = json.dumps(part[kind], indent=1) if kind == "atlas" else part[kind]
             return {"file": f"{folder.name}/{name}"} | {key: value for key, value in part.items() if key != kind}
         if isinstance(part.get("model"), str):
-            return part | {"model": Path(os.path.relpath(part["model"], path.resolve().parent)).as_posix()}
+            return part | {"model": path_from(path.resolve().parent, part["model"])}
         return {key: with_files(value) for key, value in part.items()}
 
     sections = (

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from omop_plp._utils.errors import InputError
-from omop_plp._utils.files import starts_with
+from omop_plp._utils.files import require_writable, starts_with
 from omop_plp._utils.hashing import digest, text_checksum
 from omop_plp.results.folder import REPORTS, Results
 from omop_plp.results.tables import TABLES
@@ -70,6 +70,8 @@ class OutputFolder:
         staged = {name: self.store.stage(output.content()) for name, output in stale.items() if output.content}
         new = {name: [_checksum_of(file)] for name, file in staged.items()}
         dropped = [name for name in written if name not in outputs and name.startswith("models/")]
+        for name in (*stale, *dropped):
+            require_writable(self.path / name)
         old = {name: _checksum_of(self.path / name) for name in (*stale, *dropped) if (self.path / name).is_file()}
         if not (new or old or stamps.keys() & stale.keys()):
             return

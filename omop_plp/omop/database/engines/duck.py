@@ -26,6 +26,11 @@ SNAPSHOT_TABLE, SNAPSHOT_VERSION = "omop_plp_snapshot", 1
 SNAPSHOT_SETTINGS = ("merge_periods", "accept_broken_rows")
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LARGE_RESULT, _MOST_CACHED = 2**23, 2**27  # bytes
+_NO_SPACE_WORDS = (
+    {"not enough space on the disk": errno.ENOSPC}
+    if os.name == "nt"
+    else {os.strerror(number): number for number in NO_SPACE}
+)
 
 
 class Duck(Database):
