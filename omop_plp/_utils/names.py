@@ -5,7 +5,9 @@ import unicodedata
 
 def key_of(name: object) -> str:
     """Return the form in which names and categories are compared, which ignores case, padding and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).replace("\0", " ").split()).casefold()
+    if (text := str(name)).isascii() and text.isalnum():  # Most ids are, and there may be millions of them.
+        return text.lower()
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split()).casefold()
 
 
 def printable(text: str) -> str:

@@ -1,7 +1,6 @@
 """Writes a study file to start from."""
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -65,9 +64,7 @@ def init(
         load_study({"target": str(target), "outcomes": {Path(one).stem: str(one) for one in outcomes}})
 
         def named(cohort: PathLike) -> str:
-            return json.dumps(
-                path_from(Path(path).parent, cohort) if Path(cohort).suffix else str(cohort)
-            )
+            return json.dumps(path_from(Path(path).parent, cohort) if Path(cohort).suffix else str(cohort))
 
         lines = [
             f"target: {named(target)}",

@@ -90,6 +90,12 @@ def test_a_labelled_value_among_measurements_is_not_guessed(tmp_path, label):
         read(tmp_path / "t.sav")
 
 
+def test_an_empty_row_is_no_person(tmp_path):
+    table = CLEAN.reindex([0, -1, *range(1, ROWS)]).fillna({"kind": ""})
+    pyreadstat.write_sav(table.astype({"seen": "datetime64[ns]"}), tmp_path / "t.sav")
+    assert_as_csv(read(tmp_path / "t.sav"), tmp_path)
+
+
 def test_stata_as_pandas_writes_it(tmp_path):
     table = CLEAN.astype({"kind": "category", "x0": "float32", "x2": "float32", "seen": "datetime64[ns]"})
     for unit in ("td", "tc"):

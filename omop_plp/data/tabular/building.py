@@ -188,11 +188,7 @@ def table_dataset(
 def _columns(table: pd.DataFrame, source: str) -> dict[str, Column]:
     """By key. A column without a name is a row number, as R and pandas write them, or is empty."""
     names = [" ".join(str(name).split()) for name in table.columns]
-    labelled = table.attrs.get("labelled", ())
-    every = [
-        Column(name, cells, source, is_labelled=given in labelled)
-        for name, (given, cells) in zip(names, table.items(), strict=True)
-    ]
+    every = [Column(name, cells, source) for name, (_, cells) in zip(names, table.items(), strict=True)]
     for column in (one for one in every[1:] if not one.name):
         column.require(column.distinct[0] < 0, "is in a column without a name. Name the column, or remove it.")
     named = [column for column in every if key_of(column.name) not in ("", "unnamed: 0", "__index_level_0__")]

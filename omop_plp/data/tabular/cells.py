@@ -1,6 +1,10 @@
 """Turns the typed values of Excel, SAS, Stata and SPSS files into the cells that a CSV file would give."""
 
 
+class Label(str):
+    """A value label that has taken the place of its code."""
+
+
 class Inexact(float):
     """A whole number that is too large for its file to have kept every digit.
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from omop_plp._utils.errors import InputError, suggest
-from omop_plp._utils.file_kinds import STATISTICAL_FILES, WORKBOOKS
+from omop_plp._utils.file_kinds import SAS_FILES, STATISTICAL_FILES, WORKBOOKS
 from omop_plp._utils.names import key_of
 from omop_plp.data.tabular.dataset import matches
 from omop_plp.data.tabular.delimited import read_delimited
@@ -43,6 +43,8 @@ def read_table_file(path: Path, rules: TableColumns, options: FileOptions) -> pd
             f"{path} is not a CSV or Parquet file, nor one of Excel, SAS, Stata or SPSS, which a study on a table "
             "needs. Save it as one."
         )
+    if options.sas_catalog and ending not in SAS_FILES:
+        raise InputError(f"{path} is not a SAS file, so it has no 'sas_catalog'. Remove that from the site file.")
     if ending in WORKBOOKS:
         from omop_plp.data.tabular.workbooks import read_sheet
 

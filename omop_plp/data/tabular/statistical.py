@@ -12,7 +12,7 @@ import pandas as pd
 import pyreadstat
 
 from omop_plp._utils.errors import InputError
-from omop_plp.data.tabular.cells import cell_of
+from omop_plp.data.tabular.cells import Label, cell_of
 
 _CELLS_IN_A_PIECE = 20_000_000
 _XPORT_RECORD_BYTES, _XPORT_TABLE = 80, b"HEADER RECORD*******MEMB"
@@ -80,13 +80,14 @@ class StatisticalFile:
         if catalog is None:
             return self._about.variable_value_labels
         try:
-            formats = pyreadstat.read_sas7bcat(catalog, encoding=self._encoding)[1].value_labels
+            stored = pyreadstat.read_sas7bcat(catalog, encoding=self._encoding)[1].value_labels
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
             raise InputError(f"Cannot read {catalog} as a SAS catalog ({error}). Check the 'sas_catalog'.") from None
+        formats = {_name_of(shown): labels for shown, labels in stored.items()}
         return {name: formats[key] for name, one in self.variables.items() if (key := _name_of(one.format)) in formats}
 
     def cells(self, labels: Mapping[str, Mapping[Any, str]]) -> pd.DataFrame:
-        """Return the whole table, with these labels in place of their codes."""
+        """Return the table without its empty rows, and with these labels in place of their codes."""
         columns = {}
         for name, stored in self._read()[0].items():
             variable, own = self.variables[name], labels.get(name, {})
@@ -97,10 +98,14 @@ class StatisticalFile:
                 values = [time or value for time, value in zip(times, values, strict=True)]
             elif variable.is_single:  # The shortest digits give back 0.1, and not 0.10000000149.
                 values = [value if value in own else float(str(np.float32(value))) for value in values]
-            cells = [own.get(value) or cell_of(value, variable.exact_below) for value in values]
+            cells = [Label(own[value]) if own.get(value) else cell_of(value, variable.exact_below) for value in values]
             columns[name] = np.array([*cells, ""], object)[codes]
         table = pd.DataFrame(columns, dtype=object)
-        table.attrs = {"labelled": frozenset(labels), "separator": None}
+        table.index = pd.RangeIndex(1, len(table) + 1, name="row")
+        is_filled = (table.to_numpy() != "").any(axis=1)
+        gaps = np.flatnonzero(~np.trim_zeros(is_filled, "b")) + 1
+        table = table[is_filled]
+        table.attrs = {"gap": next(iter(gaps.tolist()), None), "separator": None}
         return table
 
     def _read(self, **options: Any) -> tuple[pd.DataFrame, Any]:
@@ -138,4 +143,4 @@ def as_times(numbers: np.ndarray, clock: Clock) -> np.ndarray:
 
 def _name_of(shown: str) -> str:
     """Return a display format without its width, as DATE for DATE9."""
-    return shown.rstrip("0123456789.")
+    return shown.rstrip("0123456789.").upper()

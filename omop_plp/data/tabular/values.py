@@ -12,6 +12,7 @@ import pandas as pd
 from omop_plp._utils.delimited import AMBIGUOUS_NUMBER, GROUPED_NUMBER, ambiguous_mark_advice
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.names import key_of
+from omop_plp.data.tabular.cells import Label
 
 UNKNOWN = frozenset(("", "na", "n/a", "nan", "null", "#n/a", "\\n", ".", "?", "<na>", "nat"))
 # In an outcome column, these two could also mean that nothing happened, so they are not in UNKNOWN.
@@ -52,13 +53,12 @@ class Column:
     cells: pd.Series
     source: str
     missing: frozenset[str] = _MISSING
-    is_labelled: bool = False  # Value labels have taken the place of its codes.
 
     def fault(self, row: int, problem: str) -> InputError:
         """Return an error that names a cell's place and value, followed by the problem."""
         index = self.cells.index
         place = f"{index.name} {index[row]}" if index.name in ("line", "row") else f"row {row + 1}"
-        if self.is_labelled:
+        if self._is_labelled:
             problem += _LABEL_ADVICE
         return InputError(f"{self.source}, {place}, column '{self.name}': {str(self.cells.iloc[row])[:60]!r} {problem}")
 
@@ -72,22 +72,39 @@ class Column:
         if isinstance(self.cells.dtype, pd.CategoricalDtype) or self.cells.dtype.kind in "mM":
             return None
         try:
-            # Cells from a file are text, and NumPy converts short columns of text much faster.
+            # Cells from a file are text, and each distinct one is converted once.
             if self.cells.dtype == object and self.is_text:
-                cells = self.cells.to_numpy()
-                return np.where(cells == "", np.nan, cells).astype(float)
+                codes, cells = self._objects
+                return np.where(cells == "", np.nan, cells).astype(float)[codes]
             return self.cells.mask(self.cells == "").to_numpy(float, na_value=np.nan)
         except (ValueError, TypeError):
             return None
 
     @cached_property
+    def _objects(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's index among the distinct Python objects, and those objects.
+
+        The readers reuse one object for equal texts. The bytes of an array of objects are their addresses, which are
+        much quicker to compare than their texts.
+        """
+        cells = np.ascontiguousarray(self.cells.to_numpy(object))
+        codes, addresses = pd.factorize(np.frombuffer(cells.tobytes(), np.intp))
+        rows = np.empty(len(addresses), np.intp)
+        rows[codes] = np.arange(len(codes))
+        return codes.astype(np.int32), cells[rows]
+
+    @cached_property
     def is_text(self) -> bool:
-        return pd.api.types.infer_dtype(self.cells, skipna=False) == "string"
+        return pd.api.types.infer_dtype(self._objects[1], skipna=False) == "string"
 
     @cached_property
     def _values(self) -> tuple[np.ndarray, list[object]]:
         codes, values = pd.factorize(self.cells.to_numpy() if self.cells.dtype == object else self.cells)
         return codes, list(values)
+
+    @cached_property
+    def _is_labelled(self) -> bool:
+        return any(isinstance(value, Label) for value in self._values[1])
 
     @cached_property
     def _written(self) -> list[str]:
@@ -114,7 +131,7 @@ class Column:
         if self.plain_numbers is not None:
             if self.cells.dtype.kind != "O":
                 return {}
-            texts = {cell.strip().lower() for cell in set(self.cells.tolist()) if isinstance(cell, str)}
+            texts = {cell.strip().lower() for cell in set(self._objects[1].tolist()) if isinstance(cell, str)}
         else:
             texts = set(self._written)
         found = {}
@@ -157,7 +174,7 @@ class Column:
             codes, texts = self.spellings
             words = TRUTH if set(self.distinct[1]) <= {*TRUTH, "0", "1"} else {}
             # A label such as None stands for a code, often 0, which must not be lost as a missing value.
-            meanings = words | dict.fromkeys(UNKNOWN if self.is_labelled else self.missing, np.nan)
+            meanings = words | dict.fromkeys(UNKNOWN if self._is_labelled else self.missing, np.nan)
             read = [
                 value if isinstance(value, float) else meanings.get(text, _number(text, mark))
                 for text, value in zip(texts, self._values[1], strict=True)

@@ -71,6 +71,6 @@ def _sheet(
     if not filled:
         raise InputError(f"{path} is empty. Check that it is the right file.")
     if len(filled) > 1:
-        names = [repr(sheet.name) for sheet in filled]
-        raise InputError(f"{path} has several sheets: {', '.join(names)}. Pick one {how_to_pick.format(names[0])}.")
+        names, longest = ", ".join(repr(one.name) for one in filled), max(filled, key=lambda one: one.height)
+        raise InputError(f"{path} has several sheets: {names}. Pick one {how_to_pick.format(repr(longest.name))}.")
     return filled[0]

@@ -1,7 +1,6 @@
 """Writes a translated specification as a study file, with its cohorts in a folder beside it."""
 
 import json
-import os
 import textwrap
 from pathlib import Path
 from typing import Any

@@ -67,8 +67,8 @@ class Duck(Database):
         except duckdb.OutOfMemoryException as error:
             raise MemoryError(whole_message(error)) from None
         except duckdb.Error as error:
-            for number in NO_SPACE:
-                if os.strerror(number) in str(error).partition("\n")[0]:
+            for words, number in _NO_SPACE_WORDS.items():
+                if words in str(error).partition("\n")[0]:
                     raise OSError(number, f"The disk or its quota is full ({whole_message(error)})") from None
             raise QueryFailed(whole_message(error).removeprefix("Catalog Error: ").rstrip("!")) from error
 
