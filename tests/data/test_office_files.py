@@ -131,6 +131,20 @@ def test_an_id_in_statas_default_type_is_refused_once_it_loses_digits(tmp_path):
         read(tmp_path / "t.dta")
 
 
+def test_a_column_of_floats_in_a_frame_is_held_to_the_same_limits():
+    for ids in (np.float32(CLEAN.id + 2**24 - 2), np.float64(CLEAN.id + 2**53 - 2)):
+        with pytest.raises(plp.InputError, match="row 3, column 'id'"):
+            plp.extract(STUDY, CLEAN.assign(id=ids))
+
+
+def test_a_transport_file_does_not_state_its_encoding(tmp_path):
+    pyreadstat.write_xport(CLEAN.replace({"kind": {"a": "s#v#re"}}), path := tmp_path / "t.xpt")
+    path.write_bytes(path.read_bytes().replace(b"s#v#re", "sévère".encode("latin1")))
+    with pytest.raises(plp.InputError, match="'encoding' in a site file"):
+        read(path)
+    assert_as_csv(read(path, encoding="latin-1"), tmp_path, CLEAN.replace({"kind": {"a": "sévère"}}))
+
+
 def test_a_workbook_as_people_keep_it(tmp_path):
     rows = rows_of(CLEAN.astype({"dose": object, "y": bool}).assign(x2=CLEAN.x2.astype(object).fillna("#N/A")))
     rows = [[], [None, None, "y"], [], *([None, None, *row] for row in rows)]

@@ -3,6 +3,8 @@
 import ntpath
 import os
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 
@@ -79,3 +81,29 @@ def test_a_windows_path_in_double_quotes_is_explained(tmp_path):
 def test_a_file_on_another_drive_is_named_in_full():
     assert path_from(Path("C:/study"), "D:/cohorts/a.json") == "D:/cohorts/a.json"
     assert path_from(Path("C:/study"), r"C:\cohorts\a.json") == "../cohorts/a.json"
+
+
+SHOW_AND_READ_THE_SCREEN = """
+import ctypes, msvcrt, pathlib, sys
+from omop_plp._utils.progress import Progress, log, narrating
+from omop_plp._utils.terminal import print_table
+with narrating():
+    progress = Progress("Fits", "ab")
+    log.info("Zürich")
+    for kind in "ab":
+        progress.finished(kind, 1, kind)
+print_table(["name"], [["lasso"]])
+screen, count = ctypes.create_unicode_buffer(2000), ctypes.c_ulong()
+console = ctypes.c_void_p(msvcrt.get_osfhandle(1))
+ctypes.windll.kernel32.ReadConsoleOutputCharacterW(console, screen, 1999, 0, ctypes.byref(count))
+pathlib.Path(sys.argv[1]).write_text(screen.value, encoding="utf-8")
+"""
+
+
+@on_windows
+def test_a_console_shows_progress_and_no_escape_codes(tmp_path):
+    command = [sys.executable, "-c", SHOW_AND_READ_THE_SCREEN, tmp_path / "screen.txt"]
+    subprocess.run(command, creationflags=subprocess.CREATE_NO_WINDOW, check=True)
+    screen = (tmp_path / "screen.txt").read_text(encoding="utf-8")
+    assert all(text in screen for text in ("Zürich", "2 of 2 done", "lasso"))
+    assert "[" not in screen

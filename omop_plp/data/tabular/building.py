@@ -292,8 +292,11 @@ def _persons(ids: Column, fingerprints: np.ndarray) -> np.ndarray:
     """Return a hash of each row's id, or the row's fingerprint where it has none."""
     codes, texts = ids.distinct
     is_whole = np.array([*(not _ROUNDED.fullmatch(text) for text in texts), True])
+    is_exact = is_whole[codes]
+    if ids.cells.dtype.kind == "f":
+        is_exact &= ids.cells.abs().to_numpy(float, na_value=0) < 2.0 ** (24 if ids.cells.dtype.itemsize == 4 else 53)
     problem = "looks like an id that a spreadsheet has rounded, or that is too long to be stored as a number"
-    ids.require(is_whole[codes], f"{problem}. Export it in full, as text.")
+    ids.require(is_exact, f"{problem}. Export it in full, as text.")
     hashes = b"".join(hashlib.sha256(text.encode()).digest()[:8] for text in [*texts, ""])
     return np.where(codes < 0, fingerprints, np.frombuffer(hashes, "<i8")[codes])
 

@@ -55,7 +55,7 @@ class StatisticalFile:
     """One file, which messages call `label`. Every value that the file declares to be missing is read as missing."""
 
     def __init__(self, path: Path, label: str, encoding: str | None) -> None:
-        self._path, self._label, self._encoding = path, label, encoding
+        self._path, self._label, self._encoding = path, label, encoding and encoding.replace("_", "-")  # as in iconv
         self._ending = path.suffix.lower()
         self._reader, self._clocks = _FORMATS[self._ending]
         self._about = self._read(metadataonly=True)[1]

@@ -64,7 +64,7 @@ class Site(Settings):
     date_format, decimal_mark, thousands_mark : str, optional
         How to read dates or numbers that are ambiguous as text.
     encoding : str, optional
-        The encoding of CSV files that are not UTF-8, or of SAS, Stata and SPSS files that do not state theirs.
+        The encoding of CSV files that are not UTF-8, and of SAS, Stata and SPSS files in place of their own.
     sheet : str, optional
         The sheet of a workbook that holds the plain table.
     ignore_labels : list of str, optional

@@ -96,11 +96,11 @@ class StatisticalRows:
         value, variable = f"value_{number}", self._variables[column]
         if variable.is_text or self.types[column] == "DOUBLE":
             return value
-        # A number that may have lost digits is written with an exponent, which is refused as an id.
+        # With an exponent, a number that may have lost digits is refused as an id, and 1.234 is never taken for 1234.
+        other = f"CAST({value} AS VARCHAR)" if column_type(column) == "VARCHAR" else f"printf('%.16e', {value})"
         text = (
-            f"CASE WHEN abs({value}) >= {variable.exact_below} THEN printf('%.16e', {value}) "
-            f"WHEN {value} = trunc({value}) THEN CAST(CAST({value} AS BIGINT) AS VARCHAR) "
-            f"ELSE CAST({value} AS VARCHAR) END"
+            f"CASE WHEN abs({value}) < {variable.exact_below} AND {value} = trunc({value}) "
+            f"THEN CAST(CAST({value} AS BIGINT) AS VARCHAR) ELSE {other} END"
         )
         if column not in self._clocks:
             return text
