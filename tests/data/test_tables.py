@@ -9,7 +9,7 @@ import omop_plp as plp
 from tests.helpers import TABLE, command_here, metric, mixed_table, write_yaml
 
 CLEAN = mixed_table(0)
-TEXT = CLEAN.to_csv(index=False)
+TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
 WORDS = CLEAN.assign(y=CLEAN.y.map({0: "No", 1: "yes"}), flag=CLEAN.flag.map({0: "FALSE", 1: "TRUE"}))
 
 

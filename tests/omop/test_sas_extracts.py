@@ -82,7 +82,7 @@ def test_a_cohorts_rows_in_each_kind_of_file(tmp_path, ending):
 def test_a_cohorts_rows_on_one_of_several_sheets(tmp_path):
     workbook(path := tmp_path / "mine.xlsx", All=rows_of(ENTRIES), Late=[["Late entries"], [], *rows_of(ENTRIES[1:])])
     assert entries_of(tmp_path, {"file": str(path), "sheet": "Late"}) == [("2", date(2016, 1, 2))]
-    with pytest.raises(plp.InputError, match=r"several sheets.*\{file: NAME, sheet: 'All'\}"):
+    with pytest.raises(plp.InputError, match=r"several sheets.*\{file: NAME, sheet: 'Late'\}"):
         entries_of(tmp_path, str(path))
 
 
