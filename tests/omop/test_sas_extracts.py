@@ -40,7 +40,8 @@ def test_a_sas_extract_gives_the_databases_data(tmp_path, monkeypatch, site, end
             stored[column] = (table[column] - pd.Timestamp("1960-01-01")).dt.days.astype(float)
         formats = {column.upper(): "DATE9." for column in table if column.endswith("_date") and number % 3 == 1}
         WRITERS[ending](stored.rename(columns=str.upper), folder / f"{name.upper()}.{ending}", variable_format=formats)
-    monkeypatch.setattr(statistical, "_CELLS_IN_A_PIECE", 900)
+    # The longest tables are then read in several pieces.
+    monkeypatch.setattr(statistical, "_CELLS_IN_A_PIECE", max(map(len, tables.values())) // 2)
     found = plp.extract(SIMULATED, shutil.make_archive(folder, "zip", folder) if ending == "xpt" else folder)
     assert found.matrix.nnz > 1000
     assert found.covariate_names == expected.covariate_names
