@@ -82,6 +82,7 @@ def test_what_is_kept_of_a_message(message, shown):
 @pytest.mark.warehouses_too
 def test_rows_come_in_pages(cdm, on_engine):
     with connect(locate(on_engine(cdm))) as db:
+        assert db.is_empty(db.upload(n=np.arange(0)))
         db.page_rows = 10
         pages = list(db._batches(db._prepare(f"SELECT n FROM {db.upload(n=np.arange(25))} u")))
     assert [len(page) for page in pages] == [10, 10, 5]

@@ -86,8 +86,10 @@ class Spark(Database):
             return self._spark.sql(sql).columns
 
     def _upload(self, name: str, columns: Arrays) -> str:
+        # Spark Connect infers no types from a table without rows.
+        types = ", ".join(f"{column} {'INT' if ids.itemsize == 4 else 'BIGINT'}" for column, ids in columns.items())
         with self._errors():
-            return self._view(name, self._spark.createDataFrame(pyarrow.table(columns)))
+            return self._view(name, self._spark.createDataFrame(pyarrow.table(columns), types))
 
     def _derive(self, name: str, select: str, prelude: str) -> str:
         with self._errors():
