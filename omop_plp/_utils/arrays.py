@@ -22,3 +22,8 @@ def sort_order(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
     tied = np.flatnonzero(~(starts & np.roll(starts, -1)))
     order[tied] = order[tied][np.lexsort([key[order[tied]] for key in (*others[::-1], first)])]
     return order
+
+
+def distinct_count(values: np.ndarray) -> int:
+    """Return the number of distinct values. For many ids, sorting is far quicker than the hashing of `np.unique`."""
+    return int(changes(np.sort(values)).sum())

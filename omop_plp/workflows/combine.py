@@ -72,7 +72,7 @@ def combine(sources: Source | Sequence[Source], to: PathLike, *, quiet: bool = F
         for path in paths:
             received.add(path)
         groups = received.groups()
-        study, minimum = _study_of(received.studies, groups), min(received.minimums)
+        study, minimum = _study_of(received.study_of(groups[0]), groups), min(received.minimums)
         varying, files, approved = varying_parts([one.key for one in study.problems]), [], []
         for model in _combined(groups, received.sent):
             files.append(file := Path(folder, model.key.file_name(varying)))
@@ -89,7 +89,7 @@ def combine(sources: Source | Sequence[Source], to: PathLike, *, quiet: bool = F
 @dataclass
 class _Received:
     models: dict[ModelKey, tuple[Model, Path]] = field(default_factory=dict)
-    studies: list[Study] = field(default_factory=list)
+    studies: dict[Path, Study] = field(default_factory=dict)
     minimums: list[int] = field(default_factory=list)
     sent: list["Aggregates"] = field(default_factory=list)
 
@@ -111,7 +111,7 @@ class _Received:
                 minimum = int(package.manifest["min_cell_count"])
                 for name in package.manifest["withheld"]:
                     log.warning(f"{path} withheld {name!r}, so it is left out.")
-        self.studies += [source.study] if source.study else []
+        self.studies |= {path: source.study} if source.study else {}
         self.minimums.append(minimum)
         for name, read in source.models.items():
             model = model_from_bytes(read(), f"{name} in {path}" if source.study else str(path))
@@ -126,10 +126,7 @@ class _Received:
         """Return the models of each problem and recipe that at least two sites have."""
         groups = grouped((model for model, _ in self.models.values()), lambda one: one.key._replace(developed_on=""))
         if not any(len(own) > 1 for own in groups.values()):
-            raise InputError(
-                "No problem and learner has a model from two sites. Give the packages or results of at least two sites "
-                "that ran one study, each with its own name after --db."
-            )
+            raise InputError(f"No problem and learner has a model from two sites. {self._what_is_missing()}")
         for own in groups.values():
             if len(own) == 1:
                 log.warning(f"'{own[0].key}' is left out: no other site has such a model.")
@@ -138,6 +135,19 @@ class _Received:
                     names = f"'{first.key.developed_on}' and '{others[0].key.developed_on}'"
                     raise InputError(f"{names} have the same model, so they are one site under two names. Keep one.")
         return [own for own in groups.values() if len(own) > 1]
+
+    def study_of(self, group: Sequence[Model]) -> Study:
+        """Return the study that came with one of these models. Another source may be of an unrelated study."""
+        paths = (self.models[one.key][1] for one in group)
+        return next((self.studies[path] for path in paths if path in self.studies), group[0].study)
+
+    def _what_is_missing(self) -> str:
+        by_site = grouped(self.models, lambda key: key.developed_on)
+        if len(by_site) > 1:
+            first, second, *_ = (keys[0] for keys in by_site.values())
+            return f"The sites' models differ, such as '{first}' and '{second}'. Run one study at every site."
+        found = f"Every model is from '{next(iter(by_site))}'" if by_site else "No model is left to combine"
+        return f"{found}. Give the packages or results of at least two sites, each with its own name after --db."
 
     def _keep(self, model: Model, path: Path) -> None:
         if BuiltFrom.of(site := model.key.developed_on).way != "site":
@@ -150,9 +160,8 @@ class _Received:
             )
 
 
-def _study_of(studies: Sequence[Study], groups: Sequence[list[Model]]) -> Study:
+def _study_of(study: Study, groups: Sequence[list[Model]]) -> Study:
     """Return the sites' study, with every problem as the combined models define it."""
-    study = studies[0] if studies else groups[0][0].study
     problems: dict[object, Problem] = {one.key: one for one in study.problems}
     for key, own in grouped((one for group in groups for one in group), lambda one: one.key.problem).items():
         try:

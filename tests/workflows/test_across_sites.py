@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import omop_plp as plp
 from omop_plp.models.across_sites.unrecorded import unrecorded_columns
 from omop_plp.results.sharing.export import read_export
-from tests.helpers import SMALL_TREES, TABLE, command_here, contents, mixed_table
+from tests.helpers import SMALL_TREES, STORED, TABLE, command_here, contents, mixed_table
 
 BOTH = {"across_sites": ["pooled", "combined"]}
 INTERCEPTS = {"a": -2.6, "b": -1.6, "c": -0.8}
@@ -102,6 +102,23 @@ def test_a_renamed_site_with_new_ids_does_not_score_a_model_that_it_helped_to_bu
         plp.compare(files[0], model(results, "a"), plp.extract(TABLE, tables["b"]), "y", split="external")
 
 
+def test_a_renamed_site_is_known_by_its_size_where_the_models_read_one_flag(tmp_path):
+    def site(seed, rows=900):
+        rng = np.random.default_rng(seed)
+        flag = 1 * (rng.random(rows) < 0.4)
+        return pd.DataFrame({"id": rng.permutation(rows), "flag": flag, "y": 1 * (rng.random(rows) < 0.1 + 0.3 * flag)})
+
+    found = run(BOTH, {"a": site(0), "b": site(1)}, tmp_path / "run")
+    with zipfile.ZipFile(plp.package(found, tmp_path / "sent.zip").path) as package:
+        files = [
+            package.extract(name, tmp_path) for name in package.namelist() if name.startswith(("models/c", "models/p"))
+        ]
+    sites = {"renamed": site(1).assign(id=range(900)), "new": site(2)}
+    scored = plp.validate(files, sites, tmp_path / "out", report=False, quiet=True).table("evaluations")
+    assert scored.query("evaluated_on == 'renamed'").developed_on.tolist() == ["combined_without_b"]
+    assert len(scored.query("evaluated_on == 'new'")) == len(files) == 4
+
+
 def test_shared_patients_are_not_scored_as_unseen(tables, tmp_path):
     shared = pd.concat([tables["a"][:700], mixed_table(8, 800).assign(id=lambda table: table.id + 5000)])
     found = run(BOTH, {"a": tables["a"], "b": tables["b"], "d": shared}, tmp_path).table("evaluations")
@@ -176,6 +193,23 @@ def test_a_withheld_model_is_no_part_and_no_difference_reveals_a_count(tables, t
     assert "pooled" in set(shared["importance"].developed_on)
     assert not shared["importance"].developed_on.str.startswith("pooled_without").any()
     assert shared["metrics"].query("developed_on == 'pooled_without_a'").value.notna().any()
+
+
+def test_an_estimator_of_the_users_is_pooled_and_not_combined(tables, tmp_path):
+    found = run(BOTH | {"learners": [LogisticRegression()]}, {name: tables[name] for name in "ab"}, tmp_path)
+    pooled, data = found.model(developed_on="pooled"), plp.extract(TABLE, tables["a"])
+    assert pooled.at_site("a").predict(data).mean() == pytest.approx(tables["a"].y.mean(), rel=0.1)
+    assert "combined model: an estimator of your own cannot be saved" in (tmp_path / "run.log").read_text()
+
+
+def test_with_many_events_a_coarser_path_gives_the_risks_of_the_exhaustive_search(tmp_path):
+    sites, new = {name: mixed_table(seed, 2000, intercept=0) for seed, name in enumerate("ab")}, mixed_table(9)
+    fast, full = (
+        model(run({"across_sites": "pooled", "training": {"search": search}}, sites, tmp_path / search), "pooled")
+        for search in ("fast", "exhaustive")
+    )
+    assert fast.development.training_events > 1400
+    assert np.abs(expit(log_odds(fast, new)) - expit(log_odds(full, new))).mean() < 0.005
 
 
 def test_sites_too_small_for_a_model_can_be_pooled(tmp_path):
@@ -253,7 +287,8 @@ def test_what_combine_refuses_and_leaves_out(results, tables, tmp_path):
         assert not (tmp_path / "out.zip").exists()
 
     a, b = (results.folder / f"models/{site}.y.lasso.none.zip" for site in "ab")
-    refused("No problem and learner has a model from two sites", a, a)
+    refused("No problem and learner has a model from two sites. Every model is from 'a'", a, a)
+    refused("such as 'a, y, lasso, none' and 'b, y, xgboost, none'", a, b.with_name("b.y.xgboost.none.zip"))
     refused("There is no file or folder", a, tmp_path / "none.zip")
     refused("different models called 'a, y", a, run({}, {"a": tables["b"]}, tmp_path / "refit"))
     refused("one site under two names", a, run(SENDABLE_TREES, {"z": tables["a"]}, tmp_path / "twin"))
@@ -265,6 +300,12 @@ def test_what_combine_refuses_and_leaves_out(results, tables, tmp_path):
     done = command_here("combine", a, b, exact.folder, "--to", tmp_path / "out.zip")
     assert "'z, y, lasso, none' is left out: its parameters are exact" in " ".join(done.stderr.split())
     assert "Models: 3" in done.stdout
+
+
+def test_a_package_of_an_unrelated_study_adds_nothing_even_if_it_comes_first(results, tmp_path):
+    alone = plp.combine(results, tmp_path / "alone.zip", quiet=True)
+    mixed = plp.combine([STORED / "package_v1.zip", results], tmp_path / "mixed.zip", quiet=True)
+    assert mixed.path.read_bytes() == alone.path.read_bytes()
 
 
 def test_a_validation_of_another_version_is_not_used(results, tmp_path):

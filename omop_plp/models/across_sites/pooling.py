@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.errors import Unworkable
 from omop_plp.evaluation.calibration import expit, shift_to
@@ -33,6 +34,8 @@ from omop_plp.models.training.trainer import Trainer
 # The people of each class that a site needs for an intercept of its own. With fewer, it would reveal their number.
 _LEAST_FOR_AN_INTERCEPT = 10
 _LEVELLING_ROUNDS = 4
+# From this many events, the held-out loss is smooth and nearly flat about its minimum, so every third penalty will do.
+_MANY_EVENTS, _EVERY_THIRD_PENALTY = 1000, 34
 
 
 class _Fit(NamedTuple):
@@ -79,7 +82,8 @@ def _fit(
     if pooled.population.follow_up and not pooled.population.follow_up.reaches_horizon:
         raise Unworkable("nobody was followed to the end of the risk window")
     recipe = recipe._replace(learner=recipe.learner.for_data(data))
-    trained = Trainer(split, data.design, columns_named(method.preprocessing.splines, data)).train(recipe, cores)
+    trainer = Trainer(split, data.design, columns_named(method.preprocessing.splines, data))
+    trained = trainer.train(_with_fewer_penalties(recipe, split), cores)
     model = model_of(trained, recipe, Assessment(method, developed_on, problem, data, pooled.population))
     if len(pooled.flag_ids):
         model = _without_flags(model, pooled)
@@ -91,6 +95,15 @@ def _fit(
     days = pooled.population.index_day[rows]
     counts = recipe.remedy.weights(days) * (1 if (recent := recipe.remedy.recalibrated_on(days)) is None else recent)
     return _Fit(model, pooled, rows[counts > 0], counts[counts > 0], log_odds[counts > 0])
+
+
+def _with_fewer_penalties(recipe: Recipe, split: Split) -> Recipe:
+    """Return the recipe with a coarser path, if it is a fast search of a lasso's usual path and events are many."""
+    learner, (events, rows) = recipe.learner, split.training_counts
+    is_usual = isinstance(learner, Lasso) and learner.n_lambdas == Lasso.model_fields["n_lambdas"].default
+    if not is_usual or split.method.training.search == "exhaustive" or min(events, rows - events) < _MANY_EVENTS:
+        return recipe
+    return recipe._replace(learner=learner.model_copy(update={"n_lambdas": _EVERY_THIRD_PENALTY}))
 
 
 def _without_flags(model: Model, pooled: PooledRows) -> Model:
@@ -118,7 +131,7 @@ def _intercepts(fit: _Fit) -> tuple[float, dict[int, float]]:
     site = fit.pooled.site[fit.rows]
     found = {
         number: _intercept(fit, site == number)
-        for number in np.unique(site).tolist()
+        for number in np.flatnonzero(np.bincount(site)).tolist()
         if _people_in_the_rarer_class(fit, number) >= _LEAST_FOR_AN_INTERCEPT
     }
     if len(found) > 1:
@@ -130,7 +143,7 @@ def _intercepts(fit: _Fit) -> tuple[float, dict[int, float]]:
 
 def _people_in_the_rarer_class(fit: _Fit, site: int) -> int:
     population, rows = fit.pooled.population, fit.rows[fit.pooled.site[fit.rows] == site]
-    return min(len(np.unique(population.subject_id[rows][population.labels[rows] == label])) for label in (False, True))
+    return min(distinct_count(population.subject_id[rows][population.labels[rows] == label]) for label in (False, True))
 
 
 def _intercept(fit: _Fit, own: np.ndarray) -> tuple[float, float]:

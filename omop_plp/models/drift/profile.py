@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.periods import first_day, period_of
 from omop_plp._utils.rounding import DEFAULT_MINIMUM, rounded, rounded_share, significant
@@ -53,12 +54,12 @@ def profile_of(model: Model, data: Dataset, rows: np.ndarray, unseen: Prediction
     categories = common_categories(model, data, rows)
     return Profile(
         rows=rounded(height),
-        persons=rounded(len(np.unique(data.entries.subject_id[rows]))),
+        persons=rounded(distinct_count(data.entries.subject_id[rows])),
         until=int(first_day(last_month + 1, "month")) if data.has_dates else _NO_LAST_DAY,
         having=rounded(having).tolist(),
         means=np.where(is_flag, np.sign(means), np.round(means / steps) * steps).tolist(),
         bins=[None if flag else _bins(values_of(by_column, column)) for column, flag in enumerate(is_flag.tolist())],
-        unseen_persons=rounded(len(unseen) if unseen.person is None else len(np.unique(unseen.person))),
+        unseen_persons=rounded(len(unseen) if unseen.person is None else distinct_count(unseen.person)),
         risk_bins=_bins(unseen.risks) if are_its_own else None,
         metrics=_metrics(unseen),
         ranges=valid_ranges(model, data, by_column, is_flag),

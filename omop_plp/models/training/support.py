@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.cores import Cores
 from omop_plp.models.predictors import Trees
 from omop_plp.models.preprocess.inputs import column_counts
@@ -18,7 +19,7 @@ def people_per_column(sample: Sample) -> np.ndarray:
     having, persons, not_ones = counts[:, sample.inputs.columns]
     most_entries = np.unique(sample.subject_ids, return_counts=True)[1].max()
     at_least = -((having - not_ones - len(sample.rows)) // most_entries)
-    people = np.minimum(persons, np.maximum(at_least, len(np.unique(sample.subject_ids)) - persons))
+    people = np.minimum(persons, np.maximum(at_least, distinct_count(sample.subject_ids) - persons))
     if not sample.inputs.medians.any():
         return people
     cells = sample.inputs.read(sample.source, sample.rows)
@@ -37,7 +38,7 @@ def people_in_the_smallest_cell(sample: Sample) -> int:
 
 def people_in_the_rarer_class(sample: Sample) -> int:
     labels = sample.labels[: len(sample.rows)]
-    return min(len(np.unique(sample.subject_ids[labels == label])) for label in (False, True))
+    return min(distinct_count(sample.subject_ids[labels == label]) for label in (False, True))
 
 
 def people_in_the_smallest_leaf(

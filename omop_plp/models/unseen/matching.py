@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.hashing import seeded_hash
 from omop_plp.models.unseen.marks import HISTORY, NEW, NO_LABEL, OMOP_FIELDS, Marks
 
@@ -53,7 +54,7 @@ def match(known: Marks, here: Marks) -> np.ndarray:
         labelled = _joined(old_marks, known.label[left]), _joined(new_marks, here.label[new])
         if ours.key is not None:
             decoys = _Decoys(ours.content[new], ours.key[new], new if is_by_id else here.day[new])
-            has_few_contents = len(np.unique(theirs.content[left])) <= _FEW_CONTENTS
+            has_few_contents = distinct_count(theirs.content[left]) <= _FEW_CONTENTS
             if not (
                 decoys.are_beaten_on_outcomes(labelled[0], here.label[new])
                 if has_few_contents
@@ -87,7 +88,7 @@ def _views(known: Marks, here: Marks) -> Iterator[tuple[_View, _View, bool]]:
 
 def _coarse_groups(marks: Marks) -> np.ndarray:
     """Return a hash of the fields, such as sex, that together have too few values for their agreement to count."""
-    groups = marks.content(marks.fields[[len(np.unique(hashes)) <= _FEW_CONTENTS for hashes in marks.hashes.T]])
+    groups = marks.content(marks.fields[[distinct_count(hashes) <= _FEW_CONTENTS for hashes in marks.hashes.T]])
     return groups if len(np.unique(groups)) <= _FEW_CONTENTS else np.zeros_like(groups)
 
 
@@ -199,7 +200,7 @@ def _partners(old: np.ndarray, new: np.ndarray, old_labelled: np.ndarray, new_la
     they are paired one to one. Otherwise every row with a known mark is paired, whatever its outcome, since choosing by
     the outcome would bias the rows that remain.
     """
-    do_repeat = len(np.unique(old)) < (1 - _FEW_REPEATS) * len(old)
+    do_repeat = distinct_count(old) < (1 - _FEW_REPEATS) * len(old)
     rank = np.zeros(len(new), np.int64)
     if do_repeat and _common_count(old_labelled, new_labelled) >= _NEARLY_ALL * len(old):
         old, new = old_labelled, new_labelled

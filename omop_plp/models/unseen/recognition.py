@@ -21,6 +21,7 @@ from omop_plp.models.training.split import TEST, first_folds
 from omop_plp.models.unseen.home import Closeness, closeness_to_profile, closeness_to_training_means
 from omop_plp.models.unseen.marks import FITTED, NEW, Marks, roles_of
 from omop_plp.models.unseen.matching import match
+from omop_plp.study.across_sites import BuiltFrom
 from omop_plp.study.settings import Entries
 
 # The share of independent sites that may be taken for a model's home, without and with the home's name.
@@ -33,6 +34,7 @@ BY_SUMMARIES = (
     "the data match the model's summary of its development data more closely than an independent sample could"
 )
 BY_NAME = "the database has the name of the model's own, and nothing in its rows tells the two apart"
+BY_SIZE = "the data have the size of one of the model's sites, and its summaries to within rounding"
 _NAMESAKE = (
     "A model was developed or updated on a database of this name, but its rows were not found here, so these rows "
     "count as external. Give the two databases different names before pooling their results."
@@ -68,6 +70,12 @@ def homes_of(model: Model) -> set[str | None]:
         *(developed_on or [model.development.existing_from or model.key.developed_on]),
         model.development.updated_on,
     }
+
+
+def may_be_one_of_its_sites(model: Model, database: str | None) -> bool:
+    """Return whether the model is pooled or combined, and was not built to be scored at a database of this name."""
+    way, left_out = BuiltFrom.of(model.key.developed_on)
+    return way != "site" and (left_out is None or left_out != database)
 
 
 def parts_of(model: Model) -> list[Model]:
@@ -109,13 +117,16 @@ def recognise(
     updates: Sequence[np.ndarray],
     has_its_name: bool,
     in_parts: Sequence[Recognition] | None = None,
+    size_is_evidence: bool = False,
 ) -> Recognition:
     """Return the role of each row. `development` and `updates` are the roles that stored marks give, if any.
 
     A pooled or combined model has seen what any of its parts has. `in_parts` gives that, if it is known already.
+    With `size_is_evidence`, data of the stated size need only agree with the summaries to within rounding.
     """
     if in_parts is None:
-        in_parts = [recognise(part, data, outcome, None, [], has_its_name) for part in parts_of(model)]
+        by_size = may_be_one_of_its_sites(model, None)
+        in_parts = [recognise(part, data, outcome, None, [], has_its_name, [], by_size) for part in parts_of(model)]
     is_updated = model.development.updated_on is not None
     nothing = np.full(len(data.entries), NEW, np.int8)
     matched = [*([] if development is None else [development]), *(np.where(one, FITTED, NEW) for one in updates)]
@@ -123,9 +134,9 @@ def recognise(
     is_unknown = development is None and not model.parts
     # An update replaces the profile with one of its own rows, and keeps the means of the training rows.
     if model.profile and (not updates if is_updated else is_unknown):
-        found.append(_by_summaries(model, data, outcome, True, has_its_name))
+        found.append(_by_summaries(model, data, outcome, True, has_its_name, size_is_evidence))
     if is_unknown and (is_updated or not model.profile):
-        found.append(_by_summaries(model, data, outcome, False, has_its_name))
+        found.append(_by_summaries(model, data, outcome, False, has_its_name, size_is_evidence))
     evidence = next((one.evidence for one in found if one.roles.any()), "")
     return Recognition(np.max([nothing, *(one.roles for one in found)], axis=0), evidence)
 
@@ -136,7 +147,9 @@ def part_of(population: Population, is_kept: np.ndarray) -> Population:
     return replace(population, **changes)
 
 
-def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, has_its_name: bool) -> Recognition:
+def _by_summaries(
+    model: Model, data: Dataset, outcome: str, by_profile: bool, has_its_name: bool, size_is_evidence: bool
+) -> Recognition:
     """Return the roles by the model's summaries.
 
     At its home, every row of the development months counts as fitted, unless the split can be made again.
@@ -152,18 +165,21 @@ def _by_summaries(model: Model, data: Dataset, outcome: str, by_profile: bool, h
     tests = [compare(model, data, rows, population.labels[early])]
     roles = np.where(is_early, FITTED, nothing)
     is_of_the_update = by_profile and model.development.updated_on is not None
+    has_its_size = by_profile and abs(len(rows) - required_profile(model).rows) <= DEFAULT_MINIMUM / 2
     if early.any() and not is_of_the_update and (split := _split_again(model, population, early)) is not None:
         training = population.rows[split == FITTED], population.labels[split == FITTED]
         tests.append(closeness_to_training_means(model, data, *training))
         if by_profile and _is_split_by_time(model):
             tests.append(closeness_to_profile(model, data, *training))
+        if _is_split_by_time(model) or not by_profile:
+            has_its_size = abs(len(training[0]) - (model.development.training_rows or 0)) <= DEFAULT_MINIMUM
         if tests[1].is_within_rounding and _is_its_own_split(model, data, *training, len(rows)):
             roles = nothing.copy()
             roles[population.rows] = split
     if min(test.chance for test in tests) * len(tests) < (_ALPHA_IF_NAMED if has_its_name else _ALPHA):
         return Recognition(roles, BY_SUMMARIES)
-    if has_its_name and _fits_exactly(model, tests, by_profile):
-        return Recognition(roles, BY_NAME)
+    if (has_its_name or (size_is_evidence and has_its_size)) and _fits_exactly(model, tests, by_profile):
+        return Recognition(roles, BY_NAME if has_its_name else BY_SIZE)
     return Recognition(nothing, "")
 
 

@@ -119,14 +119,16 @@ class AcrossSites:
         """A withheld model is no part, since the difference between two combined models would give it back."""
         found = []
         for task in group:
-            if not self.outputs.not_done(task.here.summary.skip, task.cache_key) and self.store.has_model(
-                task.cache_key
-            ):
+            if self.outputs.not_done(task.here.summary.skip, task.cache_key):
+                continue
+            reason: str | None = "an estimator of your own cannot be saved or sent. It can be pooled"
+            if self.store.has_model(task.cache_key):
                 model, minimum = model_from_bytes(model_file_of(task, self.store)), task.here.source.site.min_cell_count
-                if reason := reason_to_withhold(model.development, minimum) or reason_to_leave_out(model):
-                    log.warning(f"'{task.key}' is left out of the combined model: {reason}.")
-                else:
-                    found.append(model)
+                reason = reason_to_withhold(model.development, minimum) or reason_to_leave_out(model)
+            if reason:
+                log.warning(f"'{task.key}' is left out of the combined model: {reason}.")
+            else:
+                found.append(model)
         return found
 
     def _store(

@@ -26,7 +26,15 @@ from omop_plp.models.assessment.validation import score_existing, score_pooled, 
 from omop_plp.models.model import Model
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.models.training.recipe import Recipe
-from omop_plp.models.unseen.recognition import KnownRows, Recognition, homes_of, matched_roles, parts_of, recognise
+from omop_plp.models.unseen.recognition import (
+    KnownRows,
+    Recognition,
+    homes_of,
+    matched_roles,
+    may_be_one_of_its_sites,
+    parts_of,
+    recognise,
+)
 from omop_plp.study.external import Update
 from omop_plp.study.model_key import ProblemKey
 from omop_plp.study.skipping import Skip
@@ -120,7 +128,7 @@ class SiteTasks:
         loaded = model if isinstance(model, Model) else model_from_bytes(model)
         return loaded.reason_not_to_score(self.datasets[problem], self._assessment(problem).population.rows)
 
-    def recognise(self, problem: ProblemKey, model: Model, known: KnownRows) -> Recognition:
+    def recognise(self, problem: ProblemKey, model: Model, known: KnownRows, by_size: bool = False) -> Recognition:
         """Return what each row was to a model. Models that were developed on the same rows share the matching."""
         data = self.datasets[problem].serving(model.design.problem)
 
@@ -130,10 +138,14 @@ class SiteTasks:
 
         development = roles(known.development) if known.development else None
         updates = [roles(marks) for marks in known.updates]
-        in_parts = [self._in_part(problem, *pair) for pair in zip_longest(parts_of(model), known.parts)]
-        return recognise(model, data, problem.outcome, development, updates, self.database in homes_of(model), in_parts)
+        is_named, may_be_a_part = self.database in homes_of(model), may_be_one_of_its_sites(model, self.database)
+        in_parts = [
+            self._in_part(problem, part, marks, may_be_a_part)
+            for part, marks in zip_longest(parts_of(model), known.parts)
+        ]
+        return recognise(model, data, problem.outcome, development, updates, is_named, in_parts, by_size)
 
-    def _in_part(self, problem: ProblemKey, part: Model, marks: bytes | None) -> Recognition:
+    def _in_part(self, problem: ProblemKey, part: Model, marks: bytes | None, by_size: bool) -> Recognition:
         """Return what each row was to one site of a model. The models that each leave out one site share the rest."""
         described = [part.key.developed_on, part.columns.ids.tolist(), part.columns.means.tolist(), part.design.seed]
         summaries = [one.model_dump_json() for one in (part.development, part.profile, part.design.split) if one]
@@ -142,10 +154,11 @@ class SiteTasks:
             problem,
             id(data),
             part.predictor.kind,
+            by_size,
             digest(described, summaries),
             hashlib.sha256(marks or b"").digest(),
         )
-        return self._parts.get(key, lambda: self.recognise(problem, part, KnownRows(marks)))
+        return self._parts.get(key, lambda: self.recognise(problem, part, KnownRows(marks), by_size))
 
     def compare(self, models: list[ComparedModel], cores: Cores) -> Product:
         """Compare models that have the same target, outcome and population, and so the same split."""
