@@ -12,6 +12,7 @@ from omop_plp.evaluation.across_models.choosing import choice_tables
 from omop_plp.evaluation.across_models.pooled import left_out_table
 from omop_plp.evaluation.pooling import mean_over_sites
 from omop_plp.results.report.choice import choices_of
+from omop_plp.results.report.ranges.estimates import RULES
 from omop_plp.study.model_key import MODEL, ModelKey
 from tests.helpers import BCG_TRIALS, TABLE, mixed_table
 
@@ -120,6 +121,14 @@ def test_the_learner_is_picked_by_cross_validation_alone():
 def test_the_whole_model_counts_only_at_a_site_that_did_not_build_it():
     rows = network({}, SITES[:3]) + [row("combined", site, 0.9) for site in ("a", "e")]
     assert list(choice(rows).columns["combined"].cells) == ["e"]
+
+
+def test_the_range_of_a_pooled_ratio_is_never_negative():
+    ratios = {"a": 0.09, "b": 4.9, "c": 0.4}
+    rows = [row(f"combined_without_{site}", site, value, "observed_expected") for site, value in ratios.items()]
+    ranges = RULES["left_out"](table := left_out_table(pd.DataFrame(rows), ratios), {})
+    assert ranges["value_least"].item() == ranges["lower_least"].item() == 0
+    assert ranges["upper_most"].item() > table.upper.item()
 
 
 def test_the_page_lists_no_model_that_leaves_a_site_out(tmp_path):

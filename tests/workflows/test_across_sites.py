@@ -303,8 +303,9 @@ def test_what_combine_refuses_and_leaves_out(results, tables, tmp_path):
 
 
 def test_a_package_of_an_unrelated_study_adds_nothing_even_if_it_comes_first(results, tmp_path):
-    alone = plp.combine(results, tmp_path / "alone.zip", quiet=True)
-    mixed = plp.combine([STORED / "package_v1.zip", results], tmp_path / "mixed.zip", quiet=True)
+    sent = plp.package(results, tmp_path / "sent.zip").path
+    alone = plp.combine(sent, tmp_path / "alone.zip", quiet=True)
+    mixed = plp.combine([STORED / "package_v1.zip", sent], tmp_path / "mixed.zip", quiet=True)
     assert mixed.path.read_bytes() == alone.path.read_bytes()
 
 

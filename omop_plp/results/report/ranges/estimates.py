@@ -107,7 +107,9 @@ def _pooled(table: pd.DataFrame, _: _Tables) -> Ranges:
     value, lower, upper = numbers(table, *ESTIMATE)
     # Too few sites give no interval, but their figure is as rounded as any.
     margin = 0.1 * np.fmax(np.fmax(upper - value, value - lower) / Z_95, *numbers(table, "standard_error"))
-    return _with_ends(around(value, margin), list(ESTIMATE), (value, lower, upper), _USUAL_ERROR, 0)
+    found = _with_ends(around(value, margin), list(ESTIMATE), (value, lower, upper), _USUAL_ERROR, 0)
+    lowest, highest = np.array([_limits(name) for name in table.metric], float).reshape(-1, 2).T
+    return {name: np.clip(ends, lowest, highest) for name, ends in found.items()}
 
 
 def _of_auroc(column: str, split: str) -> Rule:
