@@ -1,6 +1,7 @@
 """Pooled and combined models, on small tables whose truth is known."""
 
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 import omop_plp as plp
+from omop_plp.models.across_sites.combining import combined_model
+from omop_plp.models.across_sites.scaling import Validations
 from omop_plp.models.across_sites.unrecorded import unrecorded_columns
 from omop_plp.results.sharing.export import read_export
 from tests.helpers import SMALL_TREES, STORED, TABLE, command_here, contents, mixed_table
@@ -77,6 +80,16 @@ def test_combined_risks_are_calibrated_at_a_typical_new_site(results, tmp_path):
         scores = log_odds(fitted, table)
         assert LogisticRegression(C=1e9).fit(scores[:, None], table.y).coef_.item() == pytest.approx(1, abs=0.12)
         assert table.y.mean() / expit(scores).mean() == pytest.approx(1, abs=0.17)
+
+
+def test_the_largest_sites_validation_counts_least_since_it_is_of_the_others_models(results):
+    large, *small = (model(results, site) for site in INTERCEPTS)
+    counts = {"training_rows": 100_000, "training_events": 10_000}
+    parts = [replace(large, development=large.development.model_copy(update=counts)), *small]
+    alone = combined_model(parts, None).correction.slope
+    at_a, at_b = (combined_model(parts, None, Validations({site: (1.5, 0.05)})).correction.slope for site in "ab")
+    # The prior variance is 0.25^2. A site adds 0.05^2 + 0.1^2, and the large one about 1.4 times the prior's too.
+    assert (at_a / alone, at_b / alone) == pytest.approx((1 + 0.5 / 2.6, 1 + 0.5 / 1.2), abs=0.01)
 
 
 def test_nothing_of_a_site_reaches_the_models_without_it(results, tables, tmp_path):

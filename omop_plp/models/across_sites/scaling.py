@@ -32,7 +32,7 @@ _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 class Validations:
     """What a model's own sites found in models that were built without them. Each estimate has its standard error."""
 
-    slopes: Sequence[tuple[float, float]] = ()
+    slopes: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # by site
     intercepts: Sequence[tuple[float, float]] = ()
     absent: Mapping[str, Collection[int]] = field(default_factory=dict)  # by site, the covariates that nobody has
 
@@ -59,7 +59,8 @@ def correction_for(parts: Sequence[Model], weights: np.ndarray, average: Average
     variances = spreads**2 + average.added_variances
     typical, scaled = weights @ variances, weights * np.sqrt(variances)
     of_the_mean = max(scaled @ _correlations(average, variances) @ scaled, typical / _STEEPEST)
-    slope = typical / of_the_mean * max(1 + _shrunk_mean(found.slopes, 1, *_OF_SLOPES), _LEAST_FACTOR)
+    slopes = _slopes_of_the_whole([found.slopes.get(one.key.developed_on) for one in parts], weights)
+    slope = typical / of_the_mean * max(1 + _shrunk_mean(slopes, 1, *_OF_SLOPES), _LEAST_FACTOR)
 
     centre = weights @ [_centre(*pair, risk_of) for pair in zip(risks, np.sqrt(variances), strict=True)]
     risk = np.average(risk_of(centre + np.sqrt(typical) * _NODES), weights=_NODE_WEIGHTS)
@@ -82,6 +83,21 @@ def _correlations(average: Average, variances: np.ndarray) -> np.ndarray:
     correlations = np.maximum(covariances + np.sqrt(np.outer(common, common)), 0) / np.sqrt(np.outer(total, total))
     np.fill_diagonal(correlations, 1)
     return correlations
+
+
+def _slopes_of_the_whole(found: Sequence[tuple[float, float] | None], weights: np.ndarray) -> list[tuple[float, float]]:
+    """Return each site's slope, with its error as an estimate for the model of all sites.
+
+    A site scores a model that lacks its own part, and each part's slope has an error of its own. So the largest site,
+    whose estimate is the most precise, may say the least about the whole.
+    """
+    slopes = []
+    for site, estimate in enumerate(found):
+        if estimate:
+            others = np.delete(weights, site)
+            distance = np.linalg.norm(np.r_[weights[site], others / others.sum() - others])
+            slopes.append((estimate[0], float(np.hypot(estimate[1], _OF_SLOPES[1] * distance))))
+    return slopes
 
 
 def _shrunk_mean(estimates: Sequence[tuple[float, float]], expected: float, between: float, before: float) -> float:

@@ -119,9 +119,10 @@ class _Decoys(NamedTuple):
         """Return whether more rows match with their own content than with that of a neighbour in their group."""
         from scipy.special import bdtrc
 
-        real, decoys = (
-            _common_count(old, _joined(one, self.key)) for one in (self.content, self._moved(self.content, groups))
-        )
+        # So few matches would be no evidence even if no decoy matched, and the decoys take long to make.
+        if 0.5 ** (real := _common_count(old, _joined(self.content, self.key))) >= _ALPHA:
+            return False
+        decoys = _common_count(old, _joined(self._moved(self.content, groups), self.key))
         return bool(bdtrc(real - 1, real + decoys, 0.5) < _ALPHA)
 
     def are_beaten_on_outcomes(self, old_labelled: np.ndarray, labels: np.ndarray) -> bool:

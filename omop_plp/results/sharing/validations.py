@@ -36,12 +36,13 @@ class SentValidations:
 
         No other site's results are used, so the model rests only on rows that it can recognise.
         """
-        slopes, intercepts, absent = [], [], {}
+        slopes, intercepts, absent = dict[str, tuple[float, float]](), [], {}
         fits = {one.key: str(model_row(one)["fit"]) for one in (*parts, *without.values())} if self._found else {}
         for site in (one.key.developed_on for one in parts if fits):
             direct = self._at(site, [without[site].key] if site in without else [], fits)
             found = direct or self._at(site, [one.key for one in parts], fits)
-            slopes += _mean_estimate([row for rows, _ in found for row in rows], _SLOPE)
+            if slope := _mean_estimate([row for rows, _ in found for row in rows], _SLOPE):
+                (slopes[site],) = slope
             intercepts += _mean_estimate([row for rows, _ in direct for row in rows], _INTERCEPT)
             absent[site] = {int(row["covariate_id"]) for _, rows in found for row in rows}
         return Validations(slopes, intercepts, absent)

@@ -140,7 +140,7 @@ class SiteTasks:
         updates = [roles(marks) for marks in known.updates]
         is_named, may_be_a_part = self.database in homes_of(model), may_be_one_of_its_sites(model, self.database)
         in_parts = [
-            self._in_part(problem, part, marks, may_be_a_part)
+            self._in_part(problem, part, marks, may_be_a_part and not marks)
             for part, marks in zip_longest(parts_of(model), known.parts)
         ]
         return recognise(model, data, problem.outcome, development, updates, is_named, in_parts, by_size)
