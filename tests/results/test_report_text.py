@@ -102,7 +102,7 @@ def test_a_development_with_an_existing_model(read, development_run):
     for sentence in (
         "We developed 4 models on north and south, each on one of them. “old” is a published model.",
         "We held out 25% of persons, stratified by outcome, as a test set.",
-        "ridge penalty and best-subset logistic regression (up to 3 predictors), by the pooled log-loss of 3-fold",
+        "ridge penalty and best-subset logistic regression (up to 3 predictors) by the pooled log-loss of 3-fold",
         "Class imbalance was left as it is.",
         "We scored “old”, unchanged, on the same test rows as our own models.",
         "development was repeated on bootstrap samples",

@@ -120,7 +120,7 @@ def tuning(work: Work, approach: Approach, recipes: list[Recipe]) -> str:
     average = "pooled" if rules.average == "pooled" else "mean"
     is_searched = rules.tuner != "grid" and any(map(_has_choices, recipes))
     return sentences(
-        f"On the training rows we tuned {listed(tuned)}, by the {average} {_METRICS[rules.metric]} of {validation}."
+        f"On the training rows we tuned {listed(tuned)} by the {average} {_METRICS[rules.metric]} of {validation}."
         if tuned
         else "",
         f"Settings were drawn by a {_TUNERS[rules.tuner]} search of up to {count(rules.trials, 'trial')}."
