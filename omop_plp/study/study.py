@@ -37,6 +37,7 @@ TABLE_SECTIONS = {"covariate_set": Section("covariate_sets", None, "columns")}
 SHARED_BY_PROBLEMS = ("table", "entries", "survival")
 # Settings of the method that an item of `problems` may give otherwise, as it may the lists of steps.
 OWN_SETTINGS = ("seed", "split", "preprocessing", "training")
+UNNAMED = "study"
 
 
 class Approach(Method):
@@ -81,7 +82,7 @@ class Study(Approach):
     ['90d', '1y']
     """
 
-    name: Text = "study"
+    name: Text = UNNAMED
     across_sites: Annotated[tuple[Way, ...], BeforeValidator(as_list)] = ()
     problems: list[InstanceOf[Problem]] = Field(min_length=1)
     # For the problems that are not developed as the study says. All of one problem's have the same split and seed.
@@ -201,6 +202,7 @@ class Design(Method):
 
     problem: InstanceOf[Problem]
     steps: tuple[InstanceOf[Component], ...]  # one item of each of the lists `STEPS`
+    study_name: str = UNNAMED  # for reports on the model alone
 
     @classmethod
     def of(cls, method: Method, problem: Problem, steps: Sequence[Component]) -> "Design":
@@ -213,7 +215,7 @@ class Design(Method):
         (problem,), steps = study.problems, [step for name in STEPS for step in getattr(study, name)]
         if len(steps) != len(STEPS):
             raise ValueError("a model's study has several learners, samplers, selectors or remedies")
-        return cls.of(study, problem, steps)
+        return cls.of(study, problem, steps).model_copy(update={"study_name": study.name})
 
     @property
     def covariates(self) -> list[StoredComponent]:
@@ -227,4 +229,9 @@ class Design(Method):
 
     def as_study(self) -> Study:
         lists: dict[str, Any] = {name: (step,) for name, step in zip(STEPS, self.steps, strict=True)}
-        return Study.model_construct(problems=[self.problem], **lists, **dict(self.method))
+        return Study.model_construct(name=self.study_name, problems=[self.problem], **lists, **dict(self.method))
+
+
+def joined_names(names: Iterable[str]) -> str:
+    """Return one title for the work of several studies."""
+    return "; ".join(dict.fromkeys(name for name in names if name != UNNAMED)) or UNNAMED

@@ -18,7 +18,7 @@ from omop_plp.study.cohort import TableCohort
 from omop_plp.study.comparison import differing_part, first_difference
 from omop_plp.study.external import Update
 from omop_plp.study.problem import CohortProblem, Problem, TableProblem
-from omop_plp.study.study import Design, Study
+from omop_plp.study.study import Design, Study, joined_names
 from omop_plp.workflows import receiving
 from omop_plp.workflows.arguments import checked_jobs, named_sites
 from omop_plp.workflows.existing import covariates_for, reading_also
@@ -114,7 +114,8 @@ def validate(
     if len({one.key for one in received}) < len(received):
         raise InputError("Two models have the same site, problem, learner and sampler. Validate them separately.")
     whole = _whole_study([one.study for one in sources if one.study], problems) if own is None else None
-    stored = whole or received[0].design.as_study()
+    title = joined_names(one.design.study_name for one in received)
+    stored = whole or received[0].design.as_study().model_copy(update={"name": title})
     loaded = receiving.runnable(stored, [*(whole.problems if whole else ()), *problems], own, allow_sql, names[0])
     loaded = reading_also(
         loaded,

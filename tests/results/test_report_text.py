@@ -248,7 +248,7 @@ def test_omop_methods_and_a_models_page_name_the_population(read, many_problems_
     assert "An entry was a row of cohort 4 in the site's table “cohort”." in page.text("paragraph")
     problems = pd.DataFrame(page.data("problems")["problems"])
     (setting,) = problems.query("target == 'women' and population == 'half' and covariate_set == 'full'").setting
-    assert setting.startswith("Study: study. Target: women. Population: half. Covariate set: full. We included people")
+    assert setting.startswith("Target: women. Population: half. Covariate set: full. We included people")
     assert "(female; aged 18 to 120) who had at least 365 days of earlier observation" in setting
     assert setting.endswith("Risk window: from day 1 to day 180 after cohort entry.")
 

@@ -9,7 +9,7 @@ from omop_plp.results.report.wording import sentences
 from omop_plp.results.report.work import Work
 from omop_plp.study.model_key import DEFAULT_NAME
 from omop_plp.study.problem import CohortProblem, Problem
-from omop_plp.study.study import Study
+from omop_plp.study.study import UNNAMED
 
 
 class ModelNote(NamedTuple):
@@ -45,10 +45,8 @@ def problem_note(work: Work, problem: Problem) -> dict[str, str]:
     """Return a problem's names, with its question, its horizon, and its study, population and window in words."""
     parts = {"Target": problem.target, "Population": problem.population, "Covariate set": problem.covariate_set}
     about, is_omop, horizon = work.shared.about, isinstance(problem, CohortProblem), horizon_of(problem)
-    # A model that came without its study does not know that study's name.
-    is_named = about.is_whole_study or about.study != Study.model_fields["name"].default
     setting = sentences(
-        f"Study: {about.study}." if is_named else "",
+        f"Study: {about.study}." if about.study != UNNAMED else "",
         *(f"{title}: {name}." for title, name in parts.items() if name != DEFAULT_NAME),
         criteria.participants(problem) if is_omop or work.is_evaluated else "",
         f"Risk window: {problems.risk_window(problem)}." if is_omop or horizon else "",

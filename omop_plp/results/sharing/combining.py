@@ -16,6 +16,7 @@ from omop_plp.results.sharing.side_by_side import have_one_fit, with_distinct_pr
 from omop_plp.results.tables import EVALUATION, POPULATION, in_file_order
 from omop_plp.study.comparison import first_difference
 from omop_plp.study.model_key import MODEL, described
+from omop_plp.study.study import joined_names
 
 # The metrics that tell two sites apart, with their steps in standard errors. Two sites of one size could agree on
 # fewer than five by chance.
@@ -53,7 +54,7 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     is_one_study = not any(first_difference(part.study, leading.study) for part in whole[1:])
     minimums = (pair for part in parts for pair in part.about.min_cell_count.items())
     changes = {
-        "study": leading.about.study if is_one_study else "; ".join(dict.fromkeys(part.about.study for part in whole)),
+        "study": leading.about.study if is_one_study and whole else joined_names(part.about.study for part in whole or parts),
         "is_whole_study": leading.about.is_whole_study and is_one_study,
         "databases": databases,
         "min_cell_count": dict(sorted(minimums, key=lambda pair: -pair[1])),

@@ -1,6 +1,6 @@
 """The models and the rows of the tables that a run of a study writes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,7 +11,7 @@ from omop_plp._utils.records import Row
 from omop_plp.models.assessment.results import ComparisonResult, DevelopmentResult
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.study.model_key import METHOD, ModelKey
-from omop_plp.study.study import Design
+from omop_plp.study.study import UNNAMED, Design
 from omop_plp.workflows.runner.across_tasks import AcrossTask
 from omop_plp.workflows.runner.existing import ExistingTask
 from omop_plp.workflows.runner.folder import Output
@@ -60,14 +60,14 @@ class RunOutputs(Outputs):
 
     def models(self) -> dict[str, Output]:
         across = {
-            file: Output(task.cache_key, partial(self.store.model, task.cache_key))
+            file: self._named(task.cache_key, partial(self.store.model, task.cache_key))
             for task in self.across
             if task.is_built(self.failures, self.store) and (file := self._file(task))
         }
         return (
             across
             | {
-                file: Output(digest(task.cache_key, task.key), partial(model_file_of, task, self.store))
+                file: self._named(digest(task.cache_key, task.key), partial(model_file_of, task, self.store))
                 for task in self.tasks
                 if not self.not_done(task.here.summary.skip, task.cache_key) and (file := self._file(task))
             }
@@ -120,6 +120,16 @@ class RunOutputs(Outputs):
         for split, sites in {"test": task.tested, "external": task.elsewhere}.items():
             for site in sites:
                 yield from self.external_rows(task.key, site, task.validation_key(site), split)
+
+    def _named(self, key: str, read: Callable[[], bytes]) -> Output:
+        """Return a model's file with the study's name. The stored fit has none, so a new name needs no new fit."""
+
+        def content() -> bytes:
+            model = model_from_bytes(read())
+            design = model.design.model_copy(update={"study_name": self.study.name})
+            return model_to_bytes(replace(model, design=design))
+
+        return Output(key, read) if self.study.name == UNNAMED else Output(digest(key, self.study.name), content)
 
     def _file(self, task: Task | AcrossTask) -> str | None:
         """Return the path of a model within the folder, unless it is a user's estimator, which is not saved."""
