@@ -1,5 +1,6 @@
 """The names by which a problem and a model are known, in tables and in file names."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -92,3 +93,10 @@ def described(names: Mapping[str, object], parts: Iterable[str] = MODEL) -> str:
 def varying_parts(keys: Collection[ProblemKey]) -> list[str]:
     """Return the parts in which some of these problems differ."""
     return [part for part in _PROBLEM_IN_WORDS if len({getattr(key, part) for key in keys}) > 1]
+
+
+def days_trained_on(remedy: str) -> float:
+    """Return the days of rows that the remedy with this label keeps. Only equal days give cross-validated scores on the
+    same rows."""
+    name, _, days = remedy.partition(":")
+    return float(days) if name == "recent_window" and days.isdecimal() else math.inf

@@ -12,10 +12,11 @@ import pytest
 import omop_plp as plp
 from omop_plp.evaluation.across_models.ranking import ranking_tables
 from omop_plp.evaluation.across_models.sampling import choice_of
-from omop_plp.results.report import criteria, overview, verdicts
+from omop_plp.results.report import best, criteria, overview, verdicts
 from omop_plp.results.report.development import calibration_of
 from omop_plp.results.report.horizons import horizon_of
 from omop_plp.results.report.methods import methods_of
+from omop_plp.results.report.omissions import with_ids_of_unnamed
 from omop_plp.results.report.wording import ProblemNames
 from omop_plp.results.report.work import Work
 from omop_plp.study.model_key import ModelKey
@@ -353,6 +354,35 @@ def test_the_summary_counts_the_leaders_that_it_cannot_show():
 def test_the_grid_shows_the_leading_model():
     models = [summary("none", 0.70), summary("undersample:1", 0.72), summary("oversample:1", 0.71)]
     assert overview.grids_of(models) == {"y": overview.leaders_of(models)} == {"y": [models[1]]}
+
+
+def test_a_model_of_recent_rows_or_an_empty_one_does_not_lead_by_its_cross_validation():
+    whole, recent, longer, empty = (summary(cv=cv) for cv in (0.70, 0.80, 0.75, 0.9))
+    recent.key, longer.key = (
+        one.key._replace(remedy=f"recent_window:{days}") for one, days in ((recent, 90), (longer, 365))
+    )
+    empty.key, empty.covariates = empty.key._replace(learner="ridge"), 0
+    assert overview.leaders_of([recent, longer, empty, whole]) == [whole]
+    assert overview.leaders_of([recent, longer]) == [longer]
+    assert empty.doubts[0] == "empty model"
+
+
+def test_a_withheld_score_is_called_so_and_does_not_make_an_empty_model_the_best():
+    withheld = overview.Score(note="withheld: it could reveal a count under 10")
+    empty, other = (
+        summary(cv=0.5, a=(1, 0.9, 1.1)),
+        overview.ModelSummary(1, ModelKey("b", "y", "lasso", "none"), False, 5),
+    )
+    empty.covariates = 0
+    other.scores = {("auroc", *place): withheld for place in (("cv", "b"), ("test", "b"), ("external", "a"))}
+    assert best.best_by_outcome([empty, other], [empty, other], []) == {"y": other}
+    assert best.outcomes_with_withheld_rivals([empty, other]) == {"y"}
+    assert (other.elsewhere("auroc"), other.doubts) == (withheld, ["AUROC withheld"])
+
+
+def test_covariates_that_the_vocabulary_lacks_are_told_apart():
+    table = pd.DataFrame({"covariate_id": [8507001, 1002], "name": ["gender = Unknown concept", "age"]})
+    assert [*with_ids_of_unnamed(table).name] == ["gender = Unknown concept (covariate 8507001)", "age"]
 
 
 def ranked(scores):

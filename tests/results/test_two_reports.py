@@ -1,5 +1,6 @@
 """The exact report and the one that may be shared: what each holds, and how both are written."""
 
+import shutil
 import zipfile
 
 import numpy as np
@@ -11,9 +12,14 @@ from omop_plp._utils.errors import InputError
 from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.cli import main
 from omop_plp.results.folder import LOCAL_REPORT, REPORT, REPORTS
+from omop_plp.results.report.existing import existing_curves
 from omop_plp.results.report.packing import table_file
+from omop_plp.results.report.page import report_tables
+from omop_plp.results.report.ranges import descriptions
+from omop_plp.results.report.ranges.sizes import evaluation_sizes
 from omop_plp.results.report.wording import held
 from omop_plp.results.tables import EVALUATION
+from omop_plp.workflows.gathering import gathered
 from tests.helpers import TABLE, mixed_table
 from tests.results.ranges import ranges_beside_exact
 from tests.results.recipient import tables_of_report
@@ -39,6 +45,15 @@ def test_every_range_holds_the_exact_figure(run, tables, request, development_ru
     found = ranges_beside_exact(request.getfixturevalue(run))
     assert tables <= {*found.table}
     assert found[~found.holds].to_dict("records") == []
+
+
+def test_the_range_of_a_case_mix_allows_for_its_two_digits(validation_run):
+    shown = report_tables(gathered(validation_run, None))
+    rows = shown["differences"][:2].assign(covariate_id=None, item=["share female", "mean age"], is_share=[True, False])
+    rows = rows.assign(development=[0.61, 9.5], here=[0.6625, 12.0], difference=[0.11, np.nan])
+    found = descriptions.RULES["differences"](rows, shown | {"sizes": evaluation_sizes(shown)})
+    assert found["development_least"] == pytest.approx([0.605, 9.45])
+    assert found["here_most"][1] == pytest.approx(12.5)
 
 
 def test_ranges_are_narrow_where_the_counts_are_large(validation_run):
@@ -118,6 +133,12 @@ def test_a_site_sees_its_own_figures_exactly_beside_rounded_exports(development_
     assert not main(["report", str(validation_run.folder), "--out", str(out)])
     assert "add --exact" in capsys.readouterr().out
     assert not (out / LOCAL_REPORT).exists()
+
+
+def test_a_model_file_names_its_study_wherever_it_is_validated(development_run, tmp_path):
+    model = shutil.copy(development_run.folder / "models/north.y.ridge.none.zip", tmp_path)
+    results = plp.validate(model, {"east": mixed_table(2, 300)}, tmp_path / "out", report=False, quiet=True)
+    assert gathered(results, None).about.study == "Wound infection"
 
 
 def test_a_plot_is_rounded_unless_exact_is_asked_for_and_says_which(validation_run, tmp_path):
@@ -203,6 +224,22 @@ def test_a_file_of_the_users_is_not_replaced_by_the_local_report(few_events, tmp
     assert [(file.name, text_of(file)) for file in tmp_path.iterdir()] == [(LOCAL_REPORT, "mine")]
 
 
+def test_the_curves_against_an_existing_model_are_only_those_that_are_drawn(development_run):
+    tables = report_tables(gathered(development_run, None))
+    assert "ridge" in {*tables["existing_curves"].learner}
+    tables["curves"] = tables["curves"].assign(is_drawn=tables["curves"].learner != "ridge")
+    assert {*existing_curves(tables).learner} == {"best_subset", "old"}
+
+
+def test_an_empty_model_says_so_and_a_count_of_people_is_not_called_few(tmp_path):
+    table = mixed_table(0, 400)[["y", "x0"]].assign(x0=1.0, id=np.arange(400) // 10)
+    study = STUDY | {"table": {"outcome": "y", "id": "id"}}
+    folder = plp.run(study, {"a": table}, tmp_path, quiet=True).folder
+    assert {*tables_of_report(folder / REPORT)["attrition"].persons} == {40}
+    assert "Take care: empty model" in text_of(folder / LOCAL_REPORT)
+    assert '"remarks": "The model is empty' in text_of(folder / LOCAL_REPORT)
+
+
 @pytest.fixture(scope="module")
 def monitored(tmp_path_factory):
     """Return a function that monitors a year in which this many of 1,000 rows have a flag that 19% had."""
@@ -215,7 +252,7 @@ def monitored(tmp_path_factory):
         return table.assign(y=1 * (rng.random(rows) < 0.12 + 0.2 * table.flag + 0.03 * (table.level - 11.4)))
 
     study = STUDY | {"table": {"outcome": "y", "id": "id", "date": "date", "risk_days": 1}}
-    study["split"] = {"test_fraction": 0}
+    study |= {"name": "Flags", "split": {"test_fraction": 0}}
     model = plp.run(study, {"a": year(2018, 3000, 570, 11.37)}, folder / "model", report=False, quiet=True).folder
     later = year(2020, 1000, 0, 11.48)
 
@@ -232,6 +269,7 @@ def test_a_flag_that_nearly_vanishes_is_named_first_with_its_direction(monitored
     for shifts in (local, shared):
         assert (shifts.index[0], shifts.direction.iloc[0], shifts.alert.iloc[0]) == ("flag", "fell", True)
     assert all("In that period “flag” fell" in text_of(folder / name) for name in REPORTS)
+    assert all("<h1>Flags</h1>" in text_of(folder / name) for name in REPORTS)
     assert local.here["flag"] == pytest.approx(0.003)
     assert (shared.here_least["flag"], shared.here_most["flag"]) == (0, pytest.approx(0.016))
     assert 11.3 < shared.here_least["level"] <= 11.48 <= shared.here_most["level"] < 11.7

@@ -8,7 +8,7 @@ import pandas as pd
 from omop_plp.evaluation.across_models.sampling import UNSAMPLED
 from omop_plp.evaluation.pooling import mean_over_sites
 from omop_plp.study.across_sites import WAYS, BuiltFrom
-from omop_plp.study.model_key import MODEL, PROBLEM
+from omop_plp.study.model_key import MODEL, PROBLEM, days_trained_on
 
 # A smaller difference in AUROC is of no use to anyone.
 NEGLIGIBLE = 0.005
@@ -82,7 +82,8 @@ def _of_one_recipe(scores: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFrame:
     recipes = kinds.groupby(list(RECIPE), sort=False).kind.nunique().to_frame()
     tuned = metrics[(metrics.metric == "auroc") & (metrics.split == "cv")].groupby(list(RECIPE)).value.mean()
     recipes = recipes.join(tuned).reset_index().assign(is_unsampled=lambda table: table.sampler == UNSAMPLED)
-    best = recipes.sort_values(["kind", "value", "is_unsampled"], ascending=False, kind="stable")
+    recipes["days"] = recipes.remedy.map(days_trained_on)
+    best = recipes.sort_values(["kind", "days", "value", "is_unsampled"], ascending=False, kind="stable")
     return scores.merge(best.drop_duplicates(list(PROBLEM))[list(RECIPE)])
 
 

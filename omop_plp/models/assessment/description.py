@@ -29,7 +29,7 @@ from omop_plp.study.study import Design
 
 _STRONGEST = 100
 _ROUNDED_AWAY = (
-    "The model is empty: its effects rest on so few events that they were rounded to 0. See training.rounding."
+    "The model is empty: its effects rest on so few events that they were rounded to zero. See training.rounding."
 )
 
 

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special, stats
+import scipy  # Its slow `stats` is imported on first use, which a report never makes.
 
 from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.data.moments import share_spread, standardised_difference
@@ -130,12 +130,12 @@ def distribution_change(values: np.ndarray, persons: int, bins: Bins, usual_pers
     distance = float(np.abs(shares - usual_shares).max(initial=0))
     beyond_rounding = max(distance - DEFAULT_MINIMUM / 2 / max(usual_persons, 1), 0)
     size = persons * usual_persons / (persons + usual_persons)
-    return Change(distance, float(special.kolmogorov(np.sqrt(size) * beyond_rounding)))
+    return Change(distance, float(scipy.special.kolmogorov(np.sqrt(size) * beyond_rounding)))
 
 
 def is_refused_too_often(refused: int, rows: int, inputs: int) -> bool:
     """Return whether one input rules out more of the rows than it would if they were like the development data."""
-    chance = stats.binom.sf(refused - 1, rows, _USUALLY_REFUSED) * inputs
+    chance = scipy.stats.binom.sf(refused - 1, rows, _USUALLY_REFUSED) * inputs
     return bool(refused >= _LEAST_REFUSED * rows and chance <= RULES["covariates"].chance)
 
 
@@ -150,7 +150,7 @@ def _fisher(shares: np.ndarray, persons: int, usual_shares: np.ndarray, usual_pe
     """Return the p-values of Fisher's exact test. A rounded count is taken at the value nearest to the count here."""
     here, usual, slack = np.round(shares * persons), usual_shares * usual_persons, DEFAULT_MINIMUM / 2
     usual = np.round(np.clip(shares * usual_persons, usual - slack, usual + slack))
-    urn = stats.hypergeom(persons + usual_persons, here + usual, persons)
+    urn = scipy.stats.hypergeom(persons + usual_persons, here + usual, persons)
     return np.minimum(2 * np.minimum(urn.cdf(here), urn.sf(here - 1)), 1)
 
 
@@ -165,4 +165,4 @@ def _impacts(model: Model, changes: np.ndarray) -> np.ndarray:
 
 
 def _tail(z: float) -> float:
-    return float(special.ndtr(-z))
+    return float(scipy.special.ndtr(-z))

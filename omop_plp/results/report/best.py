@@ -6,7 +6,7 @@ import pandas as pd
 
 from omop_plp._utils.grouping import grouped
 from omop_plp.results.report.choice import ModelChoice
-from omop_plp.results.report.overview import ModelSummary, Score
+from omop_plp.results.report.overview import ModelSummary, Score, standing
 from omop_plp.study.model_key import ModelKey
 
 
@@ -17,19 +17,26 @@ def best_by_outcome(
 
     Where the comparison across sites recommends a model for that problem, that one takes its place.
     """
-
-    def rank(model: ModelSummary, score: Score) -> tuple[bool, float]:
-        return not model.is_existing, score.value if score.is_known else 0
-
-    best = {}
+    best, leading = {}, {one.key for one in leaders}
     for outcome, own in grouped(models, lambda one: one.key.outcome).items():
-        tuned = [one for one in leaders if one.key.outcome == outcome and one.own("auroc", "cv").is_known]
-        best[outcome] = max(
-            tuned or own, key=lambda one: rank(one, one.own("auroc", "cv") if tuned else one.headline("auroc"))
-        )
+        highest = max(map(standing, own))
+        rivals = [one for one in own if standing(one) == highest]
+        tuned = [(one, score) for one in rivals if one.key in leading and (score := one.own("auroc", "cv")).is_known]
+        scored = tuned or [(one, one.headline("auroc")) for one in rivals]
+        best[outcome], _ = max(scored, key=lambda pair: pair[1].value if pair[1].is_known else 0)
     keys = {one.recommended for one in choices}
     recommended = {one.key.problem: one for one in models if one.key in keys}
     return {outcome: recommended.get(model.key.problem, model) for outcome, model in best.items()}
+
+
+def outcomes_with_withheld_rivals(models: list[ModelSummary]) -> set[str]:
+    """Return the outcomes whose best model was picked without the score of every model."""
+    return {
+        outcome
+        for outcome, own in grouped(models, lambda one: one.key.outcome).items()
+        if len(own) > 1
+        and any(one.scores.get(("auroc", "cv", one.key.developed_on), one.headline("auroc")).is_withheld for one in own)
+    }
 
 
 def latest_aurocs(periods: pd.DataFrame) -> dict[ModelKey, tuple[Score, str]]:

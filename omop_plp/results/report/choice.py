@@ -183,14 +183,16 @@ def choices_of(tables: Mapping[str, pd.DataFrame]) -> list[ModelChoice]:
     ]
 
 
-def overall(choices: Sequence[ModelChoice]) -> str:
+def overall(choices: Sequence[ModelChoice], problems: int) -> str:
     """Return the answer for a new hospital or, over several problems, how often each answer is given."""
-    if len(choices) == 1:
+    if problems == 1:
         return choices[0].for_a_new_site
     words = {TIE: "it is a tie", TOO_FEW: "there are too few sites to tell"}
     answers = Counter(words.get(one.outcome) or f"{name_of(one.outcome)} is best" for one in choices)
     tallies = (f"{answer} in {count(times, 'problem')}" for answer, times in answers.most_common())
-    return f"For a new hospital, {listed(tallies)}."
+    others = problems - len(choices)
+    left_out = f" That leaves out {count(others, 'problem')} with too few AUROCs to compare." if others else ""
+    return f"For a new hospital, {listed(tallies)}.{left_out}"
 
 
 def name_of(model: str) -> str:

@@ -14,9 +14,9 @@ def existing_curves(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """Return the curves of each population that has an existing model. All of one population's are of the same rows.
 
     They are of its test rows if it has any, and otherwise of the validations there. Of the models that differ only in
-    their sampler, the unsampled or the first one is kept.
+    their sampler, the unsampled or the first one is kept. A curve that is too coarse to be true is left out.
     """
-    curves = tables["curves"].merge(tables["models"][[*MODEL, "existing_from"]])
+    curves = tables["curves"][tables["curves"].is_drawn].merge(tables["models"][[*MODEL, "existing_from"]])
     sizes = tables["metrics"].query("metric == 'auroc'").set_index(list(EVALUATION)).rows
     curves = curves.join(sizes.rename("evaluated_rows"), list(EVALUATION))
     parts = [curves.assign(model="")[:0]]

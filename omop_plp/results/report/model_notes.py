@@ -6,22 +6,29 @@ from omop_plp.results.report import criteria, problems
 from omop_plp.results.report.horizons import horizon_of
 from omop_plp.results.report.overview import ModelSummary
 from omop_plp.results.report.wording import sentences
-from omop_plp.results.report.work import Work
-from omop_plp.study.model_key import DEFAULT_NAME
+from omop_plp.results.report.work import Work, testing_of
+from omop_plp.study.model_key import DEFAULT_NAME, ModelKey
 from omop_plp.study.problem import CohortProblem, Problem
 from omop_plp.study.study import UNNAMED
+
+_NESTED = (
+    "Its test figures are from nested cross-validation, so they are of models that were developed in the same way, "
+    "each without the rows that it scored."
+)
 
 
 class ModelNote(NamedTuple):
     origin: str  # The page adds the model's size.
     sampling: str
+    remarks: str
     doubts: str
     is_corrected: bool  # for sampling, so that it has figures from before the correction
 
 
 def model_notes(work: Work, models: list[ModelSummary]) -> list[dict[str, str | bool]]:
     origins = {one.key: one.origin for one in work.received}
-    notes = []
+    notes, stored = [], {ModelKey.of(row): row["note"] for row in work.shared.tables["models"].to_dict("records")}
+    nested = {one.key for one in work.developed if testing_of(one.approach.split) == "nested"}
     for model in models:
         origin, is_corrected = origins.get(model.key, model.key.developed_on), model.key in work.corrected
         sampling = ""
@@ -34,6 +41,7 @@ def model_notes(work: Work, models: list[ModelSummary]) -> list[dict[str, str | 
         note = ModelNote(
             "A published model" if origin == "published" else f"Developed on {origin}",
             sampling,
+            sentences(stored[model.key], _NESTED if model.key in nested else ""),
             "; ".join(doubts) if work.is_evaluated and (doubts := model.doubts) else "",
             is_corrected,
         )

@@ -31,6 +31,18 @@ def with_omissions(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame
     }
 
 
+def with_ids_of_unnamed(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with the id after the name of each covariate whose concept the vocabulary lacks."""
+    column = "name" if "name" in table else "item"
+    if not {"covariate_id", column} <= {*table} or table.empty:
+        return table
+    is_unnamed = table[column].str.contains("Unknown concept", regex=False) & table.covariate_id.notna()
+    ids = table.covariate_id[is_unnamed].astype("Int64").astype(str)
+    return table.assign(
+        **{column: table[column].mask(is_unnamed, table[column][is_unnamed] + " (covariate " + ids + ")")}
+    )
+
+
 def _curves(curves: pd.DataFrame, aurocs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the groups of risk, marked where they are too few to draw, and the reason for each missing curve."""
     number = curves.groupby(_KEYS, sort=False).ngroup().to_numpy()

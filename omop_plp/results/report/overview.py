@@ -13,7 +13,8 @@ from omop_plp.evaluation.across_models.pooled import TOO_FEW_SITES
 from omop_plp.evaluation.across_models.sampling import UNSAMPLED
 from omop_plp.evaluation.sample_size import ENOUGH_EVENTS
 from omop_plp.results.report.wording import fixed, held, signed, significant, widened
-from omop_plp.study.model_key import METHOD, MODEL, ModelKey, described
+from omop_plp.results.sharing.aggregates import WITHHELD
+from omop_plp.study.model_key import METHOD, MODEL, ModelKey, days_trained_on, described
 
 CALIBRATED, _SLOPES = (0.8, 1.25), (0.67, 1.5)
 _SHOWN = ("auroc", "harrell_c", "auprc", "observed_expected", "calibration_slope")
@@ -45,6 +46,10 @@ class Score(NamedTuple):
     def has_too_few_sites(self) -> bool:
         """Whether it is pooled over too few sites to have an interval."""
         return math.isnan(self.lower) and self.note.startswith(TOO_FEW_SITES)
+
+    @property
+    def is_withheld(self) -> bool:
+        return not self.is_known and self.note.startswith(WITHHELD)
 
     @property
     def is_rounded(self) -> bool:
@@ -86,31 +91,33 @@ class ModelSummary:
     def method(self) -> str:
         return described(self.key._asdict(), METHOD)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.covariates
+
     def own(self, metric: str, split: str = "test") -> Score:
         return self.scores.get((metric, split, self.key.developed_on), Score())
 
     def at(self, database: str, metric: str) -> Score:
         return self.scores.get((metric, "external", database)) or self.scores.get((metric, "test", database), Score())
 
+    def validations(self, metric: str) -> list[Score]:
+        return [one for (name, split, _), one in self.scores.items() if (name, split) == (metric, "external")]
+
     def external(self, metric: str) -> list[Score]:
-        return [
-            one
-            for (name, split, _), one in self.scores.items()
-            if (name, split) == (metric, "external") and one.is_known
-        ]
+        return [one for one in self.validations(metric) if one.is_known]
 
     def elsewhere(self, metric: str) -> Score:
-        """Return the pooled estimate, or that of the only validation."""
-        return self.pooled.get(metric) or next(iter(self.external(metric)), Score())
+        """Return the pooled estimate, or that of the only validation. One that is unknown says why."""
+        return self.pooled.get(metric) or next(iter(self.external(metric) or self.validations(metric)), Score())
 
     def headline(self, metric: str) -> Score:
         """Return the first that there is of the test estimate, the pooled one and that of the largest validation."""
         if ("auroc", "test", self.key.developed_on) in self.scores:
             return self.own(metric)
-        pooled = self.pooled.get(metric, Score())
-        return (
-            pooled if pooled.is_known else max(self.external(metric), key=lambda one: one.events or 0, default=pooled)
-        )
+        if (pooled := self.pooled.get(metric, Score())).is_known:
+            return pooled
+        return max(self.external(metric), key=lambda one: one.events or 0, default=self.elsewhere(metric))
 
     @property
     def is_untested(self) -> bool:
@@ -134,7 +141,10 @@ class ModelSummary:
         # Without a pooled interval, each site's own interval decides.
         judged = self.external("auroc") if auroc.has_too_few_sites else [auroc] if auroc.is_known else []
         found = {
-            "not tested" if self.is_untested else "no estimate": not auroc.is_known,
+            "empty model": self.is_empty,
+            "not tested" if self.is_untested else "AUROC withheld" if auroc.is_withheld else "no estimate": (
+                not auroc.is_known
+            ),
             "few events": any(one.events is not None and one.events < ENOUGH_EVENTS for one in judged),
             "may be chance": any(one.lower <= 0.5 for one in judged),
         }
@@ -167,7 +177,8 @@ def models_of(tables: dict[str, pd.DataFrame]) -> dict[ModelKey, ModelSummary]:
         )
         for number, row in enumerate(tables["models"].to_dict("records"))
     }
-    for row in tables["metrics"][tables["metrics"].metric.isin(_SHOWN)].itertuples():
+    # Text is slow to read cell by cell from the columns that pandas keeps it in.
+    for row in tables["metrics"][tables["metrics"].metric.isin(_SHOWN)].astype(object).itertuples():
         score = Score.of(row, None if pd.isna(row.events) else row.events)
         models[ModelKey(*_names_of(row))].scores[row.metric, row.split, row.evaluated_on] = score
     for row in tables["pooled"].itertuples():
@@ -175,10 +186,15 @@ def models_of(tables: dict[str, pd.DataFrame]) -> dict[ModelKey, ModelSummary]:
     return models
 
 
-def _lead(model: ModelSummary) -> tuple[bool, float, bool]:
+def standing(model: ModelSummary) -> tuple[bool, bool, float]:
+    """Return what comes before any score. A model of recent rows alone was cross-validated on other rows."""
+    return not model.is_existing, not model.is_empty, days_trained_on(model.key.remedy)
+
+
+def _lead(model: ModelSummary) -> tuple[tuple[bool, bool, float], float, bool]:
     """Return the key by which a model leads: its cross-validated AUROC. The test set would flatter its pick."""
     tuned = model.own("auroc", "cv")
-    return not model.is_existing, tuned.value if tuned.is_known else 0, model.key.sampler == UNSAMPLED
+    return standing(model), tuned.value if tuned.is_known else 0, model.key.sampler == UNSAMPLED
 
 
 def leaders_of(models: list[ModelSummary]) -> list[ModelSummary]:

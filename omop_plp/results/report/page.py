@@ -19,12 +19,12 @@ from omop_plp.evaluation.across_models.sampling import choice_of, sampling_table
 from omop_plp.evaluation.across_models.sizes import with_full_models
 from omop_plp.results.report import checklists, existing, methods, over_time, overview, problems, verdicts, wording
 from omop_plp.results.report.across_sites import listed_models, of_single_sites
-from omop_plp.results.report.best import best_by_outcome, latest_aurocs
+from omop_plp.results.report.best import best_by_outcome, latest_aurocs, outcomes_with_withheld_rivals
 from omop_plp.results.report.choice import choices_of, overall
 from omop_plp.results.report.horizons import horizon_table
 from omop_plp.results.report.links import link_to
 from omop_plp.results.report.model_notes import model_notes, problem_note
-from omop_plp.results.report.omissions import with_omissions
+from omop_plp.results.report.omissions import with_ids_of_unnamed, with_omissions
 from omop_plp.results.report.packing import packed_tables
 from omop_plp.results.report.participants import participant_tables
 from omop_plp.results.report.plots import plots_with_data
@@ -53,10 +53,12 @@ def report_tables(shared: Aggregates) -> dict[str, pd.DataFrame]:
     derived = {name: table.assign(rounded_to=step) for name, table in derived.items()}
     derived["model_sizes"] = with_full_models(tables["model_sizes"], tables["metrics"])
     derived["horizons"] = horizon_table(shared.study, tables["models"])
-    derived["existing_curves"] = existing.existing_curves(tables)
     tables = tables | derived | over_time.remedy_tables(of_sites) | participant_tables(tables) | with_omissions(tables)
+    tables["existing_curves"] = existing.existing_curves(tables)
     # The tables `flagging` and `calibration_groups` hold these.
-    return {name: table for name, table in tables.items() if name not in ("thresholds", "calibration")}
+    return {
+        name: with_ids_of_unnamed(table) for name, table in tables.items() if name not in ("thresholds", "calibration")
+    }
 
 
 def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) -> str:
@@ -81,9 +83,10 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "models": models,
             "leaders": leaders,
             "best": best_by_outcome(models, leaders, choices := choices_of(tables)),
+            "has_withheld_rivals": outcomes_with_withheld_rivals(models),
             "by_key": by_key,
             "choices": choices,
-            "chosen": overall(choices) if choices else "",
+            "chosen": overall(choices, len({key.problem for key in by_key})) if choices else "",
             "grids": overview.grids_of(models),
             "comparisons": overview.comparisons_of(tables["comparisons"], by_key),
             "compared_with_existing": existing.compared_populations(tables),

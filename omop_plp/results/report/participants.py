@@ -11,6 +11,7 @@ import pandas as pd
 from omop_plp._utils.grouping import grouped
 from omop_plp.evaluation.table_one import CATEGORY, FLAG, GROUPS, MEAN
 from omop_plp.results.report.wording import ABOUT, about, held
+from omop_plp.results.sharing.disclosure.characteristics import RARE
 from omop_plp.results.tables import POPULATION
 from omop_plp.study.model_key import PROBLEM
 
@@ -59,6 +60,8 @@ def _printed(rows: list[Any]) -> Iterator[tuple[object, ...]]:
 
 def _lines(rows: list[Any]) -> Iterator[tuple[_Line, list[str]]]:
     yield ("", "Entries, n", 0), [*(_count(one.of_rows, one.rounded_to, _WITHHELD) for one in rows[: len(GROUPS)]), ""]
+    levels = grouped((one for one in rows if one.kind == CATEGORY), attrgetter("characteristic"))
+    alone = {(name, RARE) for name, own in levels.items() if all(one.level == RARE for one in own)}
     for first in range(0, len(rows), len(GROUPS)):
         own = rows[first : first + len(GROUPS)]
         name, kind, difference = own[0].characteristic, own[0].kind, own[0].difference
@@ -73,7 +76,8 @@ def _lines(rows: list[Any]) -> Iterator[tuple[_Line, list[str]]]:
             continue
         if kind == CATEGORY or not first or rows[first - 1].characteristic != name:
             yield (name, title, 0), [""] * len(cells)
-        yield (name, _capital(own[0].level) if kind == CATEGORY else "Missing, n (%)", 1), cells
+        level = "Every category, as each is too small to show" if (name, own[0].level) in alone else own[0].level
+        yield (name, _capital(level) if kind == CATEGORY else "Missing, n (%)", 1), cells
 
 
 def _share(cell: Any) -> str:

@@ -48,14 +48,14 @@ def trust(leaders: list[ModelSummary], names: ProblemNames) -> str:
             f"Take care: {'; '.join(doubts)}." if (doubts := leaders[0].doubts) else "",
         )
     unknown, doubtful = len(leaders) - len(known), sum(bool(one.doubts) for one in leaders)
-    how_many = doubtful if doubtful < len(leaders) else "each"
+    how_many = f"{doubtful if doubtful < len(leaders) else 'each'} of the {len(leaders)}"
     some = f"{len(known)} of the {len(leaders)}" if unknown else f"the {len(leaders)}"
     return sentences(
         f"On rows that they did not see, the AUROC{by} of {some} leading models is "
         f"{_span([one.headline('auroc') for one in known])}.",
         f"For the other{f' {unknown}' if unknown > 1 else ''} it is withheld or has no estimate." if unknown else "",
         concordance,
-        f"Take care with {how_many} of them, as flagged below." if doubtful else "None is flagged.",
+        f"Take care with {how_many}, as flagged below." if doubtful else "None is flagged.",
     )
 
 

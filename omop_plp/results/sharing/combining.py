@@ -54,7 +54,9 @@ def combine(parts: Sequence[Aggregates], labels: Sequence[str] = ()) -> Aggregat
     is_one_study = not any(first_difference(part.study, leading.study) for part in whole[1:])
     minimums = (pair for part in parts for pair in part.about.min_cell_count.items())
     changes = {
-        "study": leading.about.study if is_one_study and whole else joined_names(part.about.study for part in whole or parts),
+        "study": leading.about.study
+        if is_one_study and whole
+        else joined_names(part.about.study for part in whole or parts),
         "is_whole_study": leading.about.is_whole_study and is_one_study,
         "databases": databases,
         "min_cell_count": dict(sorted(minimums, key=lambda pair: -pair[1])),

@@ -192,7 +192,7 @@ def _over_time(metric: str, title: str, percent: bool = False) -> Spec:
     own, usual = ({"filter": f"{known} {test} 'baseline'"} for test in ("!=", "=="))
     site = by("periods", "evaluated_on")
     alerting = {"filter": f"indexof(split(datum.alerts || '', ', '), '{_ALERTS.get(metric)}') >= 0"}
-    alert = {"type": "point", "shape": "triangle-down", "filled": True, "color": "#b00020", "opacity": 1}
+    alert = {"type": "point", "shape": "triangle-down", "filled": True, "color": "#b00020", "opacity": 1, "size": 110}
     return plot(
         f"{title} over time",
         [

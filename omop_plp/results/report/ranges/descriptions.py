@@ -54,10 +54,12 @@ def _differences(table: pd.DataFrame, tables: _Tables) -> Ranges:
     before = around(
         development, np.where(is_share, half_step([development], 0.5 / np.sqrt(rows) + step / rows), of_means)
     )
-    # Without a difference to give the spread, it keeps two digits.
-    before = to_digits(development, 2).where(is_share & table.difference.isna().to_numpy(), before)
+    # The case mix has no stored difference to give the spread, so it keeps two digits.
+    is_case_mix = table.covariate_id.isna().to_numpy()
+    before = to_digits(development, 2).where(is_case_mix & (development != 0), before)
+    now = to_digits(here, 2).where(is_case_mix & ~is_share & (here != 0), now)
     trained, events = numbers(looked_up(table, tables["models"], list(MODEL)), "training_rows", "training_events")
-    is_rate = (table.covariate_id.isna() & (table["item"] == "event rate")).to_numpy()
+    is_rate = is_case_mix & (table["item"] == "event rate").to_numpy()
     before = share_range(around(events / trained, 0), trained, 2 * step, 2 * step).where(is_rate, before)
     before = before.within(0, 1).where(is_share, before)
     return now.named("here") | before.named("development") | _difference(table, now, before, rows).named("difference")

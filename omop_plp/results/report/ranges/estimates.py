@@ -164,6 +164,8 @@ def _estimate(
     of_rate = np.sqrt(1 / np.maximum(events, 1))
     without_error = np.fmax(np.abs(value) * np.fmax(of_rate, 0.1), events / rows * of_rate)
     half = half_step(shown, np.where(error > 0, error, without_error))
+    # A model that gives everyone one risk has this AUROC exactly.
+    half = np.where((metric == "auroc").to_numpy() & (value == 0.5) & (error == 0), 0, half)
     rounded = around(value, half)
 
     rate = rate_factors(rows, events, margin, step, (step // 2) * (censored > 0))

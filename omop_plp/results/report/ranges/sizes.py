@@ -25,7 +25,8 @@ def evaluation_sizes(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     whole = looked_up(table, _populations(tables["populations"]), _POPULATION)
     rows, events, step = numbers(table, "rows", "events", "rounded_to")
     whole_rows, whole_events, censored = numbers(whole, "rows", "events", "censored")
-    is_whole = (table.split != "cv").to_numpy() & (rows == whole_rows) & (events == whole_events)
+    has_all_events = (events == whole_events) | (np.isnan(events) & np.isnan(whole_events))
+    is_whole = (table.split != "cv").to_numpy() & (rows == whole_rows) & has_all_events
     # A side of a split is a rounded share of the rounded whole, and may be half a step from that share.
     steps = np.where(is_whole, 1, 2 + np.fmin((rows + step) / whole_rows, 1))
     has_few_risks = table.note.str.startswith(WITHHELD).to_numpy(bool) | table.value.isna().to_numpy()

@@ -1,6 +1,6 @@
 // Writing numbers. A rounded one is shown as a range, with only the digits that hold, or else marked as rough.
 const ABOUT = "≈", IS_LOCAL = Boolean(document.getElementById("stays-here"));
-const minus = (text) => text.replace("-", "−");
+const minus = (text) => text.replace("-", /[1-9]/.test(text) ? "−" : "");
 const NUMBERS = {
   count: (x) => x.toLocaleString("en"),
   number: (x) => minus(x && Math.abs(x) < 0.01 ? x.toPrecision(2) : x.toFixed(Math.abs(x) < 10 ? 3 : Math.abs(x) < 100 ? 2 : 1)),

@@ -78,7 +78,9 @@ function fillTable(place, part, isSampled) {
   if (place.dataset.table === "tuning") rows.sort((a, b) => (b.chosen === "True") - (a.chosen === "True") || b.cv_auroc - a.cv_auroc);
   const build = (own, shown) => {
     const columns = JSON.parse(place.dataset.columns).filter(([, format, key]) => format !== "why" || own.some((row) => row[key]));
-    return tableOf(columns, own.map((row) => columns.map((column) => cellOf(row, column))), shown);
+    // A reason that has its own column is not repeated in each empty cell.
+    const isSaid = (row) => columns.some(([, format]) => format === "why") && !row.note.startsWith("withheld");
+    return tableOf(columns, own.map((row) => columns.map((column) => cellOf(column[1] !== "why" && isSaid(row) ? { ...row, note: "" } : row, column))), shown);
   };
   if (!place.dataset.by) return place.append(...build(rows, place.closest("#sampling, #remedies") && place.dataset.table !== "imbalance" ? rows.length : FIRST_ROWS));
   place.append(...groupsOf(rows, place.dataset.by).map(([where, own], number) => make("details", { open: !number }, make("summary", {}, where), ...build(own, place.dataset.table === "periods" ? own.length : place.dataset.by === "period" ? FIRST_ROWS : 2 * FIRST_ROWS))));

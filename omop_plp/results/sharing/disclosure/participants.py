@@ -23,7 +23,9 @@ def populations(gate: Gate) -> pd.DataFrame:
 
 
 def attrition(gate: Gate) -> pd.DataFrame:
-    return gate.counted(gate.of_populations("attrition"), "entries", "persons", "events")
+    table = gate.counted(gate.of_populations("attrition"), "entries", "events")
+    # A count of people needs no allowance for a person's several entries.
+    return gate.counted(table.assign(least=gate.minimum), "persons")
 
 
 def covariates(gate: Gate) -> pd.DataFrame:
