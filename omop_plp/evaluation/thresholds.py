@@ -14,7 +14,11 @@ from omop_plp.evaluation.predictions import Predictions
 
 def confusion_rates(true: Any, false: Any, events: Any, others: Any, threshold: Any) -> dict[str, np.ndarray]:
     """Return the rates that follow from the true and false positives. A rate of no rows is NaN."""
-    true, false = np.asarray(true, float), np.asarray(false, float)
+    # Sums of weights differ in their last bits, which must not leave a trace of a row unflagged.
+    true, false = (
+        np.where(np.isclose(part, whole, rtol=1e-11, atol=0), whole, np.asarray(part, float))
+        for part, whole in ((true, events), (false, others))
+    )
     rows, odds = events + others, threshold / (1 - threshold)
     with np.errstate(all="ignore"):
         sensitivity, specificity = true / events, 1 - false / others
@@ -23,7 +27,7 @@ def confusion_rates(true: Any, false: Any, events: Any, others: Any, threshold: 
             "sensitivity": sensitivity,
             "specificity": specificity,
             "ppv": true / (true + false),
-            "npv": (others - false) / (rows - true - false),
+            "npv": (others - false) / ((others - false) + (events - true)),
             "f1": 2 * true / (true + false + events),
             "g_mean": np.sqrt(sensitivity * specificity),
             "net_benefit": (true - odds * false) / rows,

@@ -11,6 +11,7 @@ import omop_plp as plp
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.spreadsheets import frame_to_csv
 from omop_plp.cli import main
+from omop_plp.evaluation.thresholds import confusion_rates
 from omop_plp.results.folder import LOCAL_REPORT, REPORT, REPORTS
 from omop_plp.results.report.existing import existing_curves
 from omop_plp.results.report.packing import table_file
@@ -54,6 +55,17 @@ def test_the_range_of_a_case_mix_allows_for_its_two_digits(validation_run):
     found = descriptions.RULES["differences"](rows, shown | {"sizes": evaluation_sizes(shown)})
     assert found["development_least"] == pytest.approx([0.605, 9.45])
     assert found["here_most"][1] == pytest.approx(12.5)
+
+
+def test_a_higher_threshold_never_has_a_higher_range(development_run):
+    shown = tables_of_report(development_run.folder / REPORT)["flagging"].dropna(subset="flagged_least")
+    steps = shown.sort_values("threshold").groupby(list(EVALUATION))[["flagged_least", "sensitivity_most"]].diff()
+    assert -1 < steps.max().max() < 1e-3
+
+
+def test_flagging_everyone_has_no_specificity_whatever_the_last_bits_of_the_weights():
+    rates = confusion_rates(0.1 + 0.2, 0.7 - 0.4, 0.3, 0.3, 0.01)
+    assert (rates["specificity"], rates["flagged"], np.isnan(rates["npv"])) == (0, 1, True)
 
 
 def test_ranges_are_narrow_where_the_counts_are_large(validation_run):

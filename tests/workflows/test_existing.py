@@ -44,8 +44,10 @@ def test_it_has_the_same_rows_and_a_paired_difference(results):
     pair = results.table("pairs").query("developed_on == 'site1' and metric == 'auroc'").squeeze()
     assert (pair.learner, pair.against) == ("lasso", "old")
     assert pair.value == pytest.approx(auroc(ours) - auroc(old), abs=1e-5)
-    curves = plp.plot(results, "decision_existing", database="site1").spec["datasets"]["existing_curves"]
-    assert {row["model"] for row in curves} == {"lasso", "old"}
+    # The lasso has two groups of risk that may be shared, which make no curve.
+    for is_exact, drawn in ((True, {"lasso", "old"}), (False, {"old"})):
+        plot = plp.plot(results, "decision_existing", database="site1", exact=is_exact)
+        assert {row["model"] for row in plot.spec["datasets"]["existing_curves"]} == drawn
 
 
 def test_its_covariates_are_extracted_and_stay_out_of_our_models(results, study, sites, tmp_path):
@@ -92,7 +94,10 @@ def test_a_table_through_a_network_with_only_a_sampled_model(tmp_path):
     for results, file in zip((home, away), exports, strict=True):
         plp.export(results, file)
     page = plp.write_report(exports, tmp_path / "report").read_text(encoding="utf-8")
-    assert page.count('data-plot="decision_existing"') == 2
+    # The test rows of `a` have too few groups of risk that may be shared.
+    assert page.count('data-plot="decision_existing"') == 1
+    exact = plp.plot(home, "decision_existing", database="a", exact=True).spec["datasets"]["existing_curves"]
+    assert {row["model"] for row in exact} == {"lasso", "old"}
     assert 'id="learner-tests"' in page
     curves = plp.plot(exports, "decision_existing", database="b").spec["datasets"]["existing_curves"]
     assert [sum(row["model"] == name for row in curves) > 5 for name in ("lasso", "old")] == [True, True]

@@ -177,8 +177,7 @@ def models_of(tables: dict[str, pd.DataFrame]) -> dict[ModelKey, ModelSummary]:
         )
         for number, row in enumerate(tables["models"].to_dict("records"))
     }
-    # Text is slow to read cell by cell from the columns that pandas keeps it in.
-    for row in tables["metrics"][tables["metrics"].metric.isin(_SHOWN)].astype(object).itertuples():
+    for row in tables["metrics"][tables["metrics"].metric.isin(_SHOWN)].itertuples():
         score = Score.of(row, None if pd.isna(row.events) else row.events)
         models[ModelKey(*_names_of(row))].scores[row.metric, row.split, row.evaluated_on] = score
     for row in tables["pooled"].itertuples():

@@ -89,6 +89,7 @@ def render(shared: Aggregates, tables: dict[str, pd.DataFrame] | None = None) ->
             "chosen": overall(choices, len({key.problem for key in by_key})) if choices else "",
             "grids": overview.grids_of(models),
             "comparisons": overview.comparisons_of(tables["comparisons"], by_key),
+            "has_existing": work.is_evaluated and any(one.is_existing for one in models),
             "compared_with_existing": existing.compared_populations(tables),
             "clear_q": CLEAR_Q,
             "populations": [(row, steps[population_of(row)]) for row in tables["populations"].itertuples()],

@@ -84,6 +84,9 @@ def _ranges(table: pd.DataFrame, curves: pd.DataFrame) -> dict[str, Range]:
         # A threshold has one answer, whichever rules arrive at it.
         least = pd.Series(np.fmax(found[name].least, learnt.least)).groupby(same_threshold).transform("max").to_numpy()
         most = pd.Series(np.fmin(found[name].most, learnt.most)).groupby(same_threshold).transform("min").to_numpy()
+        # Nor can a higher threshold flag more people.
+        order = np.argsort(threshold if name == "specificity" else -threshold, kind="stable")
+        least, most = _highest_so_far(least, table, order), -_highest_so_far(-most, table, order[::-1])
         found[name] = Range(np.minimum(least, most), np.maximum(least, most)).within(0, 1)
 
     factors = rate_factors(rows, all_ill, margin, step, half * (censored > 0))
@@ -99,6 +102,11 @@ def _ranges(table: pd.DataFrame, curves: pd.DataFrame) -> dict[str, Range]:
         "npv": _share_of_two(cleared, missed),
         "net_benefit": true.minus(Range(odds * false.least, odds * false.most)),
     }
+
+
+def _highest_so_far(ends: np.ndarray, table: pd.DataFrame, order: np.ndarray) -> np.ndarray:
+    """Return the running maximum within each evaluation, when the rows are taken in this order."""
+    return pd.Series(ends).iloc[order].groupby(table.evaluation.to_numpy()[order]).cummax().sort_index().to_numpy()
 
 
 def _flagged_between(table: pd.DataFrame, curves: pd.DataFrame, kind: str) -> Range:
