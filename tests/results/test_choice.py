@@ -112,6 +112,15 @@ def test_too_few_sites_are_said_in_place_of_an_interval(count):
     assert ("too few sites to name one model" in found.for_a_new_site) == (count < 4)
 
 
+@pytest.mark.parametrize(("ratios", "is_given"), [((0.9, 1.1, 1.0, 1.2), True), ((0.2, 3, 0.6, 1.5), False)])
+def test_an_interval_too_wide_to_mean_anything_is_not_given(ratios, is_given):
+    pairs = zip(SITES[:4], ratios, strict=True)
+    rows = [row(f"combined_without_{site}", site, ratio, "observed_expected") for site, ratio in pairs]
+    said = " ".join(choice(network({"combined": 0.03}, SITES[:4]) + rows).details)
+    assert "can expect an AUROC of" in said
+    assert ("and observed/expected of" in said) == ("The sites are too few" not in said) == is_given
+
+
 def test_the_learner_is_picked_by_cross_validation_alone():
     rows = network({"combined": 0.03}) + network({"combined": 0.1}, learner="xgboost")
     rows += [row("a", "a", value, split="cv", learner=name) for name, value in (("xgboost", 0.6), ("lasso", 0.7))]

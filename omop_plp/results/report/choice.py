@@ -30,6 +30,8 @@ from omop_plp.study.across_sites import WAYS, Way, name_across_sites
 from omop_plp.study.model_key import METHOD, ModelKey, described
 
 _MOST_NAMED = 4
+# An interval of a ratio says nothing once its upper end is this many times its lower one.
+_WIDEST_RATIO = 10
 _recipe_of = attrgetter(*RECIPE)
 
 
@@ -147,17 +149,26 @@ class ModelChoice:
         titles = {"auroc": "an AUROC", "observed_expected": "observed/expected"}
         if not (rows := {title: found[name] for name, title in titles.items() if name in found}):
             return ""
+        ratio = found.get("observed_expected")
+        is_too_wide = ratio is not None and ratio.prediction_upper > _WIDEST_RATIO * ratio.prediction_lower
         ranges = [
             f"{title} of {_mark(row)}{fixed(row.prediction_lower, 2)} to {fixed(row.prediction_upper, 2)}"
             for title, row in rows.items()
-            if not math.isnan(row.prediction_lower)
+            if not math.isnan(row.prediction_lower) and not (is_too_wide and row is ratio)
         ]
         ratios = self.columns[way].ratios
         return sentences(
             f"With {name_of(way)}, a new hospital can expect {listed(ranges)} (95% prediction interval)."
             if ranges
-            else f"There are too few sites for a prediction interval for a new hospital, which needs "
-            f"{SITES_FOR_A_PREDICTION}.",
+            else "",
+            "The sites are too few, for how much they differ, to say what observed/expected a new hospital can expect: "
+            f"the ends of its prediction interval are over {_WIDEST_RATIO} times apart."
+            if is_too_wide
+            else "",
+            "There are too few sites for a prediction interval for a new hospital, which needs "
+            f"{SITES_FOR_A_PREDICTION}."
+            if not (ranges or is_too_wide)
+            else "",
             f"At the sites that were left out, the {way} model\u2019s observed/expected ran from "
             f"{_mark(self.scores[0])}{' to '.join(fixed(one.value, 2) for one in ratios)}, so a new hospital should "
             "fit its own intercept."
