@@ -35,4 +35,6 @@ def test_the_page_from_start_to_end(tmp_path, monkeypatch):
     listed = plp.Results("north").table("point_risks").risk
     assert all((listed - risk).abs().min() < 1e-6 for risk in risks.unique())
     assert "Risk of nausea" in Path("score.html").read_text(encoding="utf-8")
-    assert Path("report/report.html").read_text(encoding="utf-8").count('data-plot="decision_existing"') == 2
+    plp.write_report(["north", "south.zip"], "report", exact=True)
+    shared, exact = (Path("report", name).read_text(encoding="utf-8") for name in ("report.html", "report-local.html"))
+    assert [page.count('data-plot="decision_existing"') for page in (shared, exact)] == [1, 2]

@@ -278,7 +278,7 @@ def test_a_server_that_stops_mid_query_gives_one_message_and_the_run_can_be_repe
 def test_short_of_memory_a_run_says_so_and_keeps_the_rest(tmp_path):
     mixed_table(0, 20_000).to_csv(tmp_path / "t.csv", index=False)
     study = write_yaml(
-        tmp_path / "s.yaml", TABLE | {"learners": ["lasso", {"neural_network": {"units": 4_000_000, "epochs": 1}}]}
+        tmp_path / "s.yaml", TABLE | {"learners": ["lasso", {"neural_network": {"units": 100_000_000, "epochs": 1}}]}
     )
     capped = "ulimit -d 3000000; exec " + shlex.join(
         command_line("run", study, "--db=a=t.csv", "--out=out", "--no-report")
