@@ -34,14 +34,15 @@ TEN_OUTCOMES = (3, 104, 106, 107, 108, 110, 111, 112, 114, 120)
 def forest_beside_scikit_learn(bench: Bench) -> None:
     """100 trees on half the rows, on one thread each, from the matrix to the fitted forest. The rest are test rows."""
     for name, covariates in (("flags", {}), ("ohdsi_default", {"covariates": "ohdsi_default"})):
-        data = plp.extract(GI_BLEED | covariates, bench.sites(2)[0])
-        population = data.select("gi_bleed")
-        matrix = data.matrix[population.rows].astype(np.float32)
-        labels = data.population("gi_bleed").outcome_count.to_numpy() > 0
+        matrix, labels = _population_of(plp.extract(GI_BLEED | covariates, bench.sites(2)[0]), "gi_bleed")
         _compare(name, matrix[:, np.flatnonzero(matrix.getnnz(axis=0) >= len(labels) / 1000)], labels, 3)
-    data = plp.extract(SURGERY, bench.tables("surgery", bench.persons)[0])
-    matrix = data.matrix[data.select("died").rows].astype(np.float32)
-    _compare("a dense table", matrix, data.population("died").outcome_count.to_numpy() > 0, 1, is_dense=True)
+    table = plp.extract(SURGERY, bench.tables("surgery", bench.persons)[0])
+    _compare("a dense table", *_population_of(table, "died"), 1, is_dense=True)
+
+
+def _population_of(data: plp.Dataset, outcome: str) -> tuple[Any, np.ndarray]:
+    population = data.select(outcome)
+    return data.cells.rows(population.rows).to_scipy(np.float32), population.labels
 
 
 def _compare(name: str, matrix: Any, labels: np.ndarray, times: int, is_dense: bool = False) -> None:
