@@ -1,5 +1,6 @@
 """One function for each command. It calls the API, prints the result, and returns the exit status or None."""
 
+import glob
 import os
 from argparse import Namespace
 from pathlib import Path
@@ -72,19 +73,18 @@ def package(options: Namespace) -> None:
 
 
 def combine(options: Namespace) -> None:
-    packed = plp.combine(options.sources, options.to)
+    packed = plp.combine(_expanded(options.sources), options.to)
     print(f"Wrote {packed.path}. Models: {len(packed.models)}, counting those that each leave out one site.")
 
 
 def validate(options: Namespace) -> int:
     settings = _given(options, "study", "update", "mapping", "allow_sql", "jobs")
-    return _finish(
-        plp.validate(options.models, _databases(options.db), options.out, report=not options.no_report, **settings)
-    )
+    models = _expanded(options.models)
+    return _finish(plp.validate(models, _databases(options.db), options.out, report=not options.no_report, **settings))
 
 
 def export(options: Namespace) -> None:
-    for line in plp.export(options.folders, options.to, format=options.format, min_cell_count=options.min_cell_count):
+    for line in plp.export(_expanded(options.folders), options.to, **_given(options, "format", "min_cell_count")):
         print(line)
     print(f"Wrote {options.to}. Its README.txt says what it holds.")
 
@@ -92,8 +92,9 @@ def export(options: Namespace) -> None:
 def report(options: Namespace) -> None:
     from omop_plp.cli.summaries import print_reports
 
-    written = plp.write_report(options.sources, options.out, min_cell_count=options.min_cell_count, exact=options.exact)
-    if not print_reports(written.parent) and any(Path(one).is_dir() for one in options.sources):
+    sources = _expanded(options.sources)
+    written = plp.write_report(sources, options.out, min_cell_count=options.min_cell_count, exact=options.exact)
+    if not print_reports(written.parent) and any(Path(one).is_dir() for one in sources):
         print("For this site's exact figures, add --exact.")
 
 
@@ -137,6 +138,12 @@ def _study(options: Namespace) -> "plp.Study":
 
 def _given(options: Namespace, *names: str) -> dict:
     return {name: getattr(options, name) for name in names}
+
+
+def _expanded(paths: list[str]) -> list[str]:
+    """Return the paths, with the files that each `*` stands for. Windows' shells leave that to the program."""
+    matches = (sorted(glob.glob(glob.escape(path).replace("[*]", "*"))) for path in paths)  # noqa: PTH207
+    return [one for path, found in zip(paths, matches, strict=True) for one in found or [path]]
 
 
 def _databases(arguments: list[str]) -> dict[str, str]:

@@ -127,3 +127,14 @@ def test_bad_input_gets_one_message_and_changes_nothing(sites, earlier, tmp_path
     assert message in shown.err.splitlines()[-1]
     assert PASSWORD not in shown.err + shown.out
     assert contents(earlier) == before
+
+
+def test_a_star_is_expanded_where_the_shell_does_not_do_it(tmp_path, capsys):
+    (sent := tmp_path / "sent [1]").mkdir()
+    report = ["report", str(sent / "*.zip"), "--out", str(tmp_path / "pooled")]
+    assert main(report) == 2 and "*.zip" in capsys.readouterr().err
+    shutil.copyfile(DOCS.parent / "tests/stored/export_v3.zip", sent / "north.zip")
+    assert main(report) == 0 and (tmp_path / "pooled/report.html").exists()
+    shutil.copyfile(sent / "north.zip", sent / "south.zip")
+    assert main(report) == 2
+    assert f"{sent / 'north.zip'} and {sent / 'south.zip'} both hold" in capsys.readouterr().err
