@@ -40,8 +40,9 @@ def _readme(shared: Aggregates) -> str:
     lines = [
         f"Results of the study '{about.study}' from: {', '.join(about.databases)}",
         "",
-        "This file holds aggregates only. It has no person's id, date, record or risk, no model, and no address,",
-        "password or path. Its tables are plain CSV.",
+        "This file holds aggregates only. It has no person's id, date, record or risk, and no address, password or",
+        "path. It has no model's file, but importance.csv and points.csv can give a linear model or a score in full.",
+        "Its tables are plain CSV.",
         "",
         *(f"The minimum cell count of {database} is {count}." for database, count in about.min_cell_count.items()),
         "- Every count of people or entries is rounded to a multiple of the minimum. One that may be smaller is blank.",
