@@ -7,7 +7,10 @@ from typing import Any, NoReturn
 from omop_plp._utils.version import __version__
 from omop_plp.cli import actions
 
-_LOCATION = "a DuckDB file, a folder or zip of OMOP tables, a database URL, one plain table, or a site file (.yaml)"
+_LOCATION = (
+    "a name of your choice, and a DuckDB file, a folder or zip of OMOP tables, a database URL, one plain table, or a "
+    "site file (.yaml)"
+)
 _MODEL = (
     "a model file, a published model in YAML, a package, a results folder, or a PatientLevelPrediction model folder"
 )
@@ -18,7 +21,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--out": {"required": True, "metavar": "DIR", "help": "the folder to write to"},
     "--jobs": {"type": int, "metavar": "N", "help": "cores to use (default: all)"},
     "--no-report": {"action": "store_true", "help": "write neither report-local.html nor report.html"},
-    "--allow-sql": {"metavar": "CODE", "help": "agree to the SQL that an error has shown you"},
+    "--allow-sql": {"metavar": "CODE", "help": "agree to run received SQL; the command first shows it with its code"},
     "--min-cell-count": {"type": int, "metavar": "N", "help": "hide smaller counts (default: the site file's, or 10)"},
     "model": {"metavar": "MODEL", "help": _MODEL},
     "--model": {"dest": "name", "metavar": "NAME", "help": "one model's file name; leave it out to list the names"},
@@ -57,12 +60,15 @@ def parser() -> argparse.ArgumentParser:
     option("--seed", type=int, default=0, help="another seed gives other people (default: 0)")
     option("--table", choices=["surgery", "proteins"], help="write plain tables of this kind instead")
     option("--drift", choices=["sudden", "gradual"], help="let the sites change over time")
-    option("--drift-in", default="case_mix", choices=["case_mix", "event_rate", "relationship"], help="what changes")
+    kinds = ["case_mix", "event_rate", "relationship"]
+    option("--drift-in", default="case_mix", choices=kinds, help="what changes (default: case_mix)")
     option("--drift-from", default="2018-01-01", metavar="DATE", help="the change's first day (default: 2018-01-01)")
     option("--drift-size", type=float, default=1.0, metavar="X", help="the size of the change, up to 2.5 (default: 1)")
 
     option = add(actions.init, "write a commented study file to start from", "--models --mappings --allow-sql")
-    option("--from", dest="specification", metavar="SPEC.json", help="a Strategus or ATLAS study to write out")
+    option(
+        "--from", dest="specification", metavar="SPEC.json", help="write this Strategus or ATLAS study as a study file"
+    )
     option("file", nargs="?", default="study.yaml", help="the file to create (default: study.yaml)")
     option("--target", metavar="COHORT", help="the target cohort's file, such as an export from ATLAS")
     option("--outcome", action="append", default=[], metavar="COHORT", help="an outcome's file; give it once for each")
@@ -91,9 +97,9 @@ def parser() -> argparse.ArgumentParser:
     option("--scheduler", metavar="ADDRESS", help="run the tasks on this Dask cluster")
 
     option = add(actions.package, "pack a study and its models for other sites", "--min-cell-count")
-    option("source", metavar="DIR", help="a results folder, or a study file to send without models")
+    option("source", metavar="SOURCE", help="a results folder, a study file, or a published model in YAML")
     option("--to", required=True, metavar="FILE.zip", help="the file to write")
-    option("--approve", action="append", default=[], metavar="MODEL", help="send this model even if withheld")
+    option("--approve", action="append", default=[], metavar="MODEL", help="send the withheld model of this name")
 
     option = add(actions.combine, "make one model for each problem from several sites' models")
     summary = "the sites' packages or results folders; with their exports, the slope comes from their validations"
@@ -106,7 +112,7 @@ def parser() -> argparse.ArgumentParser:
     option(
         "--update",
         choices=["intercept", "slope", "refit"],
-        help="also recalibrate or refit each model here",
+        help="also update each model here: its intercept, its slope too, or its coefficients too",
     )
 
     option = add(actions.export, "write results as aggregates that are safe to send", "--min-cell-count")
@@ -116,7 +122,7 @@ def parser() -> argparse.ArgumentParser:
     option("--to", required=True, metavar="FILE.zip", help="the file to write")
 
     option = add(actions.report, "write one report over any number of sites", "--out --min-cell-count")
-    option("sources", nargs="+", metavar="DIR_OR_EXPORT", help="results folders and exports of one study")
+    option("sources", nargs="+", metavar="DIR_OR_EXPORT", help="results folders, and exports from other sites")
     option("--exact", action="store_true", help="also write report-local.html, which is exact and stays at the site")
 
     option = add(
@@ -125,7 +131,7 @@ def parser() -> argparse.ArgumentParser:
         "model --db --model --at-site --study --mapping --mappings --allow-sql",
     )
     option("--out", required=True, metavar="FILE", help="the CSV file to write; it holds patient data")
-    option("--explain", type=int, default=0, metavar="N", help="add each person's N main covariates")
+    option("--explain", type=int, default=0, metavar="N", help="add the N covariates that move each risk most")
     option("--since", metavar="DATE", help="score only entries on or after this day")
     option("--until", metavar="DATE", help="score only entries on or before this day")
     option("--fail-on-drift", action="store_true", help="end with status 3 if an input has drifted")
@@ -144,5 +150,5 @@ def parser() -> argparse.ArgumentParser:
     option(
         "--dialect", default="postgresql", choices=["postgresql", "duckdb"], help="SQL dialect (default: postgresql)"
     )
-    option("--site", metavar="SITE.yaml", help="a site file with the schemas for a script")
+    option("--site", metavar="SITE.yaml", help="a site file with the schemas for a SQL script")
     return whole
