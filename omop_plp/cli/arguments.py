@@ -66,9 +66,7 @@ def parser() -> argparse.ArgumentParser:
     option("--drift-size", type=float, default=1.0, metavar="X", help="the size of the change, up to 2.5 (default: 1)")
 
     option = add(actions.init, "write a commented study file to start from", "--models --mappings --allow-sql")
-    option(
-        "--from", dest="specification", metavar="SPEC.json", help="write this Strategus or ATLAS study as a study file"
-    )
+    option("--from", dest="specification", metavar="SPEC.json", help="convert this Strategus or ATLAS study")
     option("file", nargs="?", default="study.yaml", help="the file to create (default: study.yaml)")
     option("--target", metavar="COHORT", help="the target cohort's file, such as an export from ATLAS")
     option("--outcome", action="append", default=[], metavar="COHORT", help="an outcome's file; give it once for each")

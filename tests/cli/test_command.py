@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from contextlib import suppress
 
 import duckdb
@@ -138,3 +139,10 @@ def test_a_star_is_expanded_where_the_shell_does_not_do_it(tmp_path, capsys):
     shutil.copyfile(sent / "north.zip", sent / "south.zip")
     assert main(report) == 2
     assert f"{sent / 'north.zip'} and {sent / 'south.zip'} both hold" in capsys.readouterr().err
+
+
+def test_an_export_tells_its_reader_that_it_holds_coefficients(tmp_path):
+    assert main(["export", str(DOCS.parent / "tests/stored/export_v3*.zip"), "--to", str(tmp_path / "sent.zip")]) == 0
+    with zipfile.ZipFile(tmp_path / "sent.zip") as sent:
+        assert "coefficient" in set(pd.read_csv(sent.open("importance.csv")).measure)
+        assert "can give a linear model or a score in full" in sent.read("README.txt").decode()

@@ -34,7 +34,7 @@ SCALES = {
 
 def play(block, folder, site="north"):
     for line in block.replace("north", site).splitlines():
-        words = shlex.split(line)[1:]
+        words = [found for word in shlex.split(line)[1:] for found in (sorted(folder.glob(word)) or [word])]
         # One site's own reports are enough.
         words += ["--no-report"] if site != "north" and words[0] in ("run", "validate") else []
         with chdir(folder):
