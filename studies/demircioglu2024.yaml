@@ -1,6 +1,7 @@
 # Demircioğlu 2024, on the effect of resampling in radiomics: 19 samplers, 4 selectors and 5 learners, with the number
 # of features and each learner's setting tuned. Like the paper it keeps no test set, so it ranks the samplers but does
 # not estimate any model's performance. For that, add `outer_folds: 5` to the split.
+# The column names are those of the lung cancer tables of Hosny et al. 2018.
 name: Resampling in radiomics
 table: {outcome: surv2yr, id: id, ignore: ["logit_*", "general_*"]}
 

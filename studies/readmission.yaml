@@ -21,5 +21,5 @@ covariates:
   - procedure_occurrence: [-365, 0]
   - visit_count: [-365, 0]
 
-# Nested cross-validation tests on every row, which one hospital's few events may need.
+# Nested cross-validation tests on every row, which helps if a hospital has few events.
 split: {outer_folds: 5}
