@@ -18,7 +18,10 @@ from omop_plp.models.training.tuning_task import Candidate, TuningTask
 from omop_plp.study.choices import Choice
 
 _PILOT_RATE = 0.1
-_PILOT_FLAGS = 400
+# With no more candidates than this, pilots would cost more than they save.
+_FEW_CANDIDATES = 2
+# The fast search reads this many flags, or one for every few rows of the rarer class if that is more.
+_LEAST_FLAGS, _ROWS_FOR_A_FLAG = 800, 4
 
 
 class Boosting:
@@ -30,7 +33,7 @@ class Boosting:
         cells = sample.cells()
         self._width, self._event_rate = sample.width, sample.event_rate
         self._columns = _splittable_columns(cells, sample.weights, least_curvature)
-        if most_flags:
+        if most_flags and len(self._columns) > most_flags:
             self._columns = _with_strongest_flags(self._columns, cells, sample, most_flags)
         matrix = cells.columns(self._columns).to_scipy(np.float32)
         # Finding quantiles takes as long as 50 trees. Those of flags can be found from one row.
@@ -78,6 +81,12 @@ class XGBoost(BoostingLearner):
         # Columns are drawn from all, so a fit that draws them needs all.
         return Boosting(sample, min(self.min_child_weight) if min(self.colsample_bytree) == 1 else 0, most_flags)
 
+    def prepare_for(self, task: TuningTask, sample: Sample) -> Boosting:
+        """Return the sample with only its strongest flags, if the search is fast. A tree's time grows with the flags."""
+        if task.exhaustive or len(self.candidates()) <= _FEW_CANDIDATES:
+            return self.prepare(sample)
+        return self.prepare(sample, max(_LEAST_FLAGS, int(np.bincount(sample.labels).min()) // _ROWS_FOR_A_FLAG))
+
     def boost(self, prepared: Boosting, count: int, settings: Candidate, seed: int) -> Trees:
         with prepared.in_use:
             return prepared.trees(count, seed, **settings)
@@ -86,14 +95,11 @@ class XGBoost(BoostingLearner):
         """Return the candidate that does best in pilot fits, or one with fewer trees that does nearly as well.
 
         A fit depends mostly on the trees times the learning rate, so one pilot for each tree shape stands for all
-        rates. It stops once its held-out score falls. Of many flags, pilots read only the strongest.
+        rates. It stops once its held-out score falls.
         """
         candidates = self.candidates()
-        if len(candidates) <= 2:
+        if len(candidates) <= _FEW_CANDIDATES:
             return candidates
-        if task.folds[0].training.width > 2 * _PILOT_FLAGS:
-            narrow = task.cores.map(lambda fold: self.prepare(fold.training, _PILOT_FLAGS), task.folds)
-            folds = [(training, held_out) for training, (_, held_out) in zip(narrow, folds, strict=True)]
         best_of = dict.fromkeys(map(_shape, candidates), -np.inf)
         pilot_scores: dict[tuple[Hashable, int], float] = {}
         for trees in sorted(set(map(_pilot_trees, candidates))):

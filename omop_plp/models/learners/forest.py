@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -76,10 +77,11 @@ class RandomForest(GridLearner):
         settings["min_samples_split"] = min(one["min_samples_split"] for one in candidates)
         count = max(one["n_estimators"] for one in candidates)
         trees = cores.map(lambda number: prepared.tree(derive_seed(seed, number), **settings), range(count))
-        return [
-            _forest_of(trees[: one["n_estimators"]], one["min_samples_split"], prepared.builder.sample.width)
-            for one in candidates
-        ]
+        # Smaller nodes are never split anyway, so candidates that differ only below this size are one forest.
+        sample = prepared.builder.sample
+        least = 2 * max(settings["min_samples_leaf"], sample.min_leaf_persons)
+        forest = cache(lambda size, to_split: _forest_of(trees[:size], to_split, sample.width))
+        return [forest(one["n_estimators"], max(one["min_samples_split"], least)) for one in candidates]
 
     def rows_of_tree(self, sample: Sample, seed: int, chosen: Candidate, number: int) -> np.ndarray:
         return np.flatnonzero(_draws(sample.drawn, derive_seed(seed, number), _share_drawn(chosen)))

@@ -33,6 +33,10 @@ class GridLearner(Learner):
     def prepare(self, sample: Sample) -> Any:
         return sample
 
+    def prepare_for(self, task: TuningTask, sample: Sample) -> Any:
+        """Return a training sample of this task in the learner's own form."""
+        return self.prepare(sample)
+
     def shared_fit(self, candidate: Candidate) -> Hashable:
         """Return a key. Candidates with equal keys are passed to `fit` together."""
         return None
@@ -49,7 +53,7 @@ class GridLearner(Learner):
         return self.candidates()
 
     def tune(self, task: TuningTask) -> Tuned:
-        folds = task.cores.map(lambda fold: (self.prepare(fold.training), fold.held_out.cells()), task.folds)
+        folds = task.cores.map(lambda fold: (self.prepare_for(task, fold.training), fold.held_out.cells()), task.folds)
         everyone = self.candidates()
         kept = everyone if task.exhaustive or len(everyone) == 1 else self.shortlist(task, folds)
         tried = [candidate for candidate in everyone if candidate in kept]
@@ -60,7 +64,7 @@ class GridLearner(Learner):
         return Tuned(trials[best], scores[best], listed, partial(self._refit, task, tried[best]))
 
     def _refit(self, task: TuningTask, chosen: Candidate) -> Fitted:
-        (predictor,) = self.fit(self.prepare(task.whole), [chosen], task.seed, task.cores)
+        (predictor,) = self.fit(self.prepare_for(task, task.whole), [chosen], task.seed, task.cores)
         return Fitted(predictor, self.smallest_part(predictor, task, chosen))
 
     def smallest_part(self, predictor: Predictor, task: TuningTask, chosen: Candidate) -> int | None:
@@ -76,7 +80,9 @@ class GridLearner(Learner):
         def score(job: tuple[list[int], PreparedFold]) -> list[np.ndarray]:
             numbers, (training, held_out) = job
             predictors = self.fit(training, [tried[number] for number in numbers], task.seed, task.cores)
-            return [predictor.log_odds(held_out) for predictor in predictors]
+            distinct = {id(predictor): predictor for predictor in predictors}
+            scores = {key: predictor.log_odds(held_out) for key, predictor in distinct.items()}
+            return [scores[id(predictor)] for predictor in predictors]
 
         jobs = list(product(groups.values(), folds))
         by_candidate: list[list[np.ndarray]] = [[] for _ in tried]
