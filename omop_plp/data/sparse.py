@@ -88,7 +88,7 @@ class SparseRows:
         return self.take(kept, np.arange(self.width))
 
     def columns(self, kept: np.ndarray) -> "SparseRows":
-        return self.take(np.arange(self.height), kept)
+        return self if np.array_equal(kept, np.arange(self.width)) else self.take(np.arange(self.height), kept)
 
     def shuffled(self, column: int, rng: np.random.Generator) -> "SparseRows":
         """Return the matrix with one column's values permuted among the rows."""
@@ -108,14 +108,20 @@ class SparseRows:
         """Return some rows of some columns. A column of -1 is empty."""
         place = np.full(self.width + 1, -1, np.int32)
         place[columns] = np.arange(len(columns))
-        starts, indices, values = _take(self.starts, self.indices, self.values, rows, place)
-        taken = SparseRows(starts, indices, values, len(columns))
+        indices, values = self._room_for(_cells_in(self.starts, rows))
+        starts = _take(self.starts, self.indices, self.values, rows, place, indices, values)
+        taken = SparseRows(starts, indices[: starts[-1]], values[: starts[-1]], len(columns))
         # Transposing twice puts each row's cells in the order of the new columns.
         return taken if (np.diff(columns[columns >= 0]) >= 0).all() else taken.transposed().transposed()
 
     def transposed(self) -> "SparseRows":
-        starts, indices, values = _transpose(self.starts, self.indices, self.values, self.width)
+        indices, values = self._room_for(len(self.indices))
+        starts = _transpose(self.starts, self.indices, self.values, self.width, indices, values)
         return SparseRows(starts, indices, values, self.height)
+
+    def _room_for(self, cells: int) -> tuple[np.ndarray, np.ndarray]:
+        # NumPy asks the system for large pages and Numba does not, which makes filling its arrays much slower.
+        return np.empty(cells, np.int32), np.empty(cells if len(self.values) else 0)
 
 
 class MixedRows(SparseRows):
@@ -146,15 +152,24 @@ class MixedRows(SparseRows):
 
 
 @kernel
-def _take(
-    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, rows: np.ndarray, place: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    most = 0
+def _cells_in(starts: np.ndarray, rows: np.ndarray) -> int:
+    count = 0
     for row in rows:
-        most += starts[row + 1] - starts[row]
+        count += starts[row + 1] - starts[row]
+    return count
+
+
+@kernel
+def _take(
+    starts: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    rows: np.ndarray,
+    place: np.ndarray,
+    new_indices: np.ndarray,
+    new_values: np.ndarray,
+) -> np.ndarray:
     new_starts = np.zeros(len(rows) + 1, np.int64)
-    new_indices = np.empty(most, np.int32)
-    new_values = np.empty(most if len(values) else 0)
     filled = 0
     for position, row in enumerate(rows):
         # Writing every cell and keeping some is faster than a branch that cannot be predicted.
@@ -165,21 +180,24 @@ def _take(
                 new_values[filled] = values[cell]
             filled += column >= 0
         new_starts[position + 1] = filled
-    return new_starts, new_indices[:filled], new_values[:filled]
+    return new_starts
 
 
 @kernel
 def _transpose(
-    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    starts: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    width: int,
+    new_indices: np.ndarray,
+    new_values: np.ndarray,
+) -> np.ndarray:
     new_starts = np.zeros(width + 1, np.int64)
     for column in indices:
         new_starts[np.uint32(column + 1)] += 1
     for column in range(width):
         new_starts[column + 1] += new_starts[column]
     next_free = new_starts.copy()
-    new_indices = np.empty(len(indices), np.int32)
-    new_values = np.empty(len(values))
     for row in range(len(starts) - 1):
         for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             column = np.uint32(indices[cell])
@@ -188,4 +206,4 @@ def _transpose(
             new_indices[target] = row
             if len(values):
                 new_values[target] = values[cell]
-    return new_starts, new_indices, new_values
+    return new_starts

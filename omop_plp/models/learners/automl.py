@@ -52,8 +52,6 @@ _FAMILIES: dict[str, tuple[type[Learner], Candidate, dict[str, tuple]]] = {
 # After the first round, each trial goes to the family of this rank, so better families get more trials.
 _TURNS = (0, 1, 0, 2, 0, 1, 3, 0, 1, 2, 4)
 _DEFAULT_TRIALS, _MOST_TRIALS, _STRONGEST = 20, 500, 100
-# On many rows, a small network has converged after few epochs.
-_MOST_ROWS_SEEN, _FEWEST_EPOCHS = 1_000_000, 5
 
 
 class AutoML(Learner):
@@ -125,9 +123,7 @@ def _with_refits(task: TuningTask) -> float:
 def _tried(name: str, settings: Candidate, task: TuningTask) -> Tuned:
     family, first, _ = _FAMILIES[name]
     learner = family.model_validate({"name": name} | first | settings)
-    if isinstance(learner, NeuralNetwork) and not task.exhaustive:
-        most = max(_MOST_ROWS_SEEN / len(task.whole.labels), _FEWEST_EPOCHS)
-        learner = learner.model_copy(update={"epochs": tuple(one for one in learner.epochs if one <= most)})
+    learner = learner if task.exhaustive else learner.lighter_for(len(task.whole.labels))
     exhaustive = replace(task, rules=task.rules.model_copy(update={"search": "exhaustive"}))
     tuned = learner.tune(task if learner.is_linear else exhaustive)
     return tuned._replace(refit=cache(tuned.refit))

@@ -43,6 +43,10 @@ class Learner(Step):
         """Return the learner with the covariates that its settings name found in these data, or raise InputError."""
         return self
 
+    def lighter_for(self, rows: int) -> Self:
+        """Return the learner without the work that gains little on this many rows. The automatic search asks this."""
+        return self
+
     def splines_from(self, stated: tuple[Spline, ...]) -> tuple[Spline, ...]:
         """Return the splines whose terms its samples hold, given the study's. Other models bend by themselves."""
         return stated if self.is_linear else ()

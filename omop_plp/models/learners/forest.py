@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cache
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -21,6 +21,8 @@ from omop_plp.study.choices import Choice
 _PILOT_TREES = 30
 # On fewer rows, pilot forests often pick the wrong shape, and save only seconds.
 _FEWEST_FOR_PILOTS = 20_000
+# Between them, a hundred trees of this many rows see every row of a large table many times.
+_ROWS_OF_A_LIGHT_TREE = 50_000
 
 # How many columns each split chooses among.
 MaxFeatures = PositiveInt | Literal["sqrt", "log2", "all"]
@@ -56,6 +58,10 @@ class RandomForest(GridLearner):
     max_samples: Choice[Share] = (1.0, 0.9)
     max_features: Choice[MaxFeatures] | None = UNLESS_GIVEN
     bootstrap: Choice[bool] | None = UNLESS_GIVEN
+
+    def lighter_for(self, rows: int) -> Self:
+        factor = min(_ROWS_OF_A_LIGHT_TREE / rows, 1)
+        return self.model_copy(update={"max_samples": tuple(share * factor for share in self.max_samples)})
 
     def prepare(self, sample: Sample) -> TreeCache:
         return TreeCache(sample)

@@ -1,7 +1,7 @@
 """A neural network with one hidden layer."""
 
 from collections.abc import Hashable
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
@@ -17,6 +17,9 @@ from omop_plp.models.solvers.adam import NetworkFit
 from omop_plp.models.training.tuning_task import Candidate
 from omop_plp.study.choices import Choice
 
+# On many rows, a small network has converged after few epochs.
+_MOST_ROWS_SEEN, _FEWEST_EPOCHS = 1_000_000, 5
+
 
 class NeuralNetwork(GridLearner):
     known_as: ClassVar[str] = "neural_network"
@@ -27,6 +30,10 @@ class NeuralNetwork(GridLearner):
     units: Choice[PositiveInt] = (32,)
     alpha: Choice[NonNegativeFloat] = (0.1,)
     learning_rate: Choice[Share] = (0.003,)
+
+    def lighter_for(self, rows: int) -> Self:
+        most = max(_MOST_ROWS_SEEN / rows, _FEWEST_EPOCHS, min(self.epochs))
+        return self.model_copy(update={"epochs": tuple(one for one in self.epochs if one <= most)})
 
     def shared_fit(self, candidate: Candidate) -> Hashable:
         return candidate["units"], candidate["alpha"], candidate["learning_rate"]

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from omop_plp._utils.jit import kernel, trailing_zeros
+from omop_plp._utils.jit import bits_at_most, kernel, trailing_zeros
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.predictors.base import Predictor, bounded_log_odds, is_shaped
 
@@ -152,10 +152,8 @@ def _walk(
                     to_compare, ones = rows & has_value[asked], rows & has[asked] & ~has_value[asked]
                     to_left = rows & ~has[asked] if absent[node] == left[node] else np.uint64(0)
                     to_left |= ones if threshold[node] >= 1 else np.uint64(0)
-                    while to_compare:
-                        bit = trailing_zeros(to_compare)
-                        to_left |= np.uint64(stored[asked, np.uint32(bit)] <= threshold[node]) << np.uint64(bit)
-                        to_compare &= to_compare - one
+                    if to_compare:
+                        to_left |= to_compare & bits_at_most(stored, asked, threshold[node])
                     # Writing the right child and keeping it only if needed is faster than a branch.
                     waiting_node[waiting], waiting_rows[waiting] = right[node], rows ^ to_left
                     waiting += (to_left != 0) & (to_left != rows)
