@@ -67,20 +67,3 @@ def _trailing_zeros(_: Any, bits: Any) -> Any:
 
 
 trailing_zeros: Any = intrinsic(_trailing_zeros)
-
-
-def _bits_at_most(_: Any, values: Any, line: Any, limit: Any) -> Any:
-    """Return a bit for each of the 64 single-precision numbers of `values[line]`: whether it is at most `limit`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        singles, doubles, place = ir.VectorType(ir.FloatType(), 64), ir.VectorType(ir.DoubleType(), 64), ir.IntType(32)
-        own = builder.load(builder.gep(builder.bitcast(data, singles.as_pointer()), [arguments[1]]), align=4)
-        first = builder.insert_element(doubles(ir.Undefined), arguments[2], place(0))
-        limits = builder.shuffle_vector(first, first, ir.VectorType(place, 64)(None))
-        return builder.bitcast(builder.fcmp_ordered("<=", builder.fpext(own, doubles), limits), ir.IntType(64))
-
-    return types.uint64(types.float32[:, ::1], types.int64, types.float64), generate
-
-
-bits_at_most: Any = intrinsic(_bits_at_most)

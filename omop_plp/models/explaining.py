@@ -6,7 +6,7 @@ from omop_plp._utils.jit import kernel
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.model import Model
 from omop_plp.models.predictors import Linear, Predictor, Published, Trees
-from omop_plp.models.predictors.trees import LEAF
+from omop_plp.models.predictors.tree_walks import LEAF
 
 
 def main_contributions(model: Model, cells: SparseRows, count: int) -> tuple[np.ndarray, np.ndarray]:

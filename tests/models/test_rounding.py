@@ -20,7 +20,7 @@ from omop_plp.models.calibration.correction import Correction
 from omop_plp.models.calibration.updating import update
 from omop_plp.models.model_file import model_from_bytes, model_to_bytes
 from omop_plp.models.predictors import Linear
-from omop_plp.models.predictors.trees import LEAF
+from omop_plp.models.predictors.tree_walks import LEAF
 from omop_plp.models.solvers.columns import ColumnMatrix
 from omop_plp.models.solvers.losses import LogisticLoss
 from omop_plp.models.solvers.path import PathSolver

@@ -18,7 +18,7 @@ from scipy.special import logit
 
 import omop_plp as plp
 from omop_plp.data.sparse import SparseRows
-from omop_plp.models.predictors.trees import LEAF
+from omop_plp.models.predictors.tree_walks import LEAF
 from omop_plp.study.cohort import TableCohort
 from omop_plp.study.settings import Entries
 from tests.helpers import (

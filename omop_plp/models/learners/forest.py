@@ -22,7 +22,7 @@ _PILOT_TREES = 30
 # On fewer rows, pilot forests often pick the wrong shape, and save only seconds.
 _FEWEST_FOR_PILOTS = 20_000
 # Between them, a hundred trees of this many rows see every row of a large table many times.
-_ROWS_OF_A_LIGHT_TREE = 50_000
+_ROWS_OF_A_LIGHT_TREE = 25_000
 
 # How many columns each split chooses among.
 MaxFeatures = PositiveInt | Literal["sqrt", "log2", "all"]
@@ -60,8 +60,9 @@ class RandomForest(GridLearner):
     bootstrap: Choice[bool] | None = UNLESS_GIVEN
 
     def lighter_for(self, rows: int) -> Self:
-        factor = min(_ROWS_OF_A_LIGHT_TREE / rows, 1)
-        return self.model_copy(update={"max_samples": tuple(share * factor for share in self.max_samples)})
+        # A power of 2 does not tell the number of rows, which a shared model's settings must not.
+        most = 2.0 ** round(math.log2(_ROWS_OF_A_LIGHT_TREE / rows))
+        return self.model_copy(update={"max_samples": tuple(min(share, most) for share in self.max_samples)})
 
     def prepare(self, sample: Sample) -> TreeCache:
         return TreeCache(sample)

@@ -6,11 +6,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from omop_plp._utils.jit import bits_at_most, kernel, trailing_zeros
 from omop_plp.data.sparse import SparseRows
 from omop_plp.models.predictors.base import Predictor, bounded_log_odds, is_shaped
+from omop_plp.models.predictors.tree_walks import LEAF, walk
 
-LEAF = -1
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
 
@@ -57,12 +56,12 @@ class Trees(Predictor):
         return self.column, self.threshold, self.left, self.right, self.absent, self.value
 
     def leaf_sums(self, cells: SparseRows) -> np.ndarray:
-        return _walk(cells.starts, cells.indices, cells.values, self.width, self.roots, self.nodes, _NO_LEAVES)
+        return walk(cells, self.width, self.roots, self.nodes, _NO_LEAVES)
 
     def leaves(self, cells: SparseRows, trees: slice) -> np.ndarray:
         """Return the leaf of each row in each of these trees."""
         leaves = np.empty((len(self.roots[trees]), cells.height), np.int32)
-        _walk(cells.starts, cells.indices, cells.values, self.width, self.roots[trees], self.nodes, leaves)
+        walk(cells, self.width, self.roots[trees], self.nodes, leaves)
         return leaves
 
     def log_odds(self, cells: SparseRows) -> np.ndarray:
@@ -111,59 +110,3 @@ class Forest(Trees):
 
     def link(self, leaf_sums: np.ndarray) -> np.ndarray:
         return bounded_log_odds(leaf_sums / len(self.roots))
-
-
-@kernel
-def _walk(
-    starts: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray,
-    width: int,
-    roots: np.ndarray,
-    nodes: tuple,
-    leaves: np.ndarray,
-) -> np.ndarray:
-    """Return the sum of each row's leaves, and fill `leaves` unless it is empty.
-
-    Rows go down a tree 64 at a time, as the bits of a word, since most of them take the same "absent" branches.
-    """
-    column, threshold, left, right, absent, value = nodes
-    sums, one = np.zeros(len(starts) - 1), np.uint64(1)
-    # For each column, the rows that store it, and those of them that store another value than 1.
-    has, has_value = np.zeros(width, np.uint64), np.zeros(width, np.uint64)
-    stored = np.empty((width if len(values) else 0, 64), np.float32)
-    waiting_node, waiting_rows = np.empty(65, np.uint32), np.empty(65, np.uint64)
-    for first in range(0, len(sums), 64):
-        count = min(len(sums) - first, 64)
-        for bit in range(count):
-            for cell in range(np.uint64(starts[first + bit]), np.uint64(starts[first + bit + 1])):
-                asked = np.uint32(indices[cell])
-                has[asked] |= one << np.uint64(bit)
-                if len(values) and values[cell] != 1:
-                    has_value[asked] |= one << np.uint64(bit)
-                    stored[asked, bit] = values[cell]
-        for tree, root in enumerate(roots):
-            waiting, waiting_node[0], waiting_rows[0] = 1, root, ~np.uint64(0) >> np.uint64(64 - count)
-            while waiting:
-                waiting -= 1
-                node, rows = waiting_node[waiting], waiting_rows[waiting]
-                while column[node] != LEAF:
-                    asked = np.uint32(column[node])
-                    to_compare, ones = rows & has_value[asked], rows & has[asked] & ~has_value[asked]
-                    to_left = rows & ~has[asked] if absent[node] == left[node] else np.uint64(0)
-                    to_left |= ones if threshold[node] >= 1 else np.uint64(0)
-                    if to_compare:
-                        to_left |= to_compare & bits_at_most(stored, asked, threshold[node])
-                    # Writing the right child and keeping it only if needed is faster than a branch.
-                    waiting_node[waiting], waiting_rows[waiting] = right[node], rows ^ to_left
-                    waiting += (to_left != 0) & (to_left != rows)
-                    node, rows = np.uint32(left[node] if to_left else right[node]), to_left if to_left else rows
-                leaf_value = value[node]
-                while rows:
-                    row, rows = np.uint64(first + trailing_zeros(rows)), rows & (rows - one)
-                    sums[row] += leaf_value
-                    if len(leaves):
-                        leaves[tree, row] = node
-        for asked in indices[starts[first] : starts[first + count]]:
-            has[np.uint32(asked)] = has_value[np.uint32(asked)] = 0
-    return sums

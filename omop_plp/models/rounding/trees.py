@@ -8,7 +8,8 @@ import numpy as np
 
 from omop_plp._utils.rounding import DEFAULT_MINIMUM, significant
 from omop_plp.data.sparse import SparseRows
-from omop_plp.models.predictors.trees import LEAF, Forest, Trees
+from omop_plp.models.predictors.tree_walks import LEAF
+from omop_plp.models.predictors.trees import Forest, Trees
 from omop_plp.models.preprocess.sample import Sample
 from omop_plp.models.rounding.steps import (
     EVENTS_IN_A_STEP,
