@@ -35,8 +35,9 @@ class FollowUp:
         return cls(np.minimum(time, horizon).astype(float), np.where(time > horizon, CENSORED, status), horizon)
 
     def __getitem__(self, which: np.ndarray | slice) -> "FollowUp":
-        traits = None if self.traits is None else self.traits[which]
-        return replace(self, time=self.time[which], status=self.status[which], traits=traits)
+        rows = np.arange(len(self.time))[which]  # Taking rows by number is much faster than by a mask.
+        traits = None if self.traits is None else self.traits.take(rows, axis=0)
+        return replace(self, time=self.time[rows], status=self.status[rows], traits=traits)
 
     @cached_property
     def is_lost(self) -> np.ndarray:

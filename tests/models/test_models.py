@@ -6,12 +6,13 @@ import subprocess
 import sys
 import zipfile
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
@@ -36,8 +37,13 @@ def results(sites, tmp_path_factory):
     return plp.run(study | {"samplers": [{"undersample": 2}]}, sites, tmp_path_factory.mktemp("out"), report=False)
 
 
-def test_our_boosted_trees_score_as_xgboost_does(valued):
+@pytest.mark.parametrize("is_mostly_stored", [False, True])
+def test_our_boosted_trees_score_as_xgboost_does(valued, is_mostly_stored):
     matrix, labels = valued
+    if is_mostly_stored:  # Such a matrix is scored by other code, which must also know where absent cells go.
+        rng = np.random.default_rng(1)
+        values = rng.normal(labels[:, None], size=(len(labels), 8))
+        matrix = sparse.csr_matrix(values * (rng.random(values.shape) < np.where(labels, 0.5, 0.8)[:, None]))
     cells, learner = (
         SparseRows.from_scipy(matrix),
         boosting.XGBoost(name="xgboost", n_estimators=[10, 30], max_depth=4, learning_rate=0.3),
@@ -71,6 +77,22 @@ def test_boosting_without_the_rarest_columns_gives_xgboosts_trees(rare_flags, se
         (ours,) = learner.fit(prepared, [candidate], 0, Cores())
         theirs = xgboost.XGBClassifier(**candidate, **fixed).fit(matrix, labels, sample_weight=weights)
         np.testing.assert_allclose(expit(ours.log_odds(cells)), theirs.predict_proba(matrix)[:, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("exhaustive", "depths", "is_narrowed"), [(False, [4, 5, 6], True), (True, [4, 5, 6], False), (False, 6, False)]
+)
+def test_only_a_fast_search_keeps_xgboost_to_the_flags_with_the_highest_correlations(exhaustive, depths, is_narrowed):
+    rng = np.random.default_rng(0)
+    matrix = np.c_[rng.random((2000, 2500)) < 0.05, rng.normal(size=2000)]
+    labels = rng.random(2000) < expit(matrix[:, :20].sum(axis=1) - 2)
+    strongest = np.argsort(-np.abs(stats.pearsonr(matrix[:, :-1], 1.0 * labels[:, None]).statistic))
+    learner = boosting.XGBoost(name="xgboost", n_estimators=60, learning_rate=0.3, max_depth=depths)
+    sample = everyone(SparseRows.from_scipy(sparse.csr_matrix(matrix)), labels)
+    prepared = learner.prepare_for(SimpleNamespace(exhaustive=exhaustive), sample)
+    used = set(learner.fit(prepared, learner.candidates()[-1:], 0, Cores())[0].narrowed()[1])
+    assert {*range(20), 2500} <= used
+    assert used.isdisjoint(strongest[850:]) == is_narrowed
 
 
 def test_a_model_alone_in_a_new_process_gives_the_risks_that_were_evaluated(results, sites, tmp_path):

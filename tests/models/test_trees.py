@@ -106,6 +106,11 @@ def test_our_bagging_converges_on_scikit_learns_forest(kind):
     assert len(ours.column) == pytest.approx(sum(tree.tree_.node_count for tree in forests[0].estimators_), rel=0.08)
 
 
+@pytest.mark.parametrize(("rows", "shares"), [(20_000, (0.5, 1.0)), (100_000, (0.25, 0.25)), (104_321, (0.25, 0.25))])
+def test_a_lighter_forest_draws_a_share_that_does_not_tell_the_number_of_rows(rows, shares):
+    assert RandomForest(name="random_forest", max_samples=[0.5, 1.0]).lighter_for(rows).max_samples == shares
+
+
 def test_a_bootstrap_draws_every_copy_equally_often():
     copies = np.repeat(np.arange(50), np.arange(50) % 3 + 1)
     draws = bootstrap(copies, 50, 100_000, 3)

@@ -82,7 +82,7 @@ class XGBoost(BoostingLearner):
         return Boosting(sample, min(self.min_child_weight) if min(self.colsample_bytree) == 1 else 0, most_flags)
 
     def prepare_for(self, task: TuningTask, sample: Sample) -> Boosting:
-        """Return the sample with only its strongest flags, if the search is fast. A tree's time grows with the flags."""
+        """Return the sample with only its strongest flags, if the search is fast. Each flag slows every tree."""
         if task.exhaustive or len(self.candidates()) <= _FEW_CANDIDATES:
             return self.prepare(sample)
         return self.prepare(sample, max(_LEAST_FLAGS, int(np.bincount(sample.labels).min()) // _ROWS_FOR_A_FLAG))

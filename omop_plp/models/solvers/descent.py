@@ -76,6 +76,38 @@ def whiten(
 
 
 @kernel
+def enter_products(
+    whitened: np.ndarray, sizes: np.ndarray, products: np.ndarray, columns: np.ndarray, place: np.ndarray
+) -> None:
+    """Give places to new columns, and enter their products with all columns so far. `whitened` has those products."""
+    first = whitened.shape[1] - len(columns)
+    for number, column in enumerate(columns):
+        own = place[column] = first + number
+        for other in range(own + 1):
+            products[own, other] = products[other, own] = whitened[number, other] * sizes[own] * sizes[other]
+
+
+@kernel
+def part_of(products: np.ndarray, places: np.ndarray, damping: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return some rows and the same columns, with the diagonal raised by a share, and that diagonal."""
+    part, diagonal = np.empty((len(places), len(places))), np.empty(len(places))
+    for row in range(len(places)):
+        for column in range(len(places)):
+            part[row, column] = products[np.uint32(places[row]), np.uint32(places[column])]
+        part[row, row] *= 1 + damping
+        diagonal[row] = part[row, row] + 1e-300
+    return part, diagonal
+
+
+@kernel
+def relative_change(new: np.ndarray, old: np.ndarray) -> float:
+    change = total = 0.0
+    for row in range(len(old)):
+        change, total = change + abs(new[row] - old[row]), total + old[row]
+    return change / total
+
+
+@kernel
 def descend_on_hessian(
     hessian: np.ndarray, start: np.ndarray, gradient: np.ndarray, l1: np.ndarray, l2: np.ndarray, precision: float
 ) -> np.ndarray:
@@ -84,7 +116,7 @@ def descend_on_hessian(
     order, random = np.arange(len(start)), 1
     for _ in range(_MOST_CHEAP_SWEEPS):
         random = _shuffle(order, random)
-        for k in order:
+        for k in order.view(np.uint64):
             change = _shrunk(squares[k] * coefficients[k] - slopes[k], l1[k], squares[k] + l2[k]) - coefficients[k]
             if change != 0:
                 coefficients[k] += change
@@ -99,10 +131,20 @@ def descend_on_hessian(
 def gain_alone(start: np.ndarray, gradient: np.ndarray, squares: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> float:
     """Return twice what moving each coordinate alone would gain, summed."""
     total = 0.0
-    for k, old in enumerate(start):
-        steepness = squares[k] + l2[k]
+    for k in range(len(start)):
+        old, steepness = start[k], squares[k] + l2[k]
         total += steepness * (_shrunk(squares[k] * old - gradient[k], l1[k], steepness) - old) ** 2
     return total
+
+
+@kernel
+def continued(now: np.ndarray, before: np.ndarray, reach: float) -> np.ndarray:
+    """Return the coefficients moved on by `reach` times their last step. None leaves 0 or changes its sign."""
+    moved = np.empty(len(now))
+    for column in range(len(now)):
+        ahead = now[column] + reach * (now[column] - before[column])
+        moved[column] = ahead if ahead * now[column] > 0 else 0.0
+    return moved
 
 
 @kernel
@@ -118,12 +160,13 @@ def penalised_size(coefficients: np.ndarray, scale: np.ndarray, l1_ratio: float)
 def _shuffle(order: np.ndarray, random: int) -> int:
     """Shuffle the order, the same way on every run. In a fixed order, correlated columns take very many sweeps."""
     for place in range(1, len(order)):
-        random = random * 48271 % 2147483647
-        other = random % (place + 1)
+        # A linear congruential generator, scaled by a product, since a division would take longer than the swap.
+        random = (random * 1664525 + 1013904223) & 0xFFFFFFFF
+        other = np.uint32(random * (place + 1) >> 32)
         order[place], order[other] = order[other], order[place]
     return random
 
 
 @kernel
 def _shrunk(pull: float, l1: float, steepness: float) -> float:
-    return np.sign(pull) * max(abs(pull) - l1, 0.0) / steepness
+    return (pull - min(max(pull, -l1), l1)) / steepness

@@ -18,7 +18,7 @@ from omop_plp.models.solvers.screening import Screen
 
 TOLERANCE = 2e-8
 _STEP = 0.85
-_MAX_NEWTON_STEPS = 500
+_MAX_NEWTON_STEPS, _MOST_HALVINGS = 500, 40
 _MOST_FOR_A_HESSIAN, _SPARE_COLUMNS = 300, 64
 # Coordinate descent stalls on correlated columns under a weak ridge penalty. After this many Newton steps they are
 # solved exactly, if the matrix has no more cells than this.
@@ -106,11 +106,11 @@ class PathSolver:
             optimality = self._minimise(working.nonzero()[0], penalty)
             self._pull = self._screen.pulls(self._point.loss.gradient, self.l1_ratio * penalty, unwanted=working)
             missed = (self._pull > self.l1_ratio * penalty) & ~working
-            if not missed.any():
+            if not np.count_nonzero(missed):
                 break
             working |= missed
         self._before, self._penalties = last, [self._penalties[-1], penalty]
-        columns = self._point.coefficients.nonzero()[0]
+        columns = (self._point.coefficients != 0).nonzero()[0]
         return Solution(self._point.intercept, columns, self._point.coefficients[columns], optimality)
 
     def _root_flags(self, variances: np.ndarray) -> np.ndarray:
@@ -132,8 +132,7 @@ class PathSolver:
             return
         reach = (penalty - later) / (later - earlier)
         now, (old_intercept, old_coefficients) = self._point, self._before
-        coefficients = now.coefficients + reach * (now.coefficients - old_coefficients)
-        coefficients[coefficients * now.coefficients <= 0] = 0
+        coefficients = descent.continued(now.coefficients, old_coefficients, reach)
         guess = self._at(now.intercept + reach * (now.intercept - old_intercept), coefficients)
         if guess.objective(penalty) < now.objective(penalty):
             self._point = guess
@@ -163,7 +162,7 @@ class PathSolver:
     def _quadratic(self, columns: np.ndarray, l1: np.ndarray, l2: np.ndarray, steps_taken: int) -> Quadratic:
         matrix, curvature = self.matrix, self._point.loss.curvature
         is_few = matrix.is_dense and 0 < len(columns) <= min(_MOST_FOR_A_HESSIAN, matrix.height)
-        if is_few and l1.any():
+        if is_few and np.count_nonzero(l1):
             # From one penalty to the next the curvature changes little, and the Hessian is the costliest part.
             if steps_taken or not (self._hessian and self._hessian.serves(columns, curvature)):
                 room = min(len(columns) + _SPARE_COLUMNS, matrix.width)
@@ -178,10 +177,10 @@ class PathSolver:
 
     def _advance(self, intercept_step: float, step: np.ndarray, penalty: float) -> None:
         objective = self._point.objective(penalty)
-        for halvings in range(40):
-            size = 0.5**halvings
-            trial = self._at(self._point.intercept + size * intercept_step, self._point.coefficients + size * step)
+        for _ in range(_MOST_HALVINGS):
+            trial = self._at(self._point.intercept + intercept_step, self._point.coefficients + step)
             if trial.objective(penalty) <= objective * (1 + 1e-13):
                 self._point = trial
                 return
+            intercept_step, step = intercept_step / 2, step / 2
         raise NotConverged(f"the solver could not lower the loss at penalty {penalty:.3g}")

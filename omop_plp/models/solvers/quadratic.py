@@ -74,31 +74,28 @@ class Hessian:
         """Return whether it has room for these columns, and is near enough to this curvature to be used again."""
         has_room = self._count + np.count_nonzero(self._place[columns] < 0) <= len(self._means)
         is_recent = has_room and self._uses < _MOST_USES
-        return bool(is_recent and np.abs(curvature - self._curvature).sum() < _STALE * self.total_curvature)
+        return bool(is_recent and descent.relative_change(curvature, self._curvature) < _STALE)
 
-    def of(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return these columns' means, and their part of the Hessian."""
+    def of(self, columns: np.ndarray, damping: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return these columns' means, their part of the Hessian, and its diagonal, which is raised by a share."""
         if len(added := columns[self._place[columns] < 0]):
             new, known = slice(self._count, self._count + len(added)), slice(self._count + len(added))
             whitened, sizes = self._whitened, self._sizes
             self._means[new], sizes[new] = descent.whiten(self._design, added, self._curvature, whitened[new])
-            products = (whitened[new] @ whitened[known].T) * sizes[new, None] * sizes[known]
-            self._products[new, known], self._products[known, new] = products, products.T
-            self._place[added], self._count = np.arange(new.start, new.stop), new.stop
+            descent.enter_products(whitened[new] @ whitened[known].T, sizes, self._products, added, self._place)
+            self._count = new.stop
         places = self._place[columns]
         self._uses += 1
-        return self._means[places], self._products.take(places, 0).take(places, 1)
+        return self._means[places], *descent.part_of(self._products, places, damping)
 
 
 class DenseQuadratic(Quadratic):
     """For a few full columns it pays to hold the Hessian: a sweep then costs nothing for each row."""
 
     def __init__(self, hessian: Hessian, columns: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> None:
-        self._l1, self._l2, self._has_l1 = l1, l2, bool(l1.any())
+        self._l1, self._l2, self._has_l1 = l1, l2, np.count_nonzero(l1) > 0
         self._total_curvature = hessian.total_curvature
-        self._means, self._hessian = hessian.of(columns)
-        self._hessian.ravel()[:: len(columns) + 1] *= 1 + 1e-5 * self._has_l1
-        self._squares = self._hessian.diagonal() + 1e-300
+        self._means, self._hessian, self._squares = hessian.of(columns, 1e-5 * self._has_l1)
 
     def _change(self, start: np.ndarray, gradient: np.ndarray, precision: float) -> np.ndarray:
         if self._has_l1:

@@ -92,10 +92,9 @@ class TuningTask:
         return self.scorer.tuning_score(scores, self._corrected)
 
     def trial(self, settings: Candidate, scores: np.ndarray) -> Trial:
-        tuning_score = self.tuning_score(scores)
-        return Trial(
-            settings, tuning_score, tuning_score if self.scorer.metric == "auroc" else self.scorer.auroc(scores)
-        )
+        if self.scorer.metric == "auroc":
+            return Trial(settings, auroc := self.tuning_score(scores), auroc)
+        return Trial(settings, *self.cores.call(lambda: self.tuning_score(scores), lambda: self.scorer.auroc(scores)))
 
     def _corrected(self, scores: np.ndarray) -> np.ndarray:
         if self.is_calibrated:
