@@ -3,6 +3,7 @@
 import numpy as np
 
 from omop_plp.evaluation.estimate import NotEstimable
+from omop_plp.evaluation.logistic import summed_log_loss
 
 _NEWTON_STEPS = 100
 
@@ -16,8 +17,8 @@ def logit(risk: float) -> float:
 
 
 def log_loss(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> float:
-    wrongness = np.where(labels, -scores, scores)
-    return float(np.average(np.maximum(wrongness, 0) + np.log1p(np.exp(-np.abs(wrongness))), weights=weights))
+    counts = np.ones(len(scores)) if weights is None else weights
+    return float(summed_log_loss(labels, scores, counts).value / counts.sum())
 
 
 def calibration_intercept(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> float:
@@ -49,22 +50,21 @@ def calibration_line(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray
     events, others = scores[labels], scores[~labels]
     if events.min() >= others.max() or events.max() <= others.min():
         raise NotEstimable("the risks separate events from non-events completely")
-    centre, counts = scores.mean(), 1.0 if weights is None else weights
+    centre, counts = scores.mean(), np.ones(len(scores)) if weights is None else weights
     design = np.array([np.ones(len(scores)), scores - centre])
     estimate = np.array([logit(float(np.average(labels, weights=weights))), 0.0])
-    loss = log_loss(labels, fitted := estimate @ design, weights)
+    loss = summed_log_loss(labels, estimate @ design, counts)
     # Scores that are nearly right as they stand are a better start, which halves the steps.
-    if (own_loss := log_loss(labels, scores, weights)) < loss:
-        estimate, fitted, loss = np.array([centre, 1.0]), scores, own_loss
+    if (own_loss := summed_log_loss(labels, scores, counts)).value < loss.value:
+        estimate, loss = np.array([centre, 1.0]), own_loss
     for _ in range(_NEWTON_STEPS):
-        risk = expit(fitted)
-        information = np.einsum("in,jn->ij", design * (counts * risk * (1 - risk)), design) + 1e-12 * np.eye(2)
-        gradient = design @ (counts * (labels - risk))
+        information = np.einsum("in,jn->ij", design * loss.curvature, design) + 1e-12 * np.eye(2)
+        gradient = -(design @ loss.gradient)
         step = np.linalg.solve(information, gradient)
         if step @ gradient < 1e-9:
             level, slope = estimate + step
             return float(level - slope * centre), float(slope)
-        while (new_loss := log_loss(labels, fitted := (estimate + step) @ design, weights)) > loss * (1 + 1e-12):
+        while (after := summed_log_loss(labels, (estimate + step) @ design, counts)).value > loss.value * (1 + 1e-12):
             step = step / 2
-        estimate, loss = estimate + step, new_loss
+        estimate, loss = estimate + step, after
     raise NotEstimable("the calibration fit did not converge")

@@ -89,6 +89,19 @@ def test_rows_come_in_pages(cdm, on_engine):
     assert sorted(n for page in pages for (n,) in page) == list(range(25))
 
 
+@pytest.mark.parametrize("rows", [0, 1, 7, 2500])
+def test_postgresqls_arrays_are_whole_wherever_its_pages_end(postgres, cdm, rows):
+    numbers = np.arange(rows) * 3_000_000_007
+    with connect(locate(postgres.load(cdm))) as db:
+        table = db.upload(n=numbers)
+        for db.page_rows in (1, 7, 1000):
+            found = db.arrays(f"SELECT n, n % 10 AS digit FROM {table} u", n="int64", digit="int32")
+            assert sorted(zip(found["n"], found["digit"], strict=True)) == [(n, n % 10) for n in numbers]
+        if rows:
+            with pytest.raises(QueryFailed, match="empty values"):
+                db.arrays(f"SELECT NULLIF(n, 0) AS n FROM {table} u", n="int64")
+
+
 def test_redshift_asks_its_server_for_pages_that_it_allows(redshift, cdm, monkeypatch):
     monkeypatch.setattr(redshift, "is_single_node", True)
     with connect(redshift.load(cdm)) as db:

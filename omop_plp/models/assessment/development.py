@@ -91,9 +91,15 @@ class Developer:
         recipe = recipe._replace(learner=recipe.learner.for_data(self.data))
         trained = self.trainer.train(recipe, cores)
         model, tuned = model_of(trained, recipe, self.assessment), trained.tuned
-        cv, (test, log_odds) = cores.call(
+
+        def tested_and_profiled() -> tuple[Tables, np.ndarray, Model]:
+            tables, scores = self._test(recipe, model, cores)
+            return tables, scores, self._with_profile(model, trained, scores)
+
+        (test, log_odds, profiled), cv, shuffled = cores.call(
+            tested_and_profiled,
             lambda: self.assessment.cross_validation(model, trained),
-            lambda: self._test(recipe, model, cores),
+            lambda: tuned.strongest and comparing.permutation_table(model, self.assessment, self.split.is_test),
         )
         tables = {
             "importance": strongest(model),
@@ -107,7 +113,7 @@ class Developer:
             tables |= instability_tables(moved, self.method.evaluation.thresholds, refits)
         if tuned.strongest:
             tables["overlap"] = comparing.overlap_table(tuned.strongest)
-            tables["permutation"] = comparing.permutation_table(model, self.assessment, self.split.is_test)
+            tables["permutation"] = shuffled
         result = DevelopmentResult(
             row=model_row(model) | _training_sizes(trained.split) | {"rarest_covariate": trained.rarest_covariate},
             tables=tables,
@@ -118,7 +124,7 @@ class Developer:
         )
         held_out = {"cv": HeldOut.in_folds(trained.split, trained.held_out_corrected)}
         held_out |= {"test": HeldOut(self.is_tested, log_odds[None])} if test else {}
-        return Developed(result, self._with_profile(model, trained, log_odds), log_odds, held_out, moved)
+        return Developed(result, profiled, log_odds, held_out, moved)
 
     @property
     def is_tested(self) -> np.ndarray:

@@ -70,9 +70,11 @@ class AutoML(Learner):
         task = replace(task, folds=folds, make_whole=partial(KeptSample, **vars(task.whole)))
         found = list(self._search(task))
         family_bests = _best_of_each_family(found)
+        # Until a family has had a second trial, the two stacks would be the same.
+        groups = {"all": found} | ({"best of each family": family_bests} if len(family_bests) < len(found) else {})
         stacks = [
             labelled(stacked(members, task), {"family": "stack", "of": name})
-            for name, members in (("all", found), ("best of each family", family_bests))
+            for name, members in groups.items()
             if len(members) > 1
         ]
         # A stack's tuning score is cross-validated, whereas the best single model's is the luckiest of many.

@@ -38,7 +38,8 @@ class Boosting:
         matrix = cells.columns(self._columns).to_scipy(np.float32)
         # Finding quantiles takes as long as 50 trees. Those of flags can be found from one row.
         one_row = None if len(cells.values) else xgboost.QuantileDMatrix(np.ones((1, matrix.shape[1])), nthread=1)
-        self._matrix = xgboost.QuantileDMatrix(matrix, sample.labels, weight=sample.weights, nthread=1, ref=one_row)
+        weights = None if (sample.weights == 1).all() else sample.weights  # Weighted quantiles are slower still.
+        self._matrix = xgboost.QuantileDMatrix(matrix, sample.labels, weight=weights, nthread=1, ref=one_row)
         # A row's curvature is at most a quarter of its weight.
         self._least_weight = 1.001 * sample.most_in_a_small_leaf(sample.weights) / 4
         self._resumable: dict[Hashable, tuple[Any, list[dict[str, np.ndarray]]]] = {}

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp.evaluation.logistic import Expansion
 from omop_plp.models.solvers import descent, kernels
 from omop_plp.models.solvers.columns import ColumnMatrix
-from omop_plp.models.solvers.losses import Expansion, Loss
+from omop_plp.models.solvers.losses import Loss
 from omop_plp.models.solvers.quadratic import DenseQuadratic, Hessian, Quadratic, WideQuadratic
 from omop_plp.models.solvers.screening import Screen
 

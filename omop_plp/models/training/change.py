@@ -18,6 +18,7 @@ from omop_plp.data.design import DesignMatrix
 from omop_plp.data.moments import Moments
 from omop_plp.evaluation.calibration import calibration_intercept, calibration_line, expit, log_loss, logit, shift_to
 from omop_plp.evaluation.estimate import NotEstimable
+from omop_plp.evaluation.logistic import Expansion
 from omop_plp.models.calibration.correction import STEEPEST_FOR_LOG_ODDS, Correction, shrunk, slope_error
 from omop_plp.models.learners.penalised import Lasso
 from omop_plp.models.predictors import Linear
@@ -28,7 +29,7 @@ from omop_plp.models.rounding import steps
 from omop_plp.models.rounding.coefficients import Ridge, coarse_coefficients
 from omop_plp.models.rounding.trained import rounded_medians
 from omop_plp.models.solvers.columns import ColumnMatrix
-from omop_plp.models.solvers.losses import Expansion, LogisticLoss
+from omop_plp.models.solvers.losses import LogisticLoss
 from omop_plp.models.solvers.path import NotConverged, PathSolver
 from omop_plp.models.training.preparation import Preparation
 from omop_plp.models.training.recipe import Recipe

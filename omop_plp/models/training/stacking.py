@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from omop_plp.evaluation.calibration import expit, log_loss, logit
+from omop_plp.evaluation.calibration import logit
+from omop_plp.evaluation.logistic import summed_log_loss
 from omop_plp.models.predictors import Stack
 from omop_plp.models.preprocess.sample import Summary
 from omop_plp.models.training.tuning_task import Fitted, Tuned, TuningTask
@@ -35,11 +36,11 @@ def _blend(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple
 
     centres, spreads, total = scores.mean(axis=1), np.maximum(scores.std(axis=1), 1e-9), weights.sum()
     standard, penalty = (scores - centres[:, None]) / spreads[:, None], _PRIOR_ROWS / total
+    row_shares = weights / total
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        blended, shares = point[0] + point[1:] @ standard, point[1:]
-        errors = weights * (expit(blended) - labels) / total
-        value = log_loss(labels, blended, weights) + penalty * shares @ shares / 2
+        blended, shares = summed_log_loss(labels, point[0] + point[1:] @ standard, row_shares), point[1:]
+        errors, value = blended.gradient, blended.value + penalty * shares @ shares / 2
         return value, np.r_[errors.sum(), standard @ errors + penalty * shares]
 
     def solve(is_allowed: np.ndarray) -> np.ndarray:

@@ -14,10 +14,10 @@ from omop_plp._utils.arrays import changes
 from omop_plp._utils.errors import InputError
 from omop_plp.omop.database.base import Arrays, Database, QueryFailed, Rows, quoted
 from omop_plp.omop.database.engines import libpq
+from omop_plp.omop.database.engines.binary_copy import CopiedColumns
 from omop_plp.omop.database.login import Login
 from omop_plp.omop.database.site import Site
 
-_COPY_HEADER, _COPY_TRAILER = 19, 2
 # The best match comes first: a name in the given letter case, and then the earliest schema of the search path.
 _TABLES_IN_ANY_CASE = """
 SELECT ARRAY[(n.nspname::text IS DISTINCT FROM %(schema)s)::int, (c.relname::text <> %(name)s)::int,
@@ -170,20 +170,10 @@ class Postgres(Database):
         return f"WITH {', '.join(needed)} SELECT * FROM ({sql}) whole" if needed else sql
 
     def _arrays(self, sql: str, types: Mapping[str, str]) -> Arrays:
-        buffer = io.BytesIO()
-        with self._cursor() as cursor:
-            cursor.copy_expert(f"COPY ({self._with_derived_tables(sql)}) TO STDOUT (FORMAT binary)", buffer)
-            count = cursor.rowcount
-        # Each row is a field count, then a length and a big-endian value for each field.
-        fields: list[tuple[str, Any]] = [("", ">i2")]
-        for name, kind in types.items():
-            fields += [("", ">i4"), (name, np.dtype(kind).newbyteorder(">"))]
-        layout = np.dtype(fields)
-        body = buffer.getbuffer()[_COPY_HEADER:-_COPY_TRAILER]
-        if len(body) != count * layout.itemsize:
-            raise QueryFailed(f"one of {', '.join(types)} has empty values")
-        records = np.frombuffer(body, layout)
-        return {name: records[name].astype(kind) for name, kind in types.items()}
+        columns = CopiedColumns(types)
+        with self._cursor() as cursor, io.BufferedWriter(columns, self.page_rows * columns.layout.itemsize) as pages:
+            cursor.copy_expert(f"COPY ({self._with_derived_tables(sql)}) TO STDOUT (FORMAT binary)", pages)
+        return columns.arrays(cursor.rowcount)
 
     def _batches(self, sql: str) -> Iterator[Rows]:
         with self._cursor() as cursor:
