@@ -21,9 +21,7 @@ def test_each_rows_loss_and_derivatives_are_right_to_13_digits_however_small(lab
     assert found.value == pytest.approx(weights @ -log_expit(-sign * log_odds), rel=1e-13)
 
 
-@pytest.mark.parametrize(
-    ("log_odds", "loss"), [(np.inf, 0), (1e6, 0), (-1e6, 1e6), (-np.inf, np.inf), (np.nan, np.nan)]
-)
+@pytest.mark.parametrize(("score", "loss"), [(np.inf, 0), (1e6, 0), (-1e6, 1e6), (-np.inf, np.inf), (np.nan, np.nan)])
 def test_an_events_loss_at_extreme_log_odds(score, loss):
     np.testing.assert_allclose(log_loss(np.ones(21, bool), np.full(21, score)), loss, atol=1e-100)
 
