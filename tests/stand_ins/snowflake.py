@@ -56,7 +56,8 @@ class SnowflakeServer:
             self._schemas[key] = name = schema or f"cdm{len(self._schemas)}"
             self._duck.execute(f"CREATE SCHEMA IF NOT EXISTS OMOP.{quoted(schema or name.upper())}")
             for file in folder.glob("*.parquet"):
-                columns = ", ".join(f"{one} AS {spelling(one)}" for one in self._duck.read_parquet(str(file)).columns)
+                names = self._duck.read_parquet(str(file)).columns
+                columns = ", ".join(f"{quoted(one)} AS {quoted(spelling(one))}" for one in names)
                 table = f"OMOP.{quoted(name)}.{spelling(file.stem)}"
                 self._duck.execute(f"CREATE OR REPLACE TABLE {table} AS SELECT {columns} FROM '{file}'")
         url = f"snowflake://me:{PASSWORD}@{self.address}/omop/public"
