@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from omop_plp._utils.cores import Cores
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.calibration import expit
+from omop_plp.models.learners.boosting import XGBoost
 from omop_plp.models.learners.forest import RandomForest
 from omop_plp.models.learners.trees import GradientBoosting
 from omop_plp.models.predictors import Forest
@@ -109,6 +110,14 @@ def test_our_bagging_converges_on_scikit_learns_forest(kind):
 @pytest.mark.parametrize(("rows", "shares"), [(20_000, (0.5, 1.0)), (100_000, (0.25, 0.25)), (104_321, (0.25, 0.25))])
 def test_a_lighter_forest_draws_a_share_that_does_not_tell_the_number_of_rows(rows, shares):
     assert RandomForest(name="random_forest", max_samples=[0.5, 1.0]).lighter_for(rows).max_samples == shares
+
+
+@pytest.mark.parametrize("kind", [GradientBoosting, XGBoost])
+def test_lighter_boosting_takes_half_as_many_steps_of_twice_the_length(kind):
+    learner = kind(name=kind.known_as, n_estimators=[1, 25, 200], learning_rate=[0.08, 0.6])
+    assert learner.lighter_for(100_000) == learner
+    lighter = learner.lighter_for(100_001)
+    assert (lighter.n_estimators, lighter.learning_rate) == ((1, 13, 100), (0.16, 1.0))
 
 
 def test_a_bootstrap_draws_every_copy_equally_often():

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import derive_seed
 from omop_plp.models.learners.base import Learner, Scores
 from omop_plp.models.learners.boosting import XGBoost
@@ -132,8 +133,9 @@ def _tried(name: str, settings: Candidate, task: TuningTask) -> Tuned:
 
 
 def _best_of_each_family(found: list[Tuned]) -> list[Tuned]:
-    by_tuning_score = sorted(found, key=lambda tuned: tuned.best.tuning_score)
-    return list({tuned.best.settings["family"]: tuned for tuned in by_tuning_score}.values())
+    """XGBoost's refit is long and has one thread, so the order of the families, which starts it early, is kept."""
+    by_family = grouped(found, lambda tuned: tuned.best.settings["family"])
+    return [max(own, key=lambda tuned: tuned.best.tuning_score) for own in by_family.values()]
 
 
 def _strongest(tuned: Tuned, spreads: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field
@@ -22,6 +22,8 @@ from omop_plp.study.base import combinations_of
 Share = Annotated[float, Field(gt=0, le=1)]
 # A fold's training rows in the learner's own form, and its held-out cells.
 PreparedFold = tuple[Any, SparseRows]
+# On more rows than this, each tree is so well determined that half as many, at twice the rate, fit about as well.
+_MANY_ROWS = 100_000
 
 
 class GridLearner(Learner):
@@ -98,6 +100,13 @@ class BoostingLearner(GridLearner):
     def boost(self, prepared: Any, count: int, settings: Candidate, seed: int) -> Trees:
         """Return `count` trees. `settings` has all of a candidate's settings but `n_estimators`."""
         raise NotImplementedError
+
+    def lighter_for(self, rows: int) -> Self:
+        if rows <= _MANY_ROWS:
+            return self
+        counts = tuple((count + 1) // 2 for count in self.space["n_estimators"])
+        rates = tuple(min(2 * rate, 1.0) for rate in self.space["learning_rate"])
+        return self.model_copy(update={"n_estimators": counts, "learning_rate": rates})
 
     def shared_fit(self, candidate: Candidate) -> tuple[tuple[str, Any], ...]:
         return tuple(pair for pair in candidate.items() if pair[0] != "n_estimators")

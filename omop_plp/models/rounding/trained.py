@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.cores import Cores
 from omop_plp._utils.rounding import significant
 from omop_plp.data.follow_up import COMPETING
 from omop_plp.data.sparse import SparseRows
@@ -106,7 +107,7 @@ def rounded_model(trained: Trained, ridge_penalty: float, forced: Sequence[Seque
         if _outlasts_rounding(predictor, cells) and steps.has_few_levels(scores):
             people = trainer.split.population.subject_id[order[0]]
             fewest = min(fewest, _people_at_the_rarest_level(scores, trainer.split.labels[order[0]], people))
-        predictor = _rounded(predictor, fitted)
+        predictor = _rounded(predictor, fitted, trained.tuned.task.cores)
         correction = Correction(steps.levelling_intercept(slope * predictor.log_odds(new_cells), exact), slope)
 
     held_out = trained.held_out_corrected
@@ -183,7 +184,7 @@ def rounded_medians(medians: np.ndarray, spreads: np.ndarray, predictor: Predict
     return rounded
 
 
-def _rounded(predictor: Predictor, rows: _Rows) -> Predictor:
+def _rounded(predictor: Predictor, rows: _Rows, cores: Cores) -> Predictor:
     """Return the predictor with every parameter rounded. Its level is left for the correction to restore."""
     error = steps.SHARE_OF_ERROR / rows.information**0.5
     match predictor:
@@ -216,10 +217,10 @@ def _rounded(predictor: Predictor, rows: _Rows) -> Predictor:
             )
             return Network(into_hidden, biases, weights, rows.coarse_intercept(predictor.intercept))
         case Stack():
-            pairs = zip(predictor.members, predictor.reads, strict=True)
+            pairs = zip(predictor.members, map(np.flatnonzero, predictor.reads), strict=True)
             return Stack(
                 rows.coarse_intercept(predictor.intercept),
-                tuple(_rounded(member, rows.only(np.flatnonzero(reads))) for member, reads in pairs),
+                tuple(cores.map(lambda pair: _rounded(pair[0], rows.only(pair[1]), cores), pairs)),
                 significant(predictor.member_weights, 2),
                 predictor.reads,
                 significant(predictor.shares, 2),
