@@ -24,6 +24,11 @@ def sort_order(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
     return order
 
 
+def sorted_distinct(values: np.ndarray) -> np.ndarray:
+    """Return what `np.unique` does. For many ids, sorting is far quicker than its hashing."""
+    ordered = np.sort(values)
+    return ordered[changes(ordered)]
+
+
 def distinct_count(values: np.ndarray) -> int:
-    """Return the number of distinct values. For many ids, sorting is far quicker than the hashing of `np.unique`."""
-    return int(changes(np.sort(values)).sum())
+    return len(sorted_distinct(values))

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from omop_plp._utils.arrays import changes
+from omop_plp._utils.arrays import changes, sorted_distinct
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.grouping import grouped
 from omop_plp._utils.hashing import digest
@@ -113,7 +113,9 @@ def read_datasets(
     if not selected:
         raise empty[0]
     with reading(None):
-        db.persons = db.upload(person_id=np.unique(np.concatenate([entries.subject_id for _, entries, _ in selected])))
+        db.persons = db.upload(
+            person_id=sorted_distinct(np.concatenate([entries.subject_id for _, entries, _ in selected]))
+        )
     build_together(db, [one.outcome_cohort for one in problems])
     outcomes = {}
     for name, problem in {one.outcome: one for one in problems if one.outcome_cohort}.items():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from omop_plp._utils.arrays import sorted_distinct
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import scratch_in
 from omop_plp.omop.database.connect import connect
@@ -44,7 +45,10 @@ def write_snapshot(study: Study, site: Site, file: Path, threads: int) -> None:
             else rows.person
             for (first, *_), rows in zip(groups, targets, strict=True)
         ]
-        persons, digests = np.unique(np.concatenate(wanted)), [persons_digest(one[0], study.seed) for one in groups]
+        persons, digests = (
+            sorted_distinct(np.concatenate(wanted)),
+            [persons_digest(one[0], study.seed) for one in groups],
+        )
         log.info(f"Copying the records of {len(persons):,} persons")
         with reading("the copy"):
             copy_used(db, db.upload(person_id=persons), ",".join(digests), partial, threads)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.arrays import sorted_distinct
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.grouping import grouped
 from omop_plp.data.entries import AttritionStep, TargetEntries
@@ -115,7 +116,9 @@ class DatabaseCheck:
         targets = [self._target(group, may_be_empty=len(groups) > 1) for group in groups]
         if not any(attrition for _, attrition in targets) and len(groups) > 1:
             self._add("error", "targets", "No target has an entry here. Check the cohorts against this database.")
-        self.db.persons = self.db.upload(person_id=np.unique(np.concatenate([one.subject_id for one, _ in targets])))
+        self.db.persons = self.db.upload(
+            person_id=sorted_distinct(np.concatenate([one.subject_id for one, _ in targets]))
+        )
         build_together(self.db, [one.outcome_cohort for one in self.study.cohort_problems])
         outcomes = {}
         for problem in one_for_each(self.study.cohort_problems, "outcome"):

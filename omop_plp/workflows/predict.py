@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.cores import available_cores
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.files import PathLike, replacing, require_ending, require_replaceable, starts_with
@@ -166,7 +167,7 @@ def _scored(applicability: Applicability, selection: _Selection, explain: int) -
             scores[has_risk] = model.correction.apply(model.predictor.log_odds(cells.rows(scored)))
         if len(scored) and explain:
             columns[has_risk], sizes[has_risk] = main_contributions(model, cells.rows(scored), explain)
-        persons = len(np.unique(data.entries.subject_id[data_rows]))
+        persons = distinct_count(data.entries.subject_id[data_rows])
         drifted = applicability.shifted_inputs(cells.rows(data_rows), persons)
         is_present = np.append(np.bincount(data.design.cells.indices, minlength=data.design.cells.width) > 0, False)
         if lacking := model.weights[~is_present[model.columns_in(data)]].sum():

@@ -8,11 +8,24 @@ from scipy.special import expit
 from sklearn import metrics as sk
 
 import omop_plp as plp
+from omop_plp.evaluation.discrimination import Ranking
 from tests.helpers import SIMULATED, evaluated
 
 
 def metrics_of(labels, scores):
     return {row["metric"]: row for row in evaluated(labels, scores, np.add(scores, 1))["metrics"]}
+
+
+@pytest.mark.parametrize("rows", [2, 3, 63, 64, 65, 129, 1000])
+def test_the_weighted_auroc_equals_a_count_over_every_pair(rows):
+    rng = np.random.default_rng(rows)
+    scores = rng.choice([-np.inf, np.inf, *rng.normal(size=rows // 2)], rows)
+    labels, weights = np.r_[True, False, rng.random(rows - 2) < 0.3], np.r_[1, 1, rng.choice([0, 0.5, 3], rows - 2)]
+    events, others = scores[labels][:, None], scores[~labels]
+    won = (events > others) + (events == others) / 2
+    expected = np.average(won, weights=np.outer(weights[labels], weights[~labels]))
+    assert Ranking(labels, scores, weights).auroc() == pytest.approx(expected, abs=1e-12)
+    assert Ranking(labels, scores).auroc() == pytest.approx(won.mean(), abs=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(5))

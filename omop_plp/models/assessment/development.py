@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.records import Records
 from omop_plp.evaluation.instability import Movement, instability_tables
@@ -133,7 +134,7 @@ class Developer:
 
     def _attrition_by_time(self, step: int) -> Records:
         used, description = self.split.fold != UNUSED, "Tested, or with no risk window or entry in the test period"
-        persons, events = len(np.unique(self.split.population.subject_id[used])), int(self.split.labels[used].sum())
+        persons, events = distinct_count(self.split.population.subject_id[used]), int(self.split.labels[used].sum())
         return [
             {"step": step, "description": description, "entries": int(used.sum()), "persons": persons, "events": events}
         ]

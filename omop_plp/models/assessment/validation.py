@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.cores import Cores
 from omop_plp._utils.records import Records
 from omop_plp.evaluation.comparisons import compare
@@ -119,7 +120,7 @@ def _updated(
         refitted(model, assessment, cores) if how == "refit" else _recalibrated(model, assessment, given, how)
     )
     predictions = assessment.predictions(everyone, held_out)
-    persons = [len(np.unique(population.subject_id[population.labels == label])) for label in (False, True)]
+    persons = [distinct_count(population.subject_id[population.labels == label]) for label in (False, True)]
     fewest = coarse_lower_bound(min(*persons, model.development.fewest_people or len(scores)))
     problem = assessment.problem.with_covariates_of(model.design.problem).named(assessment.problem.key)
     updated = replace(

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.sparse import SparseRows
@@ -110,7 +111,7 @@ class Applicability:
         reasons = np.full(len(data.entries), None, object)
         if not (self.profile and self.profile.categories):
             return reasons
-        persons, everyone = persons_having(data, np.arange(len(reasons))), len(np.unique(data.entries.subject_id))
+        persons, everyone = persons_having(data, np.arange(len(reasons))), distinct_count(data.entries.subject_id)
         # Rare categories are not listed. Where there were some, only one that is now far from rare is known as new.
         rare = min(2 * DEFAULT_MINIMUM / max(self.profile.persons, 1), 1)
         is_frequent = special.bdtrc(np.maximum(persons - 1, 0), everyone, rare) < 1e-6

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.periods import day_number, period_name, period_of
 from omop_plp._utils.records import Records, Row
@@ -67,7 +68,7 @@ class History:
             if not len(unseen):
                 history.append(row | {"state": ALL_FITTED})
                 continue
-            persons = len(np.unique(self.data.entries.subject_id[unseen]))
+            persons = distinct_count(self.data.entries.subject_id[unseen])
             found = covariate_shifts(self.model, self.profile, cells.rows(unseen), persons, watched)
             shifts += [name | one._asdict() for rank, one in enumerate(found) if rank < MOST_SHIFTS or one.alert]
             figures, alerts = self._figures(unseen, places, log_odds[unseen], persons, watched)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.rounding import significant
 from omop_plp.data.sparse import NO_VALUES, SparseRows
 from omop_plp.models.solvers.candidates import Candidates
@@ -92,5 +93,5 @@ def people_in_the_smallest_band(
     for one in np.unique(column):
         values = cells.columns(np.array([one])).to_dense()[:, 0]
         bands = np.searchsorted(own := np.unique(cuts[column == one]), values, "right")
-        counts += [len(np.unique(subject_ids[bands == band])) for band in range(len(own) + 1)]
+        counts += [distinct_count(subject_ids[bands == band]) for band in range(len(own) + 1)]
     return min(counts, default=None)

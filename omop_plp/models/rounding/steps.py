@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from omop_plp._utils.arrays import distinct_count
 from omop_plp._utils.rounding import significant
 from omop_plp.evaluation.calibration import expit, shift_to
 
@@ -45,7 +46,7 @@ def coarse_lower_bound(people: int) -> int:
 
 
 def has_few_levels(scores: np.ndarray) -> bool:
-    return len(np.unique(scores)) <= _FEW_LEVELS
+    return distinct_count(scores) <= _FEW_LEVELS
 
 
 def information(log_odds: np.ndarray) -> float:

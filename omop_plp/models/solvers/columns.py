@@ -76,7 +76,9 @@ class ColumnMatrix:
         return ColumnMatrix((firsts[kept], ends[kept], _tops(np.diff(tops)[blocks]), rows, values, is_binary[columns]))
 
     def predictor(self, intercept: float, columns: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        return kernels.combine(self.design, columns, coefficients, intercept)
+        total = np.empty(self.height)  # NumPy asks the system for large pages, and Numba does not.
+        kernels.combine(self.design, columns, coefficients, intercept, total)
+        return total
 
 
 def in_blocks(rows: np.ndarray) -> list[np.ndarray]:

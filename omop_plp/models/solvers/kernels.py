@@ -69,13 +69,16 @@ def dots(design: Compressed, columns: np.ndarray, vector: np.ndarray) -> np.ndar
 
 
 @kernel
-def combine(design: Compressed, columns: np.ndarray, coefficients: np.ndarray, intercept: float) -> np.ndarray:
-    total = np.full(np.int64(design[2][-1]), intercept)
+def combine(
+    design: Compressed, columns: np.ndarray, coefficients: np.ndarray, intercept: float, total: np.ndarray
+) -> None:
+    """Fill `total` with the linear predictor."""
+    tops = design[2]
     for block in range(len(design[0])):
+        total[tops[block] : tops[block + 1]] = intercept
         for position, column in enumerate(columns):
             if coefficients[position] != 0:
                 add_weighted(design, block, column, coefficients[position], None, total)
-    return total
 
 
 @kernel
@@ -123,7 +126,7 @@ def extremes(design: Compressed) -> tuple[np.ndarray, np.ndarray]:
 def restrict(design: Compressed, columns: np.ndarray, kept_rows: np.ndarray) -> Compressed:
     """Return a compact copy of some columns, on the rows that are marked. Blocks that then fit in one are joined."""
     firsts, ends, tops, rows, values, is_binary = design
-    new_row, new_block = np.empty(len(kept_rows), np.int32), np.empty(len(firsts), np.int64)
+    new_row, first_block = np.empty(len(kept_rows), np.int32), np.zeros(len(tops) + 1, np.int64)
     new_tops, current, kept = np.zeros(len(tops) + 1, np.uint64), 0, 0
     for block in range(len(firsts)):
         if kept + tops[block + 1] - tops[block] > BLOCK_ROWS:
@@ -131,7 +134,7 @@ def restrict(design: Compressed, columns: np.ndarray, kept_rows: np.ndarray) -> 
         for old_row in range(tops[block], tops[block + 1]):
             new_row[old_row] = kept if kept_rows[old_row] else -1
             kept += kept_rows[old_row]
-        new_block[block], new_tops[current + 1] = current, new_tops[current] + np.uint64(kept)
+        first_block[current + 1], new_tops[current + 1] = block + 1, new_tops[current] + np.uint64(kept)
     most = most_valued = np.uint64(0)
     for block in range(len(firsts)):
         for column in columns:
@@ -143,18 +146,20 @@ def restrict(design: Compressed, columns: np.ndarray, kept_rows: np.ndarray) -> 
     )
     new_rows, new_values, filled = np.empty(np.int64(most), np.uint16), np.empty(np.int64(most_valued)), np.uint64(0)
     for has_values in (True, False):
-        for position, column in enumerate(columns):
-            for block in range(len(firsts) if is_binary[column] != has_values else 0):
-                if block == 0 or new_block[block] != new_block[block - 1]:
-                    new_firsts[new_block[block], position] = filled
-                top = tops[block]
-                for cell in range(firsts[block, column], ends[block, column]):
-                    row = new_row[top + rows[cell]]
-                    new_rows[filled] = row
-                    if has_values:
-                        new_values[filled] = values[cell]
-                    filled += np.uint64(row >= 0)
-                new_ends[new_block[block], position] = filled
+        for new_block in range(current + 1):
+            for position, column in enumerate(columns):
+                if is_binary[column] == has_values:
+                    continue
+                new_firsts[new_block, position] = filled
+                for block in range(first_block[new_block], first_block[new_block + 1]):
+                    top = tops[block]
+                    for cell in range(firsts[block, column], ends[block, column]):
+                        row = new_row[top + rows[cell]]
+                        new_rows[filled] = row
+                        if has_values:
+                            new_values[filled] = values[cell]
+                        filled += np.uint64(row >= 0)
+                new_ends[new_block, position] = filled
     return new_firsts, new_ends, new_tops[: current + 2], new_rows, new_values, is_binary[columns]
 
 

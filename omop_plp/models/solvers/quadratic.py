@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from omop_plp._utils.jit import kernel
 from omop_plp.models.solvers import descent, kernels
 
 # Rows below this share of the mean curvature barely shape the model. Deep in a path, that is most rows.
@@ -119,8 +120,14 @@ class WideQuadratic(Quadratic):
         return (self._scaled @ np.linalg.solve(self._of_rows, slopes @ self._scaled) - slopes) / np.sqrt(self._l2)
 
 
+@kernel
 def _sample_by_size(sizes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a systematic sample in proportion to size, and sizes for its rows that have about the same total."""
-    spacing = sizes.sum() / count
-    kept = np.diff(np.floor(np.cumsum(sizes / spacing)), prepend=0) > 0
-    return kept, np.maximum(sizes[kept], spacing)
+    spacing, is_kept, kept_sizes = kernels.total_of(sizes) / count, np.zeros(len(sizes), np.bool_), np.empty(count + 1)
+    since_last_mark, kept = 0.0, 0
+    for row, size in enumerate(sizes):
+        since_last_mark += size
+        if since_last_mark >= spacing:
+            is_kept[row], kept_sizes[kept] = True, max(size, spacing)
+            since_last_mark, kept = since_last_mark - spacing * np.floor(since_last_mark / spacing), kept + 1
+    return is_kept, kept_sizes[:kept]

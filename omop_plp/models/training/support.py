@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from omop_plp._utils.arrays import distinct_count
+from omop_plp._utils.arrays import distinct_count, sorted_distinct
 from omop_plp._utils.cores import Cores
 from omop_plp.models.predictors import Trees
 from omop_plp.models.preprocess.inputs import column_counts
@@ -54,7 +54,7 @@ def people_in_the_smallest_leaf(
             real, made = np.split(rows := rows_of_tree(number), [np.searchsorted(rows, len(person))])
             reached = leaves[real] - trees.roots[number]
             if persons < len(person):
-                reached = np.unique(reached.astype(np.int64) * persons + person[real]) // persons
+                reached = sorted_distinct(reached.astype(np.int64) * persons + person[real]) // persons
             counts = np.bincount(reached)
             is_only_made = len(made) and not np.isin(leaves[made] - trees.roots[number], reached).all()
             sizes.append(1 if is_only_made else int(counts[counts > 0].min()))

@@ -89,7 +89,7 @@ def _views(known: Marks, here: Marks) -> Iterator[tuple[_View, _View, bool]]:
 def _coarse_groups(marks: Marks) -> np.ndarray:
     """Return a hash of the fields, such as sex, that together have too few values for their agreement to count."""
     groups = marks.content(marks.fields[[distinct_count(hashes) <= _FEW_CONTENTS for hashes in marks.hashes.T]])
-    return groups if len(np.unique(groups)) <= _FEW_CONTENTS else np.zeros_like(groups)
+    return groups if distinct_count(groups) <= _FEW_CONTENTS else np.zeros_like(groups)
 
 
 def _key(marks: Marks, by_id: bool, by_day: bool, by_history: bool) -> np.ndarray | None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from omop_plp._utils.arrays import sorted_distinct
 from omop_plp._utils.hashing import seeded_hash
 from omop_plp._utils.memo import Memo
 from omop_plp._utils.periods import day_number
@@ -194,7 +195,7 @@ def _could_be_its_own(model: Model, data: Dataset, by_profile: bool) -> np.ndarr
     is_kept &= days < (day_number(rules.before_date) if rules.before_date else np.inf)
     if rules.sample_persons and is_kept.any():
         hashes = seeded_hash(data.entries.subject_id, model.design.seed, "sample")
-        is_kept &= hashes <= np.unique(hashes[is_kept])[: rules.sample_persons][-1]
+        is_kept &= hashes <= sorted_distinct(hashes[is_kept])[: rules.sample_persons][-1]
     return is_kept
 
 

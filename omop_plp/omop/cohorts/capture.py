@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from omop_plp._utils.arrays import changes
+from omop_plp._utils.arrays import changes, distinct_count
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.hashing import seeded_hash
 from omop_plp.data.entries import TargetEntries
@@ -46,7 +46,7 @@ def read_capture(db: Database, entries: TargetEntries, rules: PopulationRules) -
     if rules.leaving == "auto" and _end_with_a_record(records, entries.subject_id[own], ends[own]):
         last_day = float(np.quantile(ends, 0.99, method="higher"))
         is_near = entries.index_day + rules.risk_window[1] > last_day
-        has_an_end = is_near.mean() > 0.02 and len(np.unique(entries.subject_id[is_near])) >= _FEWEST_NEAR_THE_END
+        has_an_end = is_near.mean() > 0.02 and distinct_count(entries.subject_id[is_near]) >= _FEWEST_NEAR_THE_END
         return Capture(True, days_to_death, last_day if has_an_end else np.inf)
     last_day = max(float(np.quantile(records.start, 0.999, method="higher")), float(entries.index_day.max()))
     is_left_open = (shared_ends > last_day + _FAR_AHEAD).any() and records.starts_person.sum() >= 100
@@ -79,7 +79,7 @@ def _record_days(db: Database, persons: np.ndarray) -> Spans:
             )
             found = db.arrays(sql, person_id="int64", record_day="int32")
             person, day = np.r_[person, found["person_id"]], np.r_[day, found["record_day"]]
-        if table == VISIT.table and 2 * len(np.unique(person)) > len(persons):
+        if table == VISIT.table and 2 * distinct_count(person) > len(persons):
             break
     return Spans.sorted(person, day, day).one_per_start()
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from omop_plp._utils.arrays import changes, sort_order
+from omop_plp._utils.arrays import changes, sort_order, sorted_distinct
 from omop_plp._utils.errors import InputError
 from omop_plp._utils.hashing import seeded_hash
 from omop_plp._utils.periods import day_number
@@ -65,7 +65,7 @@ def select_entries(db: Database, rows: Spans, rules: Entries, seed: int) -> tupl
         record(f"Observed for {rules.washout_days} days before", entries.subject_id)
     if rules.sample_persons and rules.sample_persons < attrition[-1].persons:
         hashes = seeded_hash(entries.subject_id, seed, "sample")
-        entries = entries[hashes <= np.unique(hashes)[rules.sample_persons - 1]]
+        entries = entries[hashes <= sorted_distinct(hashes)[rules.sample_persons - 1]]
         record(f"Sample of {rules.sample_persons} persons", entries.subject_id)
     return entries, attrition
 
