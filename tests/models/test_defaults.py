@@ -95,3 +95,18 @@ def test_a_large_lasso_is_the_optimum_at_its_penalty(columns):
     theirs = LogisticRegression(C=1 / (penalty * rows.sum()), l1_ratio=1, solver="saga", tol=1e-7, max_iter=500)
     theirs.fit((matrix[rows] - matrix[rows].mean(axis=0)) / spreads, labels[rows])
     assert trained.tuned.refit().predictor.coefficients == pytest.approx(theirs.coef_[0] / spreads, abs=2e-3)
+
+
+@pytest.mark.parametrize(("n_lambdas", "skips"), [(100, True), (30, False)])
+def test_a_large_lasso_skips_only_close_penalties_and_tunes_as_well_as_the_exhaustive_search(n_lambdas, skips):
+    matrix, labels = risky_matrix(5, 30_000, 80)
+    fast, whole = (
+        train(
+            trainer_for(matrix, labels, training={"search": search}, learners={"lasso": {"n_lambdas": n_lambdas}})
+        ).tuned
+        for search in ("fast", "exhaustive")
+    )
+    path = [trial.settings["lambda"] for trial in whole.trials]
+    places = [path.index(trial.settings["lambda"]) for trial in fast.trials]
+    assert set(np.diff(places)) == ({1, 2} if skips else {1})
+    assert fast.best.tuning_score == pytest.approx(whole.best.tuning_score, rel=1e-4)

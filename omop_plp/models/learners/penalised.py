@@ -31,6 +31,8 @@ _PATIENCE = 1.4
 _FEW_EVENTS, _PATIENCE_WITH_FEW = 50, 5
 # With this many, the log-loss has a single minimum, and the steps past it are the dearest of the path.
 _MANY_EVENTS, _PATIENCE_WITH_MANY = 500, 1.2
+# A penalty is skipped only if its neighbours are within this factor of each other.
+_LONGEST_SKIP = 1.25
 # A row's flags and its label must fit in the digits of one float.
 _MOST_FLAGS_TO_MERGE = 50
 # With fewer rows a path is too cheap for merged rows or a rough tolerance to matter.
@@ -49,14 +51,18 @@ class _PathLearner(Learner):
         make_solver = partial(self._solver, shared, l1_ratio, task.rules.flag_penalty, tolerance)
         whole = make_solver(task.whole)
         penalties = whole.penalties(self.n_lambdas, self.lambda_min_ratio)
-        folds = [self._held_out_scores(fold, shared, make_solver, penalties) for fold in task.folds]
-        refit = _Refit(self._path(task.whole, whole, penalties))
+        # A rough search skips some penalties, so its paths read each next one from `tried` as that grows.
+        tried: list[float] = []
+        followed = tried if is_rough else penalties.tolist()
+        folds = [self._held_out_scores(fold, shared, make_solver, followed) for fold in task.folds]
+        refit = _Refit(self._path(task.whole, whole, followed))
         labels, weights = task.scorer.labels, task.scorer.weights
         patience = _patience(min(labels.sum(), (~labels).sum()) / task.repeats, task.rules.metric)
 
         trials: list[Trial] = []
         best, least_loss, last_gain = 0, np.inf, 0
-        for step, penalty in enumerate(penalties.tolist()):
+        for step, penalty in enumerate(_skipping_while_steep(penalties, trials, task) if is_rough else followed):
+            tried.append(penalty)
             # The fit on all rows follows the best step so far, which keeps a spare core busy.
             _, *by_fold = task.cores.call(partial(refit.up_to, best), *(partial(next, fold, None) for fold in folds))
             if any(scores is None for scores in by_fold):
@@ -69,7 +75,7 @@ class _PathLearner(Learner):
             loss = -trial.tuning_score if is_log_loss else log_loss(labels, scores + task.shift, weights)
             if loss < least_loss:
                 last_gain, least_loss = step, loss
-            if not task.exhaustive and penalties[last_gain] > patience * penalty:
+            if not task.exhaustive and tried[last_gain] > patience * penalty:
                 break
 
         if not trials:
@@ -77,7 +83,7 @@ class _PathLearner(Learner):
         solution = refit.up_to(best)
         if is_rough:
             whole.tolerance = TOLERANCE
-            (solution,) = self._path(task.whole, whole, penalties[best : best + 1])
+            (solution,) = self._path(task.whole, whole, [tried[best]])
         predictor = Linear(float(solution.intercept), solution.all_coefficients(task.whole.width))
         return Tuned(trials[best], best_scores, trials, lambda: Fitted(predictor))
 
@@ -103,11 +109,11 @@ class _PathLearner(Learner):
             scales=None if sample.scaling == "standard" else scales_of(sample.cells(), sample.scaling),
         )
 
-    def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:
+    def _path(self, sample: Sample, solver: PathSolver, penalties: list[float]) -> Iterator[Solution]:
         return solver.path(penalties)
 
     def _held_out_scores(
-        self, fold: Fold, shared: SharedColumns, make_solver: Callable[[Sample], PathSolver], penalties: np.ndarray
+        self, fold: Fold, shared: SharedColumns, make_solver: Callable[[Sample], PathSolver], penalties: list[float]
     ) -> Iterator[np.ndarray]:
         held_out, order = shared.of(fold.held_out)
         # That happens where the fit is nearly perfect, far past any useful penalty. The path just ends there.
@@ -135,7 +141,7 @@ class Lasso(_PathLearner):
     def _searches_roughly(self, task: TuningTask) -> bool:
         return self.solver == "native" and super()._searches_roughly(task)
 
-    def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:
+    def _path(self, sample: Sample, solver: PathSolver, penalties: list[float]) -> Iterator[Solution]:
         if self.solver == "glmnet":
             return glmnet_path(sample.cells(), solver.scale, sample.labels, sample.weights, solver.l1_ratio, penalties)
         return super()._path(sample, solver, penalties)
@@ -181,11 +187,22 @@ class Coxnet(ElasticNet):
         matrix, order = shared.of(sample)
         return matrix, CoxLoss(sample.time[order], sample.labels[order], sample.weights[order])
 
-    def _path(self, sample: Sample, solver: PathSolver, penalties: np.ndarray) -> Iterator[Solution]:
+    def _path(self, sample: Sample, solver: PathSolver, penalties: list[float]) -> Iterator[Solution]:
         """Yield the solutions with an intercept that puts all folds' scores on one scale. Cox's loss has none."""
         level = logit(sample.event_rate)
         for solution in solver.path(penalties):
             yield solution._replace(intercept=level - solver.means[solution.columns] @ solution.coefficients)
+
+
+def _skipping_while_steep(penalties: np.ndarray, trials: list[Trial], task: TuningTask) -> Iterator[float]:
+    """Yield the penalties, but only every second one while the last trial gained so much that the best is far off."""
+    place, stride = 0, 1
+    while place < len(penalties):
+        yield float(penalties[place])
+        gain = (trials[-1].tuning_score - trials[-2].tuning_score) / stride if place else 0
+        is_fine = place + 2 < len(penalties) and penalties[place] < _LONGEST_SKIP * penalties[place + 2]
+        stride = 2 if is_fine and gain > task.near_tie else 1
+        place += stride
 
 
 def _patience(events: float, metric: str) -> float:

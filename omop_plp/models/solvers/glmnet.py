@@ -16,7 +16,7 @@ def glmnet_path(
     labels: np.ndarray,
     weights: np.ndarray,
     l1_ratio: float,
-    penalties: np.ndarray,
+    penalties: list[float],
 ) -> Iterator[Solution]:
     """Yield glmnet's solutions. It cannot resume a path, so it is refitted on a longer one whenever more is read."""
     from glmnet import LogitNet
@@ -25,7 +25,7 @@ def glmnet_path(
     scales, done, stretch = np.where(scales > 0, scales, 1), 0, _FIRST_STRETCH
     matrix = cells.scaled(scales).to_scipy(np.float64).tocsc()
     while done < len(penalties):
-        fit = LogitNet(alpha=l1_ratio, lambda_path=penalties[:stretch], n_splits=0, standardize=False)
+        fit = LogitNet(alpha=l1_ratio, lambda_path=np.array(penalties[:stretch]), n_splits=0, standardize=False)
         fit.fit(matrix, labels, weights)
         for intercept, coefficients in zip(fit.intercept_path_[0, done:], fit.coef_path_[0].T[done:], strict=True):
             columns = np.flatnonzero(coefficients)
