@@ -55,8 +55,10 @@ def flags(codes: SparseRows, link_codes: np.ndarray, link_columns: np.ndarray) -
     """Return a binary matrix with a 1 wherever one of a row's codes meets a (code, column) link."""
     links = _group(link_codes.astype(np.int32), link_columns.astype(np.int32), codes.width)
     width = int(link_columns.max(initial=-1)) + 1
-    starts, columns = _boolean_product(codes.starts, codes.indices, *links, width)
-    return SparseRows(starts, columns, NO_VALUES, width)
+    # The part that is never written takes no memory. NumPy asks the system for large pages, and Numba does not.
+    columns = np.empty(_links_followed(codes.indices, links[0]), np.int32)
+    starts = _boolean_product(codes.starts, codes.indices, *links, width, columns)
+    return SparseRows(starts, columns[: starts[-1]], NO_VALUES, width)
 
 
 def joined_starts(blocks: Sequence[SparseRows]) -> np.ndarray:
@@ -130,14 +132,23 @@ def _group(groups: np.ndarray, items: np.ndarray, group_count: int) -> tuple[np.
 
 
 @kernel
-def _boolean_product(
-    row_starts: np.ndarray, codes: np.ndarray, link_starts: np.ndarray, links: np.ndarray, width: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows' starts and their columns. A two-level bitmap sorts a row's columns and drops repeats."""
-    most = 0
+def _links_followed(codes: np.ndarray, link_starts: np.ndarray) -> int:
+    count = 0
     for code in codes:
-        most += link_starts[code + 1] - link_starts[code]
-    columns = np.empty(most, np.int32)  # The part that is never written takes no memory.
+        count += link_starts[np.uint32(code + 1)] - link_starts[np.uint32(code)]
+    return count
+
+
+@kernel
+def _boolean_product(
+    row_starts: np.ndarray,
+    codes: np.ndarray,
+    link_starts: np.ndarray,
+    links: np.ndarray,
+    width: int,
+    columns: np.ndarray,
+) -> np.ndarray:
+    """Fill `columns`, and return the rows' starts. A two-level bitmap sorts a row's columns and drops repeats."""
     starts = np.zeros(len(row_starts), np.int64)
     words = np.zeros(width // 64 + 1, np.int64)
     used_words = np.zeros(len(words) // 64 + 1, np.int64)
@@ -159,7 +170,7 @@ def _boolean_product(
                     bits &= bits - 1
                     filled += 1
         starts[row + 1] = filled
-    return starts, columns[:filled]
+    return starts
 
 
 @kernel
