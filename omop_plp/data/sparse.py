@@ -67,6 +67,12 @@ class SparseRows:
         """Return whether a full array is no larger, or is small anyway."""
         return self.height * self.width <= max(2 * len(self.indices), _SMALL)
 
+    def dense_row(self, row: int, absent: float = 0) -> np.ndarray:
+        first, last = self.starts[row : row + 2]
+        dense = np.full(self.width, absent, float)
+        dense[self.indices[first:last]] = self.values[first:last] if len(self.values) else 1
+        return dense
+
     def to_dense(self) -> np.ndarray:
         if len(self.values) == self.height * self.width:
             return self.values.reshape(self.height, self.width).copy()

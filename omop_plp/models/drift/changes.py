@@ -10,7 +10,7 @@ from omop_plp.data.moments import share_spread, standardised_difference
 from omop_plp.data.sparse import SparseRows
 from omop_plp.evaluation.estimate import Estimate
 from omop_plp.evaluation.predictions import Predictions
-from omop_plp.models.drift.profile import moments_of, values_of
+from omop_plp.models.drift.profile import moments_of
 from omop_plp.models.model import Model
 from omop_plp.models.predictors import Linear
 from omop_plp.models.summaries import Bins, Profile
@@ -67,7 +67,7 @@ def covariate_shifts(model: Model, profile: Profile, cells: SparseRows, persons:
     sizes = standardised_difference(shares, share_spread(shares), usual_shares, share_spread(usual_shares))
     distances, p_values = shares - usual_shares, _fisher(shares, persons, usual_shares, profile.persons)
     for column, bins in ((column, bins) for column, bins in enumerate(profile.bins) if bins is not None):
-        change = distribution_change(values_of(by_column, column), persons, bins, profile.persons)
+        change = distribution_change(by_column.dense_row(column), persons, bins, profile.persons)
         distances[column], sizes[column], p_values[column] = change.size, change.size, change.p_value
     # A flag is stored as its difference from the median, which is 1 or -1.
     sign = np.where(is_flag & (np.array(profile.means) < 0), -1, 1)

@@ -58,7 +58,7 @@ def profile_of(model: Model, data: Dataset, rows: np.ndarray, unseen: Prediction
         until=int(first_day(last_month + 1, "month")) if data.has_dates else _NO_LAST_DAY,
         having=rounded(having).tolist(),
         means=np.where(is_flag, np.sign(means), np.round(means / steps) * steps).tolist(),
-        bins=[None if flag else _bins(values_of(by_column, column)) for column, flag in enumerate(is_flag.tolist())],
+        bins=[None if flag else _bins(by_column.dense_row(column)) for column, flag in enumerate(is_flag.tolist())],
         unseen_persons=rounded(len(unseen) if unseen.person is None else distinct_count(unseen.person)),
         risk_bins=_bins(unseen.risks) if are_its_own else None,
         metrics=_metrics(unseen),
@@ -118,12 +118,6 @@ def flags_of(by_column: SparseRows) -> np.ndarray:
 def moments_of(cells: SparseRows) -> Moments:
     """Return the moments of a model's cells. They are imputed already, so an absent cell is 0."""
     return Moments.of(DesignMatrix.of(cells, np.zeros(cells.width, bool)), np.arange(cells.height))
-
-
-def values_of(by_column: SparseRows, column: int) -> np.ndarray:
-    first, last = by_column.starts[column : column + 2]
-    stored = by_column.values[first:last] if len(by_column.values) else np.ones(last - first)
-    return np.r_[stored, np.zeros(by_column.width - len(stored))]
 
 
 def _bins(values: np.ndarray) -> Bins:

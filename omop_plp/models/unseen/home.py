@@ -11,8 +11,7 @@ import numpy as np
 from omop_plp._utils.rounding import DEFAULT_MINIMUM
 from omop_plp.data.dataset import Dataset
 from omop_plp.data.moments import Moments
-from omop_plp.data.sparse import SparseRows
-from omop_plp.models.drift.profile import required_profile, values_of
+from omop_plp.models.drift.profile import required_profile
 from omop_plp.models.model import Model
 from omop_plp.models.preprocess.inputs import Inputs
 
@@ -55,7 +54,7 @@ def closeness_to_profile(model: Model, data: Dataset, rows: np.ndarray, labels: 
     for column in np.argsort(np.abs(np.array(profile.having) / size - 0.5) * is_flag, kind="stable").tolist():
         if len(summaries) >= _most_summaries(len(rows)):
             break
-        values, bins = _column(by_column, column), profile.bins[column]
+        values, bins = by_column.dense_row(column), profile.bins[column]
         if bins is None:
             add(profile.having[column] / size, share_variance, values != 0)
             continue
@@ -83,14 +82,16 @@ def closeness_to_training_means(
     summaries, behind = [], Moments.of(data.design, rows).behind
     usable = np.flatnonzero(np.isfinite(columns.means))
     for column in usable[np.argsort(-columns.spreads[usable], kind="stable")][: _most_summaries(len(rows))].tolist():
-        values, stated = _column(by_column, column, np.nan if is_measured[column] else 0), columns.means[column]
-        present = values[~np.isnan(values)]
-        if len(present):
+        values, stated = by_column.dense_row(column, np.nan if is_measured[column] else 0), columns.means[column]
+        present = values
+        if is_measured[column]:
+            present = values[~np.isnan(values)]
+            mean = present.mean() if len(present) else 0
             # So scaled, all rows have the mean and the sampling error of those with a value.
-            values = present.mean() + np.nan_to_num(values - present.mean()) * len(values) / len(present)
-        values, counted = np.nan_to_num(values), max(len(present), 1)
+            values = mean + np.nan_to_num(values - mean) * len(values) / max(len(present), 1)
+        counted = max(len(present), 1)
         step = 10 ** (np.floor(np.log10(abs(stated))) + 1 - _DIGITS_OF_MEANS) if stated else 1e-9
-        if np.isin(present, (0, 1)).all():
+        if ((present == 0) | (present == 1)).all():
             variance = step**2 / 12 + (1 + stated**2) * _COUNT_VARIANCE / counted**2
         elif model.development.rounded is not None:
             # Such a model rounds a mean by how far ten people could move it.
@@ -104,7 +105,7 @@ def closeness_to_training_means(
     return _closeness(summaries + _event_rate(model, labels, sample, len(summaries)), 1 / size + 1 / len(rows))
 
 
-def _event_rate(model: Model, labels: np.ndarray, sample: np.ndarray, others: int) -> list[Summary]:
+def _event_rate(model: Model, labels: np.ndarray, sample: slice, others: int) -> list[Summary]:
     """Return the event rate's summary if there are few others. Outcomes can be revised, so it is a last resort."""
     rows, events = model.development.training_rows, model.development.training_events
     if (
@@ -125,10 +126,12 @@ def _closeness(summaries: list[Summary], inverse_sizes: float) -> Closeness:
     if not summaries:
         return Closeness(1, True)
     stated, variances, here, sampled = (np.array(part, float) for part in zip(*summaries, strict=True))
-    gaps, scaled = (here - stated) / np.sqrt(variances), sampled / np.sqrt(variances)[:, None]
+    gaps = (here - stated) / np.sqrt(variances)
     # A uniform error is at most the square root of 3 standard deviations, and a sum of three at most 3.
     is_within_rounding = bool(np.abs(gaps).max() <= 3)
-    sampling, directions = np.linalg.eigh(np.atleast_2d(np.cov(scaled, bias=True)) * inverse_sizes)
+    sampled -= sampled.mean(axis=1, keepdims=True)  # In place, since np.cov would copy millions of values.
+    covariance = sampled @ sampled.T / sampled.shape[1] / np.sqrt(np.outer(variances, variances))
+    sampling, directions = np.linalg.eigh(covariance * inverse_sizes)
     if not (is_clear := sampling >= _CLEAR).any():
         return Closeness(1, is_within_rounding)
     weights = 1 / (1 + sampling[is_clear])
@@ -150,12 +153,5 @@ def _most_summaries(rows: int) -> int:
     return min(_MOST_SUMMARIES, max(rows // 10, 1))
 
 
-def _sample(rows: int) -> np.ndarray:
-    return np.arange(0, rows, -(-rows // _ENOUGH_ROWS))
-
-
-def _column(by_column: SparseRows, column: int, absent: float = 0) -> np.ndarray:
-    first, last = by_column.starts[column : column + 2]
-    values = np.full(by_column.width, absent, float)
-    values[by_column.indices[first:last]] = values_of(by_column, column)[: last - first]
-    return values
+def _sample(rows: int) -> slice:
+    return slice(0, rows, -(-rows // _ENOUGH_ROWS))
