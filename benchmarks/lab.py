@@ -52,12 +52,19 @@ def grid(bench: Bench) -> None:
     )
     expected = json.loads((folder / "scores").read_text())
     found = plp.Results(out).table("tuning").groupby(["sampler", "selector", "learner"]).cv_auroc
-    gaps = np.concatenate([np.abs(own.to_numpy() - expected[" ".join(names)]) for names, own in found])
     show(
-        f"{len(gaps)} candidates, {table.shape[1] - 2} columns",
+        f"{len(found.obj)} candidates, {table.shape[1] - 2} columns",
         f"ours {ours}; theirs {theirs}: {theirs.seconds / ours.seconds:.1f} times",
     )
-    show("  differences in AUROC", f"{np.mean(gaps < 1e-9):.0%} none, mean {gaps.mean():.1e}, largest {gaps.max():.1e}")
+    # Our extra trees draw other random numbers than scikit-learn's, so only `anova` can give the same scores.
+    for selector in GRID["selectors"]:
+        gaps = np.concatenate(
+            [own.to_numpy() - expected[" ".join(names)] for names, own in found if names[1].startswith(selector)]
+        )
+        show(
+            f"  our AUROC less theirs, with {selector}",
+            f"{np.mean(np.abs(gaps) < 1e-9):.0%} equal, mean {gaps.mean():+.4f}, largest {np.abs(gaps).max():.4f}",
+        )
 
 
 def calibration(bench: Bench) -> None:

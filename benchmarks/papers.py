@@ -10,6 +10,8 @@ import omop_plp as plp
 from benchmarks.harness import RADIOMICS, Bench, fresh_folder, run, show
 from omop_plp._utils import bundled
 from omop_plp.evaluation.across_models.sampling import choice_of
+from omop_plp.results.report.page import report_tables
+from omop_plp.workflows.gathering import Gathering
 
 
 def yang(bench: Bench) -> None:
@@ -48,8 +50,8 @@ def ke(bench: Bench) -> None:
 def demircioglu(bench: Bench) -> None:
     """Nineteen samplers on the four real tables."""
     results = plp.run("demircioglu2024", RADIOMICS, fresh_folder("demircioglu"), report=False, quiet=True)
-    (ranks,) = _report(results.folder, "sampling_ranks")
-    _print(ranks)
+    # The shared report rounds the AUROCs of such small tables enough to change their ranks.
+    _print(report_tables(Gathering(results, None).local())["sampling_ranks"])
     _print(results.table("agreement").describe().reset_index())
 
 
