@@ -97,11 +97,11 @@ def _one_table(seed: int) -> pd.DataFrame:
 
     for outcome, odds in (("2% events", 1), ("10% events", 9)):
         early = table(40_000, odds, Drift()).assign(date=lambda made: made.date - pd.Timedelta(days=1826))
-        plp.run(SURGERY, {"a": early}, folder / "models", jobs=1, **quietly)
+        plp.run(SURGERY, {"a": early}, folder / outcome, jobs=1, **quietly)
         for shift, size in TABLE_SHIFTS.items():
             later = table(25_000, odds, Drift("sudden", shift, size=size) if size else Drift())
             watched = plp.monitor(
-                folder / "models",
+                folder / outcome,
                 {"a": later},
                 folder / "out",
                 by="year",
